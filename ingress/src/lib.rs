@@ -1,0 +1,31 @@
+//! Chooses edgeward's public edge, brings it up, keeps it up, repairs it and stops it.
+//!
+//! [`EdgeFlags`] and [`choose`] give an [`EdgeSpec`]. [`Ingress`] runs it and publishes an
+//! [`EdgeStatus`], which says all that the rest of the program needs, whichever edge is in use.
+
+mod backoff;
+mod context;
+mod edges;
+mod finding;
+mod flags;
+mod handle;
+mod link;
+mod origin;
+pub mod process;
+mod secrets;
+mod spec;
+mod status;
+mod storage;
+mod text;
+mod wake;
+
+pub use backoff::Backoff;
+pub use context::{AcmeSettings, Context, Nameserver, Programs};
+pub use edges::{Withdrawal, inspect, withdraw};
+pub use finding::{Code, Finding, Severity};
+pub use flags::EdgeFlags;
+pub use handle::Ingress;
+pub use origin::{Origin, OriginError};
+pub use spec::{Choice, EdgeKind, EdgeSpec, Source, TunnelAuth, choose};
+pub use status::{EdgeStatus, Evidence, Inspection, Phase, Program, Repair, RepairOutcome};
+pub use text::printable;

@@ -1,0 +1,276 @@
+//! What every edge needs to know about the program around it.
+
+use std::env;
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use secrecy::SecretString;
+use url::Url;
+
+use crate::spec::expand_home;
+use crate::{Origin, printable};
+
+const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
+const DEFAULT_RESOLVERS: &str = "1.1.1.1,8.8.8.8,https://1.1.1.1/dns-query";
+
+/// The variables that may hold the OpenAI tunnel's key, in order of precedence.
+pub(crate) const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
+
+#[derive(Clone, Debug)]
+pub struct Context {
+    /// Where the gate is bound.
+    pub gate: SocketAddr,
+    /// The state folder. Edges keep their files in `edge/` under it.
+    pub state_dir: PathBuf,
+    pub programs: Programs,
+    pub acme: AcmeSettings,
+    /// Asked for the origin's name before a certificate is ordered.
+    pub resolvers: Vec<Nameserver>,
+    /// This binary, which tunnel-client runs as its bridge.
+    pub own_exe: PathBuf,
+    pub(crate) openai_key: Option<SecretString>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AcmeSettings {
+    pub directory: Url,
+    /// Roots to trust for the directory, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    pub email: Option<String>,
+    pub listen: SocketAddr,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Nameserver {
+    Plain(SocketAddr),
+    Https(Url),
+}
+
+impl Context {
+    /// `var` gives a setting by the name of its variable. `PATH` and the OpenAI key come from the
+    /// environment alone. On failure, returns every fault.
+    pub fn new(
+        gate: SocketAddr,
+        state_dir: PathBuf,
+        own_exe: PathBuf,
+        var: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, Vec<String>> {
+        let mut settings = Settings {
+            var,
+            faults: Vec::new(),
+        };
+        let directory = settings.read("ACME_DIRECTORY", LETS_ENCRYPT, "an https:// URL", https_url);
+        let listen = settings.read("ACME_LISTEN", "443", "a port or IP:PORT", listen_address);
+        let email = settings.read("ACME_EMAIL", "", "one e-mail address", email);
+        let ca_file = settings.read("ACME_CA_FILE", "", "the path of a PEM file", existing_file);
+        let expected = "a comma-separated list of IP[:PORT] or https:// URLs";
+        let resolvers = settings.read("PROBE_RESOLVERS", DEFAULT_RESOLVERS, expected, nameservers);
+        let (Some(directory), Some(listen), Some(email), Some(ca_file), Some(resolvers)) =
+            (directory, listen, email, ca_file, resolvers)
+        else {
+            return Err(settings.faults);
+        };
+        let mut keys = API_KEY_VARIABLES
+            .iter()
+            .filter_map(|name| env::var(name).ok());
+        Ok(Self {
+            gate,
+            state_dir,
+            programs: Programs::new(var("EDGEWARD_PROGRAM_DIRS").as_deref()),
+            acme: AcmeSettings {
+                directory,
+                ca_file,
+                email,
+                listen,
+            },
+            resolvers,
+            own_exe,
+            openai_key: keys
+                .find(|key| !key.trim().is_empty())
+                .map(|key| key.trim().into()),
+        })
+    }
+
+    pub(crate) fn gate_url(&self) -> Origin {
+        Origin::loopback(self.gate)
+    }
+
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.state_dir.join("edge").join(name)
+    }
+}
+
+struct Settings<'a> {
+    var: &'a dyn Fn(&str) -> Option<String>,
+    faults: Vec<String>,
+}
+
+impl Settings<'_> {
+    fn read<T>(
+        &mut self,
+        name: &str,
+        default: &str,
+        expected: &str,
+        parse: fn(&str) -> Option<T>,
+    ) -> Option<T> {
+        let value = (self.var)(name).filter(|value| !value.trim().is_empty());
+        let value = value.as_deref().map_or(default, str::trim);
+        let parsed = parse(value);
+        if parsed.is_none() {
+            self.faults.push(format!(
+                "{name} must be {expected}, not \"{}\".",
+                printable(value, 200)
+            ));
+        }
+        parsed
+    }
+}
+
+fn https_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| url.scheme() == "https")
+}
+
+fn listen_address(text: &str) -> Option<SocketAddr> {
+    match text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
+        Ok(port) => Some((Ipv6Addr::UNSPECIFIED, port).into()),
+        Err(_) => socket_address(text, 443),
+    }
+}
+
+fn socket_address(text: &str, default_port: u16) -> Option<SocketAddr> {
+    let bare = text.trim_matches(['[', ']']).parse::<IpAddr>();
+    bare.map(|ip| SocketAddr::new(ip, default_port))
+        .or_else(|_| text.parse())
+        .ok()
+}
+
+fn email(text: &str) -> Option<Option<String>> {
+    let address = text.trim_start_matches("mailto:");
+    let valid = address.matches('@').count() == 1 && !address.contains([' ', ',', '<']);
+    (valid || text.is_empty()).then(|| valid.then(|| address.to_owned()))
+}
+
+fn existing_file(text: &str) -> Option<Option<PathBuf>> {
+    if text.is_empty() {
+        return Some(None);
+    }
+    let path = expand_home(Path::new(text), &env::home_dir().unwrap_or_default());
+    path.is_file().then_some(Some(path))
+}
+
+fn nameservers(text: &str) -> Option<Vec<Nameserver>> {
+    let entries = text
+        .split(',')
+        .map(str::trim)
+        .filter(|entry| !entry.is_empty());
+    let plain = |entry| socket_address(entry, 53).map(Nameserver::Plain);
+    entries
+        .map(|entry| plain(entry).or_else(|| https_url(entry).map(Nameserver::Https)))
+        .collect()
+}
+
+/// Finds the edges' programs: on `PATH`, then in their usual places.
+#[derive(Clone, Debug)]
+pub struct Programs {
+    folders: Vec<PathBuf>,
+}
+
+impl Programs {
+    /// `places`, a list in the form of `PATH`, replaces the usual places.
+    fn new(places: Option<&str>) -> Self {
+        let mut folders: Vec<_> =
+            env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        match places {
+            Some(places) => folders.extend(env::split_paths(places)),
+            None => folders.extend(usual_places()),
+        }
+        // A relative entry would run whatever lies in the current folder, which may be shared.
+        folders.retain(|folder| folder.is_absolute());
+        Self { folders }
+    }
+
+    /// Looks afresh each time, so that a program installed meanwhile is found.
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        self.folders
+            .iter()
+            .find_map(|folder| which::which(folder.join(name)).ok())
+    }
+}
+
+fn usual_places() -> Vec<PathBuf> {
+    let system: &[&str] = if cfg!(windows) {
+        &[
+            r"C:\Program Files\Tailscale",
+            r"C:\Program Files\cloudflared",
+            r"C:\Program Files (x86)\cloudflared",
+        ]
+    } else if cfg!(target_os = "macos") {
+        &[
+            "/opt/homebrew/bin",
+            "/usr/local/bin",
+            "/Applications/Tailscale.app/Contents/MacOS",
+        ]
+    } else {
+        &[
+            "/usr/local/bin",
+            "/usr/bin",
+            "/snap/bin",
+            "/home/linuxbrew/.linuxbrew/bin",
+        ]
+    };
+    let own = env::home_dir().map(|home| home.join(".local").join("bin"));
+    system.iter().map(PathBuf::from).chain(own).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn context(settings: &[(&str, &str)]) -> Result<Context, Vec<String>> {
+        let var = |name: &str| Some(settings.iter().find(|(key, _)| *key == name)?.1.to_owned());
+        Context::new(
+            ([127, 0, 0, 1], 9999).into(),
+            "state".into(),
+            "edgeward".into(),
+            &var,
+        )
+    }
+
+    #[test]
+    fn settings_are_read_as_people_type_them() {
+        for (typed, listen) in [
+            ("", "[::]:443"),
+            (" 8443", "[::]:8443"),
+            (":8443", "[::]:8443"),
+            ("::1", "[::1]:443"),
+            ("0.0.0.0", "0.0.0.0:443"),
+            ("127.0.0.1:5001", "127.0.0.1:5001"),
+        ] {
+            let context = context(&[("ACME_LISTEN", typed)]).unwrap();
+            assert_eq!(context.acme.listen.to_string(), listen);
+        }
+        let context = context(&[("PROBE_RESOLVERS", "127.0.0.1, [::1]:5353,")]).unwrap();
+        let expected =
+            ["127.0.0.1:53", "[::1]:5353"].map(|a| Nameserver::Plain(a.parse().unwrap()));
+        assert_eq!(context.resolvers, expected);
+    }
+
+    #[test]
+    fn every_fault_is_named_at_once() {
+        let bad = [
+            ("ACME_DIRECTORY", "http://ca.example"),
+            ("ACME_LISTEN", "99999"),
+            ("ACME_EMAIL", "me"),
+            ("ACME_CA_FILE", "/no/such/file"),
+            ("PROBE_RESOLVERS", "dns.example"),
+        ];
+        let faults = context(&bad).unwrap_err();
+        assert_eq!(faults.len(), bad.len());
+        assert!(
+            faults
+                .iter()
+                .zip(bad)
+                .all(|(fault, (name, _))| fault.starts_with(name))
+        );
+    }
+}

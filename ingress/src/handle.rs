@@ -1,0 +1,240 @@
+//! The handle to the running edge, and the one loop that starts and stops edges.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::link::{Link, RepairRequest, Reporter, Requests};
+use crate::wake::Wakes;
+use crate::{
+    Backoff, Context, EdgeSpec, EdgeStatus, Finding, Phase, Repair, RepairOutcome, Withdrawal,
+    edges,
+};
+
+/// How long an edge has to stop by itself. Then it is dropped, which kills its children.
+const STOP_LIMIT: Duration = Duration::from_secs(2);
+
+/// A cheap handle to the supervised edge. The edge stops when the last handle is dropped.
+#[derive(Clone)]
+pub struct Ingress {
+    orders: mpsc::UnboundedSender<Order>,
+    status: watch::Receiver<EdgeStatus>,
+    check: Arc<Notify>,
+    shutdown: CancellationToken,
+}
+
+enum Order {
+    Switch(EdgeSpec, oneshot::Sender<()>),
+    Repair(RepairRequest),
+    Withdraw(oneshot::Sender<Result<Withdrawal, Finding>>),
+}
+
+impl Ingress {
+    /// Starts the edge in the background. The gate must be bound already.
+    ///
+    /// # Panics
+    /// Outside a tokio runtime.
+    pub fn start(spec: EdgeSpec, context: Context) -> Self {
+        let (orders, inbox) = mpsc::unbounded_channel();
+        let (sender, status) = watch::channel(EdgeStatus::starting(&spec));
+        let handle = Self {
+            orders,
+            status,
+            check: Arc::default(),
+            shutdown: CancellationToken::new(),
+        };
+        let runner = Runner {
+            reporter: Reporter {
+                status: sender,
+                context: Arc::new(context),
+            },
+            check: handle.check.clone(),
+            wake: Arc::default(),
+            running: None,
+        };
+        tokio::spawn(runner.run(spec, inbox, handle.shutdown.clone()));
+        handle
+    }
+
+    pub fn status(&self) -> watch::Receiver<EdgeStatus> {
+        self.status.clone()
+    }
+
+    /// Stops the running edge and starts this one, unless it is the one that runs. Returns once
+    /// the status is the new edge's, which may still be starting.
+    pub async fn switch(&self, spec: EdgeSpec) {
+        self.ask(|done| Order::Switch(spec, done)).await;
+    }
+
+    /// Has the edge look at its state now, and retry what it was waiting to retry.
+    pub fn check_now(&self) {
+        self.check.notify_one();
+    }
+
+    /// Carries out one of [`EdgeStatus::repairs`]. After a restart, the edge may not be up yet.
+    pub async fn repair(&self, repair: Repair) -> RepairOutcome {
+        let outcome = self.ask(|done| Order::Repair((repair, done))).await;
+        outcome.unwrap_or(RepairOutcome::Unavailable)
+    }
+
+    /// Stops the edge and [withdraws](crate::withdraw) what it published. The phase is then
+    /// [`Phase::Off`] until the next [`Self::switch`].
+    pub async fn withdraw(&self) -> Result<Withdrawal, Finding> {
+        self.ask(Order::Withdraw)
+            .await
+            .unwrap_or(Ok(Withdrawal::Nothing))
+    }
+
+    /// Stops the edge for good, within about 2 s.
+    pub async fn shutdown(&self) {
+        self.shutdown.cancel();
+        self.orders.closed().await;
+    }
+
+    async fn ask<T>(&self, order: impl FnOnce(oneshot::Sender<T>) -> Order) -> Option<T> {
+        let (done, answer) = oneshot::channel();
+        self.orders.send(order(done)).ok()?;
+        answer.await.ok()
+    }
+}
+
+struct Runner {
+    reporter: Reporter,
+    check: Arc<Notify>,
+    wake: Arc<Notify>,
+    running: Option<Running>,
+}
+
+struct Running {
+    spec: EdgeSpec,
+    repairs: mpsc::Sender<RepairRequest>,
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+impl Runner {
+    async fn run(
+        mut self,
+        spec: EdgeSpec,
+        mut inbox: mpsc::UnboundedReceiver<Order>,
+        shutdown: CancellationToken,
+    ) {
+        self.start(spec);
+        shutdown.run_until_cancelled(self.serve(&mut inbox)).await;
+        self.stop().await;
+    }
+
+    async fn serve(&mut self, inbox: &mut mpsc::UnboundedReceiver<Order>) {
+        let mut wakes = Wakes::new();
+        let mut backoff = Backoff::for_restarts();
+        loop {
+            tokio::select! {
+                order = inbox.recv() => match order {
+                    Some(order) => self.obey(order).await,
+                    None => return,
+                },
+                cause = wakes.next() => {
+                    tracing::info!("{cause}; checking the edge");
+                    self.wake.notify_one();
+                    self.reporter.update(|status| status.wakes += 1);
+                }
+                Some(spec) = crashed(&mut self.running) => {
+                    tracing::error!("the edge's supervisor crashed; starting it again");
+                    self.reporter.update(|status| status.phase = Phase::Failing);
+                    tokio::time::sleep(backoff.next_delay()).await;
+                    self.start(spec);
+                }
+            }
+        }
+    }
+
+    async fn obey(&mut self, order: Order) {
+        match order {
+            Order::Switch(spec, done) => {
+                if self
+                    .running
+                    .as_ref()
+                    .is_none_or(|running| running.spec != spec)
+                {
+                    self.stop().await;
+                    self.start(spec);
+                }
+                done.send(()).ok();
+            }
+            // A request that is dropped here answers `Unavailable`.
+            Order::Repair(request) => {
+                let offered = self.reporter.status.borrow().repairs.contains(&request.0);
+                if let Some(running) = self.running.as_ref().filter(|_| offered) {
+                    running.repairs.try_send(request).ok();
+                }
+            }
+            Order::Withdraw(done) => {
+                self.stop().await;
+                self.reporter.update(|status| status.origin = None);
+                done.send(edges::withdraw(&self.reporter.context).await)
+                    .ok();
+            }
+        }
+    }
+
+    fn start(&mut self, spec: EdgeSpec) {
+        self.reporter.update(|status| {
+            *status = EdgeStatus {
+                epoch: status.epoch,
+                wakes: status.wakes,
+                restarts: status.restarts,
+                ..EdgeStatus::starting(&spec)
+            };
+        });
+        let (repairs, requested) = mpsc::channel(1);
+        let stop = CancellationToken::new();
+        let link = Link {
+            context: self.reporter.context.clone(),
+            reporter: self.reporter.clone(),
+            requests: Requests {
+                check: self.check.clone(),
+                wake: self.wake.clone(),
+                repairs: requested,
+            },
+            stop: stop.clone(),
+        };
+        let task = tokio::spawn(edges::run(spec.clone(), link));
+        self.running = Some(Running {
+            spec,
+            repairs,
+            stop,
+            task,
+        });
+    }
+
+    /// Cancel safe: a shutdown in the middle of a switch still waits for the old edge.
+    async fn stop(&mut self) {
+        let Some(running) = &mut self.running else {
+            return;
+        };
+        running.stop.cancel();
+        if tokio::time::timeout(STOP_LIMIT, &mut running.task)
+            .await
+            .is_err()
+        {
+            tracing::warn!(edge = %running.spec.kind(), "the edge did not stop in time");
+            running.task.abort();
+            (&mut running.task).await.ok();
+        }
+        self.running = None;
+        self.reporter.update(|status| {
+            status.phase = Phase::Off;
+            status.findings.clear();
+            status.repairs.clear();
+        });
+    }
+}
+
+/// An edge returns only when told to stop, so any other end is a panic.
+async fn crashed(running: &mut Option<Running>) -> Option<EdgeSpec> {
+    (&mut running.as_mut()?.task).await.ok();
+    running.take().map(|running| running.spec)
+}

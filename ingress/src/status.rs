@@ -1,0 +1,141 @@
+//! What an edge says about itself, in terms that are the same for every kind.
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{EdgeKind, EdgeSpec, Finding, Origin};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    /// Coming up, with no fault so far.
+    Starting,
+    /// Up by its own account. [`Evidence`] says what would prove it.
+    Up,
+    /// Down, and being brought back.
+    Failing,
+    /// Only the owner can go on. The edge notices when they have.
+    Blocked,
+    /// Stopped or withdrawn.
+    Off,
+}
+
+/// What shows that an edge which is [`Phase::Up`] can be used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Evidence {
+    /// A probe of the origin from outside.
+    OutsideProbe,
+    /// Nothing more: the gate is up.
+    GateUp,
+    /// Nothing more: the edge is up only while its polls succeed.
+    OwnPolling,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Repair {
+    /// Apply the same Funnel handler again.
+    Reapply,
+    /// Turn our Funnel handler off, pause, and turn it on. Rationed.
+    Toggle,
+    /// Restart the tunnel's program.
+    Restart,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RepairOutcome {
+    /// Carried out. Only a probe can tell whether it helped.
+    Done,
+    /// Not carried out, because it is not on the ladder any more.
+    Unavailable,
+    Failed(Finding),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EdgeStatus {
+    pub kind: EdgeKind,
+    pub phase: Phase,
+    /// Known from the start where the owner names it, else from when the edge first comes up.
+    pub origin: Option<Origin>,
+    /// Errors first, and the root cause first of all.
+    pub findings: Vec<Finding>,
+    /// Grows each time the edge comes up, also across a switch.
+    pub epoch: u64,
+    pub evidence: Evidence,
+    /// The repairs that can help right now, cheapest first.
+    pub repairs: Vec<Repair>,
+    /// The name is brand new: a lookup before this time could make resolvers cache its absence.
+    pub lookup_after: Option<Timestamp>,
+    /// A new name or certificate may be on its way until this time. Until then a failed probe is
+    /// no reason to repair, unless an earlier one has passed.
+    pub settling_until: Option<Timestamp>,
+    /// The origin changes whenever the edge restarts.
+    pub temporary_origin: bool,
+    /// Streams are known to be buffered, so a probe that sees it has found no fault.
+    pub buffers_streams: bool,
+    /// What cloudflared sends as `Cf-Warp-Tag-Id`.
+    pub connector_id: Option<String>,
+    /// The root cause to show if TLS is dropped outside while the edge says that it is up.
+    pub when_tls_dropped: Option<Finding>,
+    /// The public origin before this one, if it changed in this run: clients must reconnect.
+    pub previous_origin: Option<Origin>,
+    /// How often the edge's program was started again, or its handler toggled.
+    pub restarts: u64,
+    /// Grows after each sleep or network change.
+    pub wakes: u64,
+}
+
+impl EdgeStatus {
+    /// The status of an edge that has done nothing yet.
+    pub fn starting(spec: &EdgeSpec) -> Self {
+        let kind = spec.kind();
+        Self {
+            kind,
+            phase: Phase::Starting,
+            origin: spec.fixed_origin().cloned(),
+            findings: Vec::new(),
+            epoch: 0,
+            evidence: match kind {
+                EdgeKind::Local => Evidence::GateUp,
+                EdgeKind::OpenAi => Evidence::OwnPolling,
+                _ => Evidence::OutsideProbe,
+            },
+            repairs: Vec::new(),
+            lookup_after: None,
+            settling_until: None,
+            temporary_origin: kind == EdgeKind::Quick,
+            buffers_streams: kind == EdgeKind::Quick,
+            connector_id: None,
+            when_tls_dropped: None,
+            previous_origin: None,
+            restarts: 0,
+            wakes: 0,
+        }
+    }
+
+    /// Whether a new name or certificate may still be on its way.
+    pub fn is_settling(&self, now: Timestamp) -> bool {
+        self.settling_until.is_some_and(|until| now < until)
+    }
+}
+
+/// A fresh look at what an edge needs, taken without changing anything.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inspection {
+    pub programs: Vec<Program>,
+    pub findings: Vec<Finding>,
+    pub origin: Option<Origin>,
+    /// As in [`EdgeStatus`].
+    pub when_tls_dropped: Option<Finding>,
+}
+
+/// An installed program that the edge runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    pub name: String,
+    pub path: PathBuf,
+    pub version: Option<String>,
+}
