@@ -1,0 +1,119 @@
+//! Why a path can't be used, in words that tell a model what to do next.
+
+use std::{io, path::Path};
+
+use super::{
+    escaped,
+    rules::{Group, Level},
+};
+use crate::platform::fs;
+
+#[derive(Debug, thiserror::Error)]
+#[error("`{path}` {fault}")]
+pub struct PathError {
+    path: String,
+    pub fault: Fault,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Fault {
+    #[error("is not a usable path: {0}.")]
+    Malformed(&'static str),
+    #[error(
+        "is outside the shared folders ({shared}), or is a link that leads out of them. Use a path inside one, or ask the owner to run `edgeward folders add DIR`."
+    )]
+    Outside { shared: String },
+    #[error("is in the shared folder {folder}, which is unavailable: {why}")]
+    Unavailable { folder: String, why: &'static str },
+    #[error(
+        "is in {folder}, which is shared read-only. Work in another folder, or ask the owner to share it for writing."
+    )]
+    ReadOnly { folder: String },
+    #[error("is protected ({}), so it can't be {}. {}", .0.what, forbidden(.0), remedy(.0))]
+    Protected(&'static Group),
+    #[error(
+        "is, or leads to, the shared folder or protected place {0}, so it can't be moved, deleted or replaced. Name the things inside it instead."
+    )]
+    Anchors(String),
+    #[error("does not exist. {}", suggest(.near))]
+    Missing { near: Vec<String> },
+    #[error(
+        "fits several names that differ only in their Unicode spelling. List the folder and copy one exactly."
+    )]
+    Ambiguous,
+    #[error("is a folder, not a file. Use list_directory to see what it holds.")]
+    IsFolder,
+    #[error("is not a folder. Name the folder that holds it, or use a tool for files.")]
+    NotFolder,
+    #[error("is a pipe, socket or device. Only ordinary files can be used.")]
+    Special,
+    #[error("can't be used: {}", explain(.0))]
+    Io(#[from] io::Error),
+}
+
+impl Fault {
+    pub fn at(self, path: impl AsRef<Path>) -> PathError {
+        const LONGEST: usize = 400;
+        let mut path = escaped(path.as_ref().as_os_str()).into_owned();
+        if path.len() > LONGEST {
+            path.replace_range(path.floor_char_boundary(LONGEST).., "…");
+        }
+        PathError { path, fault: self }
+    }
+}
+
+impl PathError {
+    /// Whether the policy said no, and not the file system.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self.fault,
+            Fault::Outside { .. }
+                | Fault::ReadOnly { .. }
+                | Fault::Protected(_)
+                | Fault::Anchors(_)
+        )
+    }
+}
+
+fn forbidden(group: &Group) -> &'static str {
+    if group.level == Level::NoWrite {
+        "changed, moved or deleted"
+    } else {
+        "read, changed, moved or deleted"
+    }
+}
+
+fn remedy(group: &Group) -> String {
+    match group.name {
+        Some(name) => format!(
+            "Only the owner can lift that, with \"{name}\" under `files.unprotect` in config.toml."
+        ),
+        None => "Nothing lifts that; work without it.".to_owned(),
+    }
+}
+
+fn suggest(near: &[String]) -> String {
+    match near {
+        [] => "Use find_path or list_directory to find the right name.".to_owned(),
+        _ => format!("Did you mean `{}`?", near.join("` or `")),
+    }
+}
+
+pub(super) fn explain(error: &io::Error) -> String {
+    use io::ErrorKind::*;
+    let next = match error.kind() {
+        _ if fs::met_link(error) => {
+            return "a link took its place during the call. Try again.".to_owned();
+        }
+        StorageFull | QuotaExceeded | FileTooLarge => {
+            "The disk is full; ask the owner to make room."
+        }
+        PermissionDenied | ReadOnlyFilesystem => {
+            "The account that runs edgeward lacks the right, or another program holds the file; ask the owner."
+        }
+        NotADirectory => "A part of the path is a file; check it with list_directory.",
+        InvalidFilename => "Use a shorter or plainer name.",
+        _ => "Check the path and try again.",
+    };
+    format!("{error}. {next}")
+}

@@ -1,0 +1,155 @@
+//! The shared folders, and the one policy that decides which paths a client may read or change.
+//!
+//! A typed path is resolved to a real one, judged, and handed back as a [`Target`], which opens
+//! without following links. So what is opened is what was judged.
+
+mod error;
+mod layout;
+mod links;
+mod protection;
+mod resolve;
+mod rules;
+mod secrets;
+mod spelling;
+mod target;
+
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+pub use error::{Fault, PathError};
+pub use layout::{Layout, Root};
+pub use protection::{ProtectedName, ProtectedPlace};
+pub use resolve::Access;
+pub use rules::{Level, check_lifted};
+pub use spelling::{comparable, escaped};
+pub use target::Target;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Folder {
+    pub path: PathBuf,
+    pub read_only: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct WorkspaceSpec {
+    pub folders: Vec<Folder>,
+    pub home: PathBuf,
+    /// The state folder, tunnel credentials and the loaded env file. Nothing lifts these.
+    pub own: Vec<PathBuf>,
+    pub own_exe: PathBuf,
+    /// The folders on `PATH`.
+    pub path_dirs: Vec<PathBuf>,
+    /// Protections that the owner has lifted; see [`check_lifted`].
+    pub lifted: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct FolderInfo {
+    pub path: PathBuf,
+    pub read_only: bool,
+    pub available: bool,
+}
+
+#[derive(Clone)]
+pub struct Workspace {
+    shared: Arc<Shared>,
+    /// Each narrowing, in the order applied.
+    limits: Vec<Arc<[PathBuf]>>,
+}
+
+struct Shared {
+    spec: WorkspaceSpec,
+    layout: Mutex<Option<Arc<Layout>>>,
+}
+
+impl Workspace {
+    /// Touches no file: the folders are looked at when they are used.
+    pub fn open(spec: WorkspaceSpec) -> Self {
+        Self {
+            shared: Arc::new(Shared {
+                spec,
+                layout: Mutex::default(),
+            }),
+            limits: Vec::new(),
+        }
+    }
+
+    /// The part of this workspace that lies in `folders`. It is never wider, and may be empty.
+    pub fn narrowed(&self, folders: &[PathBuf]) -> Self {
+        let mut narrowed = self.clone();
+        narrowed.limits.push(folders.into());
+        narrowed
+    }
+
+    pub fn home(&self) -> &Path {
+        &self.shared.spec.home
+    }
+
+    pub fn own_exe(&self) -> &Path {
+        &self.shared.spec.own_exe
+    }
+
+    /// Where the folders and protected places are now. Take one for a call, and ask it everything.
+    pub fn layout(&self) -> Arc<Layout> {
+        let known = self.shared.layout.lock().clone();
+        let whole = known
+            .filter(|layout| layout.is_current())
+            .unwrap_or_else(|| self.survey());
+        self.limits
+            .iter()
+            .fold(whole, |layout, limit| Arc::new(layout.narrowed(limit)))
+    }
+
+    fn survey(&self) -> Arc<Layout> {
+        let layout = Arc::new(Layout::survey(&self.shared.spec));
+        *self.shared.layout.lock() = Some(Arc::clone(&layout));
+        layout
+    }
+
+    pub fn folders(&self) -> Vec<FolderInfo> {
+        self.survey();
+        let info = |root: &Root| FolderInfo {
+            path: root.named.clone(),
+            read_only: root.read_only,
+            available: root.is_available(),
+        };
+        self.layout().all_roots().iter().map(info).collect()
+    }
+
+    /// Each folder's AGENTS.md, or else its CLAUDE.md, in at most `max_chars` altogether.
+    pub fn instructions(&self, max_chars: usize) -> Vec<(PathBuf, String)> {
+        const CUT: &str = "\n[Cut; read the file for the rest.]";
+        let layout = self.layout();
+        let open = |root: &Root, name| {
+            let target = layout.resolve(name, Some(&root.real), Access::Read).ok()?;
+            Some((root.named.join(name), layout.open(&target).ok()?.0))
+        };
+        let files: Vec<_> = layout
+            .roots()
+            .filter_map(|root| open(root, "AGENTS.md").or_else(|| open(root, "CLAUDE.md")))
+            .collect();
+        let share = max_chars / files.len().max(1);
+        let read = |(path, file): (PathBuf, std::fs::File)| {
+            let mut bytes = Vec::new();
+            file.take((share as u64).saturating_mul(4).saturating_add(8))
+                .read_to_end(&mut bytes)
+                .ok()?;
+            let mut text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+            if text.chars().count() > share {
+                text = text
+                    .chars()
+                    .take(share.checked_sub(CUT.len())?)
+                    .chain(CUT.chars())
+                    .collect();
+            }
+            Some((path, text))
+        };
+        files.into_iter().filter_map(read).collect()
+    }
+}

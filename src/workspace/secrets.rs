@@ -1,0 +1,154 @@
+//! Secrets that a name does not give away: keys by their content, and hard links to protected files.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read, Seek},
+    path::Path,
+    sync::OnceLock,
+};
+
+use cap_fs_ext::MetadataExt;
+use cap_std::fs::Metadata;
+use memchr::memmem;
+
+use super::{
+    protection::Protection,
+    rules::{self, Group, Level},
+};
+use crate::platform::fs::{self, Identity};
+
+/// Enough for a chain of certificates before the key.
+const HEAD: u64 = 16 << 10;
+const MOST_FILES_OF_A_PLACE: usize = 500;
+
+pub struct Secrets {
+    guards_keys: bool,
+    /// Files in the protected places that have a second name. Found when first needed.
+    linked: OnceLock<HashMap<Identity, &'static Group>>,
+}
+
+impl Secrets {
+    pub fn new(lifted: &[String]) -> Self {
+        let lifts_keys = |entry: &String| {
+            rules::KEYS
+                .name
+                .is_some_and(|name| entry.eq_ignore_ascii_case(name))
+        };
+        Self {
+            guards_keys: !lifted.iter().any(lifts_keys),
+            linked: OnceLock::new(),
+        }
+    }
+
+    /// The rule that covers an open file. It leaves the file at its start.
+    pub fn of(
+        &self,
+        protection: &Protection,
+        real: &Path,
+        mut file: &File,
+        metadata: &Metadata,
+    ) -> io::Result<Option<&'static Group>> {
+        if self.guards_keys && !protection.is_lifted(real, &rules::KEYS) {
+            let mut head = Vec::with_capacity(HEAD.min(metadata.len()) as usize);
+            file.rewind()?;
+            file.take(HEAD.min(metadata.len())).read_to_end(&mut head)?;
+            file.rewind()?;
+            if is_private_key(&head) {
+                return Ok(Some(&rules::KEYS));
+            }
+        }
+        if metadata.nlink() < 2 {
+            return Ok(None);
+        }
+        let identity = fs::identity(metadata);
+        let in_a_place = self
+            .linked
+            .get_or_init(|| linked_files(protection))
+            .get(&identity)
+            .copied();
+        let groups = in_a_place
+            .into_iter()
+            .chain(named_nearby(protection, real, identity));
+        Ok(groups
+            .filter(|group| !protection.is_lifted(real, group))
+            .max_by_key(|group| group.level))
+    }
+}
+
+/// A file that is a key, not code or prose that mentions one.
+fn is_private_key(head: &[u8]) -> bool {
+    let head = head
+        .strip_prefix(b"\xEF\xBB\xBF")
+        .unwrap_or(head)
+        .trim_ascii_start();
+    let starts = |start: &str| head.starts_with(start.as_bytes());
+    let holds = |text: &str| memmem::find(head, text.as_bytes()).is_some();
+    let has_pem = || holds("PRIVATE KEY-----") || holds("PRIVATE KEY BLOCK-----");
+    starts("PuTTY-User-Key-File-")
+        || starts("AGE-SECRET-KEY-")
+        || (starts("# created:") && holds("AGE-SECRET-KEY-"))
+        || (["-----BEGIN ", "Bag Attributes", "Certificate:"]
+            .into_iter()
+            .any(starts)
+            && has_pem())
+        || (starts("{")
+            && ((holds("\"private_key\"") && has_pem())
+                || (holds("\"TunnelSecret\"") && holds("\"AccountTag\""))))
+}
+
+fn linked_files(protection: &Protection) -> HashMap<Identity, &'static Group> {
+    let mut linked = HashMap::new();
+    let mut places: Vec<_> = protection.places.iter().collect();
+    places.sort_by_key(|place| place.level);
+    // Build tools hard-link what they install, and /proc has no hard links.
+    places.retain(|place| {
+        !std::ptr::eq(place.group, &rules::PATH) && place.path != Path::new("/proc")
+    });
+    for place in places {
+        let mut waiting = std::collections::VecDeque::from([place.path.clone()]);
+        for _ in 0..MOST_FILES_OF_A_PLACE {
+            let Some(path) = waiting.pop_front() else {
+                break;
+            };
+            match fs::stat(&path) {
+                Ok(found) if found.is_dir() && !path.is_symlink() => {
+                    let entries = path.read_dir().into_iter().flatten().flatten();
+                    waiting.extend(
+                        entries
+                            .take(MOST_FILES_OF_A_PLACE)
+                            .map(|entry| entry.path()),
+                    );
+                }
+                Ok(found) if found.nlink() > 1 => {
+                    drop(linked.insert(fs::identity(&found), place.group))
+                }
+                _ => {}
+            }
+        }
+    }
+    linked
+}
+
+/// A protected name for the same file, in its own folder or one above.
+fn named_nearby(
+    protection: &Protection,
+    real: &Path,
+    identity: Identity,
+) -> Option<&'static Group> {
+    let mut strictest: Option<&Group> = None;
+    for folder in real.ancestors().skip(1) {
+        let Ok(dir) = fs::open_dir(folder) else {
+            continue;
+        };
+        let _ = fs::list(&dir, |name, _| {
+            if let Some(group) = protection.naming(folder, name)
+                && strictest.is_none_or(|known| known.level == Level::NoWrite)
+                && fs::stat(&folder.join(name)).is_ok_and(|found| fs::identity(&found) == identity)
+            {
+                strictest = Some(group);
+            }
+        });
+    }
+    strictest
+}
