@@ -1,1 +1,34 @@
-fn main() {}
+//! edgeward lets web AI chats use chosen files and commands on this machine.
+//!
+//! `docs/architecture.md` is the map of these modules.
+
+mod app;
+mod approvals;
+mod audit;
+mod cli;
+mod clock;
+mod config;
+mod doctor;
+mod exec;
+mod gate;
+mod instance;
+mod listener;
+mod mcp;
+mod oauth;
+mod owner;
+mod pause;
+mod platform;
+mod policy;
+mod report;
+mod secret;
+mod services;
+mod setup;
+mod store;
+mod supervisor;
+mod tools;
+mod trace;
+mod workspace;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

@@ -1,1 +1,8 @@
+//! Tests of the real binary. `tests/run` installs what they need and runs them.
 
+mod commands;
+mod edges;
+mod files;
+mod gate;
+mod probing;
+mod support;

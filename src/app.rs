@@ -1,0 +1,190 @@
+//! Wires an instance together, and takes it down in order.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{anyhow, bail};
+use edgeward_ingress::Origin;
+use tokio::{
+    net::TcpListener,
+    task::JoinHandle,
+    time::{Instant, timeout, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::{Config, Faults, Settings},
+    gate::Gate,
+    instance::{Card, Claim},
+    listener,
+    mcp::{Dispatcher, Endpoint},
+    owner::{self, Live, Owner},
+    secret::Secret,
+    services::Services,
+    setup::LiveSetup,
+    supervisor::Supervisor,
+    trace::Trace,
+};
+
+/// Calls get this long to finish, and everything is done by `STOP_TIME`.
+const DRAIN_TIME: Duration = Duration::from_millis(2_000);
+const STOP_TIME: Duration = Duration::from_millis(2_800);
+const CONFIG_POLL: Duration = Duration::from_secs(1);
+
+pub struct App {
+    pub owner: Arc<Owner>,
+    pub supervisor: Supervisor,
+    gate: JoinHandle<()>,
+    stop: CancellationToken,
+    claim: Claim,
+}
+
+impl App {
+    pub async fn start(mut settings: Settings, config: Config) -> anyhow::Result<Self> {
+        settings.places.create_state_dir()?;
+        let claim = match Claim::take(&settings.places.state_dir)? {
+            Ok(claim) => claim,
+            Err(Card { pid, gate, .. }) => bail!(
+                "already running for {}, as process {pid} at {gate}, so nothing was started. See it with `edgeward status` or `edgeward panel`.",
+                settings.places.state_dir.display()
+            ),
+        };
+        // The ports are ours before any edge points at them.
+        let (gate_listener, panel_listener) = bind(&settings).await?;
+        let (gate_address, panel) = (
+            gate_listener.local_addr()?,
+            Origin::loopback(panel_listener.local_addr()?),
+        );
+
+        // With port 0 the system picks, and the sandbox must bar the real one.
+        settings.panel_port = panel.port();
+        let services = Services::open(settings, config)?;
+        services.setup.create_default_folder()?;
+        services.tools.files.recover()?;
+        services.tools.exec.recover()?;
+        tokio::spawn(services.audit.clone().write_batches());
+        tokio::spawn(notice_hand_edits(services.setup.clone()));
+
+        let trace = Trace::default();
+        let supervisor = Supervisor::start(services.clone(), trace.clone(), gate_address)?;
+        let stop = CancellationToken::new();
+        let gate = tokio::spawn(listener::serve(
+            gate_listener,
+            gate(&services, &supervisor, &trace).router(),
+            stop.clone(),
+        ));
+
+        let card = Card {
+            pid: std::process::id(),
+            gate: supervisor.local_origin(),
+            panel,
+            key: Secret::generate("ewo_"),
+        };
+        let live = Live::new(supervisor.clone(), trace, card.clone());
+        let owner = Arc::new(Owner {
+            services,
+            live: Some(live),
+        });
+        tokio::spawn(listener::serve(
+            panel_listener,
+            owner::router(Arc::clone(&owner)),
+            stop.clone(),
+        ));
+
+        let app = Self {
+            owner,
+            supervisor,
+            gate,
+            stop,
+            claim,
+        };
+        if let Err(error) = app.claim.publish(&card) {
+            app.stop().await;
+            return Err(error);
+        }
+        Ok(app)
+    }
+
+    pub async fn stop(self) {
+        let services = &self.owner.services;
+        self.claim.withdraw();
+        self.stop.cancel();
+        let deadline = Instant::now() + STOP_TIME;
+        // The edge stays up meanwhile, since the answers leave through it.
+        let _ = timeout(DRAIN_TIME, self.gate).await;
+        let _ = timeout_at(deadline, async {
+            tokio::join!(services.tools.exec.shutdown(), self.supervisor.shutdown())
+        })
+        .await;
+        if let Err(error) = services.audit.flush() {
+            tracing::error!("can't write the last audit rows: {error}");
+        }
+    }
+}
+
+fn gate(services: &Services, supervisor: &Supervisor, trace: &Trace) -> Gate {
+    let Services {
+        setup,
+        audit,
+        tools,
+        pause,
+        authority,
+        ..
+    } = services.clone();
+    let witness = supervisor.clone();
+    let dispatcher = Dispatcher::new(
+        setup.clone(),
+        Arc::clone(&tools),
+        audit.clone(),
+        pause,
+        move |caller| {
+            witness.saw_success(caller);
+        },
+    );
+    Gate {
+        authority,
+        approvals: tools.approvals.clone(),
+        audit,
+        setup,
+        supervisor: supervisor.clone(),
+        trace: trace.clone(),
+        mcp: Endpoint::new(Arc::new(dispatcher)),
+    }
+}
+
+/// Calls notice an edit by themselves; the edge needs someone to look.
+async fn notice_hand_edits(setup: LiveSetup) {
+    loop {
+        tokio::time::sleep(CONFIG_POLL).await;
+        setup.current();
+    }
+}
+
+async fn bind(settings: &Settings) -> anyhow::Result<(TcpListener, TcpListener)> {
+    let panel = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), settings.panel_port);
+    match (
+        listen(settings.gate, "GATEKEEPER_PORT").await,
+        listen(panel, "PANEL_PORT").await,
+    ) {
+        (Ok(gate), Ok(panel)) => Ok((gate, panel)),
+        (gate, panel) => Err(anyhow!(Faults(
+            gate.err().into_iter().chain(panel.err()).collect()
+        ))),
+    }
+}
+
+async fn listen(address: SocketAddr, variable: &str) -> Result<TcpListener, String> {
+    TcpListener::bind(address).await.map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            format!("port {} is in use by another program; stop that one, or set {variable} to a free port", address.port())
+        }
+        io::ErrorKind::AddrNotAvailable => {
+            format!("this machine has no address {}; correct GATEKEEPER_HOST, or leave it unset", address.ip())
+        }
+        _ => format!("can't listen on {address} ({error}); set {variable} to another port"),
+    })
+}

@@ -1,0 +1,187 @@
+//! Requests that wait for the owner's word, each bound to a grant, its arguments and its folder.
+
+use std::{path::PathBuf, time::Duration};
+
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    clock,
+    secret::random_letters,
+    store::{Json, Store, stored_by_name},
+};
+
+/// How long a request waits for an answer, and how long "once" and a denial then stand.
+const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const HOUR: Duration = Duration::from_secs(60 * 60);
+const MAX_WAITING_FOR_A_GRANT: u32 = 10;
+
+/// Exactly what would run, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// The operation's id; none for a command that is not on the allowed list.
+    pub operation: Option<String>,
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+}
+
+impl Request {
+    /// As one would type it. Nothing is left out, and invisible characters are spelt as escapes.
+    pub fn command_line(&self) -> String {
+        let words = self.argv.iter().map(|word| {
+            let plain = |c: char| c.is_alphanumeric() || "-_./:=@%+,~".contains(c);
+            if !word.is_empty() && word.chars().all(plain) {
+                word.clone()
+            } else {
+                format!("{word:?}")
+            }
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
+pub enum Verdict {
+    Allowed,
+    Waiting { id: String },
+    Denied,
+    TooMany,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Waiting,
+    Once,
+    Hour,
+    Denied,
+}
+
+impl State {
+    const ALL: [Self; 4] = [Self::Waiting, Self::Once, Self::Hour, Self::Denied];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Once => "once",
+            Self::Hour => "hour",
+            Self::Denied => "denied",
+        }
+    }
+}
+stored_by_name!(State);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub grant: String,
+    pub client: String,
+    pub state: State,
+    #[serde(flatten)]
+    pub request: Request,
+    pub created: Timestamp,
+    pub expires: Timestamp,
+}
+
+#[derive(Clone)]
+pub struct Approvals {
+    store: Store,
+}
+
+impl Approvals {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    /// Uses up an approval of this request, or files the request.
+    pub fn ask(&self, grant: &str, request: &Request) -> rusqlite::Result<Verdict> {
+        self.store.write(|db| {
+            db.execute(
+                "DELETE FROM approvals WHERE expires_at <= ?1",
+                [clock::now_ms()],
+            )?;
+            let known = db
+                .query_row(
+                    "SELECT id, state FROM approvals WHERE grant_id = ?1 AND request = ?2",
+                    params![grant, Json(request)],
+                    |row| Ok((row.get::<_, String>(0)?, row.get(1)?)),
+                )
+                .optional()?;
+            Ok(match known {
+                Some((id, State::Waiting)) => Verdict::Waiting { id },
+                Some((_, State::Denied)) => Verdict::Denied,
+                Some((_, State::Hour)) => Verdict::Allowed,
+                Some((id, State::Once)) => {
+                    db.execute("DELETE FROM approvals WHERE id = ?1", [id])?;
+                    Verdict::Allowed
+                }
+                None => file(db, grant, request)?,
+            })
+        })
+    }
+
+    /// Those that have not expired, oldest first.
+    pub fn list(&self) -> rusqlite::Result<Vec<Approval>> {
+        self.store.read(|db| {
+            db.prepare_cached(
+                "SELECT a.id, a.grant_id, g.name, a.state, a.request, a.created_at, a.expires_at
+                 FROM approvals a JOIN grants g ON g.id = a.grant_id
+                 WHERE a.expires_at > ?1 AND g.revoked_at IS NULL ORDER BY a.created_at",
+            )?
+            .query_map([clock::now_ms()], approval_from)?
+            .collect()
+        })
+    }
+
+    pub fn find(&self, id: &str) -> rusqlite::Result<Option<Approval>> {
+        Ok(self.list()?.into_iter().find(|approval| approval.id == id))
+    }
+
+    /// Whether the request was still there to be answered.
+    pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<bool> {
+        let expires = clock::after(if state == State::Hour { HOUR } else { PATIENCE });
+        self.store.write(|db| {
+            db.execute(
+                "UPDATE approvals SET state = ?2, expires_at = ?3 WHERE id = ?1 AND expires_at > ?4",
+                params![id, state, expires, clock::now_ms()],
+            )
+            .map(|changed| changed == 1)
+        })
+    }
+}
+
+fn file(db: &rusqlite::Connection, grant: &str, request: &Request) -> rusqlite::Result<Verdict> {
+    let waiting: u32 = db.query_row(
+        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2",
+        params![grant, State::Waiting],
+        |row| row.get(0),
+    )?;
+    if waiting >= MAX_WAITING_FOR_A_GRANT {
+        return Ok(Verdict::TooMany);
+    }
+    let id = random_letters(12);
+    db.execute(
+        "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        params![
+            id,
+            grant,
+            Json(request),
+            State::Waiting,
+            clock::now_ms(),
+            clock::after(PATIENCE)
+        ],
+    )?;
+    Ok(Verdict::Waiting { id })
+}
+
+fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
+    Ok(Approval {
+        id: row.get(0)?,
+        grant: row.get(1)?,
+        client: row.get(2)?,
+        state: row.get(3)?,
+        request: row.get::<_, Json<Request>>(4)?.0,
+        created: clock::timestamp(row.get(5)?),
+        expires: clock::timestamp(row.get(6)?),
+    })
+}

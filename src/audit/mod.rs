@@ -1,0 +1,280 @@
+//! The record of every call, refusal, sign-in, owner change and repair.
+//!
+//! A change gets its row first ([`Audit::begin`]), and is not made if that fails. Everything else
+//! is queued and written in batches, so that reads cost almost nothing.
+
+mod metrics;
+mod query;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use edgeward_ingress::printable;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+pub use query::{Filter, Row};
+
+use crate::store::{Store, stored_by_name};
+
+const MAX_ROWS: i64 = 1_000_000;
+const MAX_SUBJECT_CHARS: usize = 500;
+/// Only a store that can't be written lets the queue grow this long.
+const MAX_QUEUED: usize = 20_000;
+const BATCH_DELAY: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Kind {
+    Call,
+    SignIn,
+    Owner,
+    Repair,
+}
+
+impl Kind {
+    const ALL: [Self; 4] = [Self::Call, Self::SignIn, Self::Owner, Self::Repair];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::SignIn => "sign_in",
+            Self::Owner => "owner",
+            Self::Repair => "repair",
+        }
+    }
+}
+stored_by_name!(Kind);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Ok,
+    Failed,
+    Refused,
+    /// Still running, or cut short by a crash
+    Started,
+}
+
+impl Outcome {
+    const ALL: [Self; 4] = [Self::Ok, Self::Failed, Self::Refused, Self::Started];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Failed => "failed",
+            Self::Refused => "refused",
+            Self::Started => "started",
+        }
+    }
+}
+stored_by_name!(Outcome);
+
+/// One row. It never holds file contents or a secret.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub at: Timestamp,
+    pub kind: Kind,
+    pub who: String,
+    pub grant: Option<String>,
+    /// The kind of edge that it came through, or `local`.
+    pub edge: String,
+    pub action: String,
+    /// The path, command or id that it was about.
+    pub subject: String,
+    pub outcome: Outcome,
+    pub duration_us: Option<i64>,
+    /// The result held text that addresses the model.
+    pub flagged: bool,
+}
+
+impl Entry {
+    /// Something that happened just now on the machine itself, and went well.
+    pub fn new(kind: Kind, who: &str, action: &str, subject: &str) -> Self {
+        Self {
+            at: Timestamp::now(),
+            kind,
+            who: printable(who, 100),
+            grant: None,
+            edge: "local".to_owned(),
+            action: printable(action, 100),
+            subject: printable(subject, MAX_SUBJECT_CHARS),
+            outcome: Outcome::Ok,
+            duration_us: None,
+            flagged: false,
+        }
+    }
+
+    pub fn end(&mut self, outcome: Outcome, since: Instant) {
+        self.outcome = outcome;
+        self.duration_us = i64::try_from(since.elapsed().as_micros()).ok();
+    }
+}
+
+/// The row of a change that is under way.
+#[derive(Clone, Copy)]
+pub struct Begun(i64);
+
+#[derive(Clone)]
+pub struct Audit(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    queue: Mutex<Vec<(Entry, Option<Begun>)>>,
+    /// Held while a batch is on its way, so that rows keep their order.
+    writing: Mutex<()>,
+    queued: Notify,
+    metrics: metrics::Metrics,
+}
+
+impl Audit {
+    pub fn new(store: Store) -> Self {
+        Self(Arc::new(Shared {
+            store,
+            queue: Mutex::default(),
+            writing: Mutex::default(),
+            queued: Notify::new(),
+            metrics: metrics::Metrics::default(),
+        }))
+    }
+
+    /// Queues a row. Never blocks.
+    pub fn record(&self, entry: Entry) {
+        self.finish(entry, None);
+    }
+
+    /// Writes the row of a change before the change is made. Blocks.
+    pub fn begin(&self, entry: &Entry) -> rusqlite::Result<Begun> {
+        self.write_queue(|db| insert(db, entry, Outcome::Started).map(Begun))
+    }
+
+    /// Queues the outcome of a row that was begun, or else a new row.
+    pub fn finish(&self, entry: Entry, begun: Option<Begun>) {
+        self.0.metrics.count(&entry);
+        let mut queue = self.0.queue.lock();
+        if queue.len() < MAX_QUEUED {
+            queue.push((entry, begun));
+        } else {
+            self.0.metrics.dropped.inc();
+        }
+        self.0.queued.notify_one();
+    }
+
+    /// Writes what is queued. Blocks.
+    pub fn flush(&self) -> rusqlite::Result<()> {
+        if self
+            .0
+            .writing
+            .try_lock()
+            .is_some_and(|_idle| self.0.queue.lock().is_empty())
+        {
+            return Ok(());
+        }
+        self.write_queue(|_| Ok(()))
+    }
+
+    /// Runs for as long as the instance does.
+    pub async fn write_batches(self) {
+        let mut failing = false;
+        loop {
+            self.0.queued.notified().await;
+            tokio::time::sleep(if failing {
+                Duration::from_secs(2)
+            } else {
+                BATCH_DELAY
+            })
+            .await;
+            let audit = self.clone();
+            let fault = tokio::task::spawn_blocking(move || audit.flush().err())
+                .await
+                .ok()
+                .flatten();
+            if let Some(fault) = &fault {
+                if !failing {
+                    tracing::error!(
+                        "can't write the audit ({fault}); changes are refused until it works again"
+                    );
+                }
+                self.0.queued.notify_one();
+            }
+            failing = fault.is_some();
+        }
+    }
+
+    pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {
+        self.0.metrics.register(registry);
+    }
+
+    fn write_queue<T>(
+        &self,
+        then: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let _writing = self.0.writing.lock();
+        let mut batch = std::mem::take(&mut *self.0.queue.lock());
+        let result = self.0.store.write_lazily(|db| {
+            for (entry, begun) in &batch {
+                match begun {
+                    Some(begun) => update(db, entry, *begun)?,
+                    None => drop(insert(db, entry, entry.outcome)?),
+                }
+            }
+            let value = then(db)?;
+            db.prepare_cached("DELETE FROM audit WHERE id <= (SELECT max(id) FROM audit) - ?1")?
+                .execute([MAX_ROWS])?;
+            Ok(value)
+        });
+        if result.is_err() {
+            let mut queue = self.0.queue.lock();
+            batch.append(&mut queue);
+            *queue = batch;
+        }
+        result
+    }
+}
+
+fn insert(db: &Connection, entry: &Entry, outcome: Outcome) -> rusqlite::Result<i64> {
+    let Entry {
+        at,
+        kind,
+        who,
+        grant,
+        edge,
+        action,
+        subject,
+        duration_us,
+        flagged,
+        outcome: _,
+    } = entry;
+    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?
+        .insert(params![
+            at.as_millisecond(),
+            kind,
+            who,
+            grant,
+            edge,
+            action,
+            subject,
+            outcome,
+            duration_us,
+            flagged
+        ])
+}
+
+fn update(db: &Connection, entry: &Entry, begun: Begun) -> rusqlite::Result<()> {
+    db.prepare_cached(
+        "UPDATE audit SET outcome = ?2, duration_us = ?3, flagged = ?4 WHERE id = ?1",
+    )?
+    .execute(params![
+        begun.0,
+        entry.outcome,
+        entry.duration_us,
+        entry.flagged
+    ])
+    .map(drop)
+}

@@ -1,0 +1,64 @@
+//! `approvals`.
+
+use super::{
+    Exit, Session,
+    output::{self, BOLD, clean},
+};
+use crate::owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown};
+
+/// Answer requests to run a command that is not allowed, or a destructive operation
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  edgeward approvals list")]
+pub enum Command {
+    /// List the requests that wait
+    #[command(after_help = "Example:\n  edgeward approvals list --json")]
+    List,
+    /// Allow one request, once unless a flag says more
+    #[command(after_help = "Example:\n  edgeward approvals allow kvwmzrtebdfa --hour")]
+    Allow {
+        id: String,
+        /// For this client and folder, for an hour
+        #[arg(long)]
+        hour: bool,
+    },
+    /// Deny one request
+    #[command(after_help = "Example:\n  edgeward approvals deny kvwmzrtebdfa")]
+    Deny { id: String },
+}
+
+pub async fn run(command: Command, session: &Session) -> Exit {
+    let (id, answer, done) = match command {
+        Command::List => {
+            return session.show(&session.perform(ListApprovals {}).await?, |waiting| {
+                if waiting.approvals.is_empty() {
+                    output::line("Nothing is waiting.");
+                }
+                waiting
+                    .approvals
+                    .iter()
+                    .for_each(|shown| print(&shown.approval.id, shown));
+            });
+        }
+        Command::Allow { id, hour: true } => (id, Answer::Hour, "Allowed for an hour"),
+        Command::Allow { id, .. } => (id, Answer::Once, "Allowed once"),
+        Command::Deny { id } => (id, Answer::Deny, "Denied"),
+    };
+    session.show(
+        &session.perform(AnswerApproval { id, answer }).await?,
+        |shown| print(done, shown),
+    )
+}
+
+fn print(heading: &str, Shown { approval, command }: &Shown) {
+    output::line(format_args!("{BOLD}{heading}{BOLD:#}"));
+    if let Some(operation) = &approval.request.operation {
+        output::field("Operation", clean(operation));
+    }
+    // Already escaped, and never cut: the owner must see all of it.
+    output::field("Command", command);
+    output::field("In", clean(approval.request.cwd.display()));
+    output::field(
+        "For",
+        format_args!("{} ({})", clean(&approval.client), approval.grant),
+    );
+}

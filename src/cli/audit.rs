@@ -1,0 +1,150 @@
+//! `audit`: filter, follow and export.
+
+use std::{process::ExitCode, time::Duration};
+
+use jiff::Timestamp;
+
+use super::{
+    Exit, Session,
+    output::{self, BAD, DIM, WARN, clean},
+};
+use crate::{
+    audit::{Entry, Filter, Kind, Outcome, Row},
+    owner::activity::ReadAudit,
+};
+
+const FOLLOW_POLL: Duration = Duration::from_millis(500);
+
+/// Show every call, refusal, sign-in, owner change and repair; --json gives JSON Lines
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  edgeward audit --follow\n  edgeward audit --client Claude --outcome refused --since 2h\n  edgeward audit --all --json > audit.jsonl"
+)]
+pub struct Args {
+    /// Only this grant, or clients with this in their name
+    #[arg(long)]
+    client: Option<String>,
+    /// Only this tool or owner operation
+    #[arg(long, alias = "action")]
+    tool: Option<String>,
+    /// Only rows with this in their path, command, tool or client
+    #[arg(long, value_name = "TEXT")]
+    search: Option<String>,
+    #[arg(long)]
+    kind: Option<Kind>,
+    #[arg(long)]
+    outcome: Option<Outcome>,
+    /// Only results that held text addressed to the model
+    #[arg(long)]
+    flagged: bool,
+    /// Only this far back, such as 2h or 7d
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    since: Option<Duration>,
+    /// The newest N rows, up to 5000
+    #[arg(long, short = 'n', value_name = "N", default_value_t = 50, value_parser = clap::value_parser!(u32).range(0..=Filter::PAGE as i64))]
+    limit: u32,
+    /// Every row that matches
+    #[arg(long, conflicts_with = "limit")]
+    all: bool,
+    /// Keep printing rows as they come
+    #[arg(long, short)]
+    follow: bool,
+}
+
+pub async fn run(args: Args, session: &Session) -> Exit {
+    let mut filter = Filter {
+        kind: args.kind,
+        outcome: args.outcome,
+        client: args.client,
+        action: args.tool,
+        text: args.search,
+        since: args.since.map(|since| {
+            Timestamp::now()
+                .checked_sub(since)
+                .unwrap_or(Timestamp::MIN)
+        }),
+        flagged: args.flagged,
+        after: args.all.then_some(0),
+        ids: None,
+        limit: Some(if args.all {
+            Filter::PAGE
+        } else {
+            args.limit.max(1)
+        }),
+    };
+    let mut quiet = args.limit == 0;
+    // Followed rows that were printed while still running; each is printed again when it ends.
+    let mut running: Vec<i64> = Vec::new();
+    loop {
+        let mut rows = session.perform(ReadAudit(filter.clone())).await?;
+        let more = filter.after.is_some() && rows.len() == Filter::PAGE as usize;
+        filter.after = rows.last().map(|row| row.id).or(filter.after).or(Some(0));
+        filter.limit = Some(Filter::PAGE);
+        if !running.is_empty() {
+            let again = Filter {
+                ids: Some(std::mem::take(&mut running)),
+                limit: filter.limit,
+                ..Filter::default()
+            };
+            let (still, ended): (Vec<Row>, Vec<Row>) = session
+                .perform(ReadAudit(again))
+                .await?
+                .into_iter()
+                .partition(is_running);
+            running.extend(still.iter().map(|row| row.id));
+            rows.splice(0..0, ended);
+        }
+        if args.follow {
+            running.extend(rows.iter().filter(|row| is_running(row)).map(|row| row.id));
+        }
+        let open = std::mem::take(&mut quiet) || rows.iter().all(|row| print(row, session.json));
+        if !open || !(more || args.follow) {
+            return Ok(ExitCode::SUCCESS);
+        }
+        if !more {
+            tokio::time::sleep(FOLLOW_POLL).await;
+        }
+    }
+}
+
+fn is_running(row: &Row) -> bool {
+    row.entry.outcome == Outcome::Started
+}
+
+fn print(row: &Row, json: bool) -> bool {
+    if json {
+        return output::raw_line(&serde_json::to_string(row).unwrap_or_default());
+    }
+    let Entry {
+        at,
+        who,
+        edge,
+        action,
+        subject,
+        outcome,
+        duration_us,
+        flagged,
+        ..
+    } = &row.entry;
+    let style = match outcome {
+        Outcome::Ok => anstyle::Style::new(),
+        Outcome::Started | Outcome::Refused => WARN,
+        Outcome::Failed => BAD,
+    };
+    let took = duration_us
+        .map(|micros| format!(", {:.1} ms", micros as f64 / 1e3))
+        .unwrap_or_default();
+    let flag = if *flagged {
+        format!(" {WARN}flagged{WARN:#}")
+    } else {
+        String::new()
+    };
+    output::line(format_args!(
+        "{DIM}{}{DIM:#}  {style}{:<7}{style:#}  {}  {} {DIM}({}{took}){DIM:#}{flag}",
+        output::time(*at),
+        outcome.as_str(),
+        clean(who),
+        clean(format!("{action} {subject}").trim_end()),
+        clean(edge),
+    ))
+}

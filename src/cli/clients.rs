@@ -1,0 +1,126 @@
+//! `clients` and `token`.
+
+use std::path::PathBuf;
+
+use super::{Exit, Session, output};
+use crate::{
+    owner::clients::{Change, ChangeClient, Client, CreateToken, ListClients},
+    policy::Profile,
+};
+
+/// Make bearer tokens for clients that can't sign in
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  edgeward token create laptop")]
+pub enum TokenCommand {
+    /// Print a new bearer token, once
+    #[command(
+        after_help = "Example:\n  edgeward token create nightly --profile observe --expires 30d"
+    )]
+    Create {
+        /// Shown in the audit and in `clients list`
+        name: String,
+        #[arg(long, value_enum, default_value_t)]
+        profile: Profile,
+        /// How long it lasts, such as 30d or 12h [default: never]
+        #[arg(long, value_name = "TIME")]
+        expires: Option<String>,
+    },
+}
+
+/// List, limit and revoke every grant and named token
+#[derive(clap::Subcommand)]
+#[command(
+    after_help = "Example:\n  edgeward clients list\n\nAn ID may also be a name that only one client has."
+)]
+pub enum Command {
+    /// List them, with profile and last use
+    #[command(after_help = "Example:\n  edgeward clients list --json")]
+    List,
+    /// End one, with its tokens and its running tasks
+    #[command(after_help = "Example:\n  edgeward clients revoke grant-kvwmzrte")]
+    Revoke { id: String },
+    /// Change what one may do
+    #[command(after_help = "Example:\n  edgeward clients profile Claude observe")]
+    Profile { id: String, profile: Profile },
+    /// Limit one to some folders; with none, lift the limit
+    #[command(after_help = "Example:\n  edgeward clients folders Claude ~/projects/site")]
+    Folders { id: String, dirs: Vec<PathBuf> },
+    /// Make one end after a time, or never
+    #[command(after_help = "Example:\n  edgeward clients expire nightly 30d")]
+    Expire { id: String, time: String },
+    /// Let a revoked bridge client in again
+    #[command(after_help = "Example:\n  edgeward clients restore Cursor")]
+    Restore { id: String },
+}
+
+pub async fn token(command: TokenCommand, session: &Session) -> Exit {
+    let TokenCommand::Create {
+        name,
+        profile,
+        expires,
+    } = command;
+    session.show(&session.perform(CreateToken { name, profile, expires }).await?, |new| {
+        output::line(&new.token);
+        let id = &new.grant.id;
+        output::note(format_args!("It is shown only now. Send it as `Authorization: Bearer …`; end it with `edgeward clients revoke {id}`."));
+    })
+}
+
+pub async fn run(command: Command, session: &Session) -> Exit {
+    let (id, change) = match command {
+        Command::List => {
+            return session.show(&session.perform(ListClients {}).await?, |list| {
+                match list.clients.as_slice() {
+                    [] => drop(output::line("No client is connected yet.")),
+                    clients => print(clients),
+                }
+            });
+        }
+        Command::Revoke { id } => (id, Change::Revoke),
+        Command::Restore { id } => (id, Change::Restore),
+        Command::Profile { id, profile } => (id, Change::Profile(profile)),
+        Command::Expire { id, time } => (id, Change::Expires(time)),
+        Command::Folders { id, dirs } => (
+            id,
+            Change::Folders(
+                dirs.iter()
+                    .map(|dir| session.places.absolute(dir))
+                    .collect(),
+            ),
+        ),
+    };
+    session.show(
+        &session.perform(ChangeClient { id, change }).await?,
+        |client| print(std::slice::from_ref(client)),
+    )
+}
+
+fn print(clients: &[Client]) {
+    let rows = clients.iter().map(|Client { grant, state }| {
+        let folders: Vec<String> = grant
+            .folders
+            .iter()
+            .map(|folder| folder.display().to_string())
+            .collect();
+        [
+            grant.id.clone(),
+            grant.name.clone(),
+            grant.kind.as_str().to_owned(),
+            grant.profile.to_string(),
+            state.replace("old_url", "must reconnect"),
+            grant.last_used.map_or("never".to_owned(), output::time),
+            grant.expires.map_or("never".to_owned(), output::time),
+            if folders.is_empty() {
+                "all".to_owned()
+            } else {
+                folders.join(", ")
+            },
+        ]
+    });
+    output::table(
+        [
+            "ID", "NAME", "KIND", "PROFILE", "STATE", "LAST USE", "EXPIRES", "FOLDERS",
+        ],
+        rows,
+    );
+}

@@ -1,0 +1,161 @@
+//! `config` and `callbacks`.
+
+use std::process::ExitCode;
+
+use serde_json::json;
+
+use super::{
+    Exit, Session,
+    output::{self, clean},
+    status::edge_in_words,
+};
+use crate::{
+    config::{Launch, variables::Source},
+    owner::settings::{EditCallbacks, Saved, SetConfig, ShowConfig, Shown},
+};
+
+/// Show, set and check settings
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  edgeward config show")]
+pub enum Command {
+    /// Show each setting's value, and where it comes from
+    #[command(after_help = "Example:\n  edgeward config show --json")]
+    Show,
+    /// Save one value in config.toml, keeping your comments
+    #[command(
+        after_help = "Examples:\n  edgeward config set gate.port 9000\n  edgeward config set PROBE_RESOLVERS 9.9.9.9,1.1.1.1"
+    )]
+    Set {
+        /// A key of config.toml, or the name of its variable
+        key: String,
+        #[arg(allow_hyphen_values = true)]
+        value: String,
+    },
+    /// Remove one value from config.toml
+    #[command(after_help = "Example:\n  edgeward config unset gate.port")]
+    Unset { key: String },
+    /// Check config.toml, .env and the environment as a launch would; exit 2 on a fault
+    #[command(after_help = "Example:\n  edgeward config check --env-file ~/edgeward.env")]
+    Check,
+}
+
+/// Allow OAuth callbacks beyond those of the known clients
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  edgeward callbacks list")]
+pub enum CallbacksCommand {
+    /// Allow exactly this URL
+    #[command(
+        after_help = "Example:\n  edgeward callbacks add https://chat.example.com/oauth/callback"
+    )]
+    Add { url: String },
+    /// Stop allowing it; clients that signed in through it stay connected
+    #[command(
+        after_help = "Example:\n  edgeward callbacks remove https://chat.example.com/oauth/callback"
+    )]
+    Remove { url: String },
+    /// List those that you added
+    #[command(after_help = "Example:\n  edgeward callbacks list")]
+    List,
+}
+
+pub async fn run(command: Command, session: &Session) -> Exit {
+    match command {
+        Command::Show => session.show(&session.perform(ShowConfig {}).await?, print_all),
+        Command::Set { key, value } => {
+            let value = if key.to_lowercase().ends_with("_file") {
+                session
+                    .places
+                    .absolute(value.as_ref())
+                    .display()
+                    .to_string()
+            } else {
+                value
+            };
+            session.show(
+                &session
+                    .perform(SetConfig {
+                        key,
+                        value: Some(value),
+                    })
+                    .await?,
+                print_saved,
+            )
+        }
+        Command::Unset { key } => session.show(
+            &session.perform(SetConfig { key, value: None }).await?,
+            print_saved,
+        ),
+        Command::Check => check(session),
+    }
+}
+
+fn check(session: &Session) -> Exit {
+    match session.resolve(Launch::default()) {
+        Ok(_) => session.show(&json!({"ok": true, "faults": []}), |_| {
+            output::line("The settings are in order.");
+        }),
+        Err(faults) if session.json => {
+            output::json(
+                &json!({"ok": false, "faults": format!("{faults:#}").lines().collect::<Vec<_>>()}),
+            )?;
+            Ok(ExitCode::from(2))
+        }
+        Err(faults) => Err(faults),
+    }
+}
+
+fn print_all(shown: &Shown) {
+    output::field("Config file", clean(shown.file.display()));
+    output::field(
+        "Env file",
+        shown
+            .env_file
+            .as_ref()
+            .map_or("none".to_owned(), |path| clean(path.display())),
+    );
+    output::field("Edge", edge_in_words(&shown.edge));
+    output::line("");
+    let rows = shown.settings.iter().map(|setting| {
+        let when = if setting.needs_restart {
+            ", after a restart"
+        } else {
+            ""
+        };
+        let key = setting.key.clone().unwrap_or_default();
+        [
+            setting.name.clone(),
+            key,
+            setting.value.clone(),
+            format!("{}{when}", setting.source),
+        ]
+    });
+    output::table(["VARIABLE", "KEY", "VALUE", "FROM"], rows);
+}
+
+fn print_saved(Saved { key, in_force }: &Saved) {
+    let note = match in_force {
+        Some(setting) if !matches!(setting.source, Source::Config | Source::Default) => {
+            format!(
+                " But {} in {} outranks it, with `{}`.",
+                setting.name, setting.source, setting.value
+            )
+        }
+        Some(setting) if setting.needs_restart => " Restart edgeward to apply it.".to_owned(),
+        _ => String::new(),
+    };
+    output::line(clean(format_args!("Saved {key}.{note}")));
+}
+
+pub async fn callbacks(command: CallbacksCommand, session: &Session) -> Exit {
+    let operation = match command {
+        CallbacksCommand::Add { url } => EditCallbacks::Add(url),
+        CallbacksCommand::Remove { url } => EditCallbacks::Remove(url),
+        CallbacksCommand::List => EditCallbacks::List,
+    };
+    session.show(&session.perform(operation).await?, |list| {
+        output::line("Allowed: the known clients' callbacks, and loopback on any port.");
+        for callback in &list.callbacks {
+            output::line(format_args!("Added:   {}", clean(callback.url())));
+        }
+    })
+}

@@ -1,0 +1,71 @@
+//! `edge`.
+
+use edgeward_ingress::{EdgeFlags, Source};
+
+use super::{Exit, Session, output, status::edge_in_words};
+use crate::{
+    config::Faults,
+    owner::{
+        edge::{EdgeChange, SaveEdge},
+        usage,
+    },
+};
+
+/// Save the edge to use when no flag or PUBLIC_ORIGIN picks one
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  edgeward edge save --origin https://mcp.example.com")]
+pub enum Command {
+    /// Save an edge, and switch a running instance to it
+    #[command(
+        after_help = "Example:\n  edgeward edge save --tunnel ~/.cloudflared/ID.json --origin https://mcp.example.com"
+    )]
+    Save(Box<EdgeFlags>),
+    /// Forget the saved edge, and go back to Tailscale Funnel
+    #[command(after_help = "Example:\n  edgeward edge reset")]
+    Reset,
+}
+
+pub async fn run(command: Command, session: &Session) -> Exit {
+    let spec = match command {
+        Command::Save(flags) => {
+            let spec = flags.spec(&session.places.home).map_err(Faults)?;
+            Some(spec.ok_or_else(|| {
+                usage(
+                    "name the edge to save, such as --origin URL; see `edgeward edge save --help`",
+                )
+            })?)
+        }
+        Command::Reset => None,
+    };
+    session.show(&session.perform(SaveEdge { spec }).await?, print)
+}
+
+fn print(change: &EdgeChange) {
+    output::line(if change.saved.is_some() {
+        "Saved the edge."
+    } else {
+        "Forgot the saved edge."
+    });
+    if change.outranked {
+        let by = if change.edge.source == Source::Flag {
+            "The flag that edgeward was started with"
+        } else {
+            "PUBLIC_ORIGIN"
+        };
+        output::line(format_args!(
+            "{by} outranks it, so nothing switches until edgeward starts without that."
+        ));
+    }
+    output::field(
+        if change.running { "Edge" } else { "Next start" },
+        edge_in_words(&change.edge),
+    );
+    if let Some(origin) = &change.edge.origin {
+        output::field("MCP URL", format_args!("{origin}/mcp"));
+    }
+    if let Some(previous) = &change.previous_origin {
+        output::line(format_args!(
+            "The URL has changed: clients that use {previous}/mcp must reconnect with the new one."
+        ));
+    }
+}

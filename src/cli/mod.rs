@@ -1,0 +1,194 @@
+//! The command line: parse, hand over to one command, turn its error into an exit code.
+
+mod approvals;
+mod audit;
+mod bridge;
+mod changes;
+mod clients;
+mod commands;
+mod config;
+mod credentials;
+mod doctor;
+mod edge;
+mod folders;
+mod output;
+mod pdf;
+mod probe;
+mod session;
+mod start;
+mod status;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+use crate::config::{Faults, Places};
+use session::Session;
+
+#[derive(Parser)]
+#[command(
+    version,
+    about = "Lets web AI chats use chosen files and commands on this machine.\n\nWith no command it runs in the foreground. The edge is the first of: a flag below, PUBLIC_ORIGIN, the saved edge, Tailscale Funnel.",
+    after_help = "Examples:\n  edgeward --root ~/projects\n  edgeward --tunnel ~/.cloudflared/ID.json --origin https://mcp.example.com",
+    max_term_width = 100
+)]
+struct Cli {
+    #[command(flatten)]
+    start: start::Args,
+    /// Read settings from this file in place of ./.env
+    #[arg(
+        long,
+        global = true,
+        value_name = "FILE",
+        help_heading = "Options for every command"
+    )]
+    env_file: Option<PathBuf>,
+    /// Print the result as JSON, alone on stdout
+    #[arg(long, global = true, help_heading = "Options for every command")]
+    json: bool,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show what the running instance knows; exit 1 if none runs
+    #[command(after_help = "Example:\n  edgeward status --json")]
+    Status,
+    Doctor(doctor::Args),
+    Probe(probe::Args),
+    /// Print and open a link that signs in to the panel
+    #[command(after_help = "Example:\n  edgeward panel --no-open")]
+    Panel {
+        /// Only print the link
+        #[arg(long)]
+        no_open: bool,
+    },
+    Credentials(credentials::Args),
+    #[command(subcommand)]
+    Token(clients::TokenCommand),
+    #[command(subcommand)]
+    Clients(clients::Command),
+    #[command(subcommand)]
+    Callbacks(config::CallbacksCommand),
+    #[command(subcommand)]
+    Edge(edge::Command),
+    #[command(subcommand)]
+    Folders(folders::Command),
+    #[command(flatten)]
+    Exec(commands::Command),
+    #[command(subcommand)]
+    Approvals(approvals::Command),
+    /// Refuse every tool call until `resume`, also after a restart
+    #[command(after_help = "Example:\n  edgeward pause")]
+    Pause,
+    /// Allow tool calls again
+    #[command(after_help = "Example:\n  edgeward resume")]
+    Resume,
+    Audit(audit::Args),
+    #[command(flatten)]
+    Journal(changes::Command),
+    #[command(subcommand)]
+    Config(config::Command),
+    Bridge(bridge::Args),
+    #[command(hide = true)]
+    PdfText(pdf::Args),
+}
+
+/// What a command returns. An error exits 1, or 2 if it is [`Faults`].
+type Exit = anyhow::Result<ExitCode>;
+
+pub fn main() -> ExitCode {
+    run(Cli::parse()).unwrap_or_else(|error| {
+        output::error(&error);
+        ExitCode::from(if error.is::<Faults>() { 2 } else { 1 })
+    })
+}
+
+fn run(cli: Cli) -> Exit {
+    let runtime = match &cli.command {
+        Some(Command::PdfText(args)) => return pdf::run(args),
+        Some(_) if cli.start.is_used() => {
+            let fault =
+                "flags for starting edgeward don't go before a command; see the command's --help";
+            return Err(crate::owner::usage(fault));
+        }
+        Some(_) => tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?,
+        None => tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .build()?,
+    };
+    #[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let session = Session {
+        places: Places::from_environment()?,
+        env_file: cli.env_file,
+        json: cli.json,
+    };
+    let exit = runtime.block_on(async {
+        match cli.command {
+            None => start::run(cli.start, &session).await,
+            Some(command) => run_command(command, &session).await,
+        }
+    });
+    // Dropping the runtime would wait for blocked threads, such as one that reads stdin.
+    runtime.shutdown_background();
+    exit
+}
+
+async fn run_command(command: Command, session: &Session) -> Exit {
+    match command {
+        Command::Status => status::run(session).await,
+        Command::Doctor(args) => doctor::run(args, session).await,
+        Command::Probe(args) => probe::run(args, session).await,
+        Command::Panel { no_open } => credentials::panel(no_open, session).await,
+        Command::Credentials(args) => credentials::run(args, session).await,
+        Command::Token(command) => clients::token(command, session).await,
+        Command::Clients(command) => clients::run(command, session).await,
+        Command::Callbacks(command) => config::callbacks(command, session).await,
+        Command::Edge(command) => edge::run(command, session).await,
+        Command::Folders(command) => folders::run(command, session).await,
+        Command::Exec(command) => commands::run(command, session).await,
+        Command::Approvals(command) => approvals::run(command, session).await,
+        Command::Pause => status::set_paused(true, session).await,
+        Command::Resume => status::set_paused(false, session).await,
+        Command::Audit(args) => audit::run(args, session).await,
+        Command::Journal(command) => changes::run(command, session).await,
+        Command::Config(command) => config::run(command, session).await,
+        Command::Bridge(args) => bridge::run(args, session).await,
+        Command::PdfText(args) => pdf::run(&args),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn every_command_has_help_with_an_example() {
+        fn check(command: &clap::Command) {
+            let example = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
+            assert!(
+                command.get_about().is_some(),
+                "`{}` has no summary",
+                command.get_name()
+            );
+            assert!(
+                example.contains("  edgeward"),
+                "`{}` has no example",
+                command.get_name()
+            );
+            command
+                .get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .for_each(check);
+        }
+        super::Cli::command().debug_assert();
+        check(&super::Cli::command());
+    }
+}

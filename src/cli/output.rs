@@ -1,0 +1,109 @@
+//! Writing to the terminal. Colour is dropped for a pipe, and a closed pipe is no error.
+
+use std::{fmt::Display, io::Write};
+
+use anstyle::{AnsiColor, Style};
+use edgeward_ingress::printable;
+use jiff::{Timestamp, tz::TimeZone};
+
+use crate::report::{Finding, Severity, State};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const GOOD: Style = AnsiColor::Green.on_default().bold();
+pub const WARN: Style = AnsiColor::Yellow.on_default().bold();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+
+/// Whether stdout is still open. Others' text must go through [`clean`] first.
+pub fn line(text: impl Display) -> bool {
+    writeln!(anstream::stdout(), "{text}").is_ok()
+}
+
+/// To stderr, beside a result that must stay alone on stdout.
+pub fn note(text: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+/// Bypasses the colour filter, so that every byte stays as it is.
+pub fn raw_line(text: &str) -> bool {
+    writeln!(std::io::stdout(), "{text}").is_ok()
+}
+
+pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    raw_line(&serde_json::to_string_pretty(value)?);
+    Ok(())
+}
+
+pub fn error(error: &anyhow::Error) {
+    for fault in format!("{error:#}").lines() {
+        note(format_args!("{BAD}error:{BAD:#} {}", clean(fault)));
+    }
+}
+
+/// Text that can't move the cursor or hide anything.
+pub fn clean(text: impl Display) -> String {
+    printable(&text.to_string(), 4_000)
+}
+
+/// A label and its value, in the two columns of the banner. The value may hold styles.
+pub fn field(label: &str, value: impl Display) {
+    line(format_args!("  {DIM}{label:<14}{DIM:#}{value}"));
+}
+
+/// Cells are cleaned here.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
+    let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(clean)).collect();
+    let heading = heading.map(str::to_owned);
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter()
+            .chain([&heading])
+            .map(|row| row[column].chars().count())
+            .max()
+            .unwrap_or(0)
+    });
+    let padded = |row: &[String; N]| {
+        let cells: String = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:<width$}  "))
+            .collect();
+        cells.trim_end().to_owned()
+    };
+    line(format_args!("{DIM}{}{DIM:#}", padded(&heading)));
+    for row in &rows {
+        line(padded(row));
+    }
+}
+
+/// In the machine's time zone.
+pub fn time(at: Timestamp) -> String {
+    at.to_zoned_datetime(TimeZone::system())
+        .strftime("%Y-%m-%d %H:%M:%S")
+        .to_string()
+}
+
+pub fn state(state: State) -> String {
+    let style = match state {
+        State::Ready | State::Verified => GOOD,
+        State::NeedsAttention | State::NotConfigured => WARN,
+        State::Blocked => BAD,
+    };
+    format!("{style}{}{style:#}", state.in_words())
+}
+
+/// The finding's message on one line, and its remedy below if `with_remedy`.
+pub fn finding(finding: &Finding, with_remedy: bool) {
+    let (style, mark) = match finding.severity {
+        Severity::Error => (BAD, '✗'),
+        Severity::Warning => (WARN, '!'),
+        Severity::Info => (DIM, 'i'),
+    };
+    line(format_args!(
+        "  {style}{mark}{style:#} {} {DIM}({}){DIM:#}",
+        clean(&finding.message),
+        clean(&finding.code)
+    ));
+    if with_remedy && !finding.remedy.is_empty() {
+        line(format_args!("    {}", clean(&finding.remedy)));
+    }
+}

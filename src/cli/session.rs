@@ -1,0 +1,133 @@
+//! How a command reaches the owner's operations: through the running instance, or on the saved state.
+
+use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow};
+use http::StatusCode;
+use serde::Serialize;
+
+use super::{Exit, output};
+use crate::{
+    config::{Config, Launch, Places, Settings, file::ConfigFile},
+    instance::{self, Card, Presence},
+    owner::{ApiError, Face, Operation, Owner, usage},
+    services::Services,
+    setup,
+};
+
+const ANSWER_TIME: Duration = Duration::from_secs(120);
+
+#[derive(Clone)]
+pub struct Session {
+    pub places: Places,
+    pub env_file: Option<PathBuf>,
+    pub json: bool,
+}
+
+impl Session {
+    /// What a launch from here, with these flags, would run with.
+    pub fn resolve(&self, launch: Launch) -> anyhow::Result<(Settings, Config)> {
+        self.resolve_with(launch, self.load_config())
+    }
+
+    fn load_config(&self) -> anyhow::Result<Config> {
+        setup::load(&ConfigFile {
+            path: self.places.config_file(),
+        })
+    }
+
+    fn resolve_with(
+        &self,
+        launch: Launch,
+        config: anyhow::Result<Config>,
+    ) -> anyhow::Result<(Settings, Config)> {
+        let launch = Launch {
+            env_file: self.env_file.clone(),
+            ..launch
+        };
+        Ok((
+            Settings::resolve(self.places.clone(), &launch, &config)?,
+            config?,
+        ))
+    }
+
+    /// The running instance, if there is one.
+    pub fn instance(&self) -> anyhow::Result<Option<Card>> {
+        Ok(match instance::find(&self.places.state_dir)? {
+            Presence::Running(card) => Some(card),
+            Presence::Absent(_) => None,
+        })
+    }
+
+    pub async fn perform<O: Operation>(&self, operation: O) -> anyhow::Result<O::Output> {
+        self.places.create_state_dir()?;
+        let _no_instance_starts = match instance::find(&self.places.state_dir)? {
+            Presence::Running(card) => return ask(&card, &operation).await,
+            Presence::Absent(lock) => lock,
+        };
+        let config = self.load_config().or_else(|fault| {
+            if O::WORKS_WITHOUT_CONFIG {
+                Ok(Config::default())
+            } else {
+                Err(fault)
+            }
+        });
+        let (settings, config) = self.resolve_with(Launch::default(), config)?;
+        Arc::new(Owner {
+            services: Services::open(settings, config)?,
+            live: None,
+        })
+        .perform(operation, Face::Cli)
+        .await
+    }
+
+    /// Prints a result as JSON if that was asked for, and else for people.
+    pub fn show<T: Serialize>(&self, result: &T, for_people: impl FnOnce(&T)) -> Exit {
+        if self.json {
+            output::json(result)?;
+        } else {
+            for_people(result);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// For this machine only: no proxy, whatever the environment says, and no roots to load.
+pub fn local_client() -> anyhow::Result<reqwest::Client> {
+    let builder = reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none());
+    Ok(builder.tls_certs_only([]).build()?)
+}
+
+/// Has the running instance perform an operation.
+pub async fn ask<O: Operation>(card: &Card, operation: &O) -> anyhow::Result<O::Output> {
+    let request = local_client()?
+        .post(format!("{}/api/{}", card.panel, O::NAME))
+        .bearer_auth(card.key.expose());
+    let silent = || {
+        format!(
+            "edgeward runs as process {}, but does not answer; try again, or restart it",
+            card.pid
+        )
+    };
+    let response = request
+        .json(operation)
+        .timeout(ANSWER_TIME)
+        .send()
+        .await
+        .map_err(|_| anyhow!(silent()))?;
+    let status = response.status();
+    if status.is_success() {
+        return response
+            .json()
+            .await
+            .context("the running edgeward is another version; restart it");
+    }
+    let ApiError { error } = response.json().await.with_context(silent)?;
+    Err(if status == StatusCode::BAD_REQUEST {
+        usage(error)
+    } else {
+        anyhow!(error)
+    })
+}

@@ -1,0 +1,118 @@
+//! `edgeward` with no command: run in the foreground, and print the banner.
+
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
+
+use edgeward_ingress::EdgeFlags;
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+use super::{
+    Exit, Session, credentials,
+    output::{self, BOLD},
+    status,
+};
+use crate::{
+    app::App,
+    config::Launch,
+    owner::{Face, panel::MakeLink, status::GetStatus},
+    platform::runtime,
+};
+
+/// The banner waits this long for the edge to learn its name. The gate serves meanwhile.
+const BANNER_PATIENCE: Duration = Duration::from_secs(8);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Share this folder; repeat it for more
+    #[arg(long = "root", value_name = "DIR")]
+    roots: Vec<PathBuf>,
+    /// Don't open the panel in a browser
+    #[arg(long)]
+    no_open: bool,
+    #[command(flatten)]
+    edge: EdgeFlags,
+}
+
+impl Args {
+    pub fn is_used(&self) -> bool {
+        !self.roots.is_empty()
+            || self.no_open
+            || serde_json::to_value(&self.edge).ok()
+                != serde_json::to_value(EdgeFlags::default()).ok()
+    }
+}
+
+pub async fn run(args: Args, session: &Session) -> Exit {
+    let Args {
+        roots,
+        no_open,
+        edge,
+    } = args;
+    let (settings, config) = session.resolve(Launch {
+        edge,
+        roots,
+        no_open,
+        env_file: None,
+    })?;
+    start_logging();
+    runtime::set_limits();
+    let mut stop = std::pin::pin!(runtime::stop_signal()?);
+    let app = App::start(settings, config).await?;
+    tokio::select! {
+        () = &mut stop => {}
+        shown = banner(&app, session.json) => {
+            if let Err(error) = shown {
+                output::error(&error);
+            }
+            stop.await;
+        }
+    }
+    tracing::info!("stopping");
+    app.stop().await;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Libraries stay silent, since they would log what clients send.
+fn start_logging() {
+    let ours = Targets::new().with_target("edgeward", Level::INFO);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_writer(anstream::stderr);
+    let _ = tracing_subscriber::registry()
+        .with(lines)
+        .with(ours)
+        .try_init();
+}
+
+async fn banner(app: &App, json: bool) -> anyhow::Result<()> {
+    let _ = tokio::time::timeout(BANNER_PATIENCE, app.supervisor.settled()).await;
+    let owner = || Arc::clone(&app.owner);
+    let status = owner().perform(GetStatus {}, Face::Cli).await?;
+    if json {
+        return output::json(&status);
+    }
+    output::line(format_args!("\n{BOLD}edgeward {}{BOLD:#}", status.version));
+    status::print_addresses(&status);
+    // A pipe may end in a log, so only a terminal is shown a secret.
+    if std::io::stdout().is_terminal() {
+        let services = &app.owner.services;
+        output::field(
+            "Passphrase",
+            services.authority.credentials().passphrase.expose(),
+        );
+        let link = owner().perform(MakeLink {}, Face::Cli).await?;
+        output::field("Panel", &link.url);
+        if services.settings.open_browser && std::io::stdin().is_terminal() {
+            // The browser gets a link of its own, so that the printed one stays unused.
+            let link = owner().perform(MakeLink {}, Face::Cli).await?;
+            tokio::task::spawn_blocking(move || credentials::open_in_browser(&link.url));
+        }
+    } else {
+        output::field("Passphrase", "run `edgeward credentials`");
+        output::field("Panel", "run `edgeward panel`");
+    }
+    status::print_advice(&status);
+    output::line("");
+    Ok(())
+}

@@ -1,0 +1,136 @@
+//! `status`, `pause` and `resume`.
+
+use std::process::ExitCode;
+
+use edgeward_ingress::{EdgeKind, Phase, Source};
+
+use super::{
+    Exit, Session,
+    output::{self, BOLD, DIM, WARN, clean},
+    session::ask,
+};
+use crate::{
+    config::Launch,
+    owner::status::{GetStatus, SetPaused, Status},
+    report::{EdgeReport, Finding, Report, State},
+};
+
+pub async fn run(session: &Session) -> Exit {
+    let Some(card) = session.instance()? else {
+        session.show(&not_running(session), |report| {
+            output::line("edgeward is not running. Start it with `edgeward`.");
+            report
+                .findings
+                .iter()
+                .for_each(|finding| output::finding(finding, true));
+        })?;
+        return Ok(ExitCode::FAILURE);
+    };
+    session.show(&ask(&card, &GetStatus {}).await?, |status| {
+        let paused = if status.paused {
+            format!(", {WARN}paused{WARN:#}")
+        } else {
+            String::new()
+        };
+        output::line(format_args!(
+            "{BOLD}edgeward {}{BOLD:#}: {}{paused}",
+            status.version,
+            output::state(status.report.state)
+        ));
+        print_addresses(status);
+        output::field("Clients", status.clients);
+        output::field("Confinement", clean(&status.confinement));
+        output::field(
+            "Running",
+            format_args!(
+                "since {}, as process {}",
+                output::time(status.started),
+                status.pid
+            ),
+        );
+        print_advice(status);
+    })
+}
+
+/// The edge that a launch would pick, or why it would not start.
+pub fn not_running(session: &Session) -> Report {
+    let (choice, findings) = match session.resolve(Launch::default()) {
+        Ok((settings, config)) => (settings.edge(&config), Vec::new()),
+        Err(faults) => (
+            edgeward_ingress::choose(None, None, None),
+            format!("{faults:#}")
+                .lines()
+                .map(Finding::config_invalid)
+                .collect(),
+        ),
+    };
+    Report::new(
+        State::NotConfigured,
+        EdgeReport::not_running(&choice),
+        findings,
+    )
+}
+
+/// The edge, and which setting chose it.
+pub fn edge_in_words(edge: &EdgeReport) -> String {
+    let why = match edge.source {
+        Source::Flag => "chosen by a flag",
+        Source::Env => "chosen by PUBLIC_ORIGIN",
+        Source::Saved => "the saved edge",
+        Source::Default => "the default",
+    };
+    format!("{}, {why}", edge.kind.title())
+}
+
+pub fn print_addresses(status: &Status) {
+    let edge = &status.report.edge;
+    output::field("Edge", edge_in_words(edge));
+    let note = match edge.kind {
+        _ if status.url == status.local_url => " (this machine only)",
+        EdgeKind::Quick => " (temporary: it changes whenever the tunnel restarts)",
+        _ => "",
+    };
+    output::field(
+        "MCP URL",
+        format_args!("{BOLD}{}{BOLD:#}{DIM}{note}{DIM:#}", status.url),
+    );
+    if status.url != status.local_url {
+        output::field("Local URL", &status.local_url);
+    }
+    for (index, folder) in status.folders.iter().enumerate() {
+        let note = if folder.read_only { " (read-only)" } else { "" };
+        output::field(
+            if index == 0 { "Folders" } else { "" },
+            format_args!("{}{note}", clean(folder.path.display())),
+        );
+    }
+}
+
+pub fn print_advice(status: &Status) {
+    let Report { findings, edge, .. } = &status.report;
+    if !findings.is_empty() {
+        output::line("");
+    }
+    for finding in findings {
+        output::finding(finding, finding.remedy != status.next_step);
+    }
+    output::line(format_args!(
+        "\n{BOLD}Next:{BOLD:#} {}",
+        clean(&status.next_step)
+    ));
+    if edge.source == Source::Default && edge.phase == Phase::Blocked {
+        output::line(format_args!(
+            "{DIM}Local clients work meanwhile. Other ways to a public URL: --quick or --tunnel (cloudflared), --acme, or PUBLIC_ORIGIN for your own proxy.{DIM:#}"
+        ));
+    }
+}
+
+pub async fn set_paused(paused: bool, session: &Session) -> Exit {
+    session.show(&session.perform(SetPaused { paused }).await?, |_| {
+        output::line(if paused {
+            "Paused: every tool call is refused until `edgeward resume`."
+        } else {
+            "Resumed: tool calls are allowed."
+        });
+    })
+}

@@ -1,0 +1,111 @@
+//! Reads edgeward's own keys from a `.env` file.
+//!
+//! The file often belongs to another program, so other lines are not even parsed: a stray quote in
+//! one of them can't hide a setting. Values are literal, as Windows paths need.
+
+use std::collections::BTreeMap;
+
+pub struct EnvFile {
+    /// Each value with its line number.
+    pub values: BTreeMap<&'static str, (String, usize)>,
+    pub faults: Vec<(String, usize)>,
+}
+
+pub fn parse(bytes: &[u8], keys: &[&'static str]) -> EnvFile {
+    let (text, _, _) = encoding_rs::UTF_8.decode(bytes);
+    let mut file = EnvFile {
+        values: BTreeMap::new(),
+        faults: Vec::new(),
+    };
+    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+        let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+        let line = line.strip_prefix("export").map_or(line, str::trim_start);
+        let name_end = line
+            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .unwrap_or(line.len());
+        let (name, rest) = line.split_at(name_end);
+        let Some(&key) = keys.iter().find(|key| **key == name) else {
+            continue;
+        };
+        let value = match rest.trim_start().strip_prefix('=') {
+            Some(value) => value_of(value),
+            None if rest.is_empty() => continue,
+            None => Err("has no `=`; write it as NAME=value"),
+        };
+        match value {
+            Ok(value) => drop(file.values.insert(key, (value, number))),
+            Err(fault) => file.faults.push((format!("{key} {fault}"), number)),
+        }
+    }
+    file
+}
+
+fn value_of(raw: &str) -> Result<String, &'static str> {
+    let quoted = [('"', '"'), ('\'', '\''), ('“', '”'), ('‘', '’')]
+        .into_iter()
+        .find_map(|(open, close)| Some((raw.trim_start().strip_prefix(open)?, close)));
+    let Some((inside, close)) = quoted else {
+        let end = raw
+            .find(" #")
+            .or_else(|| raw.find("\t#"))
+            .unwrap_or(raw.len());
+        return Ok(raw[..end].trim().replace("\\ ", " "));
+    };
+    let (value, after) = inside
+        .split_once(close)
+        .ok_or("has no closing quote; add it")?;
+    match after.trim_start().chars().next() {
+        None | Some('#') => Ok(value.to_owned()),
+        Some(_) => {
+            Err("has text after its closing quote; put one pair of quotes around the whole value")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dir(bytes: &[u8]) -> String {
+        let file = parse(bytes, &["DIR"]);
+        assert_eq!(file.faults, []);
+        file.values["DIR"].0.clone()
+    }
+
+    #[test]
+    fn values_are_read_as_people_write_them() {
+        for line in [
+            "DIR=~/My Files",
+            "\u{feff}DIR=~/My Files\r\n",
+            "export DIR=\"~/My Files\"",
+            "  DIR = '~/My Files'  # mine",
+            "DIR=~/My\\ Files # mine",
+            "DIR=“~/My Files”",
+            "OTHER=it's\rDIR=old\rDIR=~/My Files\r",
+            "# DIR=no\nnot a setting\nDIRS=no\nDIR=~/My Files",
+        ] {
+            assert_eq!(dir(line.as_bytes()), "~/My Files", "{line:?}");
+        }
+        assert_eq!(dir(br#"DIR="C:\Users\new""#), r"C:\Users\new");
+        assert_eq!(dir(b"DIR=/a#b"), "/a#b");
+        assert_eq!(dir(b"DIR= # unset"), "");
+    }
+
+    #[test]
+    fn powershell_utf16_is_read() {
+        let bytes: Vec<u8> = "\u{feff}DIR=é\r\n"
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        assert_eq!(dir(&bytes), "é");
+    }
+
+    #[test]
+    fn a_broken_line_of_ours_is_a_fault_with_its_number() {
+        for line in ["DIR=\"open", "DIR: /a", "DIR=\"/a\",\"/b\""] {
+            let file = parse(format!("A=1\r\n{line}").as_bytes(), &["DIR"]);
+            assert!(file.values.is_empty());
+            assert!(matches!(file.faults[..], [(_, 2)]), "{line}");
+        }
+    }
+}

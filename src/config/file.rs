@@ -1,0 +1,204 @@
+//! Reading and editing `config.toml`. An edit keeps the owner's comments and layout.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, anyhow};
+use edgeward_ingress::printable;
+use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
+
+use super::Config;
+use crate::platform::private;
+
+const HEADING: &str = "# edgeward's settings. Edits apply to a running instance; `edgeward config check` checks them.\n";
+
+#[derive(Clone, Debug)]
+pub struct ConfigFile {
+    pub path: PathBuf,
+}
+
+impl ConfigFile {
+    /// Empty when there is no file.
+    pub fn text(&self) -> anyhow::Result<String> {
+        let bytes = match std::fs::read(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.path.is_symlink() => {
+                Vec::new()
+            }
+            other => other.with_context(|| format!("can't read {}", self.path.display()))?,
+        };
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Ok(text.into_owned()),
+            _ => Err(anyhow!(
+                "{} is not UTF-8; save it again in that encoding",
+                self.path.display()
+            )),
+        }
+    }
+
+    /// A fault names the file and the line.
+    pub fn parse(&self, text: &str) -> anyhow::Result<Config> {
+        toml_edit::de::from_str(text)
+            .map_err(|error| self.fault(text, error.span(), error.message()))
+    }
+
+    pub fn fault(
+        &self,
+        text: &str,
+        span: Option<std::ops::Range<usize>>,
+        message: &str,
+    ) -> anyhow::Error {
+        let before = span
+            .and_then(|span| text.get(..span.start))
+            .unwrap_or_default();
+        let line = before.matches('\n').count() + 1;
+        anyhow!(
+            "{}:{line}: {}",
+            self.path.display(),
+            printable(message, 400)
+        )
+    }
+
+    /// Applies `change`, and saves the result only if `check` accepts it.
+    pub fn edit(
+        &self,
+        change: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>,
+        check: impl FnOnce(&Config) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        // Two commands at once would otherwise lose one's edit.
+        let guard = private::open(&self.path.with_extension("lock"))?;
+        guard.lock()?;
+        let before = self.text()?;
+        let mut document: DocumentMut = before
+            .parse()
+            .map_err(|error: toml_edit::TomlError| {
+                self.fault(&before, error.span(), error.message())
+            })
+            .context("nothing was changed; mend the file by hand first")?;
+        change(&mut document)?;
+        let mut after = document.to_string();
+        if before.trim().is_empty() || after.trim().is_empty() {
+            after = format!("{HEADING}\n{}", after.trim_start());
+        }
+        if before.contains("\r\n") {
+            after = after.replace("\r\n", "\n").replace('\n', "\r\n");
+        }
+        self.parse(&after)
+            .and_then(|config| check(&config))
+            .context("nothing was changed")?;
+        private::replace(&through_link(&self.path), after.as_bytes())
+            .with_context(|| format!("can't write {}", self.path.display()))
+    }
+}
+
+/// People link their settings from a dotfiles folder; the link must stay one.
+pub fn through_link(path: &Path) -> PathBuf {
+    dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+/// Sets a dotted key, or removes it when `value` is none. Comments on the old value stay.
+pub fn set(document: &mut DocumentMut, key: &str, value: Option<Item>) -> anyhow::Result<()> {
+    let (parents, leaf) = key.rsplit_once('.').unwrap_or(("", key));
+    let mut table: &mut dyn toml_edit::TableLike = document.as_table_mut();
+    for name in parents.split('.').filter(|name| !name.is_empty()) {
+        let mut implicit = Table::new();
+        implicit.set_implicit(true);
+        let parent = table.entry(name).or_insert(Item::Table(implicit));
+        table = parent
+            .as_table_like_mut()
+            .with_context(|| format!("`{name}` is not a table"))?;
+    }
+    match (table.get_mut(leaf), value) {
+        (Some(old), Some(new)) => replace_keeping_comments(old, new),
+        (None, Some(new)) => drop(table.insert(leaf, new)),
+        (_, None) => {
+            let removed = table.remove(leaf);
+            if let Some(Item::Table(removed)) = removed {
+                keep_comment_above(document, &removed);
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn set_in(table: &mut Table, key: &str, value: Item) {
+    replace_keeping_comments(table.entry(key).or_insert(Item::None), value);
+}
+
+/// The `[[key]]` tables, however the owner wrote them.
+pub fn tables<'a>(
+    document: &'a mut DocumentMut,
+    key: &str,
+) -> anyhow::Result<&'a mut ArrayOfTables> {
+    let item = document.entry(key).or_insert(Item::None);
+    *item = match std::mem::take(item).into_array_of_tables() {
+        Ok(tables) => tables.into(),
+        Err(other) if other.is_none() || other.as_array().is_some_and(|array| array.is_empty()) => {
+            ArrayOfTables::new().into()
+        }
+        Err(other) => other,
+    };
+    item.as_array_of_tables_mut()
+        .with_context(|| format!("`{key}` is not a list of tables"))
+}
+
+/// Whether any was removed.
+pub fn remove_tables(
+    document: &mut DocumentMut,
+    key: &str,
+    unwanted: impl Fn(&Table) -> bool,
+) -> anyhow::Result<bool> {
+    let tables = tables(document, key)?;
+    let removed: Vec<Table> = tables
+        .iter()
+        .filter(|table| unwanted(table))
+        .cloned()
+        .collect();
+    tables.retain(|table| !unwanted(table));
+    removed
+        .iter()
+        .for_each(|table| keep_comment_above(document, table));
+    Ok(!removed.is_empty())
+}
+
+fn replace_keeping_comments(old: &mut Item, new: Item) {
+    match (old, new) {
+        (Item::Value(old), Item::Value(mut new)) => {
+            *new.decor_mut() = old.decor().clone();
+            *old = new;
+        }
+        (Item::Table(old), Item::Table(new)) => {
+            old.retain(|key, _| new.contains_key(key));
+            for (key, value) in new {
+                replace_keeping_comments(old.entry(&key).or_insert(Item::None), value);
+            }
+        }
+        (old, new) => *old = new,
+    }
+}
+
+/// The comment above a table may be about anything, such as the whole file, so it outlives it.
+fn keep_comment_above(document: &mut DocumentMut, removed: &Table) {
+    let comment = removed
+        .decor()
+        .prefix()
+        .and_then(|prefix| prefix.as_str())
+        .unwrap_or_default();
+    if !comment.trim().is_empty() {
+        let trailing = format!(
+            "{}{}\n",
+            document.trailing().as_str().unwrap_or_default(),
+            comment.trim_end()
+        );
+        document.set_trailing(trailing);
+    }
+}
+
+/// A value as a `[table]` of its own.
+pub fn table_of(value: &impl serde::Serialize) -> anyhow::Result<Table> {
+    Ok(toml_edit::ser::to_document(value)?
+        .into_table()
+        .into_iter()
+        .collect())
+}

@@ -1,0 +1,120 @@
+//! What the owner decides: `config.toml`, and the flags and variables that outrank it.
+
+pub mod commands;
+mod env_file;
+pub mod file;
+mod paths;
+mod settings;
+pub mod variables;
+
+use std::{net::IpAddr, path::PathBuf};
+
+use edgeward_ingress::EdgeSpec;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+pub use paths::{Places, expand_home};
+pub use settings::{Faults, Launch, Settings};
+
+/// The contents of `config.toml`. An unknown key is an error, since a misspelt `read_only` would
+/// otherwise widen what clients may do.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub edge: Option<EdgeSpec>,
+    pub folders: Vec<SavedFolder>,
+    pub gate: GateConfig,
+    pub panel: PanelConfig,
+    pub probe: ProbeConfig,
+    pub acme: AcmeConfig,
+    pub files: FilesConfig,
+    pub commands: commands::CommandsConfig,
+    pub operations: commands::OperationsConfig,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct SavedFolder {
+    /// Absolute, or starting with `~`.
+    #[serde(deserialize_with = "paths::anchored")]
+    pub path: PathBuf,
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct GateConfig {
+    pub host: Option<IpAddr>,
+    pub port: Option<u16>,
+    pub request_timeout_ms: Option<std::num::NonZeroU32>,
+    /// OAuth callbacks beyond the built-in ones.
+    pub callbacks: Vec<AddedCallback>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PanelConfig {
+    pub port: Option<u16>,
+    pub skip_browser_open: Option<bool>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProbeConfig {
+    pub resolvers: Option<Vec<String>>,
+    pub ca_file: Option<PathBuf>,
+    pub interval_secs: Option<u32>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AcmeConfig {
+    pub directory: Option<String>,
+    pub ca_file: Option<PathBuf>,
+    pub email: Option<String>,
+    pub listen: Option<String>,
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FilesConfig {
+    /// Protections that the owner has lifted.
+    pub unprotect: Vec<String>,
+}
+
+/// A callback that the owner allows: HTTPS or an app's own scheme, matched exactly.
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct AddedCallback(Url);
+
+impl AddedCallback {
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for AddedCallback {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let url = Url::parse(text.trim()).map_err(|error| {
+            format!("the callback is no URL ({error}); write it whole, with https://")
+        })?;
+        if matches!(
+            url.scheme(),
+            "http" | "javascript" | "data" | "file" | "blob" | "vbscript" | "ftp" | "ws"
+        ) {
+            return Err(format!(
+                "a callback can't use {}:; use https or the app's own scheme (loopback is always allowed)",
+                url.scheme()
+            ));
+        }
+        if url.fragment().is_some() || !url.username().is_empty() || url.password().is_some() {
+            return Err(
+                "a callback can't have a #fragment or a user name; leave that out".to_owned(),
+            );
+        }
+        Ok(Self(url))
+    }
+}

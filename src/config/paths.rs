@@ -1,0 +1,89 @@
+//! The home folder, the state folder, and paths as people type them.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Deserializer, de::Error};
+
+use crate::platform::private;
+
+const DEFAULT_STATE_DIR: &str = ".edgeward";
+/// Marks a folder as edgeward's own.
+const MARKER: &str = ".edgeward-state";
+
+#[derive(Clone, Debug)]
+pub struct Places {
+    pub home: PathBuf,
+    pub state_dir: PathBuf,
+}
+
+impl Places {
+    /// From the real environment only: a `.env` file must not be able to move the state.
+    pub fn from_environment() -> anyhow::Result<Self> {
+        let home = std::env::home_dir().context("there is no home folder; set HOME")?;
+        let state_dir = match std::env::var_os("EDGEWARD_HOME").filter(|dir| !dir.is_empty()) {
+            Some(dir) => std::path::absolute(expand_home(Path::new(&dir), &home))?,
+            None => home.join(DEFAULT_STATE_DIR),
+        };
+        Ok(Self { home, state_dir })
+    }
+
+    pub fn has_default_state_dir(&self) -> bool {
+        self.state_dir == self.home.join(DEFAULT_STATE_DIR)
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.state_dir.join("config.toml")
+    }
+
+    pub fn create_state_dir(&self) -> anyhow::Result<()> {
+        let marker = self.state_dir.join(MARKER);
+        if marker.exists() {
+            return Ok(());
+        }
+        if self.home.starts_with(&self.state_dir) {
+            bail!(
+                "EDGEWARD_HOME is {}, which holds your home folder; give edgeward a folder of its own",
+                self.state_dir.display()
+            );
+        }
+        private::create_dir(&self.state_dir)
+            .and_then(|()| private::restrict_dir(&self.state_dir))
+            .and_then(|()| private::open(&marker).map(drop))
+            .with_context(|| {
+                format!(
+                    "can't make the state folder {}; set EDGEWARD_HOME to a folder that you can write",
+                    self.state_dir.display()
+                )
+            })
+    }
+
+    /// A path from a flag or variable, made absolute against the working folder.
+    pub fn absolute(&self, typed: &Path) -> PathBuf {
+        let path = expand_home(typed, &self.home);
+        std::path::absolute(&path).map_or(path, |absolute| absolute.components().collect())
+    }
+}
+
+/// Replaces a leading `~`, or `$HOME` as people write it in `.env` files.
+pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
+    ["~", "$HOME", "${HOME}"]
+        .iter()
+        .find_map(|name| path.strip_prefix(name).ok())
+        .map_or_else(
+            || path.to_owned(),
+            |rest| home.components().chain(rest.components()).collect(),
+        )
+}
+
+/// A saved path must mean the same wherever edgeward is started.
+pub(super) fn anchored<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
+    let path = PathBuf::deserialize(deserializer)?;
+    if path.is_absolute() || path.starts_with("~") {
+        Ok(path)
+    } else {
+        Err(D::Error::custom(
+            "this path is relative; write it from the root, or from ~",
+        ))
+    }
+}

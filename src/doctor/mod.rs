@@ -1,0 +1,1 @@
+//! Fresh checks, local and from outside.

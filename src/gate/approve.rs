@@ -1,0 +1,121 @@
+//! `/approve/ID`: the owner answers a request from their phone. The model holds this link, so
+//! without the passphrase it shows nothing, not even whether the request exists.
+
+use axum::{
+    Form,
+    extract::{Path, State, rejection::FormRejection},
+    response::Response,
+};
+use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+
+use super::{
+    Gate, Shared, blocking,
+    pages::{self, ApprovalPage, UnlockPage},
+};
+use crate::{
+    approvals::{Approval, State as Answer},
+    audit::{Entry, Kind, Outcome},
+    secret::Secret,
+};
+
+#[derive(Deserialize)]
+pub struct Fields {
+    passphrase: Option<Secret>,
+    ticket: Option<Secret>,
+    answer: Option<Answer>,
+}
+
+pub async fn show() -> Response {
+    pages::form(&UnlockPage { retry: None }, None)
+}
+
+pub async fn decide(
+    State(gate): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    form: Result<Form<Fields>, FormRejection>,
+) -> Response {
+    let Ok(Form(fields)) = form else {
+        return pages::notice(
+            StatusCode::BAD_REQUEST,
+            "This form is malformed",
+            "Open the link from your chat again.",
+        );
+    };
+    let ticket = gate.authority.credentials().ticket(&id);
+    if !fields
+        .ticket
+        .as_ref()
+        .is_some_and(|given| ticket.matches(given.expose()))
+        && let Err(retry) = pages::check_passphrase(
+            &gate,
+            &headers,
+            fields.passphrase.as_ref(),
+            "a visitor",
+            "approval",
+        )
+    {
+        return pages::form(&UnlockPage { retry: Some(retry) }, Some(retry));
+    }
+    let page = blocking(move || {
+        let waiting = gate
+            .approvals
+            .find(&id)?
+            .filter(|approval| approval.state == Answer::Waiting);
+        match (
+            waiting,
+            fields.answer.filter(|answer| *answer != Answer::Waiting),
+        ) {
+            (None, _) => Ok(gone()),
+            (Some(approval), None) => Ok(pages::form(&ApprovalPage::new(&approval, &ticket), None)),
+            (Some(approval), Some(answer)) => record(&gate, &headers, &approval, answer),
+        }
+    });
+    page.await.unwrap_or_else(|error| {
+        let advice = format!("Nothing was approved: edgeward can't use its store ({error}). The machine's disk may be full.");
+        pages::notice(StatusCode::SERVICE_UNAVAILABLE, "Something went wrong", &advice)
+    })
+}
+
+fn gone() -> Response {
+    let advice = "It has expired or was already answered. Ask your chat to try again, and it will get a new link.";
+    pages::notice(StatusCode::NOT_FOUND, "Nothing is waiting here", advice)
+}
+
+fn record(
+    gate: &Gate,
+    headers: &HeaderMap,
+    approval: &Approval,
+    answer: Answer,
+) -> rusqlite::Result<Response> {
+    let mut entry = Entry {
+        edge: gate.supervisor.route(headers, None).to_string(),
+        grant: Some(approval.grant.clone()),
+        ..Entry::new(
+            Kind::Owner,
+            "owner",
+            "approvals.answer",
+            &format!("{}: {}", answer.as_str(), approval.request.command_line()),
+        )
+    };
+    let begun = gate.audit.begin(&entry)?;
+    let answered = gate.approvals.answer(&approval.id, answer);
+    entry.outcome = if answered == Ok(true) {
+        Outcome::Ok
+    } else {
+        Outcome::Failed
+    };
+    gate.audit.finish(entry, Some(begun));
+    let go_on = "Go back to your chat and tell it to try again.";
+    Ok(match answer {
+        _ if !answered? => gone(),
+        Answer::Once => pages::notice(StatusCode::OK, "Allowed once", go_on),
+        Answer::Hour => pages::notice(StatusCode::OK, "Allowed for an hour", go_on),
+        Answer::Denied | Answer::Waiting => pages::notice(
+            StatusCode::OK,
+            "Denied",
+            "It will not run. You can close this page.",
+        ),
+    })
+}

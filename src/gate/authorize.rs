@@ -1,0 +1,320 @@
+//! `/authorize`: the consent page. The request travels in the form and is checked again when it
+//! comes back, so a stranger's visits use no memory and can't push out the owner's.
+
+use axum::{
+    Form,
+    extract::{
+        Query, State,
+        rejection::{FormRejection, QueryRejection},
+    },
+    response::{IntoResponse, Redirect, Response},
+};
+use edgeward_ingress::printable;
+use http::{HeaderMap, StatusCode, header};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Gate, Shared,
+    pages::{self, ConsentPage, Retry},
+    resource_origin, visitor,
+};
+use crate::{
+    audit::Outcome,
+    oauth::{Client, Consent, Error, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
+    policy::Profile,
+    secret::{Digest, Secret},
+    trace::{Step, Visitor},
+};
+
+#[derive(Deserialize, Serialize)]
+pub struct Params {
+    response_type: Option<String>,
+    client_id: Option<String>,
+    redirect_uri: Option<String>,
+    state: Option<String>,
+    code_challenge: Option<String>,
+    code_challenge_method: Option<String>,
+    scope: Option<String>,
+    resource: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Answer {
+    #[serde(flatten)]
+    params: Params,
+    passphrase: Option<Secret>,
+    profile: Option<Offered>,
+    decision: Option<String>,
+}
+
+/// `autonomous` is not here: a public page never grants it.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Offered {
+    Observe,
+    Operate,
+}
+
+/// A request whose client and callback are trusted, so that answers may be sent there.
+struct Request<'a> {
+    gate: &'a Gate,
+    headers: &'a HeaderMap,
+    params: &'a Params,
+    client: Client,
+    callback: Callback,
+    name: String,
+}
+
+pub async fn show(
+    State(gate): Shared,
+    headers: HeaderMap,
+    query: Result<Query<Params>, QueryRejection>,
+) -> Response {
+    let Ok(Query(params)) = query else {
+        return malformed();
+    };
+    with_valid_request(&gate, &headers, &params, |request, _| {
+        gate.trace.reached(request.visitor(), Step::Registration);
+        request.page(Profile::default(), None)
+    })
+}
+
+pub async fn decide(
+    State(gate): Shared,
+    headers: HeaderMap,
+    form: Result<Form<Answer>, FormRejection>,
+) -> Response {
+    let Ok(Form(answer)) = form else {
+        return malformed();
+    };
+    with_valid_request(&gate, &headers, &answer.params, |request, challenge| {
+        if answer.decision.as_deref() == Some("deny") {
+            return request.refuse(Error::new("access_denied", "The owner declined."));
+        }
+        let profile = match answer.profile {
+            Some(Offered::Observe) => Profile::Observe,
+            Some(Offered::Operate) | None => Profile::Operate,
+        };
+        match pages::check_passphrase(
+            &gate,
+            &headers,
+            answer.passphrase.as_ref(),
+            &request.name,
+            "consent",
+        ) {
+            Ok(()) => request.approve(challenge, profile),
+            Err(retry) => {
+                gate.trace.refused(
+                    request.visitor(),
+                    Step::Consent,
+                    "The passphrase was wrong.",
+                    None,
+                );
+                request.page(profile, Some(retry))
+            }
+        }
+    })
+}
+
+fn malformed() -> Response {
+    pages::notice(
+        StatusCode::BAD_REQUEST,
+        "This sign-in link is malformed",
+        "Start again from your chat's connector settings.",
+    )
+}
+
+fn with_valid_request(
+    gate: &Gate,
+    headers: &HeaderMap,
+    params: &Params,
+    then: impl FnOnce(&Request, Digest) -> Response,
+) -> Response {
+    let client = match gate
+        .authority
+        .client(params.client_id.as_deref().unwrap_or_default())
+    {
+        Ok(Some(client)) => client,
+        Ok(None) => {
+            gate.trace.refused(
+                visitor(headers),
+                Step::Consent,
+                "Its client id is unknown.",
+                None,
+            );
+            let advice = "Remove the connector from your chat and add it again. If you pasted a client id, check it against “edgeward credentials”.";
+            return pages::notice(StatusCode::BAD_REQUEST, "This client is unknown", advice);
+        }
+        Err(error) => {
+            return pages::notice(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "Something went wrong",
+                error.description,
+            );
+        }
+    };
+    let uri = params
+        .redirect_uri
+        .as_deref()
+        .or(client.only_callback().map(url::Url::as_str))
+        .unwrap_or_default();
+    let acceptable = Callback::accept(uri, &gate.setup.current().config.gate.callbacks);
+    let Some(callback) = acceptable
+        .clone()
+        .filter(|callback| client.may_return_to(callback))
+    else {
+        let visitor = Visitor {
+            client_id: Some(&client.id),
+            ..visitor(headers)
+        };
+        let advice = if acceptable.is_some() || uri.is_empty() {
+            gate.trace.refused(
+                visitor,
+                Step::Consent,
+                "It asked for a callback that it did not register.",
+                None,
+            );
+            "The client did not register this address. Remove the connector from your chat and add it again.".to_owned()
+        } else {
+            gate.trace.refused(
+                visitor,
+                Step::Consent,
+                "Its callback is not allowed.",
+                Some(uri),
+            );
+            format!(
+                "It would send your approval to {}, which is not a known client's address. If you trust it, allow it in the panel or with “edgeward callbacks add”.",
+                printable(uri, 200)
+            )
+        };
+        return pages::notice(
+            StatusCode::BAD_REQUEST,
+            "This callback is not allowed",
+            &advice,
+        );
+    };
+    let request = Request {
+        name: client.name_at(&callback),
+        gate,
+        headers,
+        params,
+        client,
+        callback,
+    };
+    match request.challenge() {
+        Ok(challenge) => then(&request, challenge),
+        Err(error) => request.refuse(error),
+    }
+}
+
+impl Request<'_> {
+    /// The PKCE challenge, if the rest of the request is in order too.
+    fn challenge(&self) -> Result<Digest, Error> {
+        let params = self.params;
+        if params.response_type.as_deref() != Some("code") {
+            return Err(Error::new(
+                "unsupported_response_type",
+                "response_type must be code.",
+            ));
+        }
+        if resource_origin(params.resource.as_deref())?
+            .is_some_and(|resource| resource != self.gate.origin())
+        {
+            return Err(Error::wrong_resource());
+        }
+        let challenge = params
+            .code_challenge
+            .as_deref()
+            .and_then(Consent::parse_challenge);
+        challenge
+            .filter(|_| params.code_challenge_method.as_deref() == Some("S256"))
+            .ok_or(Error::request(
+                "PKCE is required: send a code_challenge with code_challenge_method S256.",
+            ))
+    }
+
+    fn visitor(&self) -> Visitor<'_> {
+        Visitor {
+            client_id: Some(&self.client.id),
+            name: Some(&self.name),
+            ..visitor(self.headers)
+        }
+    }
+
+    fn page(&self, profile: Profile, retry: Option<Retry>) -> Response {
+        let fields = serde_json::to_value(self.params).unwrap_or_default();
+        let fields = fields.as_object().into_iter().flatten();
+        let page = ConsentPage {
+            client: &self.name,
+            claimed_name: self
+                .client
+                .claimed_name
+                .as_deref()
+                .filter(|claimed| *claimed != self.name),
+            host: self.gate.origin().host().to_owned(),
+            callback: &self.callback,
+            fields: fields
+                .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))
+                .collect(),
+            observe: profile == Profile::Observe,
+            retry,
+        };
+        pages::form(&page, retry)
+    }
+
+    fn approve(&self, challenge: Digest, profile: Profile) -> Response {
+        let offline = self
+            .params
+            .scope
+            .iter()
+            .flat_map(|scope| scope.split(' '))
+            .any(|scope| scope == OFFLINE_SCOPE);
+        let code = self.gate.authority.issue_code(Consent {
+            client_id: self.client.id.clone(),
+            name: self.name.clone(),
+            callback: self.callback.clone(),
+            challenge,
+            audience: self.gate.origin(),
+            scope: if offline {
+                format!("{SCOPE} {OFFLINE_SCOPE}")
+            } else {
+                SCOPE.to_owned()
+            },
+            profile,
+        });
+        self.gate.trace.reached(self.visitor(), Step::Consent);
+        let callback = self.callback.url().as_str();
+        self.gate.audit.record(self.gate.sign_in_entry(
+            self.headers,
+            &self.name,
+            "consent",
+            callback,
+            Outcome::Ok,
+        ));
+        self.send_back(&[("code", code.expose())])
+    }
+
+    fn refuse(&self, error: Error) -> Response {
+        self.gate
+            .trace
+            .refused(self.visitor(), Step::Consent, error.description, None);
+        self.send_back(&[
+            ("error", error.code),
+            ("error_description", error.description),
+        ])
+    }
+
+    /// 303, never 307: that would make the browser post the passphrase to the client.
+    fn send_back(&self, answer: &[(&str, &str)]) -> Response {
+        let mut url = self.callback.url().clone();
+        url.query_pairs_mut()
+            .extend_pairs(answer)
+            .extend_pairs(self.params.state.iter().map(|state| ("state", state)))
+            .append_pair("iss", self.gate.origin().as_str());
+        (
+            [(header::CACHE_CONTROL, "no-store")],
+            Redirect::to(url.as_str()),
+        )
+            .into_response()
+    }
+}

@@ -1,0 +1,82 @@
+//! `/mcp`: the token is checked before the method, the headers or a byte of the body.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use edgeward_ingress::Origin;
+use http::{StatusCode, header};
+
+use super::{Shared, authorization, guards::read_body};
+use crate::{
+    listener::Connection,
+    mcp::{Caller, MAX_REQUEST_BYTES},
+    oauth::{self, SCOPE},
+    secret::Secret,
+};
+
+const BODY_TIME: Duration = Duration::from_secs(120);
+
+pub async fn mcp(State(gate): Shared, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let origin = gate.origin();
+    let Some(token) = authorization(&parts.headers, "Bearer") else {
+        gate.discovered(&parts.headers);
+        return challenge(&origin, false);
+    };
+    let session = match gate
+        .authority
+        .authenticate(&Secret::from(token.to_owned()), &origin)
+    {
+        Ok(Some(session)) => session,
+        Ok(None) => return challenge(&origin, true),
+        Err(error) => return oauth::Error::from(error).into_response(),
+    };
+    if let Some(connection) = parts.extensions.get::<Arc<Connection>>() {
+        connection.trust();
+    }
+    if gate.authority.note_use(&session) {
+        gate.trace.first_call(&session.grant.id);
+    }
+    let route = gate.supervisor.route(&parts.headers, Some(&session.grant));
+    gate.supervisor.saw_request(route);
+    let caller = Caller {
+        principal: Arc::clone(&session.principal),
+        route,
+        origin,
+    };
+    match read_body(body, MAX_REQUEST_BYTES, BODY_TIME).await {
+        Ok(body) => gate.mcp.serve(caller, parts, body).await,
+        Err(refusal) => refusal.into_response(),
+    }
+}
+
+/// A request with no token gets no `error`, as RFC 6750 says; Grok gives up when it sees one.
+fn challenge(origin: &Origin, had_token: bool) -> Response {
+    let (error, body) = if had_token {
+        (
+            r#", error="invalid_token""#,
+            oauth::Error::new("invalid_token", "The token is unknown, expired or revoked."),
+        )
+    } else {
+        (
+            "",
+            oauth::Error::new(
+                "unauthorized",
+                "Add this URL to your chat as a connector, and sign in there.",
+            ),
+        )
+    };
+    let challenge = format!(
+        r#"Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource/mcp", scope="{SCOPE}"{error}"#
+    );
+    (
+        StatusCode::UNAUTHORIZED,
+        [(header::WWW_AUTHENTICATE, challenge)],
+        Json(body),
+    )
+        .into_response()
+}

@@ -1,0 +1,140 @@
+//! Checks that come before a handler: the request's `Origin`, and the size and pace of its body.
+
+use std::time::Duration;
+
+use axum::{
+    body::Body,
+    extract::{Request, State},
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use edgeward_ingress::Origin;
+use http::{HeaderValue, Method, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body as _;
+use url::Url;
+
+use super::{Shared, header_text, pages};
+use crate::oauth::callbacks::is_client_origin;
+
+const MAX_SMALL_BODY_BYTES: usize = 64 << 10;
+const SMALL_BODY_TIME: Duration = Duration::from_secs(15);
+
+/// Lets through requests with no `Origin`, and those from our own pages or a client's, with CORS.
+/// Refusing the rest is what stops a web page from reaching the gate by DNS rebinding.
+pub async fn client_origins(State(gate): Shared, request: Request, next: Next) -> Response {
+    let Some(origin) = request.headers().get(header::ORIGIN).cloned() else {
+        return next.run(request).await;
+    };
+    let allowed = origin
+        .to_str()
+        .ok()
+        .and_then(|text| Url::parse(text).ok())
+        .is_some_and(|url| {
+            is_own(url.as_str(), &gate.origin())
+                || is_client_origin(&url, &gate.setup.current().config.gate.callbacks)
+        });
+    if !allowed {
+        return (
+            StatusCode::FORBIDDEN,
+            "Pages from this Origin may not call the gate.\n",
+        )
+            .into_response();
+    }
+    let mut response = if request.method() == Method::OPTIONS {
+        let asked = request
+            .headers()
+            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
+            .cloned();
+        let headers = [
+            (
+                header::ACCESS_CONTROL_ALLOW_METHODS,
+                HeaderValue::from_static("GET, POST, DELETE"),
+            ),
+            (
+                header::ACCESS_CONTROL_ALLOW_HEADERS,
+                asked.unwrap_or(HeaderValue::from_static("authorization")),
+            ),
+            (
+                header::ACCESS_CONTROL_MAX_AGE,
+                HeaderValue::from_static("600"),
+            ),
+        ];
+        (StatusCode::NO_CONTENT, headers).into_response()
+    } else {
+        next.run(request).await
+    };
+    let headers = response.headers_mut();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(
+        header::ACCESS_CONTROL_EXPOSE_HEADERS,
+        HeaderValue::from_static("www-authenticate, retry-after"),
+    );
+    headers.append(header::VARY, HeaderValue::from_static("origin"));
+    response
+}
+
+/// A form may be posted only from the gate's own page, at its public or its local address.
+pub async fn own_origin(State(gate): Shared, request: Request, next: Next) -> Response {
+    let foreign = request.method() == Method::POST
+        && request.headers().contains_key(header::ORIGIN)
+        && !header_text(request.headers(), header::ORIGIN).is_some_and(|origin| {
+            let local = gate.supervisor.local_origin();
+            is_own(origin, &gate.origin())
+                || Origin::parse(origin)
+                    .is_ok_and(|origin| origin.is_loopback() && origin.port() == local.port())
+        });
+    if foreign {
+        let advice = format!(
+            "Open it again from your chat. The page's address should start with {}.",
+            gate.origin()
+        );
+        return pages::notice(
+            StatusCode::FORBIDDEN,
+            "This form came from another site",
+            &advice,
+        );
+    }
+    next.run(request).await
+}
+
+fn is_own(origin: &str, own: &Origin) -> bool {
+    Origin::parse(origin).is_ok_and(|origin| origin == *own)
+}
+
+pub async fn small_body(request: Request, next: Next) -> Response {
+    let (parts, body) = request.into_parts();
+    match read_body(body, MAX_SMALL_BODY_BYTES, SMALL_BODY_TIME).await {
+        Ok(body) => next.run(Request::from_parts(parts, body.into())).await,
+        Err(refusal) => refusal.into_response(),
+    }
+}
+
+pub async fn read_body(
+    body: Body,
+    limit: usize,
+    time: Duration,
+) -> Result<Bytes, (StatusCode, String)> {
+    let too_large = || {
+        (
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("A request here holds at most {limit} bytes.\n"),
+        )
+    };
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    match tokio::time::timeout(time, Limited::new(body, limit).collect()).await {
+        Ok(Ok(collected)) => Ok(collected.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err((
+            StatusCode::BAD_REQUEST,
+            "The request's body was cut short.\n".to_owned(),
+        )),
+        Err(_) => Err((
+            StatusCode::REQUEST_TIMEOUT,
+            "The request's body came too slowly.\n".to_owned(),
+        )),
+    }
+}

@@ -1,0 +1,165 @@
+//! The public side: OAuth, the consent and approval pages, and `/mcp`. It is the same behind every edge.
+
+mod approve;
+mod authorize;
+mod bearer;
+mod echo;
+mod guards;
+mod metadata;
+mod pages;
+mod register;
+mod token;
+
+use std::sync::Arc;
+
+use axum::{
+    Router, middleware,
+    routing::{any, get, post},
+};
+use edgeward_ingress::Origin;
+use http::{HeaderMap, header};
+
+use crate::{
+    approvals::Approvals,
+    audit::{Audit, Entry, Kind, Outcome},
+    mcp::Endpoint,
+    oauth::{self, Authority, Grant},
+    setup::LiveSetup,
+    supervisor::Supervisor,
+    trace::{Step, Trace, Visitor},
+};
+
+pub use pages::ICON;
+
+pub struct Gate {
+    pub authority: Authority,
+    pub approvals: Approvals,
+    pub audit: Audit,
+    pub setup: LiveSetup,
+    pub supervisor: Supervisor,
+    pub trace: Trace,
+    pub mcp: Endpoint,
+}
+
+type Shared = axum::extract::State<Arc<Gate>>;
+
+impl Gate {
+    pub fn router(self) -> Router {
+        let gate = Arc::new(self);
+        let api = Router::new()
+            .route(
+                "/.well-known/oauth-protected-resource",
+                get(metadata::resource),
+            )
+            .route(
+                "/.well-known/oauth-protected-resource/mcp",
+                get(metadata::resource),
+            )
+            .route(
+                "/.well-known/oauth-authorization-server",
+                get(metadata::server),
+            )
+            .route(
+                "/.well-known/oauth-authorization-server/mcp",
+                get(metadata::server),
+            )
+            .route("/.well-known/openid-configuration", get(metadata::openid))
+            .route("/.well-known/jwks.json", get(metadata::no_keys))
+            .route("/register", post(register::register))
+            .route("/token", post(token::token))
+            .route("/revoke", post(token::revoke))
+            .layer(middleware::from_fn(guards::small_body))
+            .route("/mcp", any(bearer::mcp))
+            .route("/mcp/", any(bearer::mcp))
+            .layer(middleware::from_fn_with_state(
+                Arc::clone(&gate),
+                guards::client_origins,
+            ));
+        let pages = Router::new()
+            .route("/authorize", get(authorize::show).post(authorize::decide))
+            .route("/approve/{id}", get(approve::show).post(approve::decide))
+            .layer(middleware::from_fn(guards::small_body))
+            .layer(middleware::from_fn_with_state(
+                Arc::clone(&gate),
+                guards::own_origin,
+            ))
+            .route("/favicon.ico", get(pages::favicon));
+        api.merge(pages)
+            .merge(echo::routes())
+            .fallback(pages::not_found)
+            .with_state(gate)
+    }
+
+    /// The one origin that all metadata names, whatever the request's headers say.
+    fn origin(&self) -> Origin {
+        self.supervisor.origin()
+    }
+
+    fn discovered(&self, headers: &HeaderMap) {
+        if !echo::is_probe(self, headers) {
+            self.trace.reached(visitor(headers), Step::Discovery);
+        }
+    }
+
+    fn sign_in_entry(
+        &self,
+        headers: &HeaderMap,
+        who: &str,
+        action: &str,
+        subject: &str,
+        outcome: Outcome,
+    ) -> Entry {
+        Entry {
+            edge: self.supervisor.route(headers, None).to_string(),
+            outcome,
+            ..Entry::new(Kind::SignIn, who, action, subject)
+        }
+    }
+
+    fn audit_grant(&self, headers: &HeaderMap, grant: &Grant, action: &str) {
+        let mut entry = self.sign_in_entry(
+            headers,
+            &grant.name,
+            action,
+            grant.profile.as_str(),
+            Outcome::Ok,
+        );
+        entry.grant = Some(grant.id.clone());
+        entry.edge = self.supervisor.route(headers, Some(grant)).to_string();
+        self.audit.record(entry);
+    }
+}
+
+fn header_text<'a>(headers: &'a HeaderMap, name: impl header::AsHeaderName) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+fn visitor(headers: &HeaderMap) -> Visitor<'_> {
+    Visitor {
+        agent: header_text(headers, header::USER_AGENT).unwrap_or_default(),
+        ..Visitor::default()
+    }
+}
+
+/// The credentials of an `Authorization` header with this scheme.
+fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, credentials) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    given
+        .eq_ignore_ascii_case(scheme)
+        .then(|| credentials.trim())
+}
+
+/// The origin that a `resource` parameter names. Clients send it with and without `/mcp` or a slash.
+fn resource_origin(resource: Option<&str>) -> Result<Option<Origin>, oauth::Error> {
+    let resource = resource.filter(|resource| !resource.is_empty());
+    resource
+        .map(|resource| Origin::parse(resource).map_err(|_| oauth::Error::wrong_resource()))
+        .transpose()
+}
+
+/// Runs store work off the async threads.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}

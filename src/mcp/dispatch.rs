@@ -1,0 +1,265 @@
+//! The one door: principal → policy → permit → audit → bounded run.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use edgeward_ingress::{EdgeKind, Origin, printable};
+use futures::FutureExt;
+use rmcp::{
+    ErrorData,
+    model::{CallToolResult, ContentBlock, JsonObject, Tool},
+};
+use tokio::{sync::Semaphore, time::Instant};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    audit::{Audit, Begun, Entry, Kind, Outcome},
+    pause::Pause,
+    policy::{self, Permit, Principal},
+    setup::LiveSetup,
+    tools::{
+        self, Call, Effect, MAX_RESULT_CHARS, Prepared, Registered, Reply, ToolError, ToolState,
+    },
+};
+
+const MAX_CALLS_AT_ONCE: usize = 256;
+/// Tools are asked to finish this long before the limit, so that their own answer gets out.
+const WRAP_UP: Duration = Duration::from_millis(500);
+
+/// How a request reached the gate, as far as that can be told. It decides no access.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    Edge(EdgeKind),
+    Local,
+}
+
+impl std::fmt::Display for Route {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Edge(kind) => kind.fmt(f),
+            Self::Local => f.write_str("local"),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Caller {
+    pub principal: Arc<Principal>,
+    pub route: Route,
+    pub origin: Origin,
+}
+
+pub struct Dispatcher {
+    tools: Vec<Registered>,
+    setup: LiveSetup,
+    state: Arc<ToolState>,
+    audit: Audit,
+    pause: Pause,
+    slots: Semaphore,
+    on_success: Box<dyn Fn(&Caller) + Send + Sync>,
+}
+
+impl Dispatcher {
+    pub fn new(
+        setup: LiveSetup,
+        state: Arc<ToolState>,
+        audit: Audit,
+        pause: Pause,
+        on_success: impl Fn(&Caller) + Send + Sync + 'static,
+    ) -> Self {
+        let slots = Semaphore::new(MAX_CALLS_AT_ONCE);
+        Self {
+            tools: tools::built_in(),
+            setup,
+            state,
+            audit,
+            pause,
+            slots,
+            on_success: Box::new(on_success),
+        }
+    }
+
+    /// A pause leaves the list as it is, since clients cache it.
+    pub fn list(&self, principal: &Principal) -> Vec<Tool> {
+        let usable = self
+            .tools
+            .iter()
+            .filter(|tool| principal.may_use(tool.profile));
+        usable.map(|tool| tool.definition.clone()).collect()
+    }
+
+    /// Only an unknown tool is a protocol error; any other trouble is a result for the model.
+    pub async fn call(
+        &self,
+        caller: &Caller,
+        name: &str,
+        arguments: JsonObject,
+        caller_gone: &CancellationToken,
+    ) -> Result<CallToolResult, ErrorData> {
+        let started = std::time::Instant::now();
+        let tool = self.tools.iter().find(|tool| tool.definition.name == name);
+        let prepared = tool.map(|tool| (tool, tool.prepare(arguments)));
+        let subject = prepared
+            .as_ref()
+            .and_then(|(_, prepared)| prepared.as_ref().ok());
+        let mut entry = Entry {
+            grant: Some(caller.principal.grant.clone()),
+            edge: caller.route.to_string(),
+            ..Entry::new(
+                Kind::Call,
+                &caller.principal.name,
+                name,
+                subject.map_or("", |prepared| &prepared.subject),
+            )
+        };
+        let Some((tool, prepared)) = prepared else {
+            entry.end(Outcome::Refused, started);
+            self.audit.record(entry);
+            let message = format!(
+                "There is no tool `{}`. List the tools again.",
+                printable(name, 80)
+            );
+            return Err(ErrorData::invalid_params(message, None));
+        };
+
+        let mut begun = None;
+        let answer = async {
+            let permit = policy::authorize(&caller.principal, tool.profile, self.pause.is_on())
+                .map_err(|denied| ToolError::Refused(denied.to_string()))?;
+            let prepared = prepared?;
+            let _slot = self.slots.try_acquire().map_err(|_| {
+                ToolError::Refused(format!(
+                    "{MAX_CALLS_AT_ONCE} calls are already running. Try again when some have ended."
+                ))
+            })?;
+            if tool.effect != Effect::Reads {
+                begun = Some(self.begin(&entry).await?);
+            }
+            self.run(caller, permit, prepared, caller_gone).await
+        };
+        let (result, outcome) = conclude(answer.await);
+        if outcome == Outcome::Ok {
+            (self.on_success)(caller);
+        }
+        entry.end(outcome, started);
+        self.audit.finish(entry, begun);
+        Ok(result)
+    }
+
+    async fn begin(&self, entry: &Entry) -> Result<Begun, ToolError> {
+        let (audit, entry) = (self.audit.clone(), entry.clone());
+        let written = tokio::task::spawn_blocking(move || audit.begin(&entry))
+            .await
+            .map_err(|_| ToolError::crashed())?;
+        written.map_err(|error| {
+            ToolError::Refused(format!(
+                "Nothing was done, because it could not be written to the audit ({error}). Ask the owner to run `edgeward doctor`; the disk may be full."
+            ))
+        })
+    }
+
+    async fn run(
+        &self,
+        caller: &Caller,
+        permit: Permit,
+        prepared: Prepared,
+        caller_gone: &CancellationToken,
+    ) -> Result<Reply, ToolError> {
+        let setup = self.setup.current();
+        let limit = setup.request_timeout;
+        let cancel = caller_gone.child_token();
+        let _stop_leftover_work = cancel.clone().drop_guard();
+        let folders = &permit.principal().folders;
+        let call = Call {
+            workspace: if folders.is_empty() {
+                setup.workspace.clone()
+            } else {
+                setup.workspace.narrowed(folders)
+            },
+            permit,
+            setup,
+            state: Arc::clone(&self.state),
+            cancel,
+            deadline: Instant::now() + limit - WRAP_UP.min(limit / 4),
+            origin: caller.origin.clone(),
+        };
+        match tokio::time::timeout(limit, AssertUnwindSafe((prepared.run)(call)).catch_unwind())
+            .await
+        {
+            Ok(Ok(answer)) => answer,
+            Ok(Err(_panic)) => Err(ToolError::crashed()),
+            Err(_elapsed) => Err(ToolError::Failed(format!(
+                "No answer within {}. If this call changes something, it may still finish: check before you repeat it. Otherwise ask for less.",
+                humantime::format_duration(limit)
+            ))),
+        }
+    }
+}
+
+fn conclude(answer: Result<Reply, ToolError>) -> (CallToolResult, Outcome) {
+    let failure = |why: String| CallToolResult::error(vec![ContentBlock::text(why)]);
+    let (mut result, outcome) = match answer {
+        Ok(Reply(result)) if result.is_error == Some(true) => (result, Outcome::Failed),
+        Ok(Reply(result)) => (result, Outcome::Ok),
+        Err(ToolError::Refused(why)) => (failure(why), Outcome::Refused),
+        Err(ToolError::Failed(why)) => (failure(why), Outcome::Failed),
+    };
+    cut_to_limit(&mut result.content);
+    (result, outcome)
+}
+
+fn cut_to_limit(blocks: &mut Vec<ContentBlock>) {
+    const NOTICE: &str = "[Cut: one result holds at most 100,000 characters. Ask for a smaller part to see the rest.]";
+    let texts = || {
+        blocks
+            .iter()
+            .filter_map(ContentBlock::as_text)
+            .map(|block| &block.text)
+    };
+    if texts().map(String::len).sum::<usize>() <= MAX_RESULT_CHARS
+        || texts().map(|text| text.chars().count()).sum::<usize>() <= MAX_RESULT_CHARS
+    {
+        return;
+    }
+    let mut room = MAX_RESULT_CHARS - NOTICE.len();
+    blocks.retain_mut(|block| {
+        let ContentBlock::Text(block) = block else {
+            return true;
+        };
+        let end = block
+            .text
+            .char_indices()
+            .nth(room)
+            .map_or(block.text.len(), |(index, _)| index);
+        block.text.truncate(end);
+        room -= block.text.chars().count();
+        !block.text.is_empty()
+    });
+    blocks.push(ContentBlock::text(NOTICE));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lengths_after_cut(lengths: &[usize]) -> Vec<usize> {
+        let mut blocks = lengths
+            .iter()
+            .map(|length| ContentBlock::text("é".repeat(*length)))
+            .collect();
+        cut_to_limit(&mut blocks);
+        blocks
+            .iter()
+            .map(|block| block.as_text().unwrap().text.chars().count())
+            .collect()
+    }
+
+    #[test]
+    fn the_limit_counts_characters_across_blocks() {
+        assert_eq!(lengths_after_cut(&[60_000, 40_000]), [60_000, 40_000]);
+        let cut = lengths_after_cut(&[60_000, 60_000, 5]);
+        assert_eq!(
+            (cut.len(), cut[0], cut.iter().sum()),
+            (3, 60_000, MAX_RESULT_CHARS)
+        );
+    }
+}

@@ -1,0 +1,191 @@
+//! Hands requests to rmcp, first smoothing over what real clients send and rmcp would refuse.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    body::Body,
+    response::{IntoResponse, Response},
+};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Request, StatusCode, header, request::Parts};
+use http_body_util::{BodyExt, Full};
+use rmcp::transport::streamable_http_server::{
+    StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+};
+use serde_json::{Value, json, value::RawValue};
+
+use super::{Caller, Dispatcher, handler::Handler};
+
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+const MAX_BATCH: usize = 32;
+pub const VERSION_HEADER: &str = "mcp-protocol-version";
+const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const INVALID_REQUEST: i32 = -32600;
+const PARSE_ERROR: i32 = -32700;
+
+pub struct Endpoint(StreamableHttpService<Handler, NeverSessionManager>);
+
+impl Endpoint {
+    pub fn new(dispatcher: Arc<Dispatcher>) -> Self {
+        // Plain JSON, since some edges buffer streams. The gate has already checked Origin, and
+        // proxies forward all sorts of Host.
+        let config = StreamableHttpServerConfig::default()
+            .with_legacy_session_mode(false)
+            .with_json_response(true)
+            .with_max_request_body_bytes(MAX_REQUEST_BYTES)
+            .disable_allowed_hosts();
+        let handler = Handler(dispatcher);
+        Self(StreamableHttpService::new(
+            move || Ok(handler.clone()),
+            Arc::default(),
+            config,
+        ))
+    }
+
+    pub async fn serve(&self, caller: Caller, mut parts: Parts, body: Bytes) -> Response {
+        parts.extensions.insert(caller);
+        // Clients send `*/*` or JSON alone, and the answer is JSON anyway.
+        parts.headers.insert(
+            header::ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
+        );
+        if body.trim_ascii_start().starts_with(b"[") {
+            return self.serve_batch(parts, body).await;
+        }
+        mend_version_header(&mut parts.headers, &body);
+        self.serve_one(parts, body).await
+    }
+
+    async fn serve_one(&self, parts: Parts, body: Bytes) -> Response {
+        self.0
+            .handle(Request::from_parts(parts, Full::new(body)))
+            .await
+            .map(Body::new)
+    }
+
+    /// Revision 2025-03-26 alone has batches, and rmcp does not take them.
+    async fn serve_batch(&self, parts: Parts, body: Bytes) -> Response {
+        let refuse = |code, why: &str| {
+            (
+                StatusCode::BAD_REQUEST,
+                Json(error(&Value::Null, code, why)),
+            )
+                .into_response()
+        };
+        if parts
+            .headers
+            .get(VERSION_HEADER)
+            .is_some_and(|version| version != "2025-03-26")
+        {
+            return refuse(
+                INVALID_REQUEST,
+                "This protocol revision has no batches. Send one message a request.",
+            );
+        }
+        let Ok(Batch(messages)) = serde_json::from_slice(&body) else {
+            return refuse(
+                PARSE_ERROR,
+                &format!("A batch is a JSON array of 1 to {MAX_BATCH} messages."),
+            );
+        };
+        let answers = messages.into_iter().map(|message| {
+            self.answer_in_batch(parts.clone(), body.slice_ref(message.get().as_bytes()))
+        });
+        let answers: Vec<Value> = futures::future::join_all(answers)
+            .await
+            .into_iter()
+            .flatten()
+            .collect();
+        if answers.is_empty() {
+            StatusCode::ACCEPTED.into_response()
+        } else {
+            Json(answers).into_response()
+        }
+    }
+
+    async fn answer_in_batch(&self, parts: Parts, message: Bytes) -> Option<Value> {
+        let response = self.serve_one(parts, message.clone()).await;
+        if response.status() == StatusCode::ACCEPTED {
+            return None;
+        }
+        let body = response.into_body().collect().await.ok()?.to_bytes();
+        Some(serde_json::from_slice(&body).unwrap_or_else(|_| {
+            let id = serde_json::from_slice::<Value>(&message).unwrap_or_default()["id"].clone();
+            error(&id, INVALID_REQUEST, &String::from_utf8_lossy(&body))
+        }))
+    }
+}
+
+/// Stops reading at the limit, so that a huge array costs no memory.
+struct Batch<'a>(Vec<&'a RawValue>);
+
+impl<'de> serde::Deserialize<'de> for Batch<'de> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Batch(Vec::new()))
+    }
+}
+
+impl<'de> serde::de::Visitor<'de> for Batch<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("a short array")
+    }
+
+    fn visit_seq<A: serde::de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while self.0.len() <= MAX_BATCH
+            && let Some(message) = items.next_element()?
+        {
+            self.0.push(message);
+        }
+        match self.0.len() {
+            1..=MAX_BATCH => Ok(self),
+            length => Err(serde::de::Error::invalid_length(length, &self)),
+        }
+    }
+}
+
+fn error(id: &Value, code: i32, message: &str) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+}
+
+/// Claude has sent a 2025-11-25 header over a 2026-07-28 body. The specification says to refuse
+/// that; this one pairing is served instead, with the headers that the body's revision calls for.
+fn mend_version_header(headers: &mut HeaderMap, body: &[u8]) {
+    if headers
+        .get(VERSION_HEADER)
+        .is_none_or(|version| version != "2025-11-25")
+        || memchr::memmem::find(body, b"2026-07-28").is_none()
+    {
+        return;
+    }
+    let message: Value = serde_json::from_slice(body).unwrap_or_default();
+    if message["params"]["_meta"][VERSION_KEY] != "2026-07-28" || message["method"] == "initialize"
+    {
+        return;
+    }
+    headers.remove(VERSION_HEADER);
+    for (name, value) in &revision_headers(&message) {
+        headers.entry(name).or_insert_with(|| value.clone());
+    }
+}
+
+/// The headers that HTTP adds to a message that names its own revision, as from 2026-07-28 on.
+pub fn revision_headers(message: &Value) -> HeaderMap {
+    let revision = &message["params"]["_meta"][VERSION_KEY];
+    [
+        (VERSION_HEADER, revision),
+        ("mcp-method", &message["method"]),
+        ("mcp-name", &message["params"]["name"]),
+    ]
+    .into_iter()
+    .filter(|_| revision.is_string())
+    .filter_map(|(name, value)| {
+        Some((
+            header::HeaderName::from_static(name),
+            value.as_str()?.parse().ok()?,
+        ))
+    })
+    .collect()
+}

@@ -1,0 +1,96 @@
+//! The authorization server's rules and records, without HTTP. `gate` puts them on the wire.
+
+pub mod callbacks;
+mod clients;
+mod codes;
+mod credentials;
+mod grants;
+mod sessions;
+mod throttle;
+mod tokens;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+use parking_lot::RwLock;
+
+pub use clients::Client;
+pub use codes::{Consent, Exchange};
+pub use credentials::Credentials;
+pub use grants::{Grant, GrantChange, GrantKind};
+pub use throttle::{Guess, Wait};
+pub use tokens::Tokens;
+
+use crate::store::Store;
+
+/// The only scope. What a client may do is its profile, which the owner picks.
+pub const SCOPE: &str = "mcp";
+pub const OFFLINE_SCOPE: &str = "offline_access";
+
+#[derive(Clone)]
+pub struct Authority(Arc<Shared>);
+
+struct Shared {
+    store: Store,
+    credentials: RwLock<Arc<Credentials>>,
+    codes: codes::Codes,
+    sessions: sessions::Cache,
+    throttle: throttle::Throttle,
+    on_revoke: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+impl Authority {
+    /// Makes the credentials on first use. `on_revoke` is given each grant that ends.
+    pub fn open(
+        store: Store,
+        on_revoke: impl Fn(&str) + Send + Sync + 'static,
+    ) -> anyhow::Result<Self> {
+        let credentials = Credentials::load_or_create(&store)
+            .context("can't load the credentials from the store")?;
+        Ok(Self(Arc::new(Shared {
+            store,
+            credentials: RwLock::new(Arc::new(credentials)),
+            codes: codes::Codes::default(),
+            sessions: sessions::Cache::default(),
+            throttle: throttle::Throttle::default(),
+            on_revoke: Box::new(on_revoke),
+        })))
+    }
+}
+
+/// A refusal in OAuth's own terms. The description is fixed text, safe in a header or a URL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Error {
+    #[serde(rename = "error")]
+    pub code: &'static str,
+    #[serde(rename = "error_description")]
+    pub description: &'static str,
+}
+
+impl Error {
+    pub const INVALID_CLIENT: &str = "invalid_client";
+    pub const UNAVAILABLE: &str = "temporarily_unavailable";
+
+    pub fn new(code: &'static str, description: &'static str) -> Self {
+        Self { code, description }
+    }
+
+    pub fn request(description: &'static str) -> Self {
+        Self::new("invalid_request", description)
+    }
+
+    pub fn grant(description: &'static str) -> Self {
+        Self::new("invalid_grant", description)
+    }
+}
+
+/// Never `invalid_grant`: a client would throw away a token that is still good.
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        tracing::error!("can't use the store: {error}");
+        Self::new(
+            Self::UNAVAILABLE,
+            "The server can't use its store. Try again shortly.",
+        )
+    }
+}

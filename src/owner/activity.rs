@@ -1,0 +1,23 @@
+//! The audit, as the owner reads it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered};
+use crate::audit::{Filter, Row};
+
+pub fn operations() -> Vec<Registered> {
+    vec![Registered::of::<ReadAudit>()]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ReadAudit(pub Filter);
+
+impl Operation for ReadAudit {
+    const NAME: &'static str = "audit";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Vec<Row>;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Vec<Row>> {
+        Ok(owner.services.audit.query(&self.0)?)
+    }
+}

@@ -1,0 +1,199 @@
+//! The owner's port: the operations as JSON, the panel's files, and metrics.
+//!
+//! It takes no cookie, so another tab has nothing to ride on, and a gate token means nothing here.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::{Path, Request, State},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use bytes::Bytes;
+use edgeward_ingress::Origin;
+use http::{HeaderMap, HeaderValue, StatusCode, header};
+use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Face, Live, Owner, Registered, operations, panel};
+use crate::config::Faults;
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+struct Api {
+    owner: Arc<Owner>,
+    operations: BTreeMap<&'static str, Registered>,
+}
+
+/// The body of every refusal or failure.
+#[derive(Serialize, Deserialize)]
+pub struct ApiError {
+    pub error: String,
+}
+
+pub fn router(owner: Arc<Owner>) -> Router {
+    let operations = operations()
+        .into_iter()
+        .map(|operation| (operation.name, operation))
+        .collect();
+    let api = Arc::new(Api { owner, operations });
+    Router::new()
+        .route("/api/{name}", post(perform))
+        .route("/sign-in", post(sign_in))
+        .route("/metrics", get(metrics))
+        .fallback(get(panel::asset))
+        .layer(middleware::from_fn_with_state(Arc::clone(&api), guard))
+        .with_state(api)
+}
+
+fn refuse(status: StatusCode, error: impl Into<String>) -> Response {
+    (
+        status,
+        Json(ApiError {
+            error: error.into(),
+        }),
+    )
+        .into_response()
+}
+
+async fn guard(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
+    let mut response = if is_direct(request.headers()) && api.owner.live.is_some() {
+        next.run(request).await
+    } else {
+        refuse(
+            StatusCode::FORBIDDEN,
+            "The panel answers only its own pages, on this machine. Run `edgeward panel`.",
+        )
+    };
+    for (name, value) in [
+        ("content-security-policy", POLICY),
+        ("x-frame-options", "DENY"),
+        ("x-content-type-options", "nosniff"),
+        ("referrer-policy", "same-origin"),
+        ("cross-origin-opener-policy", "same-origin"),
+        ("cross-origin-resource-policy", "same-origin"),
+        ("cache-control", "no-store"),
+    ] {
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+/// Addressed to loopback by name, which DNS rebinding can't fake, from no other site, and through
+/// no proxy. The port is free, so that `ssh -L` works.
+fn is_direct(headers: &HeaderMap) -> bool {
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok());
+    let own = host.map(|host| format!("http://{host}"));
+    own.is_some_and(|own| {
+        Origin::parse(&own).is_ok_and(|origin| origin.is_loopback())
+            && headers
+                .get(header::ORIGIN)
+                .is_none_or(|origin| *origin == own)
+    }) && ["forwarded", "x-forwarded-for", "x-forwarded-host"]
+        .iter()
+        .all(|name| !headers.contains_key(*name))
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    headers
+        .get(header::AUTHORIZATION)?
+        .to_str()
+        .ok()?
+        .strip_prefix("Bearer ")
+}
+
+fn face(live: &Live, headers: &HeaderMap) -> Option<Face> {
+    let key = bearer(headers)?;
+    if live.card.key.matches(key) {
+        Some(Face::Cli)
+    } else {
+        live.sessions.is_open(key).then_some(Face::Panel)
+    }
+}
+
+async fn perform(
+    State(api): State<Arc<Api>>,
+    Path(name): Path<String>,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let Some(face) = api
+        .owner
+        .live
+        .as_ref()
+        .and_then(|live| face(live, &headers))
+    else {
+        return refuse(
+            StatusCode::UNAUTHORIZED,
+            "Sign in with the link that `edgeward panel` prints.",
+        );
+    };
+    let Some(operation) = api.operations.get(name.as_str()) else {
+        return refuse(
+            StatusCode::NOT_FOUND,
+            "The running edgeward is another version, and lacks this operation. Restart it.",
+        );
+    };
+    let Ok(parameters) = serde_json::from_slice::<Value>(&body) else {
+        return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
+    };
+    match (operation.perform)(Arc::clone(&api.owner), parameters, face).await {
+        Ok(output) => Json(output).into_response(),
+        Err(error) if error.is::<Faults>() => refuse(StatusCode::BAD_REQUEST, format!("{error:#}")),
+        Err(error) => refuse(StatusCode::CONFLICT, format!("{error:#}")),
+    }
+}
+
+/// Trades a link's one-time code for a session.
+async fn sign_in(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
+    match bearer(&headers).and_then(|code| panel::sign_in(&api.owner, code)) {
+        Some(session) => Json(serde_json::json!({"session": session.expose()})).into_response(),
+        None => refuse(
+            StatusCode::UNAUTHORIZED,
+            "This link was already used, or has expired.",
+        ),
+    }
+}
+
+/// Counts only, so a scraper needs no key.
+async fn metrics(State(api): State<Arc<Api>>) -> Response {
+    let services = &api.owner.services;
+    let mut registry = Registry::with_prefix("edgeward");
+    services.audit.register_metrics(&mut registry);
+    let ready = api
+        .owner
+        .live
+        .as_ref()
+        .is_some_and(|live| live.supervisor.report().state.is_healthy());
+    for (name, help, on) in [
+        ("ready", "1 while the state is ready or verified", ready),
+        (
+            "paused",
+            "1 while the owner has paused all calls",
+            services.pause.is_on(),
+        ),
+    ] {
+        let gauge = Gauge::<i64>::default();
+        gauge.set(on.into());
+        registry.register(name, help, gauge);
+    }
+    let mut text = String::new();
+    match prometheus_client::encoding::text::encode(&mut text, &registry) {
+        Ok(()) => (
+            [(
+                header::CONTENT_TYPE,
+                "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            )],
+            text,
+        )
+            .into_response(),
+        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
+    }
+}

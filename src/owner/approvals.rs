@@ -1,0 +1,97 @@
+//! Answering requests on the machine itself.
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered};
+use crate::approvals::{Approval, State};
+
+pub fn operations() -> Vec<Registered> {
+    vec![
+        Registered::of::<ListApprovals>(),
+        Registered::of::<AnswerApproval>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListApprovals {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Waiting {
+    pub approvals: Vec<Shown>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    #[serde(flatten)]
+    pub approval: Approval,
+    pub command: String,
+}
+
+impl From<Approval> for Shown {
+    fn from(approval: Approval) -> Self {
+        Self {
+            command: approval.request.command_line(),
+            approval,
+        }
+    }
+}
+
+impl Operation for ListApprovals {
+    const NAME: &'static str = "approvals.list";
+    type Output = Waiting;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Waiting> {
+        let all = owner.services.tools.approvals.list()?.into_iter();
+        Ok(Waiting {
+            approvals: all
+                .filter(|approval| approval.state == State::Waiting)
+                .map(Into::into)
+                .collect(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AnswerApproval {
+    pub id: String,
+    pub answer: Answer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answer {
+    Once,
+    Hour,
+    Deny,
+}
+
+impl Operation for AnswerApproval {
+    const NAME: &'static str = "approvals.answer";
+    type Output = Shown;
+
+    fn change(&self) -> Option<String> {
+        Some(format!("{}: {:?}", self.id, self.answer).to_lowercase())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
+        let approvals = &owner.services.tools.approvals;
+        let gone = || {
+            format!(
+                "no request has the id {}; it may have expired. See `edgeward approvals list`",
+                self.id
+            )
+        };
+        let approval = approvals.find(&self.id)?.with_context(gone)?;
+        let state = match self.answer {
+            Answer::Once => State::Once,
+            Answer::Hour => State::Hour,
+            Answer::Deny => State::Denied,
+        };
+        approvals
+            .answer(&self.id, state)?
+            .then_some(())
+            .with_context(gone)?;
+        Ok(Approval { state, ..approval }.into())
+    }
+}

@@ -1,0 +1,274 @@
+//! Grants and named tokens.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use edgeward_ingress::printable;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered, folders::existing_folder, usage};
+use crate::{
+    oauth::{Grant, GrantChange},
+    policy::Profile,
+};
+
+const MAX_NAME_CHARS: usize = 60;
+
+pub fn operations() -> Vec<Registered> {
+    vec![
+        Registered::of::<ListClients>(),
+        Registered::of::<ChangeClient>(),
+        Registered::of::<CreateToken>(),
+        Registered::of::<OpenBridge>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListClients {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Clients {
+    pub clients: Vec<Client>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Client {
+    #[serde(flatten)]
+    pub grant: Grant,
+    /// `active`, `expired`, `revoked`, or `old_url` for one that must sign in again.
+    pub state: String,
+}
+
+impl Client {
+    fn new(owner: &Owner, grant: Grant) -> Self {
+        let state = if grant.revoked.is_some() {
+            "revoked"
+        } else if !grant.is_live() {
+            "expired"
+        } else if owner
+            .live
+            .as_ref()
+            .is_some_and(|live| !grant.is_for(&live.supervisor.origin()))
+        {
+            "old_url"
+        } else {
+            "active"
+        };
+        Self {
+            grant,
+            state: state.to_owned(),
+        }
+    }
+}
+
+impl Operation for ListClients {
+    const NAME: &'static str = "clients.list";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Clients;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Clients> {
+        let grants = owner.services.authority.grants()?;
+        Ok(Clients {
+            clients: grants
+                .into_iter()
+                .map(|grant| Client::new(owner, grant))
+                .collect(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ChangeClient {
+    /// A grant's id, or a name that only one has.
+    pub id: String,
+    pub change: Change,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    Revoke,
+    Restore,
+    Profile(Profile),
+    /// Empty lifts the limit.
+    Folders(Vec<PathBuf>),
+    /// As [`parse_expiry`] takes it.
+    Expires(String),
+}
+
+impl Operation for ChangeClient {
+    const NAME: &'static str = "clients.change";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Client;
+
+    fn change(&self) -> Option<String> {
+        let what = match &self.change {
+            Change::Revoke => "revoke".to_owned(),
+            Change::Restore => "restore".to_owned(),
+            Change::Profile(profile) => format!("profile {profile}"),
+            Change::Folders(folders) => format!("folders {folders:?}"),
+            Change::Expires(when) => format!("expires {when}"),
+        };
+        Some(format!("{}: {what}", self.id))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Client> {
+        let authority = &owner.services.authority;
+        let grant = find(owner, &self.id)?;
+        let change = match self.change {
+            Change::Revoke => {
+                authority.revoke_grant(&grant.id)?;
+                return Ok(Client::new(
+                    owner,
+                    Grant {
+                        revoked: Some(Timestamp::now()),
+                        ..grant
+                    },
+                ));
+            }
+            Change::Restore => GrantChange::Restore,
+            Change::Profile(profile) => GrantChange::Profile(profile),
+            Change::Expires(when) => GrantChange::Expiry(parse_expiry(&when)?),
+            Change::Folders(folders) => GrantChange::Folders(
+                folders
+                    .iter()
+                    .map(|folder| shared_folder(owner, folder))
+                    .collect::<Result<_, _>>()?,
+            ),
+        };
+        authority.change_grant(&grant.id, &change)?;
+        Ok(Client::new(owner, find(owner, &grant.id)?))
+    }
+}
+
+fn find(owner: &Owner, id: &str) -> anyhow::Result<Grant> {
+    let mut fitting = owner.services.authority.grants()?;
+    if let Some(exact) = fitting.iter().position(|grant| grant.id == id) {
+        return Ok(fitting.swap_remove(exact));
+    }
+    fitting.retain(|grant| grant.name.eq_ignore_ascii_case(id));
+    if fitting.len() > 1 {
+        let ids: Vec<&str> = fitting.iter().map(|grant| grant.id.as_str()).collect();
+        bail!(
+            "several clients are named {id}; give one id: {}",
+            ids.join(", ")
+        );
+    }
+    fitting.pop().with_context(|| {
+        format!("no client has the id or name {id}; `edgeward clients list` shows them")
+    })
+}
+
+fn shared_folder(owner: &Owner, typed: &std::path::Path) -> anyhow::Result<PathBuf> {
+    let real = dunce::canonicalize(existing_folder(owner, typed)?)?;
+    let shared = owner.services.setup.current().workspace.folders();
+    if !shared.iter().any(|folder| {
+        dunce::canonicalize(&folder.path).is_ok_and(|folder| real.starts_with(folder))
+    }) {
+        return Err(usage(format!(
+            "{} is in no shared folder; share it first with `edgeward folders add`",
+            real.display()
+        )));
+    }
+    Ok(real)
+}
+
+/// `30d`, `12h`, `90 min`, or `never`.
+pub fn parse_expiry(text: &str) -> anyhow::Result<Option<Timestamp>> {
+    if text.trim().eq_ignore_ascii_case("never") {
+        return Ok(None);
+    }
+    let duration = humantime::parse_duration(text.trim())
+        .ok()
+        .filter(|duration| !duration.is_zero());
+    let at = duration.and_then(|duration| Timestamp::now().checked_add(duration).ok());
+    at.map(Some).ok_or_else(|| {
+        usage(format!(
+            "`{text}` is no length of time; write one like 30d, 12h or never"
+        ))
+    })
+}
+
+fn checked_name(name: &str) -> anyhow::Result<&str> {
+    let name = name.trim();
+    if name.is_empty()
+        || name.chars().count() > MAX_NAME_CHARS
+        || printable(name, usize::MAX) != name
+    {
+        return Err(usage(format!(
+            "a client's name is 1 to {MAX_NAME_CHARS} printable characters, such as laptop"
+        )));
+    }
+    Ok(name)
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CreateToken {
+    pub name: String,
+    #[serde(default)]
+    pub profile: Profile,
+    pub expires: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NewToken {
+    pub token: String,
+    #[serde(flatten)]
+    pub grant: Grant,
+}
+
+impl Operation for CreateToken {
+    const NAME: &'static str = "token.create";
+    type Output = NewToken;
+
+    fn change(&self) -> Option<String> {
+        Some(format!("{} ({})", self.name, self.profile))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<NewToken> {
+        let expires = self.expires.as_deref().map_or(Ok(None), parse_expiry)?;
+        let (grant, token) = owner.services.authority.create_token(
+            checked_name(&self.name)?,
+            self.profile,
+            expires,
+        )?;
+        Ok(NewToken {
+            token: token.expose().to_owned(),
+            grant,
+        })
+    }
+}
+
+/// Gives a bridge an access token of its own grant, which is made on first use.
+#[derive(Serialize, Deserialize)]
+pub struct OpenBridge {
+    pub name: String,
+}
+
+impl Operation for OpenBridge {
+    const NAME: &'static str = "bridge.open";
+    type Output = NewToken;
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<NewToken> {
+        let authority = &owner.services.authority;
+        let grant = authority.bridge_grant(checked_name(&self.name)?)?;
+        let Grant { id, name, .. } = &grant;
+        if grant.revoked.is_some() {
+            bail!(
+                "the owner has revoked the client {name}; `edgeward clients restore {id}` lets it in again"
+            );
+        }
+        if !grant.is_live() {
+            bail!("the client {name} has expired; `edgeward clients expire {id} 30d` renews it");
+        }
+        Ok(NewToken {
+            token: authority.issue_access(&grant)?.expose().to_owned(),
+            grant,
+        })
+    }
+}

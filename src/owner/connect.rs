@@ -1,0 +1,169 @@
+//! What a client needs in order to connect, and how far recent ones got.
+
+use edgeward_ingress::Origin;
+use qrcode::{QrCode, render::svg};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::{Operation, Owner, Registered, edge::in_force};
+use crate::{config::Places, mcp::INSTRUCTIONS, trace::Attempt};
+
+pub fn operations() -> Vec<Registered> {
+    vec![
+        Registered::of::<GetCredentials>(),
+        Registered::of::<GetGuide>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetCredentials {
+    /// Makes a new passphrase and client secret first.
+    #[serde(default)]
+    pub rotate: bool,
+}
+
+/// Has no `Debug`: it exists only to be shown to the owner.
+#[derive(Serialize, Deserialize)]
+pub struct Credentials {
+    pub url: String,
+    pub client_id: String,
+    pub client_secret: String,
+    pub passphrase: String,
+}
+
+fn mcp_url(owner: &Owner) -> String {
+    format!(
+        "{}/mcp",
+        in_force(owner)
+            .origin
+            .unwrap_or_else(|| Origin::loopback(owner.services.settings.gate))
+    )
+}
+
+impl Operation for GetCredentials {
+    const NAME: &'static str = "credentials";
+    type Output = Credentials;
+
+    fn change(&self) -> Option<String> {
+        self.rotate.then(|| "rotate".to_owned())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Credentials> {
+        let authority = &owner.services.authority;
+        if self.rotate {
+            authority.rotate_credentials()?;
+        }
+        let credentials = authority.credentials();
+        Ok(Credentials {
+            url: mcp_url(owner),
+            client_id: credentials.client_id.clone(),
+            client_secret: credentials.client_secret.expose().to_owned(),
+            passphrase: credentials.passphrase.expose().to_owned(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetGuide {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Guide {
+    pub url: String,
+    /// The URL as an SVG image.
+    pub qr_code: String,
+    pub instructions: String,
+    pub local_clients: Vec<LocalRecipe>,
+    pub attempts: Vec<Attempt>,
+}
+
+impl Operation for GetGuide {
+    const NAME: &'static str = "connect.guide";
+    type Output = Guide;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Guide> {
+        let (url, settings) = (mcp_url(owner), &owner.services.settings);
+        Ok(Guide {
+            qr_code: QrCode::new(&url)?.render::<svg::Color>().build(),
+            url,
+            instructions: INSTRUCTIONS.to_owned(),
+            local_clients: LocalClient::ALL
+                .map(|client| client.recipe(&settings.own_exe, &settings.places))
+                .into(),
+            attempts: owner.live()?.trace.attempts(),
+        })
+    }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum LocalClient {
+    ClaudeCode,
+    ClaudeDesktop,
+    Codex,
+    Cursor,
+    Vscode,
+}
+
+/// Ready-made settings that start the bridge.
+#[derive(Serialize, Deserialize)]
+pub struct LocalRecipe {
+    pub client: String,
+    /// Where the text goes.
+    pub place: String,
+    pub text: String,
+}
+
+impl LocalClient {
+    pub const ALL: [Self; 5] = [
+        Self::ClaudeCode,
+        Self::ClaudeDesktop,
+        Self::Codex,
+        Self::Cursor,
+        Self::Vscode,
+    ];
+
+    /// Names the program by its full path, since desktop apps don't get the shell's `PATH`.
+    pub fn recipe(self, program: &std::path::Path, places: &Places) -> LocalRecipe {
+        let (client, place) = match self {
+            Self::ClaudeCode => ("Claude Code", "Run this in a terminal"),
+            Self::ClaudeDesktop => (
+                "Claude Desktop",
+                "Merge this into claude_desktop_config.json (Settings, Developer, Edit Config)",
+            ),
+            Self::Codex => ("Codex", "Add this to ~/.codex/config.toml"),
+            Self::Cursor => ("Cursor", "Merge this into ~/.cursor/mcp.json"),
+            Self::Vscode => (
+                "VS Code",
+                "Merge this into mcp.json (command: MCP: Open User Configuration)",
+            ),
+        };
+        let mut server =
+            json!({"command": program.to_string_lossy(), "args": ["bridge", "--name", client]});
+        if !places.has_default_state_dir() {
+            server["env"] = json!({"EDGEWARD_HOME": places.state_dir.to_string_lossy()});
+        }
+        let text = match self {
+            Self::ClaudeCode => {
+                let server = server.to_string().replace('\'', r"'\''");
+                format!("claude mcp add-json --scope user edgeward '{server}'")
+            }
+            Self::ClaudeDesktop | Self::Cursor => {
+                format!("{:#}", json!({"mcpServers": {"edgeward": server}}))
+            }
+            Self::Codex => format!(
+                "[mcp_servers.edgeward]\n{}",
+                toml_edit::ser::to_string(&server)
+                    .unwrap_or_default()
+                    .trim_end()
+            ),
+            Self::Vscode => {
+                server["type"] = "stdio".into();
+                format!("{:#}", json!({"servers": {"edgeward": server}}))
+            }
+        };
+        LocalRecipe {
+            client: client.to_owned(),
+            place: place.to_owned(),
+            text,
+        }
+    }
+}

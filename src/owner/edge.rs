@@ -1,0 +1,78 @@
+//! Saving and forgetting an edge.
+
+use std::time::Duration;
+
+use edgeward_ingress::{EdgeSpec, Origin, Source};
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered};
+use crate::{config::file, report::EdgeReport};
+
+/// How long to wait for the new edge to learn its name.
+const SETTLE_TIME: Duration = Duration::from_secs(10);
+
+pub fn operations() -> Vec<Registered> {
+    vec![Registered::of::<SaveEdge>()]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SaveEdge {
+    /// None forgets the saved edge.
+    pub spec: Option<EdgeSpec>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EdgeChange {
+    pub saved: Option<EdgeSpec>,
+    /// The edge in force, or the one that the next start will pick.
+    pub edge: EdgeReport,
+    pub running: bool,
+    /// A flag or `PUBLIC_ORIGIN` outranks what was saved.
+    pub outranked: bool,
+    /// The public origin that clients were using, if it is now another.
+    pub previous_origin: Option<Origin>,
+}
+
+impl Operation for SaveEdge {
+    const NAME: &'static str = "edge.save";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = EdgeChange;
+
+    fn change(&self) -> Option<String> {
+        Some(
+            self.spec
+                .as_ref()
+                .map_or("reset".to_owned(), |spec| spec.kind().to_string()),
+        )
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
+        let before = in_force(owner).origin;
+        let table = self.spec.as_ref().map(file::table_of).transpose()?;
+        owner
+            .services
+            .setup
+            .edit(|document| file::set(document, "edge", table.map(Into::into)))?;
+        if let Some(live) = &owner.live {
+            live.supervisor.apply_choice().await;
+            let _ = tokio::time::timeout(SETTLE_TIME, live.supervisor.settled()).await;
+        }
+        let edge = in_force(owner);
+        Ok(EdgeChange {
+            saved: self.spec,
+            running: owner.live.is_some(),
+            outranked: matches!(edge.source, Source::Flag | Source::Env),
+            previous_origin: before
+                .filter(|before| !before.is_loopback() && Some(before) != edge.origin.as_ref()),
+            edge,
+        })
+    }
+}
+
+/// The running edge, or the one that a launch would pick.
+pub fn in_force(owner: &Owner) -> EdgeReport {
+    match &owner.live {
+        Some(live) => live.supervisor.report().edge,
+        None => EdgeReport::not_running(&owner.services.setup.current().edge),
+    }
+}

@@ -1,0 +1,204 @@
+//! The shared folders.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered, usage};
+use crate::{
+    config::{
+        SavedFolder, expand_home,
+        file::{self, through_link},
+    },
+    workspace::FolderInfo,
+};
+
+pub fn operations() -> Vec<Registered> {
+    vec![
+        Registered::of::<ListFolders>(),
+        Registered::of::<AddFolder>(),
+        Registered::of::<RemoveFolder>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Folders {
+    pub folders: Vec<Shared>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shared {
+    pub path: PathBuf,
+    pub read_only: bool,
+    pub available: bool,
+    /// `launch` (`--root` or `MCP_DATA_DIR`), `saved` or `default`.
+    pub source: String,
+}
+
+fn same(owner: &Owner, one: &Path, other: &Path) -> bool {
+    let real = |path| through_link(&expand_home(path, &owner.services.settings.places.home));
+    real(one) == real(other)
+}
+
+fn is_launched(owner: &Owner, path: &Path) -> bool {
+    owner
+        .services
+        .settings
+        .roots
+        .iter()
+        .any(|root| same(owner, root, path))
+}
+
+pub(super) fn list(owner: &Owner) -> Folders {
+    let setup = owner.services.setup.current();
+    let shared = setup.workspace.folders().into_iter().map(
+        |FolderInfo {
+             path,
+             read_only,
+             available,
+         }| {
+            let source = match (is_launched(owner, &path), setup.config.folders.is_empty()) {
+                (true, _) => "launch",
+                (false, false) => "saved",
+                (false, true) => "default",
+            };
+            Shared {
+                path,
+                read_only,
+                available,
+                source: source.to_owned(),
+            }
+        },
+    );
+    Folders {
+        folders: shared.collect(),
+    }
+}
+
+pub(super) fn existing_folder(owner: &Owner, typed: &Path) -> anyhow::Result<PathBuf> {
+    let path = expand_home(typed, &owner.services.settings.places.home);
+    if !path.is_absolute() {
+        return Err(usage(format!(
+            "{} is relative; write it from the root, or from ~",
+            path.display()
+        )));
+    }
+    if !path.is_dir() {
+        let what = if path.exists() {
+            "is not a folder"
+        } else {
+            "does not exist"
+        };
+        return Err(usage(format!(
+            "{} {what}; make the folder or correct the path",
+            path.display()
+        )));
+    }
+    // A saved `..` would stop working when the folder that it passes through is gone.
+    Ok(
+        if path
+            .components()
+            .any(|part| part == std::path::Component::ParentDir)
+        {
+            through_link(&path)
+        } else {
+            path
+        },
+    )
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListFolders {}
+
+impl Operation for ListFolders {
+    const NAME: &'static str = "folders.list";
+    type Output = Folders;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
+        Ok(list(owner))
+    }
+}
+
+/// Adding a folder again sets whether it is read-only.
+#[derive(Serialize, Deserialize)]
+pub struct AddFolder {
+    pub path: PathBuf,
+    #[serde(default)]
+    pub read_only: bool,
+}
+
+impl Operation for AddFolder {
+    const NAME: &'static str = "folders.add";
+    type Output = Folders;
+
+    fn change(&self) -> Option<String> {
+        Some(format!(
+            "{}{}",
+            self.path.display(),
+            if self.read_only { " (read-only)" } else { "" }
+        ))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
+        let path = existing_folder(owner, &self.path)?;
+        if through_link(&path).starts_with(through_link(&owner.services.settings.places.state_dir))
+        {
+            return Err(usage(
+                "edgeward's state folder is never shared; pick another folder",
+            ));
+        }
+        owner.services.setup.edit(|document| {
+            let folders = file::tables(document, "folders")?;
+            let known = folders.iter().position(|saved| names(owner, saved, &path));
+            match known.and_then(|index| folders.get_mut(index)) {
+                Some(saved) => file::set_in(saved, "read_only", self.read_only.into()),
+                None => folders.push(file::table_of(&SavedFolder {
+                    path,
+                    read_only: self.read_only,
+                })?),
+            }
+            Ok(())
+        })?;
+        Ok(list(owner))
+    }
+}
+
+fn names(owner: &Owner, saved: &toml_edit::Table, path: &Path) -> bool {
+    saved
+        .get("path")
+        .and_then(|saved| saved.as_str())
+        .is_some_and(|saved| same(owner, Path::new(saved), path))
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RemoveFolder {
+    pub path: PathBuf,
+}
+
+impl Operation for RemoveFolder {
+    const NAME: &'static str = "folders.remove";
+    type Output = Folders;
+
+    fn change(&self) -> Option<String> {
+        Some(self.path.display().to_string())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
+        let path = self.path.display();
+        if is_launched(owner, &self.path) {
+            bail!(
+                "{path} is shared by --root or MCP_DATA_DIR, so it is still shared; start edgeward without that first"
+            );
+        }
+        owner.services.setup.edit(|document| {
+            file::remove_tables(document, "folders", |saved| names(owner, saved, &self.path))?
+                .then_some(())
+                .with_context(|| {
+                    format!("{path} is not a saved folder; `edgeward folders list` shows them")
+                })
+        })?;
+        owner.services.setup.create_default_folder()?;
+        Ok(list(owner))
+    }
+}

@@ -1,0 +1,7 @@
+//! Doctor, and the history of probes.
+
+use super::Registered;
+
+pub fn operations() -> Vec<Registered> {
+    Vec::new()
+}

@@ -1,0 +1,110 @@
+//! The panel's sign-in, and its files, which are part of the binary.
+
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
+
+use axum::response::{IntoResponse, Response};
+use http::{StatusCode, Uri, header};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered};
+use crate::{
+    audit::{Entry, Kind},
+    secret::{Digest, Secret, digest_of},
+};
+
+const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
+const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+const ASSETS: &[(&str, &str)] = &[("/icon.svg", crate::gate::ICON)];
+
+pub fn operations() -> Vec<Registered> {
+    vec![Registered::of::<MakeLink>()]
+}
+
+/// Secrets that are good until a time. They end with the instance.
+#[derive(Default)]
+struct Keys(Mutex<HashMap<Digest, Instant>>);
+
+impl Keys {
+    fn issue(&self, lifetime: Duration) -> Secret {
+        let key = Secret::generate("");
+        let mut keys = self.0.lock();
+        keys.retain(|_, until| Instant::now() < *until);
+        keys.insert(key.digest(), Instant::now() + lifetime);
+        key
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    links: Keys,
+    open: Keys,
+}
+
+impl Sessions {
+    pub fn is_open(&self, key: &str) -> bool {
+        self.open
+            .0
+            .lock()
+            .get(&digest_of(key))
+            .is_some_and(|until| Instant::now() < *until)
+    }
+}
+
+pub(super) fn sign_in(owner: &Owner, code: &str) -> Option<Secret> {
+    let sessions = &owner.live.as_ref()?.sessions;
+    sessions
+        .links
+        .0
+        .lock()
+        .remove(&digest_of(code))
+        .filter(|until| Instant::now() < *until)?;
+    owner
+        .services
+        .audit
+        .record(Entry::new(Kind::SignIn, "owner (panel)", "panel", ""));
+    Some(sessions.open.issue(SESSION_LIFETIME))
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct MakeLink {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Link {
+    pub url: String,
+}
+
+impl Operation for MakeLink {
+    const NAME: &'static str = "panel.link";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Link;
+
+    /// The code is in the fragment, which a browser sends to nobody.
+    async fn run(self, owner: &Owner) -> anyhow::Result<Link> {
+        let live = owner.live()?;
+        Ok(Link {
+            url: format!(
+                "{}/#code={}",
+                live.card.panel,
+                live.sessions.links.issue(LINK_LIFETIME).expose()
+            ),
+        })
+    }
+}
+
+pub(super) async fn asset(uri: Uri) -> Response {
+    let Some((path, contents)) = ASSETS.iter().find(|(path, _)| *path == uri.path()) else {
+        return StatusCode::NOT_FOUND.into_response();
+    };
+    let kind = match path.rsplit_once('.') {
+        Some((_, "js")) => "text/javascript; charset=utf-8",
+        Some((_, "css")) => "text/css; charset=utf-8",
+        Some((_, "svg")) => "image/svg+xml",
+        _ => "text/html; charset=utf-8",
+    };
+    ([(header::CONTENT_TYPE, kind)], *contents).into_response()
+}

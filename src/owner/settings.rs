@@ -1,0 +1,215 @@
+//! Showing and setting single values of `config.toml`, and the list of allowed callbacks.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use serde::{Deserialize, Serialize};
+use toml_edit::{Array, Item, Value};
+
+use super::{Operation, Owner, Registered, usage};
+use crate::{
+    config::{
+        AddedCallback, Config, file,
+        variables::{Source, VARIABLES, Variable},
+    },
+    report::EdgeReport,
+};
+
+/// Keys that hold a list, which is typed with commas.
+const LISTS: [&str; 3] = ["gate.callbacks", "probe.resolvers", "files.unprotect"];
+/// The one variable that a running instance follows.
+const LIVE_VARIABLE: &str = "MCP_REQUEST_TIMEOUT_MS";
+
+pub fn operations() -> Vec<Registered> {
+    vec![
+        Registered::of::<ShowConfig>(),
+        Registered::of::<SetConfig>(),
+        Registered::of::<EditCallbacks>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowConfig {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    pub file: PathBuf,
+    pub env_file: Option<PathBuf>,
+    pub edge: EdgeReport,
+    pub settings: Vec<Setting>,
+    pub saved: Config,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Setting {
+    pub name: String,
+    pub key: Option<String>,
+    pub value: String,
+    pub source: Source,
+    /// The running instance started with another value.
+    pub needs_restart: bool,
+}
+
+fn setting(owner: &Owner, config: &Config, variable: &Variable) -> Setting {
+    let settings = &owner.services.settings;
+    let values = settings.overrides.over(config);
+    let now = values.get(variable.name);
+    let (value, source) = now
+        .cloned()
+        .unwrap_or((variable.default.to_owned(), Source::Default));
+    Setting {
+        name: variable.name.to_owned(),
+        key: variable.key.map(str::to_owned),
+        value,
+        source,
+        needs_restart: owner.live.is_some()
+            && variable.name != LIVE_VARIABLE
+            && now != settings.values.get(variable.name),
+    }
+}
+
+impl Operation for ShowConfig {
+    const NAME: &'static str = "config.show";
+    type Output = Shown;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
+        let (settings, setup) = (&owner.services.settings, owner.services.setup.current());
+        Ok(Shown {
+            file: settings.config_file.path.clone(),
+            env_file: settings.env_file.clone(),
+            edge: super::edge::in_force(owner),
+            settings: VARIABLES
+                .iter()
+                .map(|variable| setting(owner, &setup.config, variable))
+                .collect(),
+            saved: setup.config.clone(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SetConfig {
+    /// A dotted key, or the name of its variable.
+    pub key: String,
+    /// None removes it.
+    pub value: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Saved {
+    pub key: String,
+    /// What now holds, if the key is a variable's.
+    pub in_force: Option<Setting>,
+}
+
+impl Operation for SetConfig {
+    const NAME: &'static str = "config.set";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Saved;
+
+    fn change(&self) -> Option<String> {
+        Some(self.key.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Saved> {
+        let variable = VARIABLES.iter().find(|variable| {
+            variable.name.eq_ignore_ascii_case(&self.key) || variable.key == Some(&self.key)
+        });
+        let key = match variable {
+            Some(Variable { key: Some(key), .. }) => key,
+            Some(Variable {
+                name: "PUBLIC_ORIGIN",
+                ..
+            }) => {
+                return Err(usage(
+                    "save an origin with `edgeward edge save --origin URL`",
+                ));
+            }
+            Some(_) => return Err(usage("save a folder with `edgeward folders add DIR`")),
+            None => self.key.as_str(),
+        };
+        let value = self
+            .value
+            .as_deref()
+            .map(|text| Item::Value(typed(key, text)));
+        let setup = owner
+            .services
+            .setup
+            .edit(|document| file::set(document, key, value));
+        let setup = setup.map_err(|error| usage(format!("{error:#}")))?;
+        Ok(Saved {
+            key: key.to_owned(),
+            in_force: variable.map(|variable| setting(owner, &setup.config, variable)),
+        })
+    }
+}
+
+/// A value as typed in a shell: TOML where it is that, and text otherwise.
+fn typed(key: &str, text: &str) -> Value {
+    match text.trim().parse::<Value>() {
+        Ok(list @ Value::Array(_)) => list,
+        _ if LISTS.contains(&key) => Value::Array(
+            text.split(',')
+                .map(str::trim)
+                .filter(|item| !item.is_empty())
+                .collect(),
+        ),
+        Ok(value) if key != "acme.listen" => value,
+        _ => text.trim().into(),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EditCallbacks {
+    List,
+    Add(String),
+    Remove(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Callbacks {
+    pub callbacks: Vec<AddedCallback>,
+}
+
+impl Operation for EditCallbacks {
+    const NAME: &'static str = "callbacks";
+    type Output = Callbacks;
+
+    fn change(&self) -> Option<String> {
+        match self {
+            Self::List => None,
+            Self::Add(url) => Some(format!("add {url}")),
+            Self::Remove(url) => Some(format!("remove {url}")),
+        }
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Callbacks> {
+        let setup = &owner.services.setup;
+        if let Self::Add(url) | Self::Remove(url) = &self {
+            let callback = AddedCallback::try_from(url.clone()).map_err(usage)?;
+            setup.edit(|document| {
+                let saved = document
+                    .get("gate")
+                    .and_then(|gate| gate.get("callbacks")?.as_array());
+                let mut list: Array = saved.cloned().unwrap_or_default();
+                let known = list.iter().position(|item| {
+                    item.as_str().is_some_and(|item| {
+                        AddedCallback::try_from(item.to_owned()).as_ref() == Ok(&callback)
+                    })
+                });
+                match (&self, known) {
+                    (Self::Add(_), Some(_)) => {}
+                    (Self::Add(_), None) => list.push(callback.url().as_str()),
+                    _ => drop(list.remove(known.context(
+                        "that callback is not on the list; `edgeward callbacks list` shows it",
+                    )?)),
+                }
+                file::set(document, "gate.callbacks", Some(list.into()))
+            })?;
+        }
+        Ok(Callbacks {
+            callbacks: setup.current().config.gate.callbacks.clone(),
+        })
+    }
+}

@@ -1,0 +1,150 @@
+//! What the running instance knows, and the brake.
+
+use edgeward_ingress::{EdgeKind, Origin, Phase};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Operation, Owner, Registered,
+    folders::{self, Shared},
+};
+use crate::{
+    approvals,
+    exec::Confinement,
+    report::{Finding, Report, Severity, State},
+};
+
+pub fn operations() -> Vec<Registered> {
+    vec![Registered::of::<GetStatus>(), Registered::of::<SetPaused>()]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GetStatus {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    #[serde(flatten)]
+    pub report: Report,
+    /// The MCP URL to give a client.
+    pub url: String,
+    pub local_url: String,
+    pub panel: Origin,
+    pub next_step: String,
+    pub paused: bool,
+    pub folders: Vec<Shared>,
+    pub confinement: Confinement,
+    pub clients: usize,
+    pub approvals_waiting: usize,
+    pub version: String,
+    pub pid: u32,
+    pub started: Timestamp,
+}
+
+impl Operation for GetStatus {
+    const NAME: &'static str = "status";
+    type Output = Status;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Status> {
+        let (services, live) = (&owner.services, owner.live()?);
+        let folders = folders::list(owner).folders;
+        let mut report = live.supervisor.report();
+        report.add(services.setup.fault().map(|fault| {
+            Finding::config_invalid(&format!("{fault}; the last good settings stay in force"))
+        }));
+        report.add(
+            folders
+                .iter()
+                .filter(|folder| !folder.available)
+                .map(unavailable),
+        );
+        let origin = live.supervisor.origin();
+        let grants = services.authority.grants()?;
+        let approvals = services.tools.approvals.list()?;
+        let mut status = Status {
+            report,
+            url: format!("{origin}/mcp"),
+            local_url: format!("{}/mcp", live.card.gate),
+            panel: live.card.panel.clone(),
+            next_step: String::new(),
+            paused: services.pause.is_on(),
+            folders,
+            confinement: services.tools.exec.confinement(),
+            clients: grants
+                .iter()
+                .filter(|grant| grant.is_live() && grant.is_for(&origin))
+                .count(),
+            approvals_waiting: approvals
+                .iter()
+                .filter(|approval| approval.state == approvals::State::Waiting)
+                .count(),
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: live.card.pid,
+            started: live.started,
+        };
+        status.next_step = next_step(&status);
+        Ok(status)
+    }
+}
+
+fn unavailable(folder: &Shared) -> Finding {
+    Finding::new(
+        "folder_unavailable",
+        Severity::Warning,
+        format!(
+            "The shared folder {} can't be opened.",
+            folder.path.display()
+        ),
+        "Mount or restore it, or stop sharing it with `edgeward folders remove`.",
+    )
+}
+
+fn next_step(status: &Status) -> String {
+    let Report {
+        state,
+        edge,
+        findings,
+        ..
+    } = &status.report;
+    if status.paused {
+        return "All calls are refused. Run `edgeward resume` to allow them again.".to_owned();
+    }
+    if let Some(error) = findings
+        .iter()
+        .find(|finding| finding.severity == Severity::Error)
+    {
+        return error.remedy.clone();
+    }
+    if status.approvals_waiting > 0 {
+        return "A client is waiting for your answer: see `edgeward approvals list`.".to_owned();
+    }
+    match (state, edge.kind, edge.phase) {
+        (State::Verified, ..) => "Nothing. A client is connected and its calls work.",
+        (_, _, Phase::Starting) => "Wait for the edge to come up; `edgeward status` shows how far it is.",
+        (_, _, Phase::Off) => "Nothing is published. Pick an edge with `edgeward edge save`.",
+        (_, EdgeKind::Local, _) if status.clients == 0 => "Connect a local client: `edgeward bridge --config` prints its settings.",
+        (_, EdgeKind::OpenAi, _) => "In ChatGPT, add a connector that uses this tunnel.",
+        _ if status.clients == 0 => "Add the MCP URL to your chat as a custom connector, and approve it with your passphrase.",
+        _ => "Ask a connected client to call `overview`.",
+    }
+    .to_owned()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SetPaused {
+    pub paused: bool,
+}
+
+impl Operation for SetPaused {
+    const NAME: &'static str = "pause";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Self;
+
+    fn change(&self) -> Option<String> {
+        Some(if self.paused { "paused" } else { "resumed" }.to_owned())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Self> {
+        owner.services.pause.set(self.paused)?;
+        Ok(self)
+    }
+}

@@ -1,0 +1,7 @@
+//! All OS-specific and `unsafe` code of this crate.
+
+pub mod fs;
+pub mod private;
+pub mod process;
+pub mod runtime;
+pub mod sandbox;

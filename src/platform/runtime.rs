@@ -1,0 +1,74 @@
+//! What a long-running process needs from the system: stop signals, descriptors, no core dumps.
+
+use std::io;
+
+/// Starts listening at once, so that a signal during start-up is not lost.
+#[cfg(unix)]
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    // Under nohup the owner has asked to outlive the terminal.
+    let mut hangup = (!hangup_is_ignored())
+        .then(|| signal(SignalKind::hangup()))
+        .transpose()?;
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            Some(()) = async { hangup.as_mut()?.recv().await } => {}
+        }
+    })
+}
+
+#[cfg(unix)]
+#[allow(unsafe_code)]
+fn hangup_is_ignored() -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and a null new action only reads the current one.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+#[cfg(windows)]
+pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    use tokio::signal::windows;
+    let (mut interrupt, mut close) = (windows::ctrl_c()?, windows::ctrl_close()?);
+    let (mut pause, mut shutdown) = (windows::ctrl_break()?, windows::ctrl_shutdown()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = close.recv() => {}
+            _ = pause.recv() => {}
+            _ = shutdown.recv() => {}
+        }
+    })
+}
+
+/// Makes room for the listeners' connections, and keeps secrets out of core dumps.
+/// Both are best efforts: the process works without them.
+pub fn set_limits() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        const DESCRIPTORS: u64 = 8192;
+        let files = getrlimit(Resource::Nofile);
+        if files.current.is_some_and(|current| current < DESCRIPTORS) {
+            let current = Some(
+                files
+                    .maximum
+                    .map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)),
+            );
+            let _ = setrlimit(Resource::Nofile, Rlimit { current, ..files });
+        }
+        let _ = setrlimit(
+            Resource::Core,
+            Rlimit {
+                current: Some(0),
+                ..getrlimit(Resource::Core)
+            },
+        );
+    }
+}

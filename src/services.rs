@@ -1,0 +1,51 @@
+//! What is built on the state folder. An instance opens it once; so does a command when none runs.
+
+use std::sync::Arc;
+
+use crate::{
+    approvals::Approvals,
+    audit::Audit,
+    config::{Config, Settings},
+    exec::Exec,
+    oauth::Authority,
+    pause::Pause,
+    setup::LiveSetup,
+    store::Store,
+    tools::{ToolState, files::FileState},
+};
+
+#[derive(Clone)]
+pub struct Services {
+    pub settings: Arc<Settings>,
+    pub setup: LiveSetup,
+    pub store: Store,
+    pub audit: Audit,
+    pub authority: Authority,
+    pub pause: Pause,
+    pub tools: Arc<ToolState>,
+}
+
+impl Services {
+    /// The caller holds the instance lock, in one mode or the other. Blocks.
+    pub fn open(settings: Settings, config: Config) -> anyhow::Result<Self> {
+        let settings = Arc::new(settings);
+        let store = Store::open(&settings.places.state_dir)?;
+        let tools = Arc::new(ToolState {
+            files: FileState::open(store.clone(), &settings)?,
+            exec: Exec::open(store.clone(), &settings)?,
+            approvals: Approvals::new(store.clone()),
+        });
+        let with_tasks = Arc::clone(&tools);
+        Ok(Self {
+            setup: LiveSetup::new(Arc::clone(&settings), config),
+            audit: Audit::new(store.clone()),
+            authority: Authority::open(store.clone(), move |grant| {
+                with_tasks.exec.end_tasks_of(grant)
+            })?,
+            pause: Pause::load(store.clone())?,
+            settings,
+            store,
+            tools,
+        })
+    }
+}

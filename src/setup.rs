@@ -1,0 +1,224 @@
+//! The owner's current choices. Every call looks here, so a change holds from the next one.
+
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use anyhow::Context;
+use edgeward_ingress::Choice;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use toml_edit::DocumentMut;
+
+use crate::{
+    config::{
+        Config, Settings, expand_home,
+        file::{ConfigFile, through_link},
+    },
+    workspace::{self, Folder, Workspace, WorkspaceSpec},
+};
+
+/// `config.toml` at one moment, combined with the launch's flags and variables.
+pub struct Setup {
+    pub config: Config,
+    pub edge: Choice,
+    pub workspace: Workspace,
+    pub request_timeout: Duration,
+}
+
+impl Setup {
+    fn new(settings: &Settings, config: Config) -> Self {
+        let edge = settings.edge(&config);
+        let places = &settings.places;
+        let mut own = vec![
+            places.state_dir.clone(),
+            through_link(&places.config_file()),
+        ];
+        own.extend(settings.env_file.clone());
+        own.extend(
+            config
+                .edge
+                .iter()
+                .chain([&edge.spec])
+                .flat_map(|spec| spec.secret_files()),
+        );
+        let workspace = Workspace::open(WorkspaceSpec {
+            folders: folders(settings, &config),
+            home: places.home.clone(),
+            own,
+            own_exe: settings.own_exe.clone(),
+            path_dirs: std::env::var_os("PATH")
+                .iter()
+                .flat_map(std::env::split_paths)
+                .collect(),
+            lifted: config.files.unprotect.clone(),
+        });
+        Self {
+            request_timeout: settings.request_timeout(&config),
+            config,
+            edge,
+            workspace,
+        }
+    }
+}
+
+/// The union of the launch's folders and the saved ones. Where both name one, read-only wins.
+fn folders(settings: &Settings, config: &Config) -> Vec<Folder> {
+    let launched = settings.roots.iter().map(|path| (path.clone(), false));
+    let saved = config.folders.iter().map(|saved| {
+        (
+            expand_home(&saved.path, &settings.places.home),
+            saved.read_only,
+        )
+    });
+    let mut folders: Vec<Folder> = Vec::new();
+    for (path, read_only) in launched.chain(saved) {
+        match folders
+            .iter_mut()
+            .find(|known| through_link(&known.path) == through_link(&path))
+        {
+            Some(known) => known.read_only |= read_only,
+            None => folders.push(Folder { path, read_only }),
+        }
+    }
+    if folders.is_empty() {
+        folders.push(Folder {
+            path: default_folder(settings),
+            read_only: false,
+        });
+    }
+    folders
+}
+
+fn default_folder(settings: &Settings) -> PathBuf {
+    settings.places.home.join("edgeward")
+}
+
+/// Reads and checks `config.toml`.
+pub fn load(file: &ConfigFile) -> anyhow::Result<Config> {
+    checked(file, &file.text()?)
+}
+
+fn checked(file: &ConfigFile, text: &str) -> anyhow::Result<Config> {
+    let config = file.parse(text)?;
+    for name in &config.files.unprotect {
+        let place = text.find("unprotect").map(|start| start..start);
+        workspace::check_lifted(name).map_err(|fault| file.fault(text, place, &fault))?;
+    }
+    Ok(config)
+}
+
+/// Follows `config.toml`. A file that is malformed, emptied or gone leaves the last good setup.
+#[derive(Clone)]
+pub struct LiveSetup(Arc<Shared>);
+
+struct Shared {
+    settings: Arc<Settings>,
+    current: watch::Sender<Arc<Setup>>,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    stamp: Stamp,
+    fault: Option<String>,
+}
+
+type Stamp = Option<(SystemTime, u64)>;
+
+impl LiveSetup {
+    pub fn new(settings: Arc<Settings>, config: Config) -> Self {
+        let current = watch::Sender::new(Arc::new(Setup::new(&settings, config)));
+        Self(Arc::new(Shared {
+            settings,
+            current,
+            seen: Mutex::default(),
+        }))
+    }
+
+    /// Costs one `stat` while the file is unchanged.
+    pub fn current(&self) -> Arc<Setup> {
+        self.refresh(false);
+        Arc::clone(&self.0.current.borrow())
+    }
+
+    /// Wakes when [`LiveSetup::current`] has found a change. The instance calls that every second.
+    pub fn changes(&self) -> watch::Receiver<Arc<Setup>> {
+        self.0.current.subscribe()
+    }
+
+    /// Why the file on disk is not the one in force.
+    pub fn fault(&self) -> Option<String> {
+        self.refresh(false);
+        self.0.seen.lock().fault.clone()
+    }
+
+    /// Edits the file and puts it in force. An edit that would leave it invalid changes nothing.
+    pub fn edit(
+        &self,
+        change: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>,
+    ) -> anyhow::Result<Arc<Setup>> {
+        let settings = &self.0.settings;
+        settings.config_file.edit(change, |config| {
+            let mut lifted = config.files.unprotect.iter();
+            lifted
+                .try_for_each(|name| workspace::check_lifted(name))
+                .map_err(anyhow::Error::msg)?;
+            Ok(settings.check(config)?)
+        })?;
+        self.refresh(true);
+        Ok(self.current())
+    }
+
+    /// Makes `~/edgeward` if that is what is shared.
+    pub fn create_default_folder(&self) -> anyhow::Result<()> {
+        let settings = &self.0.settings;
+        if !settings.roots.is_empty() || !self.current().config.folders.is_empty() {
+            return Ok(());
+        }
+        let folder = default_folder(settings);
+        std::fs::create_dir_all(&folder).with_context(|| {
+            format!(
+                "can't make {}; share a folder with --root DIR",
+                folder.display()
+            )
+        })
+    }
+
+    fn refresh(&self, force: bool) {
+        let file = &self.0.settings.config_file;
+        let stamp = std::fs::metadata(&file.path)
+            .ok()
+            .and_then(|meta| Some((meta.modified().ok()?, meta.len())));
+        let mut seen = self.0.seen.lock();
+        if seen.stamp == stamp && !force {
+            return;
+        }
+        let fault = self.reload(file).err().map(|fault| format!("{fault:#}"));
+        if let Some(fault) = fault.as_ref().filter(|_| fault != seen.fault) {
+            tracing::warn!("{fault}; the last good settings stay in force");
+        }
+        *seen = Seen { stamp, fault };
+    }
+
+    fn reload(&self, file: &ConfigFile) -> anyhow::Result<()> {
+        let text = file.text()?;
+        let config = checked(file, &text)?;
+        if config == self.0.current.borrow().config {
+            return Ok(());
+        }
+        // Editors empty or remove a file for a moment as they save. Reading that as "no saved
+        // edge" would publish through Funnel.
+        anyhow::ensure!(
+            !text.trim().is_empty(),
+            "{} is empty or gone",
+            file.path.display()
+        );
+        self.0
+            .current
+            .send_replace(Arc::new(Setup::new(&self.0.settings, config)));
+        Ok(())
+    }
+}

@@ -1,0 +1,178 @@
+//! The one SQLite file, and its numbered migrations.
+//!
+//! Every method blocks. Reads have a connection of their own, so they never wait for a write.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, bail};
+use parking_lot::Mutex;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+use crate::platform::private;
+
+pub const FILE_NAME: &str = "store.db";
+
+/// Applied in order; the file's `user_version` counts those done. A released one never changes.
+const MIGRATIONS: &[&str] = &[
+    include_str!("migrations/001_access.sql"),
+    include_str!("migrations/002_journal.sql"),
+    include_str!("migrations/003_tasks.sql"),
+    include_str!("migrations/004_audit.sql"),
+    include_str!("migrations/005_health.sql"),
+];
+
+#[derive(Clone)]
+pub struct Store(Arc<Connections>);
+
+struct Connections {
+    path: PathBuf,
+    writer: Mutex<Connection>,
+    idle_readers: Mutex<Vec<Connection>>,
+}
+
+const IDLE_READERS: usize = 2;
+
+impl Store {
+    pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
+        let path = state_dir.join(FILE_NAME);
+        let writer = open_and_migrate(&path).with_context(|| {
+            format!(
+                "can't open the store {}, which is left as it is",
+                path.display()
+            )
+        })?;
+        Ok(Self(Arc::new(Connections {
+            path,
+            writer: Mutex::new(writer),
+            idle_readers: Mutex::default(),
+        })))
+    }
+
+    pub fn read<T>(
+        &self,
+        query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let idle = self.0.idle_readers.lock().pop();
+        let reader = idle.map_or_else(|| connect(&self.0.path), Ok)?;
+        let result = query(&reader);
+        let mut idle = self.0.idle_readers.lock();
+        if idle.len() < IDLE_READERS {
+            idle.push(reader);
+        }
+        result
+    }
+
+    /// One transaction, on the disk when this returns.
+    pub fn write<T>(
+        &self,
+        change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        self.transact("PRAGMA synchronous = FULL", change)
+    }
+
+    /// One transaction, without waiting for the disk: it survives `kill -9`, and a power cut only
+    /// if a later [`Store::write`] or checkpoint came first.
+    pub fn write_lazily<T>(
+        &self,
+        change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        self.transact("PRAGMA synchronous = NORMAL", change)
+    }
+
+    fn transact<T>(
+        &self,
+        durability: &str,
+        change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
+    ) -> rusqlite::Result<T> {
+        let mut writer = self.0.writer.lock();
+        writer.execute_batch(durability)?;
+        let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let value = change(&transaction)?;
+        transaction.commit()?;
+        Ok(value)
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    let connection = Connection::open(path)?;
+    connection.busy_timeout(Duration::from_secs(10))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA cache_size = -512")?;
+    Ok(connection)
+}
+
+fn open_and_migrate(path: &Path) -> anyhow::Result<Connection> {
+    // SQLite gives its side files the mode of this one. The guard also keeps two first launches
+    // apart: switching to WAL fails at once, without waiting, when the other is there.
+    let guard = private::open(&path.with_extension("lock"))?;
+    guard.lock()?;
+    if !path.exists() {
+        private::open(path)?;
+    }
+    let mut connection = connect(path)?;
+    let done: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    let Some(pending) = MIGRATIONS.get(done as usize..) else {
+        bail!(
+            "it has format {done}, from a newer edgeward; this one reads up to {}. Install the newer version again",
+            MIGRATIONS.len()
+        );
+    };
+    if !pending.is_empty() {
+        connection.execute_batch("PRAGMA journal_mode = WAL")?;
+        let transaction = connection.transaction()?;
+        for migration in pending {
+            transaction.execute_batch(migration)?;
+        }
+        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.commit()?;
+    }
+    connection.execute_batch("PRAGMA journal_size_limit = 8388608")?;
+    Ok(connection)
+}
+
+/// A column that holds a value as JSON.
+pub struct Json<T>(pub T);
+
+impl<T: serde::Serialize> rusqlite::ToSql for Json<T> {
+    fn to_sql(&self, column: rusqlite::types::Assign) -> rusqlite::Result<()> {
+        let json = serde_json::to_string(&self.0);
+        json.map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?
+            .into_sql(column)
+    }
+}
+
+impl<T: serde::de::DeserializeOwned> rusqlite::types::FromSql for Json<T> {
+    fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+        serde_json::from_str(value.as_str()?)
+            .map(Self)
+            .map_err(rusqlite::types::FromSqlError::other)
+    }
+}
+
+/// Stores an enum that has `ALL` and `as_str` by its name.
+macro_rules! stored_by_name {
+    ($name:ty) => {
+        impl rusqlite::ToSql for $name {
+            fn to_sql(&self, column: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                self.as_str().to_sql(column)
+            }
+        }
+
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(
+                value: rusqlite::types::ValueRef<'_>,
+            ) -> rusqlite::types::FromSqlResult<Self> {
+                let name = value.as_str()?;
+                let known = Self::ALL.into_iter().find(|known| known.as_str() == name);
+                known.ok_or(rusqlite::types::FromSqlError::InvalidType)
+            }
+        }
+    };
+}
+pub(crate) use stored_by_name;
+
+stored_by_name!(crate::policy::Profile);

@@ -1,0 +1,7 @@
+//! The command tools.
+
+use super::Registered;
+
+pub fn tools() -> Vec<Registered> {
+    Vec::new()
+}

@@ -1,0 +1,173 @@
+//! The built-in tools, and what every tool is given and gives back.
+
+pub mod commands;
+pub mod files;
+mod overview;
+mod registry;
+
+use std::sync::Arc;
+
+use edgeward_ingress::Origin;
+use rmcp::model::{CallToolResult, ContentBlock};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+pub use registry::{Prepared, Registered};
+
+use crate::{
+    approvals::{self, Approvals, Verdict},
+    exec::Exec,
+    policy::{Permit, Profile},
+    setup::Setup,
+    workspace::Workspace,
+};
+
+/// The most characters of text in one result. A tool cuts its own text, so that it can say how to
+/// get the rest; the dispatcher cuts whatever still exceeds this.
+pub const MAX_RESULT_CHARS: usize = 100_000;
+
+/// In the order that clients list them.
+pub fn built_in() -> Vec<Registered> {
+    let mut tools = vec![Registered::of::<overview::Overview>()];
+    tools.extend(files::tools());
+    tools.extend(commands::tools());
+    tools
+}
+
+/// A tool is the type of its parameters. Doc comments on the fields become their descriptions.
+/// Parameters that the schema does not name are refused before the tool sees them.
+pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &'static str;
+    const TITLE: &'static str;
+    const DESCRIPTION: &'static str;
+    const EFFECT: Effect;
+    /// The least profile that lists the tool and may call it.
+    const PROFILE: Profile = match Self::EFFECT {
+        Effect::Reads => Profile::Observe,
+        _ => Profile::Operate,
+    };
+
+    /// The path, command or id for the audit. Never file contents.
+    fn subject(&self) -> String;
+
+    fn run(self, call: Call) -> impl Future<Output = Result<Reply, ToolError>> + Send;
+}
+
+/// Decides a tool's annotations. Unless it only reads, its audit row is written before it runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Reads,
+    /// Changes things, but only ever adds.
+    Adds,
+    /// May replace or remove what exists.
+    Destroys,
+    /// Runs other programs, which may do anything that they are allowed to.
+    Runs,
+}
+
+/// What tools keep from one call to the next.
+pub struct ToolState {
+    pub files: files::FileState,
+    pub exec: Exec,
+    pub approvals: Approvals,
+}
+
+/// One permitted call.
+#[derive(Clone)]
+pub struct Call {
+    pub permit: Permit,
+    /// The owner's choices, as they stood when the call arrived.
+    pub setup: Arc<Setup>,
+    /// The shared folders that this grant may see.
+    pub workspace: Workspace,
+    pub state: Arc<ToolState>,
+    /// Fires when the caller goes away or the time is up.
+    pub cancel: CancellationToken,
+    /// Answer by then; the dispatcher gives up just after.
+    pub deadline: Instant,
+    pub origin: Origin,
+}
+
+impl Call {
+    /// Runs file or store work off the async threads.
+    pub async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Call) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let call = self.clone();
+        tokio::task::spawn_blocking(move || work(&call))
+            .await
+            .unwrap_or_else(|_| Err(ToolError::crashed()))
+    }
+
+    /// Passes if the owner has approved exactly this for this grant. If not, asks them, and refuses
+    /// with the link. `why` is a sentence that says why it can't just run.
+    pub async fn approval(&self, request: approvals::Request, why: &str) -> Result<(), ToolError> {
+        let verdict = self
+            .blocking(move |call| {
+                Ok(call
+                    .state
+                    .approvals
+                    .ask(&call.permit.principal().grant, &request)?)
+            })
+            .await?;
+        let next = match verdict {
+            Verdict::Allowed => return Ok(()),
+            Verdict::Waiting { id } => format!(
+                "The owner can approve it at {}/approve/{id} with their passphrase. Show them that link, never ask for the passphrase, and repeat this exact call once they have approved.",
+                self.origin
+            ),
+            Verdict::Denied => {
+                "The owner has denied it. Don't ask again; find another way.".to_owned()
+            }
+            Verdict::TooMany => {
+                "Too many requests already wait for the owner. Ask them to answer those first."
+                    .to_owned()
+            }
+        };
+        Err(ToolError::Refused(format!("{why} {next}")))
+    }
+}
+
+/// A tool's answer.
+#[derive(Debug)]
+pub struct Reply(pub CallToolResult);
+
+impl Reply {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::blocks(vec![ContentBlock::text(text)])
+    }
+
+    pub fn blocks(blocks: Vec<ContentBlock>) -> Self {
+        Self(CallToolResult::success(blocks))
+    }
+}
+
+/// Becomes an `isError` result. Its text says why, and what to do next.
+#[derive(Debug, thiserror::Error)]
+pub enum ToolError {
+    /// The policy or a limit forbids it.
+    #[error("{0}")]
+    Refused(String),
+    /// It was allowed, and did not work.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ToolError {
+    pub fn crashed() -> Self {
+        Self::Failed(
+            "The tool hit a fault in edgeward. Its log on the machine has the details.".to_owned(),
+        )
+    }
+}
+
+impl From<rusqlite::Error> for ToolError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Failed(format!(
+            "edgeward can't use its own store ({error}). Ask the owner to run `edgeward doctor`; the disk may be full."
+        ))
+    }
+}

@@ -1,0 +1,125 @@
+//! Turns a typed [`Tool`] into what the dispatcher holds: a definition and a way to call it.
+
+use futures::future::BoxFuture;
+use rmcp::model::{self, JsonObject, ToolAnnotations};
+use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use serde_json::Value;
+
+use super::{Call, Effect, Reply, Tool, ToolError};
+use crate::policy::Profile;
+
+pub struct Registered {
+    pub definition: model::Tool,
+    pub profile: Profile,
+    pub effect: Effect,
+    parse: fn(JsonObject) -> Result<Prepared, ToolError>,
+}
+
+/// A call whose arguments are valid. It runs only when given a [`Call`], which holds the permit.
+pub struct Prepared {
+    pub subject: String,
+    pub run: Box<dyn FnOnce(Call) -> BoxFuture<'static, Result<Reply, ToolError>> + Send>,
+}
+
+impl Registered {
+    pub fn of<T: Tool>() -> Self {
+        let annotations = ToolAnnotations::new()
+            .read_only(T::EFFECT == Effect::Reads)
+            .destructive(matches!(T::EFFECT, Effect::Destroys | Effect::Runs))
+            .open_world(T::EFFECT == Effect::Runs);
+        Self {
+            definition: model::Tool::new(T::NAME, T::DESCRIPTION, input_schema::<T>())
+                .with_title(T::TITLE)
+                .with_annotations(annotations),
+            profile: T::PROFILE,
+            effect: T::EFFECT,
+            parse: parse::<T>,
+        }
+    }
+
+    pub fn prepare(&self, arguments: JsonObject) -> Result<Prepared, ToolError> {
+        // Ignoring a misspelt `dry_run` would do what the caller meant to avoid.
+        let known = self
+            .definition
+            .input_schema
+            .get("properties")
+            .and_then(Value::as_object);
+        if let Some(unknown) = arguments
+            .keys()
+            .find(|name| !known.is_some_and(|known| known.contains_key(*name)))
+        {
+            let names: Vec<&str> = known
+                .into_iter()
+                .flat_map(|known| known.keys())
+                .map(String::as_str)
+                .collect();
+            return Err(ToolError::Failed(format!(
+                "`{}` has no parameter `{}`. It takes: {}.",
+                self.definition.name,
+                edgeward_ingress::printable(unknown, 60),
+                if names.is_empty() {
+                    "none".to_owned()
+                } else {
+                    names.join(", ")
+                },
+            )));
+        }
+        (self.parse)(arguments)
+    }
+}
+
+fn parse<T: Tool>(mut arguments: JsonObject) -> Result<Prepared, ToolError> {
+    // Models write null for a parameter that they mean to leave out.
+    arguments.retain(|_, value| !value.is_null());
+    let tool: T = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
+        let fault = edgeward_ingress::printable(&error.to_string(), 300);
+        ToolError::Failed(format!(
+            "Bad parameters for `{}`: {fault}. Correct that and call again.",
+            T::NAME
+        ))
+    })?;
+    Ok(Prepared {
+        subject: tool.subject(),
+        run: Box::new(|call| Box::pin(tool.run(call))),
+    })
+}
+
+fn input_schema<T: Tool>() -> JsonObject {
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| {
+            settings.inline_subschemas = true;
+            settings.meta_schema = None;
+        })
+        .with_transform(RecursiveTransform(simplify));
+    let mut schema = settings.into_generator().into_root_schema_for::<T>();
+    let mut object = std::mem::take(schema.ensure_object());
+    object.shift_remove("title");
+    object.shift_remove("description");
+    object
+        .entry("properties")
+        .or_insert_with(|| JsonObject::new().into());
+    object
+}
+
+/// Keeps to the part of JSON Schema that every client takes: one type, and no formats.
+fn simplify(schema: &mut Schema) {
+    let Some(object) = schema.as_object_mut() else {
+        return;
+    };
+    object.shift_remove("format");
+    object.retain(|key, value| key != "default" || !value.is_null());
+    if object.get("additionalProperties") == Some(&Value::Bool(false)) {
+        object.shift_remove("additionalProperties");
+    }
+    if let Some(Value::Array(types)) = object.get("type")
+        && let Some(only) = types.iter().find(|name| *name != "null").cloned()
+    {
+        object.insert("type".to_owned(), only);
+    }
+    if let Some(Value::Array(choices)) = object.get_mut("enum") {
+        choices.retain(|choice| !choice.is_null());
+    }
+    if let Some(Value::String(description)) = object.get_mut("description") {
+        *description = description.replace('\n', " ");
+    }
+}

@@ -1,0 +1,1 @@
+//! Starting, OAuth and MCP.

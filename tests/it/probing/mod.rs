@@ -1,0 +1,1 @@
+//! Probes, doctor and repair, in a fault lab.

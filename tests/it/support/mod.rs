@@ -1,0 +1,69 @@
+//! A scratch machine for each test, and ways to talk to the binary that runs on it.
+
+mod isolate;
+mod mcp;
+mod nginx;
+pub mod oauth;
+mod pki;
+mod process;
+mod world;
+
+use std::time::{Duration, Instant};
+
+pub use mcp::{Answer, Mcp};
+pub use nginx::Nginx;
+pub use pki::Authority;
+pub use process::{Output, Process, program};
+pub use world::World;
+
+/// Generous, since tests assert outcomes and not times.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Tries until `attempt` gives something. `what` completes "gave up waiting for".
+pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(value) = attempt().await {
+            return value;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(
+            (started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(200)),
+        )
+        .await;
+    }
+}
+
+/// Follows no redirect, uses no proxy, and trusts no certificate.
+pub fn http() -> reqwest::Client {
+    http_builder().tls_certs_only([]).build().unwrap()
+}
+
+pub fn http_builder() -> reqwest::ClientBuilder {
+    #[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(PATIENCE * 2)
+}
+
+/// A loopback port that is free, and that this process has not handed out before.
+pub fn free_port() -> u16 {
+    use std::sync::atomic::{AtomicU16, Ordering};
+    // Below the range that systems pick outgoing ports from.
+    static NEXT: AtomicU16 = AtomicU16::new(21_000);
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+#[track_caller]
+pub fn assert_lacks(text: &str, part: &str) {
+    assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+}
