@@ -1,7 +1,28 @@
 //! Observes an MCP URL as an outside client would, and names why clients fail.
+//!
+//! [`observe`] does all the I/O and judges nothing. [`diagnose`] is a pure function from that
+//! [`Observation`] to a [`Diagnosis`]. A [`Survey`] adds up many observations of one URL.
 
+mod diagnose;
+mod echo;
 mod finding;
+mod metadata;
+pub mod observation;
+mod observe;
 mod settings;
+mod survey;
+mod target;
 
-pub use finding::{Code, Finding, Severity};
+pub use diagnose::{Diagnosis, Mark, Stage, Verdict, diagnose};
+pub use echo::Echo;
+pub use finding::{Code, Finding, Severity, Step};
+pub use observation::Observation;
+pub use observe::{Depth, observe};
 pub use settings::{ProbeSettings, Resolver};
+pub use survey::{Row, Spread, Survey, SurveyReport};
+pub use target::{Target, TargetError};
+
+#[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
+fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

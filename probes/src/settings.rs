@@ -81,8 +81,7 @@ pub struct ProbeSettings {
     pub interval: Duration,
     /// `PROBE_CA_FILE`, as it was given.
     pub ca_file: Option<String>,
-    /// The roots in that file, trusted beside the public ones.
-    pub extra_roots: Arc<RootCertStore>,
+    pub(crate) extra_roots: Arc<RootCertStore>,
 }
 
 impl ProbeSettings {

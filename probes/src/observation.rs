@@ -1,0 +1,252 @@
+//! What a probe saw, with no judgement. Text in here came from strangers: never print it raw.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use http::{HeaderMap, StatusCode};
+use jiff::Timestamp;
+use url::Url;
+
+use crate::settings::Resolver;
+use crate::target::{Target, is_private};
+
+/// The most addresses that one probe dials. IPv4 comes first.
+const MOST_ADDRESSES: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub target: Target,
+    pub at: Timestamp,
+    /// Whether the target is this process's own gate, which must then answer the echo.
+    pub own_gate: bool,
+    /// `PROBE_CA_FILE`, for the lines that repeat the probe by hand.
+    pub ca_file: Option<String>,
+    pub dns: Resolution,
+    /// One for each address that was dialled.
+    pub walks: Vec<Walk>,
+}
+
+impl Observation {
+    /// The cloudflared connectors that carried an echo to the gate.
+    pub fn connectors(&self) -> BTreeSet<&str> {
+        let echoes = self.walks.iter().flat_map(|walk| &walk.echoes);
+        echoes
+            .filter_map(|echo| echo.heard.as_ref()?.connector.as_deref())
+            .collect()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Resolution {
+    /// Set in place of lookups when the URL's host is an address.
+    pub literal: Option<IpAddr>,
+    pub lookups: Vec<Lookup>,
+    pub took: Duration,
+}
+
+impl Resolution {
+    /// The lookups to believe. A private answer on port 53 is somebody's interception when DNS
+    /// over HTTPS, which can't be forged, says otherwise.
+    pub fn trusted(&self) -> impl Iterator<Item = &Lookup> {
+        let secure = || {
+            self.lookups
+                .iter()
+                .filter(|lookup| !lookup.resolver.is_plain())
+        };
+        let intercepted = secure()
+            .any(|lookup| lookup.family == Family::V4 && lookup.is_answered())
+            && !secure().any(Lookup::has_private)
+            && self.lookups.iter().any(Lookup::has_private);
+        self.lookups.iter().filter(move |lookup| {
+            lookup.is_answered() && !(intercepted && lookup.resolver.is_plain())
+        })
+    }
+
+    /// The addresses that a hosted client might dial.
+    pub fn public_addresses(&self) -> Vec<IpAddr> {
+        let all = self
+            .trusted()
+            .flat_map(Lookup::addresses)
+            .copied()
+            .chain(self.literal);
+        all.filter(|&ip| !is_private(ip))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .take(MOST_ADDRESSES)
+            .collect()
+    }
+}
+
+/// One question to one resolver.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub resolver: Resolver,
+    pub family: Family,
+    pub answer: Answer,
+}
+
+impl Lookup {
+    pub fn addresses(&self) -> &[IpAddr] {
+        match &self.answer {
+            Answer::Addresses(addresses) => addresses,
+            _ => &[],
+        }
+    }
+
+    pub fn is_answered(&self) -> bool {
+        self.answer != Answer::Silent
+    }
+
+    pub fn has_private(&self) -> bool {
+        self.addresses().iter().copied().any(is_private)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    V4,
+    V6,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    Addresses(Vec<IpAddr>),
+    /// The name does not exist, or has no record of this kind.
+    NoRecord,
+    /// The resolver works, but the domain's own name servers fail it.
+    ZoneBroken,
+    /// No usable reply, which says nothing about the name.
+    Silent,
+}
+
+/// Everything that was asked of one address.
+#[derive(Clone, Debug)]
+pub struct Walk {
+    pub address: IpAddr,
+    pub times: Times,
+    pub certificate: Option<Certificate>,
+    /// A client's first request: `initialize`, with no token.
+    pub challenge: Exchange,
+    /// The same request under each AI client's User-Agent.
+    pub agents: Vec<(Agent, Exchange)>,
+    pub discovery: Discovery,
+    pub echoes: Vec<EchoExchange>,
+}
+
+/// How long each stage of the first request took. A stage that did not finish has no time.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Times {
+    pub tcp: Option<Duration>,
+    pub tls: Option<Duration>,
+    pub http: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Certificate {
+    pub issuer: String,
+    pub names: Vec<String>,
+    pub not_before: Timestamp,
+    pub not_after: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Agent {
+    pub client: &'static str,
+    pub user_agent: &'static str,
+}
+
+pub type Outcome = Result<Reply, Failure>;
+
+/// One request and what came of it.
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub url: Url,
+    pub outcome: Outcome,
+    /// What the first try got, when that failed and a later try did not.
+    pub hiccup: Option<Outcome>,
+}
+
+impl Exchange {
+    pub fn reply(&self) -> Option<&Reply> {
+        self.outcome.as_ref().ok()
+    }
+
+    pub fn first_try(&self) -> &Outcome {
+        self.hiccup.as_ref().unwrap_or(&self.outcome)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    /// The start of the body.
+    pub body: String,
+}
+
+impl Reply {
+    /// The header's first value, or nothing.
+    pub fn header(&self, name: &str) -> &str {
+        self.headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+    }
+
+    pub fn is_stream(&self) -> bool {
+        self.header("content-type").starts_with("text/event-stream")
+    }
+}
+
+/// Why a request got no reply.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Failure {
+    /// The host, named by a document, has no public address.
+    NoAddress,
+    Tcp(TcpFailure),
+    /// The handshake ended before a certificate came.
+    TlsDropped(String),
+    Certificate(CertificateFault),
+    /// The connection stood, but no HTTP reply came.
+    Http(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TcpFailure {
+    Refused,
+    NoRoute,
+    TimedOut,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CertificateFault {
+    Expired,
+    NotYetValid,
+    WrongName,
+    Untrusted,
+}
+
+/// The requests for the two OAuth documents. In each list only the last can have succeeded.
+#[derive(Clone, Debug, Default)]
+pub struct Discovery {
+    pub resource: Vec<Exchange>,
+    pub server: Vec<Exchange>,
+    pub took: Duration,
+}
+
+#[derive(Clone, Debug)]
+pub struct EchoExchange {
+    pub exchange: Exchange,
+    /// Set when the reply came from this very process.
+    pub heard: Option<Heard>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Heard {
+    pub authorization_arrived: bool,
+    /// The first event came only once the stream had ended.
+    pub buffered: bool,
+    /// The request's `Cf-Warp-Tag-Id`.
+    pub connector: Option<String>,
+}

@@ -1,0 +1,219 @@
+//! The probe's I/O: resolve the name, then walk a client's path on every address at once.
+
+mod dns;
+mod line;
+mod tls;
+
+use std::net::IpAddr;
+use std::time::Duration;
+
+use futures::future::join_all;
+use http::StatusCode;
+use jiff::Timestamp;
+use tokio::time::Instant;
+use url::Url;
+
+use self::line::{Ask, Line};
+use self::tls::Trust;
+use crate::echo::Echo;
+use crate::metadata;
+use crate::observation::{Agent, Discovery, Exchange, Failure, Observation, Reply, Walk};
+use crate::settings::ProbeSettings;
+use crate::target::{Target, is_internal};
+
+/// No probe takes longer, whatever the other side does.
+const BUDGET: Duration = Duration::from_secs(13);
+/// Several, because a second connector takes only a share of the requests.
+const ECHOES: usize = 3;
+
+const AGENTS: [Agent; 4] = [
+    Agent {
+        client: "Claude",
+        user_agent: "Claude-User",
+    },
+    Agent {
+        client: "Claude",
+        user_agent: "python-httpx/0.28.1",
+    },
+    Agent {
+        client: "ChatGPT",
+        user_agent: "openai-mcp/1.0.0",
+    },
+    Agent {
+        client: "ChatGPT",
+        user_agent: "ChatGPT-User/1.0",
+    },
+];
+
+/// How much a probe asks.
+#[derive(Clone, Copy)]
+pub enum Depth<'a> {
+    /// One connection and one request to each address, never repeated: a sample for statistics.
+    Sample,
+    /// All that can be asked of any MCP server.
+    Full,
+    /// That, and the echo that only this process's own gate can answer.
+    OwnGate(&'a Echo),
+}
+
+/// Walks a hosted client's path to `target`. It registers nothing and changes nothing.
+pub async fn observe(target: &Target, settings: &ProbeSettings, depth: Depth<'_>) -> Observation {
+    let (at, started) = (Timestamp::now(), Instant::now());
+    let mark = match depth {
+        Depth::OwnGate(echo) => Some(echo.ticket()),
+        _ => None,
+    };
+    let probe = Probe {
+        target,
+        settings,
+        depth,
+        trust: Trust::new(settings),
+        mark: mark.as_ref().map(|mark| mark.id.as_str()),
+        deadline: started + BUDGET,
+    };
+    let dns = if target.is_https() {
+        dns::resolve(target.url(), settings, &probe.trust).await
+    } else {
+        Default::default()
+    };
+    let walks = join_all(
+        dns.public_addresses()
+            .into_iter()
+            .map(|address| probe.walk(address)),
+    )
+    .await;
+    Observation {
+        target: target.clone(),
+        at,
+        own_gate: mark.is_some(),
+        ca_file: settings.ca_file.clone(),
+        dns,
+        walks,
+    }
+}
+
+struct Probe<'a> {
+    target: &'a Target,
+    settings: &'a ProbeSettings,
+    depth: Depth<'a>,
+    trust: Trust,
+    mark: Option<&'a str>,
+    deadline: Instant,
+}
+
+impl Probe<'_> {
+    async fn walk(&self, address: IpAddr) -> Walk {
+        let url = self.target.url();
+        let line = Line::new(self, url, address);
+        let (challenge, times) = line.open(url, Ask::Initialize(None)).await;
+        let mut walk = Walk {
+            address,
+            times,
+            certificate: line.certificate(),
+            challenge,
+            agents: Vec::new(),
+            discovery: Discovery::default(),
+            echoes: Vec::new(),
+        };
+        let goes_on = |reply: &&Reply| reply.status.is_success() || reply.status.is_client_error();
+        let Some(reply) = walk
+            .challenge
+            .reply()
+            .filter(goes_on)
+            .filter(|_| !matches!(self.depth, Depth::Sample))
+        else {
+            return walk;
+        };
+        let as_agent = async |agent: Agent| {
+            (
+                agent,
+                line.exchange(url, Ask::Initialize(Some(agent))).await,
+            )
+        };
+        let echoes = match self.depth {
+            Depth::OwnGate(echo) => (0..ECHOES).map(|_| line.echo(url, echo)).collect(),
+            _ => Vec::new(),
+        };
+        (walk.agents, walk.discovery, walk.echoes) = tokio::join!(
+            join_all(AGENTS.map(as_agent)),
+            self.discover(&line, reply),
+            join_all(echoes)
+        );
+        walk
+    }
+
+    async fn discover(&self, line: &Line<'_>, challenge: &Reply) -> Discovery {
+        if challenge.status != StatusCode::UNAUTHORIZED {
+            return Discovery::default();
+        }
+        let started = Instant::now();
+        let resource = self
+            .find(line, metadata::resource_urls(self.target.url(), challenge))
+            .await;
+        let document = resource.last().and_then(metadata::document);
+        let issuer = document
+            .as_ref()
+            .and_then(metadata::issuer)
+            .and_then(|issuer| Url::parse(issuer).ok());
+        let server = self
+            .find(
+                line,
+                issuer
+                    .as_ref()
+                    .map(metadata::server_urls)
+                    .unwrap_or_default(),
+            )
+            .await;
+        Discovery {
+            resource,
+            server,
+            took: started.elapsed(),
+        }
+    }
+
+    /// Tries `urls`, which share an origin, until one gives a document.
+    async fn find(&self, line: &Line<'_>, urls: Vec<Url>) -> Vec<Exchange> {
+        let Some(first) = urls.first() else {
+            return Vec::new();
+        };
+        let elsewhere;
+        let line = if first.origin() == self.target.url().origin() {
+            line
+        } else if let Some(address) = self.address_elsewhere(first).await {
+            elsewhere = Line::new(self, first, address);
+            &elsewhere
+        } else {
+            return vec![Exchange {
+                url: first.clone(),
+                outcome: Err(Failure::NoAddress),
+                hiccup: None,
+            }];
+        };
+        let mut exchanges = Vec::new();
+        for url in &urls {
+            let exchange = line.exchange(url, Ask::Document).await;
+            let is_last = exchange.outcome.is_err() || metadata::document(&exchange).is_some();
+            exchanges.push(exchange);
+            if is_last {
+                break;
+            }
+        }
+        exchanges
+    }
+
+    /// A server may send clients to another host to sign in. It can't steer the probe into a
+    /// private network that way, and our own gate never names another host.
+    async fn address_elsewhere(&self, url: &Url) -> Option<IpAddr> {
+        if self.mark.is_some() || is_internal(url) {
+            return None;
+        }
+        let resolved =
+            tokio::time::timeout_at(self.deadline, dns::resolve(url, self.settings, &self.trust))
+                .await;
+        resolved
+            .ok()?
+            .public_addresses()
+            .into_iter()
+            .find(IpAddr::is_ipv4)
+    }
+}
