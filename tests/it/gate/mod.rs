@@ -1,1 +1,11 @@
-//! Starting, OAuth and MCP.
+//! Starting, settings, OAuth and MCP.
+
+mod conformance;
+mod limits;
+mod mcp;
+mod oauth;
+mod official_clients;
+mod reported;
+mod settings;
+mod start;
+mod tokens;

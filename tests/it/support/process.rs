@@ -100,6 +100,17 @@ impl Process {
         .await
     }
 
+    /// Resident memory that is not a mapped file.
+    #[cfg(target_os = "linux")]
+    pub fn memory_kb(&self) -> u64 {
+        let status = read(Path::new(&format!("/proc/{}/status", self.pid)));
+        let line = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:"))
+            .unwrap();
+        line.trim().trim_end_matches(" kB").parse().unwrap()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

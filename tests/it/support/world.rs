@@ -203,4 +203,39 @@ impl World {
         })
         .await
     }
+
+    /// Runs a script of `tests/clients`.
+    pub fn script(&self, name: &str) -> Command {
+        let clients = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/clients");
+        let python = clients.join(if cfg!(windows) {
+            ".venv/Scripts/python.exe"
+        } else {
+            ".venv/bin/python"
+        });
+        let mut command = self.program(if name.ends_with(".py") {
+            python
+        } else {
+            super::program("node")
+        });
+        command
+            .arg(clients.join(name))
+            .env("PATH", std::env::var_os("PATH").unwrap());
+        command
+    }
+
+    /// A script that drives Chromium, and knows the passphrase.
+    pub async fn browser_script(&self, name: &str) -> Command {
+        let mut command = self.script(name);
+        let chromium =
+            std::env::var_os("CHROMIUM").map_or_else(|| super::program("chromium"), PathBuf::from);
+        command
+            .env("CHROMIUM", chromium)
+            .env("PASSPHRASE", self.passphrase().await);
+        command.envs(std::env::var_os("SCREENSHOTS").map(|folder| ("SCREENSHOTS", folder)));
+        command
+    }
+
+    pub async fn passphrase(&self) -> String {
+        super::oauth::text(&self.json(&["credentials"]).await["passphrase"])
+    }
 }

@@ -1,0 +1,81 @@
+//! The official MCP clients, through a real nginx that ends TLS, and consent in real Chromium.
+
+use serde_json::json;
+
+use crate::support::{Authority, Nginx, Output, World, assert_has, free_port};
+
+/// Discovers, registers, passes consent, refreshes, lists tools and reads a file.
+async fn walks_the_whole_way(script: &str, mode: &str, revision: &str) {
+    let mut world = World::new();
+    world.write("hello.txt", "hello from the machine\n");
+    let (authority, port) = (Authority::new(&world.dir), free_port());
+    let (certificate, key) = authority.certify("localhost");
+    let server = format!(
+        "server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {certificate:?}; ssl_certificate_key {key:?};
+           location / {{ proxy_pass {}; }} }}",
+        world.gate()
+    );
+    let _nginx = Nginx::start(&world, &server, &format!("127.0.0.1:{port}")).await;
+    world.set("PUBLIC_ORIGIN", format!("https://localhost:{port}"));
+    let _instance = world.start(&["--root", "shared"]).await;
+
+    let mut client = world.script(script);
+    client
+        .args([&format!("https://localhost:{port}/mcp"), mode])
+        .env("PASSPHRASE", world.passphrase().await);
+    client
+        .env("NODE_EXTRA_CA_CERTS", &authority.file)
+        .env("SSL_CERT_FILE", &authority.file);
+    let report: serde_json::Value = Output::of(&mut client).await.ok().parse().unwrap();
+
+    assert_eq!(report["revision"], revision);
+    assert_eq!(
+        (&report["consents"], &report["refreshed"]),
+        (&json!(1), &json!(true))
+    );
+    assert_eq!(report["text"], "hello from the machine\n");
+    for tool in [
+        "overview",
+        "read_text_file",
+        "list_directory",
+        "find_path",
+        "search_content",
+    ] {
+        assert!(
+            report["tools"].as_array().unwrap().contains(&json!(tool)),
+            "{report}"
+        );
+    }
+    assert_eq!(world.json(&["status"]).await["state"], "verified");
+}
+
+#[tokio::test]
+async fn typescript_on_the_old_protocol() {
+    walks_the_whole_way("official.mjs", "legacy", "2025-11-25").await;
+}
+
+#[tokio::test]
+async fn typescript_on_2026_07_28() {
+    walks_the_whole_way("official.mjs", "2026-07-28", "2026-07-28").await;
+}
+
+#[tokio::test]
+async fn python_on_the_old_protocol() {
+    walks_the_whole_way("official.py", "legacy", "2025-11-25").await;
+}
+
+#[tokio::test]
+async fn python_on_2026_07_28() {
+    walks_the_whole_way("official.py", "auto", "2026-07-28").await;
+}
+
+#[tokio::test]
+async fn consent_in_chromium_reaches_a_callback_on_another_origin() {
+    let world = World::new();
+    let _instance = world.start_local().await;
+    let mut script = world.browser_script("consent-in-chromium.mjs").await;
+    let overview = Output::of(script.arg(format!("{}/mcp", world.gate())))
+        .await
+        .ok();
+    assert_has(&overview, "TypeScript client, with the profile `observe`");
+}
