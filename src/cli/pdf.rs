@@ -1,10 +1,17 @@
 //! The limited child that reads a PDF.
 
+use std::process::ExitCode;
+
 use super::Exit;
+use crate::tools::files::pdf;
 
 #[derive(clap::Args)]
 pub struct Args {}
 
 pub fn run(_args: &Args) -> Exit {
-    anyhow::bail!("this build reads no PDF")
+    Ok(if pdf::print_text() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
 }

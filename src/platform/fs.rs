@@ -4,7 +4,7 @@
 //! take one fail if a link has appeared since, so they reach exactly what was checked.
 
 use std::{
-    ffi::{OsStr, OsString},
+    ffi::OsStr,
     fs::File,
     io,
     path::{Component, Path, PathBuf},
@@ -192,4 +192,102 @@ pub fn name_from_bytes(bytes: &[u8]) -> &OsStr {
     return std::os::unix::ffi::OsStrExt::from_bytes(bytes);
     #[cfg(windows)]
     OsStr::new(str::from_utf8(bytes).unwrap_or("\u{fffd}"))
+}
+
+/// Differs whenever a file's content or a folder's entries differ, once it has [settled].
+///
+/// [settled]: Stamp::has_settled
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    pub identity: Identity,
+    len: u64,
+    /// Since 1970. On Unix it is the change time, which no program can set back.
+    changed: Duration,
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        #[cfg(unix)]
+        let changed = {
+            use cap_std::fs::MetadataExt;
+            Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32)
+        };
+        #[cfg(windows)]
+        let changed =
+            Duration::from_micros(cap_std::fs::MetadataExt::last_write_time(metadata) / 10);
+        Self {
+            identity: identity(metadata),
+            len: metadata.len(),
+            changed,
+        }
+    }
+
+    /// File times move in ticks, so a second change within the same tick would go unseen.
+    pub fn has_settled(&self, by: SystemTime) -> bool {
+        let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 {
+            3000
+        } else {
+            50
+        });
+        by.duration_since(SystemTime::UNIX_EPOCH)
+            .is_ok_and(|by| by > self.changed + tick)
+    }
+}
+
+/// Whether the folder is on a local file system that keeps exact change times and reads in full.
+/// Network, FUSE and FAT ones promise neither.
+pub fn is_dependable(dir: &Dir) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        // ext2 to ext4, XFS, Btrfs, tmpfs, OverlayFS, ZFS, F2FS, bcachefs
+        const KNOWN: [u32; 8] = [
+            0xEF53,
+            0x5846_5342,
+            0x9123_683E,
+            0x0102_1994,
+            0x794C_7630,
+            0x2FC1_2FC1,
+            0xF2F5_2010,
+            0xCA45_1A4E,
+        ];
+        sys::fstatfs(dir).is_ok_and(|found| KNOWN.contains(&(found.f_type as u32)))
+    }
+    #[cfg(target_os = "macos")]
+    return sys::fstatfs(dir).is_ok_and(|found| {
+        found
+            .f_fstypename
+            .iter()
+            .map(|c| *c as u8)
+            .take(5)
+            .eq(*b"apfs\0")
+    });
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    {
+        let _ = dir;
+        false
+    }
+}
+
+/// Bounds this process, for a child that parses an untrusted file and writes none.
+pub fn limit_self(memory_bytes: u64, cpu: Duration) {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        for (resource, most) in [
+            (Resource::Data, memory_bytes),
+            (Resource::Cpu, cpu.as_secs()),
+            (Resource::Core, 0),
+        ] {
+            // It fails where the limit is already lower, or where the system has none.
+            let _ = setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(most),
+                    maximum: Some(most),
+                },
+            );
+        }
+    }
+    #[cfg(not(unix))]
+    let _ = (memory_bytes, cpu);
 }

@@ -27,7 +27,7 @@ pub use layout::{Layout, Root};
 pub use protection::{ProtectedName, ProtectedPlace};
 pub use resolve::Access;
 pub use rules::{Level, check_lifted};
-pub use spelling::{comparable, escaped};
+pub use spelling::{comparable, escaped, size};
 pub use target::Target;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

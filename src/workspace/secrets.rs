@@ -121,7 +121,7 @@ fn linked_files(protection: &Protection) -> HashMap<Identity, &'static Group> {
                     );
                 }
                 Ok(found) if found.nlink() > 1 => {
-                    drop(linked.insert(fs::identity(&found), place.group))
+                    linked.insert(fs::identity(&found), place.group);
                 }
                 _ => {}
             }

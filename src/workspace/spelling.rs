@@ -69,3 +69,12 @@ pub fn escaped(name: &OsStr) -> Cow<'_, str> {
     }
     Cow::Owned(text)
 }
+
+/// A number of bytes, for people.
+pub fn size(bytes: u64) -> String {
+    if bytes < 1024 {
+        format!("{bytes} B")
+    } else {
+        format!("{:.1}", indicatif::BinaryBytes(bytes))
+    }
+}

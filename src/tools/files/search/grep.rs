@@ -1,0 +1,192 @@
+//! Finds the matching lines of one file.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+};
+
+use grep_matcher::{LineTerminator, Matcher};
+use grep_regex::{RegexMatcher, RegexMatcherBuilder};
+use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+
+use super::Omission;
+use crate::tools::{MAX_RESULT_CHARS, ToolError, files::text};
+
+/// Most files fit, and are then searched after a single read.
+const FIRST_READ: usize = 128 << 10;
+const LONGEST_LINE: usize = 16 << 20;
+const SHOWN_OF_A_LINE: usize = 400;
+
+#[derive(Clone)]
+pub struct Pattern {
+    matcher: RegexMatcher,
+    pub context: usize,
+}
+
+impl Pattern {
+    pub fn new(
+        query: &str,
+        literal: bool,
+        case_sensitive: bool,
+        context: usize,
+    ) -> Result<Self, ToolError> {
+        if query.is_empty() || query.len() > 10_000 {
+            return Err(ToolError::Failed(
+                "`query` must be 1 to 10,000 bytes.".to_owned(),
+            ));
+        }
+        let matcher = RegexMatcherBuilder::new()
+            .fixed_strings(literal)
+            .case_insensitive(!case_sensitive)
+            .multi_line(true)
+            .crlf(true)
+            .line_terminator(Some(b'\n'))
+            .size_limit(10 << 20)
+            .dfa_size_limit(4 << 20)
+            .build(query);
+        let matcher = matcher.map_err(|error| {
+            let error = error.to_string();
+            let fault = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+            ToolError::Failed(format!(
+                "`query` can't be used: {fault}. It is a Rust regex that matches within one line; set `literal` to search for plain text."
+            ))
+        })?;
+        Ok(Self { matcher, context })
+    }
+}
+
+pub struct Hit {
+    pub line: u64,
+    /// If not, it is context.
+    pub is_match: bool,
+    pub text: String,
+}
+
+#[derive(Default)]
+pub struct Hits {
+    pub lines: Vec<Hit>,
+    pub matches: usize,
+    pub chars: usize,
+    pub omission: Option<Omission>,
+}
+
+pub struct Grep {
+    matcher: RegexMatcher,
+    searcher: Searcher,
+    buffer: Box<[u8]>,
+}
+
+impl Grep {
+    pub fn new(pattern: &Pattern) -> Self {
+        let searcher = SearcherBuilder::new()
+            .line_terminator(LineTerminator::byte(b'\n'))
+            .before_context(pattern.context)
+            .after_context(pattern.context)
+            .heap_limit(Some(LONGEST_LINE))
+            .build();
+        Self {
+            matcher: pattern.matcher.clone(),
+            searcher,
+            buffer: vec![0; FIRST_READ].into(),
+        }
+    }
+
+    /// `reads_in_full` says that a short read is the end of the file, which saves a second one.
+    pub fn search(
+        &mut self,
+        mut file: &File,
+        reads_in_full: bool,
+        most: usize,
+        must_stop: &dyn Fn() -> bool,
+    ) -> Hits {
+        let Ok(length) = file.read(&mut self.buffer) else {
+            return Hits {
+                omission: Some(Omission::Unreadable),
+                ..Hits::default()
+            };
+        };
+        let head = &self.buffer[..length];
+        if text::is_binary(head) {
+            return Hits {
+                omission: Some(Omission::Binary),
+                ..Hits::default()
+            };
+        }
+        let mut sink = Collector {
+            matcher: &self.matcher,
+            hits: Hits::default(),
+            most,
+        };
+        let searched = if reads_in_full && length < FIRST_READ {
+            self.searcher.search_slice(&self.matcher, head, &mut sink)
+        } else {
+            self.searcher.search_reader(
+                &self.matcher,
+                head.chain(Stoppable { file, must_stop }),
+                &mut sink,
+            )
+        };
+        if let Err(error) = searched {
+            sink.hits.omission = Some(if error.raw_os_error().is_some() {
+                Omission::Unreadable
+            } else {
+                Omission::LongLine
+            });
+        }
+        sink.hits
+    }
+}
+
+struct Stoppable<'a> {
+    file: &'a File,
+    must_stop: &'a dyn Fn() -> bool,
+}
+
+impl Read for Stoppable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if (self.must_stop)() {
+            Ok(0)
+        } else {
+            self.file.read(buffer)
+        }
+    }
+}
+
+struct Collector<'a> {
+    matcher: &'a RegexMatcher,
+    hits: Hits,
+    most: usize,
+}
+
+impl Collector<'_> {
+    fn add(&mut self, line: Option<u64>, bytes: &[u8], is_match: bool) -> io::Result<bool> {
+        let bytes = text::without_ending(bytes);
+        let found = (is_match && bytes.len() > SHOWN_OF_A_LINE)
+            .then(|| self.matcher.find(bytes).ok().flatten());
+        let text = text::excerpt(
+            bytes,
+            found.flatten().map_or(0, |found| found.start()),
+            SHOWN_OF_A_LINE,
+        );
+        self.hits.matches += usize::from(is_match);
+        self.hits.chars += text.chars().count() + 1;
+        self.hits.lines.push(Hit {
+            line: line.unwrap_or_default(),
+            is_match,
+            text,
+        });
+        Ok(self.hits.matches < self.most && self.hits.chars <= MAX_RESULT_CHARS)
+    }
+}
+
+impl Sink for Collector<'_> {
+    type Error = io::Error;
+
+    fn matched(&mut self, _: &Searcher, found: &SinkMatch) -> io::Result<bool> {
+        self.add(found.line_number(), found.bytes(), true)
+    }
+
+    fn context(&mut self, _: &Searcher, around: &SinkContext) -> io::Result<bool> {
+        self.add(around.line_number(), around.bytes(), false)
+    }
+}

@@ -1,0 +1,328 @@
+//! `search_content`: matching lines, in the order of their paths.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsStr,
+    io,
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use cap_std::fs::{Dir, Metadata};
+use parking_lot::RwLock;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    answer::Lines,
+    search::{
+        self, Folder, Glob, Grep, Hits, Omission, Pattern, Visitor, Walk, lowered, lowered_folder,
+    },
+};
+use crate::{
+    platform::fs::{self, Kind},
+    tools::{Call, Effect, MAX_RESULT_CHARS, Reply, Tool, ToolError},
+    workspace::{Access, Layout},
+};
+
+const MOST_CONTEXT: usize = 50;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SearchContent {
+    /// Regex, matched within a line, in any case
+    query: String,
+    /// Folder or file; default: all shared
+    path: Option<String>,
+    /// Only such files: *.rs, src/**/*.{ts,tsx}; ! excludes
+    glob: Option<String>,
+    /// Matching lines; default 100, at most 2000
+    limit: Option<usize>,
+    /// Lines around each match
+    context: Option<usize>,
+    /// query is plain text
+    literal: Option<bool>,
+    case_sensitive: Option<bool>,
+    /// Also gitignored, build and dependency paths
+    include_ignored: Option<bool>,
+}
+
+impl Tool for SearchContent {
+    const NAME: &'static str = "search_content";
+    const TITLE: &'static str = "Search inside files";
+    const DESCRIPTION: &'static str =
+        "Search the text of files, like grep -rn. Gives path:line:text.";
+    const EFFECT: Effect = Effect::Reads;
+
+    fn subject(&self) -> String {
+        self.path.clone().unwrap_or_default()
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        search::in_turn(&call, move |call| self.search(call)).await
+    }
+}
+
+impl SearchContent {
+    fn search(self, call: &Call) -> Result<Reply, ToolError> {
+        let context = self.context.unwrap_or(0);
+        if context > MOST_CONTEXT {
+            return Err(ToolError::Refused(format!(
+                "`context` is at most {MOST_CONTEXT}. Use read_text_file to see more."
+            )));
+        }
+        let pattern = Pattern::new(
+            &self.query,
+            self.literal == Some(true),
+            self.case_sensitive == Some(true),
+            context,
+        )?;
+        let filter = self
+            .glob
+            .as_deref()
+            .filter(|glob| !glob.is_empty())
+            .map(Filter::new)
+            .transpose()?;
+        let limit = search::result_limit(self.limit);
+        let layout = call.workspace.layout();
+        let mut walk = Walk::new(call, &layout, self.include_ignored == Some(true));
+
+        let target = self
+            .path
+            .as_deref()
+            .map(|path| layout.resolve(path, None, Access::Read))
+            .transpose()?;
+        let files = match target {
+            Some(target) if layout.kind(&target)? != Kind::Folder => {
+                let hits =
+                    Grep::new(&pattern).search(&layout.open(&target)?.0, false, limit + 1, &|| {
+                        walk.must_stop()
+                    });
+                if let Some((omission, (folder, name))) = hits
+                    .omission
+                    .zip(target.real().parent().zip(target.real().file_name()))
+                {
+                    walk.left_out.add(omission, folder, name);
+                }
+                vec![(target.real().to_owned(), hits)]
+            }
+            _ => {
+                walk = walk.starting_at(self.path.as_deref())?;
+                let search = Search {
+                    walk: &walk,
+                    pattern: &pattern,
+                    filter,
+                    limit,
+                    found: RwLock::default(),
+                };
+                walk.run(&search);
+                search.found.into_inner().files.into_values().collect()
+            }
+        };
+
+        let (lines, cut_after) = render(&layout, &files, limit, context);
+        let mut notes = walk.notes(cut_after.is_none());
+        if let Some(shown) = cut_after {
+            notes.insert(
+                0,
+                format!(
+                    "Cut: stopped at {shown} matching lines, and there is more. {}",
+                    search::how_to_see_more(shown, limit)
+                ),
+            );
+        }
+        Ok(lines.reply("No line matches.", &notes))
+    }
+}
+
+/// Also gives the number of matches shown, if that was not all.
+fn render(
+    layout: &Layout,
+    files: &[(PathBuf, Hits)],
+    limit: usize,
+    context: usize,
+) -> (Lines, Option<usize>) {
+    let (mut lines, mut shown) = (Lines::default(), 0);
+    for (path, hits) in files {
+        let path = layout.shown(path);
+        let (mut last_line, mut last_match) = (None, None);
+        for hit in &hits.lines {
+            let trails_a_match =
+                !hit.is_match && last_match.is_some_and(|line| hit.line <= line + context as u64);
+            let gap = if context > 0 && shown > 0 && last_line != Some(hit.line - 1) {
+                "--\n"
+            } else {
+                ""
+            };
+            let mark = if hit.is_match { ':' } else { '-' };
+            if (shown == limit && !trails_a_match)
+                || !lines.push(&format!("{gap}{path}{mark}{}{mark}{}", hit.line, hit.text))
+            {
+                return (lines, Some(shown));
+            }
+            last_line = Some(hit.line);
+            if hit.is_match {
+                (shown, last_match) = (shown + 1, last_line);
+            }
+        }
+    }
+    (lines, None)
+}
+
+#[derive(Clone)]
+struct Filter {
+    glob: Glob,
+    excludes: bool,
+}
+
+impl Filter {
+    fn new(typed: &str) -> Result<Self, ToolError> {
+        let (excludes, typed) = typed
+            .strip_prefix('!')
+            .map_or((false, typed), |rest| (true, rest));
+        let glob = if typed.contains(',') && !typed.contains('{') {
+            Glob::new(&format!("{{{}}}", typed.replace(", ", ",")))
+        } else {
+            Glob::new(typed)
+        };
+        Ok(Self {
+            glob: glob?,
+            excludes,
+        })
+    }
+
+    fn passes(&self, folder: &str, name: &OsStr) -> bool {
+        let name = lowered(name);
+        let subject = if self.glob.spans_folders {
+            format!("{folder}{name}")
+        } else {
+            name
+        };
+        self.glob.matches(subject.as_bytes()) != self.excludes
+    }
+}
+
+struct Search<'a> {
+    walk: &'a Walk<'a>,
+    pattern: &'a Pattern,
+    filter: Option<Filter>,
+    limit: usize,
+    found: RwLock<Found>,
+}
+
+/// The first files with matches, by searched folder, folder and entry. Threads finish in any order,
+/// so a later file is dropped once those before it fill the answer.
+#[derive(Default)]
+struct Found {
+    files: BTreeMap<(usize, PathBuf, usize), (PathBuf, Hits)>,
+    matches: usize,
+    chars: usize,
+}
+
+impl Found {
+    fn is_full(&self, limit: usize, without: &Hits) -> bool {
+        self.matches - without.matches > limit || self.chars - without.chars > MAX_RESULT_CHARS
+    }
+
+    fn add(&mut self, folder: &Folder, index: usize, path: PathBuf, hits: Hits, limit: usize) {
+        self.matches += hits.matches;
+        self.chars += hits.chars;
+        self.files
+            .insert((folder.start, folder.path.clone(), index), (path, hits));
+        while self
+            .files
+            .last_key_value()
+            .is_some_and(|(_, (_, last))| self.is_full(limit, last))
+            && let Some((_, (_, last))) = self.files.pop_last()
+        {
+            self.matches -= last.matches;
+            self.chars -= last.chars;
+        }
+    }
+}
+
+impl Visitor for Search<'_> {
+    type Worker = (Grep, Option<Filter>);
+    const BATCH: usize = 64;
+
+    fn worker(&self) -> Self::Worker {
+        (Grep::new(self.pattern), self.filter.clone())
+    }
+
+    fn wants(&self, start: usize, folder: &Path, entry: usize) -> bool {
+        let found = self.found.read();
+        !found.is_full(self.limit, &Hits::default())
+            || found
+                .files
+                .last_key_value()
+                .is_some_and(|(last, _)| (start, folder, entry) < (last.0, &last.1, last.2))
+    }
+
+    fn visit(&self, (grep, filter): &mut Self::Worker, folder: &Folder, entries: Range<usize>) {
+        let relative = filter
+            .as_ref()
+            .map(|filter| (filter, lowered_folder(self.walk.relative(folder))));
+        let mut dir = None;
+        for index in entries {
+            let (name, kind) = (folder.listing.name(index), folder.listing.kind(index));
+            if matches!(kind, Kind::Folder | Kind::Special)
+                || relative
+                    .as_ref()
+                    .is_some_and(|(filter, relative)| !filter.passes(relative, name))
+                || !self.walk.admits(folder, index)
+            {
+                continue;
+            }
+            let omission = match dir.get_or_insert_with(|| fs::open_dir(&folder.path)) {
+                _ if kind == Kind::Link => Some(Omission::Link),
+                Ok(dir) => self
+                    .search_file(grep, dir, folder, index)
+                    .unwrap_or_else(|error| unreadable(&error)),
+                Err(error) => unreadable(error),
+            };
+            if let Some(omission) = omission {
+                self.walk.left_out.add(omission, &folder.path, name);
+            }
+        }
+    }
+}
+
+/// What has vanished since it was listed is not left out.
+fn unreadable(error: &io::Error) -> Option<Omission> {
+    (error.kind() != io::ErrorKind::NotFound).then_some(Omission::Unreadable)
+}
+
+impl Search<'_> {
+    fn search_file(
+        &self,
+        grep: &mut Grep,
+        dir: &Dir,
+        folder: &Folder,
+        index: usize,
+    ) -> io::Result<Option<Omission>> {
+        let name = folder.listing.name(index);
+        let file = fs::open_file_in(dir, name)?;
+        let hits = grep.search(
+            &file,
+            folder.listing.dependable_on.is_some(),
+            self.limit + 1,
+            &|| self.walk.must_stop(),
+        );
+        let omission = hits.omission;
+        if hits.matches > 0 {
+            let path = folder.path.join(name);
+            // A key that only its content gives away is not even counted: that would tell that it matched.
+            if self
+                .walk
+                .layout
+                .permits_content(&path, &file, &Metadata::from_file(&file)?, Access::Read)
+                .is_ok()
+            {
+                self.found
+                    .write()
+                    .add(folder, index, path, hits, self.limit);
+            }
+        }
+        Ok(omission)
+    }
+}

@@ -1,0 +1,73 @@
+//! Text as files hold it: encodings, line endings, pages and edits.
+
+pub mod page;
+
+use encoding_rs::{Encoding, UTF_8};
+
+/// How much of a file's start decides what it is.
+pub const HEAD: usize = 8192;
+
+/// The encoding that a BOM names, or else UTF-8, and the length of the BOM.
+pub fn encoding_of(head: &[u8]) -> (&'static Encoding, usize) {
+    Encoding::for_bom(head).unwrap_or((UTF_8, 0))
+}
+
+pub fn is_binary(head: &[u8]) -> bool {
+    let head = &head[..head.len().min(HEAD)];
+    if encoding_of(head).0 == UTF_8 {
+        memchr::memchr(0, head).is_some() || is_pdf(head)
+    } else {
+        head.chunks_exact(2).any(|unit| unit == [0, 0])
+    }
+}
+
+pub fn is_pdf(head: &[u8]) -> bool {
+    head.starts_with(b"%PDF-")
+}
+
+pub fn without_ending(line: &[u8]) -> &[u8] {
+    line.strip_suffix(b"\n")
+        .map_or(line, |line| line.strip_suffix(b"\r").unwrap_or(line))
+}
+
+fn continues_a_character(byte: u8) -> bool {
+    byte & 0xC0 == 0x80
+}
+
+/// The start of the character that `at` lies in.
+fn character_start(bytes: &[u8], at: usize) -> usize {
+    let starts = |at: &usize| {
+        bytes
+            .get(*at)
+            .is_none_or(|byte| !continues_a_character(*byte))
+    };
+    (at.saturating_sub(3)..=at).rev().find(starts).unwrap_or(at)
+}
+
+/// About `most` bytes of a line, around `at`, with `…` for what is left off.
+pub fn excerpt(line: &[u8], at: usize, most: usize) -> String {
+    let start = character_start(
+        line,
+        at.saturating_sub(most / 4)
+            .min(line.len().saturating_sub(most)),
+    );
+    let end = character_start(line, (start + most).min(line.len()));
+    let mark = |is_cut| if is_cut { "…" } else { "" };
+    format!(
+        "{}{}{}",
+        mark(start > 0),
+        String::from_utf8_lossy(&line[start..end]),
+        mark(end < line.len())
+    )
+}
+
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(6);
+    proptest::test_runner::Config {
+        cases,
+        rng_seed,
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
