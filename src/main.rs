@@ -30,5 +30,11 @@ mod trace;
 mod workspace;
 
 fn main() -> std::process::ExitCode {
+    if std::env::args_os()
+        .nth(1)
+        .is_some_and(|first| first == platform::process::KEEPER_ARGUMENT)
+    {
+        return platform::process::keep();
+    }
     cli::main()
 }

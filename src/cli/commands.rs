@@ -1,10 +1,240 @@
-//! `commands`.
+//! `commands`, `operations` and `tasks`.
 
-use super::{Exit, Session};
+use std::path::PathBuf;
+
+use super::{Exit, Session, output};
+use crate::{
+    config::commands::Rights,
+    owner::commands::{
+        AddCommand, CancelTask, ListCommands, ListOperations, ListTasks, RemoveCommand, ShowTask,
+        SwitchOperations, Which,
+    },
+};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// Choose the commands that clients may run
+    #[command(
+        subcommand,
+        after_help = "Example:\n  edgeward commands add 'cargo test'"
+    )]
+    Commands(Commands),
+    /// Turn ready-made operations on and off
+    #[command(
+        subcommand,
+        after_help = "Example:\n  edgeward operations enable disk memory"
+    )]
+    Operations(Operations),
+    /// See and end long-running commands
+    #[command(subcommand, after_help = "Example:\n  edgeward tasks list")]
+    Tasks(Tasks),
+}
 
-pub async fn run(command: Command, _session: &Session) -> Exit {
-    match command {}
+#[derive(clap::Subcommand)]
+pub enum Commands {
+    /// Allow command lines that start with these words, or change their rights
+    #[command(
+        after_help = "Examples:\n  edgeward commands add 'cargo test'\n  edgeward commands add 'npm install' --network\n  edgeward commands add --scripts ~/scripts"
+    )]
+    Add {
+        #[command(flatten)]
+        rule: Rule,
+        #[command(flatten)]
+        rights: Rights,
+    },
+    /// Take an added command away again
+    #[command(after_help = "Example:\n  edgeward commands remove 'cargo test'")]
+    Remove {
+        #[command(flatten)]
+        rule: Rule,
+    },
+    /// List the added and the default commands
+    #[command(after_help = "Example:\n  edgeward commands list --json")]
+    List,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Rule {
+    /// A program and its first arguments, in quotes
+    prefix: Vec<String>,
+    /// Every program in this folder, which clients must not be able to write
+    #[arg(long, value_name = "DIR")]
+    scripts: Option<PathBuf>,
+}
+
+impl Rule {
+    fn which(self, session: &Session) -> Which {
+        match (self.scripts, <[String; 1]>::try_from(self.prefix)) {
+            (Some(folder), _) => Which::Scripts(session.places.absolute(&folder)),
+            (None, Ok([line])) => Which::Prefix(line),
+            (None, Err(words)) => Which::Argv(words),
+        }
+    }
+}
+
+#[derive(clap::Subcommand)]
+pub enum Operations {
+    /// Turn on operations from the catalogue
+    #[command(after_help = "Example:\n  edgeward operations enable disk ollama")]
+    Enable {
+        #[arg(required = true)]
+        names: Vec<String>,
+        /// They run with no sandbox, and so with all your rights
+        #[arg(long)]
+        unconfined: bool,
+    },
+    /// Turn them off
+    #[command(after_help = "Example:\n  edgeward operations disable ollama")]
+    Disable {
+        #[arg(required = true)]
+        names: Vec<String>,
+    },
+    /// List the catalogue and your own recipes
+    #[command(after_help = "Example:\n  edgeward operations list --json")]
+    List,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Tasks {
+    /// List running and recent tasks
+    #[command(after_help = "Example:\n  edgeward tasks list --json")]
+    List,
+    /// Show a task's state and the end of its output
+    #[command(after_help = "Example:\n  edgeward tasks show task-abcd2345")]
+    Show { id: String },
+    /// End a task and all that it started
+    #[command(after_help = "Example:\n  edgeward tasks cancel task-abcd2345")]
+    Cancel { id: String },
+}
+
+pub async fn run(command: Command, session: &Session) -> Exit {
+    match command {
+        Command::Commands(command) => commands(command, session).await,
+        Command::Operations(command) => operations(command, session).await,
+        Command::Tasks(command) => tasks(command, session).await,
+    }
+}
+
+async fn commands(command: Commands, session: &Session) -> Exit {
+    let with_defaults = matches!(command, Commands::List);
+    let list = match command {
+        Commands::Add { rule, rights } => {
+            session
+                .perform(AddCommand {
+                    which: rule.which(session),
+                    rights,
+                })
+                .await?
+        }
+        Commands::Remove { rule } => {
+            session
+                .perform(RemoveCommand {
+                    which: rule.which(session),
+                })
+                .await?
+        }
+        Commands::List => session.perform(ListCommands {}).await?,
+    };
+    session.show(&list, |list| {
+        if list.commands.is_empty() {
+            output::line(
+                "No command is added. Allow one with `edgeward commands add 'cargo test'`.",
+            );
+        } else {
+            let rows = list.commands.iter().map(|added| {
+                let rights = Rights {
+                    unconfined: added.rights.unconfined || !list.confinement.sandboxed,
+                    ..added.rights
+                };
+                [added.what.to_string(), rights.to_string()]
+            });
+            output::table(["COMMAND", "RIGHTS"], rows);
+        }
+        if with_defaults {
+            output::line(format_args!(
+                "\nAlways allowed, in forms that only read: {}.",
+                list.defaults.join(", ")
+            ));
+        }
+        output::line(format_args!(
+            "\nConfinement: {}",
+            output::clean(&list.confinement)
+        ));
+    })
+}
+
+async fn operations(command: Operations, session: &Session) -> Exit {
+    let list = match command {
+        Operations::Enable { names, unconfined } => {
+            session
+                .perform(SwitchOperations {
+                    names,
+                    on: true,
+                    unconfined,
+                })
+                .await?
+        }
+        Operations::Disable { names } => {
+            session
+                .perform(SwitchOperations {
+                    names,
+                    on: false,
+                    unconfined: false,
+                })
+                .await?
+        }
+        Operations::List => session.perform(ListOperations {}).await?,
+    };
+    session.show(&list, |list| {
+        let rows = list.operations.iter().map(|operation| {
+            let state = match (operation.enabled, operation.destructive) {
+                (false, _) => "off",
+                (true, false) => "on",
+                (true, true) => "on approval",
+            };
+            [
+                operation.id.clone(),
+                state.to_owned(),
+                operation.rights.to_string(),
+                operation.description.clone(),
+            ]
+        });
+        output::table(["OPERATION", "STATE", "RIGHTS", "DOES"], rows);
+    })
+}
+
+async fn tasks(command: Tasks, session: &Session) -> Exit {
+    let task = match command {
+        Tasks::Show { id } => session.perform(ShowTask { id }).await?,
+        Tasks::Cancel { id } => session.perform(CancelTask { id }).await?,
+        Tasks::List => {
+            return session.show(&session.perform(ListTasks {}).await?, |list| {
+                let rows = list.tasks.iter().map(|task| {
+                    let brief = task
+                        .state
+                        .split([',', ':'])
+                        .next()
+                        .unwrap_or_default()
+                        .to_owned();
+                    [
+                        task.record.id.clone(),
+                        output::time(task.record.started),
+                        brief,
+                        edgeward_ingress::printable(&task.record.command, 60),
+                    ]
+                });
+                output::table(["TASK", "STARTED", "STATE", "COMMAND"], rows);
+            });
+        }
+    };
+    session.show(&task, |task| {
+        output::field("Command", output::clean(&task.record.command));
+        output::field("Folder", output::clean(&task.record.cwd));
+        output::field("State", output::clean(&task.state));
+        for line in task.output.iter().flat_map(|text| text.lines()) {
+            let indent = line.len() - line.trim_start_matches([' ', '\t']).len();
+            output::line(format_args!("{}{}", &line[..indent], output::clean(line)));
+        }
+    })
 }

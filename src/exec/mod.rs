@@ -1,48 +1,221 @@
-//! Commands: rules, sandbox and tasks.
+//! Commands: what may run, the two walls around it, and the tasks that it becomes.
+//!
+//! A call makes a [`Scene`]. That turns a line or an operation into a [`Job`], which runs as a task.
+
+mod confine;
+mod decide;
+mod defaults;
+mod environment;
+mod expand;
+mod git;
+mod job;
+mod operations;
+mod overview;
+mod programs;
+mod rules;
+pub mod tasks;
+mod walk;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
+
+pub use decide::Decision;
+pub use job::Job;
+pub use programs::is_client_writable;
+pub use rules::names as default_commands;
+use tasks::{Outcome, Tasks};
 
 use crate::{
     config::{Config, Settings},
-    policy::Permit,
+    platform::sandbox,
+    setup::Setup,
     store::Store,
+    workspace::{Access, Fault, Layout, PathError, Workspace},
 };
 
-pub struct Exec {}
-
-/// What the kernel really enforces around commands.
-#[derive(Serialize, Deserialize)]
-pub struct Confinement {}
-
-impl std::fmt::Display for Confinement {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("no command can run")
-    }
+pub struct Exec {
+    pub tasks: Tasks,
+    owner_port: u16,
 }
 
 impl Exec {
-    /// Also called by commands that work on the saved state, so it must be cheap and start nothing.
-    pub fn open(_store: Store, _settings: &Settings) -> anyhow::Result<Self> {
-        Ok(Self {})
+    /// Also called by commands that work on the saved state, so it is cheap and starts nothing.
+    pub fn open(store: Store, settings: &Settings) -> anyhow::Result<Self> {
+        Ok(Self {
+            tasks: Tasks::new(store, &settings.places.state_dir),
+            owner_port: settings.panel_port,
+        })
     }
 
     /// Once, when an instance starts.
     pub fn recover(&self) -> anyhow::Result<()> {
-        Ok(())
-    }
-
-    pub fn confinement(&self) -> Confinement {
-        Confinement {}
-    }
-
-    /// Sections for `overview`. May block.
-    pub fn overview(&self, _permit: &Permit, _config: &Config) -> String {
-        String::new()
+        Ok(self.tasks.recover()?)
     }
 
     /// The grant was revoked or has expired.
-    pub fn end_tasks_of(&self, _grant: &str) {}
+    pub fn end_tasks_of(&self, grant: &str) {
+        self.tasks
+            .stop_where(|task| task.identity.grant == grant, &Outcome::Revoked);
+    }
 
-    /// Has under a second.
-    pub async fn shutdown(&self) {}
+    pub async fn shutdown(&self) {
+        self.tasks.shutdown().await;
+    }
+
+    /// Blocks, as do all the scene's methods. `cwd` is as the client typed it.
+    pub fn scene(
+        &self,
+        setup: &Arc<Setup>,
+        workspace: &Workspace,
+        cwd: Option<&str>,
+        cancel: &CancellationToken,
+    ) -> Result<Scene, ExecError> {
+        let layout = workspace.layout();
+        let cwd = folder(&layout, cwd.unwrap_or("."), None)?;
+        Ok(Scene {
+            setup: Arc::clone(setup),
+            layout,
+            cwd,
+            owner_port: self.owner_port,
+            cancel: cancel.clone(),
+        })
+    }
+}
+
+/// Where and under which settings one call's command would run.
+#[derive(Clone)]
+pub struct Scene {
+    setup: Arc<Setup>,
+    /// What the caller's grant may see.
+    layout: Arc<Layout>,
+    pub cwd: PathBuf,
+    owner_port: u16,
+    cancel: CancellationToken,
+}
+
+impl Scene {
+    fn home(&self) -> &Path {
+        self.setup.workspace.home()
+    }
+
+    fn check_cancelled(&self) -> Result<(), ExecError> {
+        if self.cancel.is_cancelled() {
+            Err(ExecError::abandoned())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The real path of a shared folder that exists.
+fn folder(layout: &Layout, typed: &str, base: Option<&Path>) -> Result<PathBuf, PathError> {
+    let target = layout.resolve(typed, base, Access::Read)?;
+    layout.kind(&target)?;
+    if target.real().is_dir() {
+        Ok(target.real().to_owned())
+    } else {
+        Err(layout.failure(&target, Fault::NotFolder))
+    }
+}
+
+/// Each text says why, and what to do next.
+#[derive(Debug, thiserror::Error)]
+pub enum ExecError {
+    #[error("{0}")]
+    Refused(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl ExecError {
+    fn abandoned() -> Self {
+        Self::Failed("The call ended before the command could start.".to_owned())
+    }
+}
+
+impl From<PathError> for ExecError {
+    fn from(error: PathError) -> Self {
+        if error.is_refusal() {
+            Self::Refused(error.to_string())
+        } else {
+            Self::Failed(error.to_string())
+        }
+    }
+}
+
+impl From<std::io::Error> for ExecError {
+    fn from(error: std::io::Error) -> Self {
+        Self::Failed(format!(
+            "The command could not be prepared: {error}. Ask the owner to run `edgeward doctor`; the disk may be full."
+        ))
+    }
+}
+
+/// What the kernel really enforces around commands.
+#[derive(Serialize, Deserialize)]
+pub struct Confinement {
+    pub sandboxed: bool,
+    /// What confines, or why nothing does.
+    pub detail: String,
+    /// What gets through on this machine, though not on every one.
+    pub gaps: Vec<String>,
+    /// The added commands and the operations that run outside it.
+    pub exempt: Vec<String>,
+}
+
+impl Confinement {
+    /// The first call blocks for a few milliseconds.
+    pub fn of(config: &Config) -> Self {
+        let turned_off = (!config.commands.sandbox).then_some("`commands.sandbox` is false");
+        if let Some(why) = turned_off.or_else(sandbox::missing) {
+            return Self {
+                sandboxed: false,
+                detail: why.to_owned(),
+                gaps: Vec::new(),
+                exempt: Vec::new(),
+            };
+        }
+        let (detail, gaps) = sandbox::describe();
+        let commands = config
+            .commands
+            .allow
+            .iter()
+            .filter(|added| added.rights.unconfined)
+            .map(|added| added.what.to_string());
+        let operations = config
+            .operations
+            .enabled()
+            .into_iter()
+            .filter(|(_, recipe)| recipe.unconfined);
+        let exempt = commands
+            .chain(operations.map(|(id, _)| format!("operation {id}")))
+            .collect();
+        Self {
+            sandboxed: true,
+            detail,
+            gaps: gaps.into_iter().map(str::to_owned).collect(),
+            exempt,
+        }
+    }
+}
+
+impl std::fmt::Display for Confinement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{}{}",
+            if self.sandboxed { "" } else { "none: " },
+            self.detail
+        )?;
+        self.gaps.iter().try_for_each(|gap| write!(f, "; {gap}"))?;
+        if !self.exempt.is_empty() {
+            write!(f, "; not for: {}", self.exempt.join(", "))?;
+        }
+        Ok(())
+    }
 }

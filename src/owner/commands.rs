@@ -1,7 +1,439 @@
-//! Allowed commands, operations and tasks.
+//! Allowed commands, catalogue operations and tasks.
 
-use super::Registered;
+use std::path::PathBuf;
+
+use anyhow::{Context, bail};
+use serde::{Deserialize, Serialize};
+use toml_edit::{Array, DocumentMut, Table};
+
+use super::{Operation, Owner, Registered, folders::existing_folder, usage};
+use crate::{
+    config::{
+        commands::{Added, Allowed, Anchored, CATALOGUE, CatalogueName, Prefix, Rights},
+        file::{self, through_link},
+    },
+    exec::{
+        self, Confinement,
+        tasks::{Outcome, Record},
+    },
+    platform::sandbox,
+};
 
 pub fn operations() -> Vec<Registered> {
-    Vec::new()
+    vec![
+        Registered::of::<ListCommands>(),
+        Registered::of::<AddCommand>(),
+        Registered::of::<RemoveCommand>(),
+        Registered::of::<ListOperations>(),
+        Registered::of::<SwitchOperations>(),
+        Registered::of::<ListTasks>(),
+        Registered::of::<ShowTask>(),
+        Registered::of::<CancelTask>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Commands {
+    pub commands: Vec<Added>,
+    pub defaults: Vec<String>,
+    pub confinement: Confinement,
+}
+
+fn commands(owner: &Owner) -> Commands {
+    let config = &owner.services.setup.current().config;
+    let defaults = exec::default_commands().map(str::to_owned).collect();
+    Commands {
+        commands: config.commands.allow.clone(),
+        defaults,
+        confinement: Confinement::of(config),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListCommands {}
+
+impl Operation for ListCommands {
+    const NAME: &'static str = "commands.list";
+    type Output = Commands;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
+        Ok(commands(owner))
+    }
+}
+
+/// Names a rule: `{"prefix": "cargo test"}`, `{"argv": ["cargo", "test"]}` or `{"scripts": "~/bin"}`.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Which {
+    Prefix(String),
+    Argv(Vec<String>),
+    Scripts(PathBuf),
+}
+
+impl Which {
+    fn allowed(&self) -> anyhow::Result<Allowed> {
+        match self {
+            Self::Prefix(text) => Prefix::try_from(text.clone())
+                .map(Allowed::Prefix)
+                .map_err(usage),
+            Self::Argv(words) => Prefix::of_words(words).map(Allowed::Prefix).map_err(usage),
+            Self::Scripts(folder) => Ok(Allowed::Scripts(Anchored(folder.clone()))),
+        }
+    }
+
+    fn subject(&self) -> String {
+        self.allowed()
+            .map_or_else(|_| format!("{self:?}"), |allowed| allowed.to_string())
+    }
+}
+
+fn names(owner: &Owner, saved: &Table, wanted: &Allowed) -> bool {
+    let text = |key| saved.get(key).and_then(|value| value.as_str());
+    let real =
+        |folder: &Anchored| through_link(&folder.expanded(&owner.services.settings.places.home));
+    match wanted {
+        Allowed::Prefix(prefix) => text("prefix")
+            .is_some_and(|text| Prefix::try_from(text.to_owned()).as_ref() == Ok(prefix)),
+        Allowed::Scripts(folder) => {
+            text("scripts").is_some_and(|text| real(&Anchored(text.into())) == real(folder))
+        }
+    }
+}
+
+/// Where nothing can confine, the owner must say that they know.
+fn require_sandbox(owner: &Owner, unconfined: bool) -> anyhow::Result<()> {
+    match sandbox::missing() {
+        Some(why) if !unconfined && owner.services.setup.current().config.commands.sandbox => {
+            Err(usage(format!(
+                "it would run with all your rights, because {why}. Add --unconfined if you accept that"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Adding one again sets its rights.
+#[derive(Serialize, Deserialize)]
+pub struct AddCommand {
+    #[serde(flatten)]
+    pub which: Which,
+    #[serde(flatten)]
+    pub rights: Rights,
+}
+
+impl Operation for AddCommand {
+    const NAME: &'static str = "commands.add";
+    type Output = Commands;
+
+    fn change(&self) -> Option<String> {
+        Some(format!("{} ({})", self.which.subject(), self.rights))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
+        let Rights {
+            network,
+            read_only,
+            unconfined,
+        } = self.rights;
+        require_sandbox(owner, unconfined)?;
+        if let Which::Scripts(folder) = &self.which {
+            let real = through_link(&existing_folder(owner, folder)?);
+            if exec::is_client_writable(&owner.services.setup.current(), &real.join("script")) {
+                return Err(usage(format!(
+                    "clients can write {}, so its scripts can't be trusted; move them out of the shared folders",
+                    folder.display()
+                )));
+            }
+        }
+        let added = Added {
+            what: self.which.allowed()?,
+            rights: self.rights,
+        };
+        owner.services.setup.edit(|document| {
+            let rules = file::tables(document, "commands.allow")?;
+            let known = rules
+                .iter()
+                .position(|saved| names(owner, saved, &added.what));
+            match known.and_then(|index| rules.get_mut(index)) {
+                Some(saved) => {
+                    for (key, on) in [
+                        ("network", network),
+                        ("read_only", read_only),
+                        ("unconfined", unconfined),
+                    ] {
+                        if on || saved.contains_key(key) {
+                            file::set_in(saved, key, on.into());
+                        }
+                    }
+                }
+                None => rules.push(file::table_of(&added)?),
+            }
+            Ok(())
+        })?;
+        Ok(commands(owner))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RemoveCommand {
+    #[serde(flatten)]
+    pub which: Which,
+}
+
+impl Operation for RemoveCommand {
+    const NAME: &'static str = "commands.remove";
+    type Output = Commands;
+
+    fn change(&self) -> Option<String> {
+        Some(self.which.subject())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
+        let what = self.which.allowed()?;
+        owner.services.setup.edit(|document| {
+            file::remove_tables(document, "commands.allow", |saved| {
+                names(owner, saved, &what)
+            })?
+            .then_some(())
+            .with_context(|| {
+                format!("`{what}` is not an added command; `edgeward commands list` shows them")
+            })
+        })?;
+        Ok(commands(owner))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Operations {
+    pub operations: Vec<Listed>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Listed {
+    pub id: String,
+    pub description: String,
+    pub argv: Vec<String>,
+    pub enabled: bool,
+    /// If not, it is a recipe in `config.toml`.
+    pub from_catalogue: bool,
+    pub destructive: bool,
+    #[serde(flatten)]
+    pub rights: Rights,
+}
+
+fn list_operations(owner: &Owner) -> Operations {
+    let config = &owner.services.setup.current().config.operations;
+    let enabled = config.enabled();
+    let mut all = enabled.clone();
+    for (id, recipe) in CATALOGUE.iter() {
+        all.entry(id).or_insert_with(|| recipe.clone());
+    }
+    let listed = all.into_iter().map(|(id, recipe)| Listed {
+        id: id.to_owned(),
+        enabled: enabled.contains_key(id),
+        from_catalogue: !config.recipes.contains_key(id),
+        destructive: recipe.destructive,
+        rights: recipe.rights(),
+        description: recipe.description,
+        argv: recipe.argv,
+    });
+    Operations {
+        operations: listed.collect(),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListOperations {}
+
+impl Operation for ListOperations {
+    const NAME: &'static str = "operations.list";
+    type Output = Operations;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Operations> {
+        Ok(list_operations(owner))
+    }
+}
+
+/// Turns operations of the catalogue on or off.
+#[derive(Serialize, Deserialize)]
+pub struct SwitchOperations {
+    pub names: Vec<String>,
+    pub on: bool,
+    #[serde(default)]
+    pub unconfined: bool,
+}
+
+impl Operation for SwitchOperations {
+    const NAME: &'static str = "operations.switch";
+    type Output = Operations;
+
+    fn change(&self) -> Option<String> {
+        let state = if !self.on {
+            "off"
+        } else if self.unconfined {
+            "on, unconfined"
+        } else {
+            "on"
+        };
+        Some(format!("{} ({state})", self.names.join(", ")))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Operations> {
+        for name in &self.names {
+            if owner
+                .services
+                .setup
+                .current()
+                .config
+                .operations
+                .recipes
+                .contains_key(name)
+            {
+                bail!("`{name}` is your own recipe; change or remove it in config.toml");
+            }
+            CatalogueName::try_from(name.clone()).map_err(usage)?;
+            require_sandbox(
+                owner,
+                !self.on || self.unconfined || CATALOGUE[name].unconfined,
+            )?;
+        }
+        owner.services.setup.edit(|document| {
+            set_members(document, "catalogue", &self.names, self.on)?;
+            set_members(
+                document,
+                "unconfined",
+                &self.names,
+                self.on && self.unconfined,
+            )
+        })?;
+        Ok(list_operations(owner))
+    }
+}
+
+fn set_members(
+    document: &mut DocumentMut,
+    list: &str,
+    names: &[String],
+    present: bool,
+) -> anyhow::Result<()> {
+    let saved = document
+        .get("operations")
+        .and_then(|operations| operations.get(list)?.as_array());
+    let mut members = saved.cloned().unwrap_or_else(Array::new);
+    for name in names {
+        members.retain(|member| member.as_str() != Some(name));
+        members.extend(present.then_some(name));
+    }
+    file::set(
+        document,
+        &format!("operations.{list}"),
+        (!members.is_empty()).then(|| members.into()),
+    )
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Tasks {
+    /// Running ones first, then the newest.
+    pub tasks: Vec<Task>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    #[serde(flatten)]
+    pub record: Record,
+    /// In words.
+    pub state: String,
+    /// The end of its output. Only `tasks.show` fills it.
+    pub output: Option<String>,
+}
+
+impl From<Record> for Task {
+    fn from(record: Record) -> Self {
+        Self {
+            state: record.state(),
+            record,
+            output: None,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListTasks {}
+
+impl Operation for ListTasks {
+    const NAME: &'static str = "tasks.list";
+    type Output = Tasks;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Tasks> {
+        let tasks = &owner.services.tools.exec.tasks;
+        if owner.live.is_none() {
+            tasks.recover()?;
+        }
+        let running: Vec<Record> = tasks.running().iter().map(|task| task.record()).collect();
+        let mut kept = tasks.list()?;
+        kept.retain(|record| running.iter().all(|other| other.id != record.id));
+        Ok(Tasks {
+            tasks: running.into_iter().chain(kept).map(Task::from).collect(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowTask {
+    pub id: String,
+}
+
+impl Operation for ShowTask {
+    const NAME: &'static str = "tasks.show";
+    type Output = Task;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
+        let mut all = ListTasks {}.run(owner).await?.tasks.into_iter();
+        let task = all.find(|task| task.record.id == self.id);
+        let task = task.with_context(|| {
+            format!(
+                "there is no task `{}`; `edgeward tasks list` shows them",
+                self.id
+            )
+        })?;
+        let page = owner
+            .services
+            .tools
+            .exec
+            .tasks
+            .last_page(&task.record)
+            .context("can't read the task's output")?;
+        Ok(Task {
+            output: page.map(|page| page.text),
+            ..task
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CancelTask {
+    pub id: String,
+}
+
+impl Operation for CancelTask {
+    const NAME: &'static str = "tasks.cancel";
+    type Output = Task;
+
+    fn change(&self) -> Option<String> {
+        Some(self.id.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
+        for task in owner
+            .services
+            .tools
+            .exec
+            .tasks
+            .stop_where(|task| task.id == self.id, &Outcome::Cancelled)
+        {
+            task.ended().await;
+            owner.services.tools.exec.tasks.keep(&task).await;
+        }
+        ShowTask { id: self.id }.run(owner).await
+    }
 }

@@ -1,1 +1,212 @@
-//! Starting and ending commands.
+//! Starting a command so that its whole process tree can be ended, and dies with edgeward.
+//!
+//! On Unix a [`keeper`] sees to that. On Linux the default commands, which start nothing, skip it
+//! for speed. Windows has job objects.
+
+#[cfg(unix)]
+mod keeper;
+
+use std::{
+    ffi::OsString,
+    fs::File,
+    io,
+    path::PathBuf,
+    process::{ExitCode, ExitStatus, Stdio},
+};
+
+use process_wrap::tokio::ChildWrapper;
+use serde::{Deserialize, Serialize};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+use super::sandbox::Plan;
+
+/// The first argument that makes edgeward a keeper.
+pub const KEEPER_ARGUMENT: &str = "__keep";
+/// Still the running version after an update has replaced the file.
+#[cfg(target_os = "linux")]
+pub(super) const OWN_PROGRAM: &str = "/proc/self/exe";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Launch {
+    pub program: PathBuf,
+    pub args: Vec<OsString>,
+    pub cwd: PathBuf,
+    /// The whole environment.
+    pub env: Vec<(OsString, OsString)>,
+    /// A file to read as stdin, which is otherwise empty.
+    pub input: Option<PathBuf>,
+    pub sandbox: Option<Plan>,
+    /// Removed at the end, even if edgeward has been killed.
+    pub temp: Option<PathBuf>,
+    /// The program is known to start no other.
+    pub solitary: bool,
+}
+
+impl Launch {
+    fn command(&self) -> io::Result<std::process::Command> {
+        let mut command = match &self.sandbox {
+            #[cfg(target_os = "macos")]
+            Some(plan) => {
+                let mut command = std::process::Command::new(super::sandbox::seatbelt::PROGRAM);
+                command
+                    .args(super::sandbox::seatbelt::arguments(plan))
+                    .arg(&self.program);
+                command
+            }
+            #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+            Some(_) => return Err(io::Error::other("this system has no sandbox")),
+            _ => std::process::Command::new(&self.program),
+        };
+        command
+            .args(&self.args)
+            .current_dir(&self.cwd)
+            .env_clear()
+            .envs(self.env.iter().cloned());
+        command.stdin(
+            self.input
+                .as_ref()
+                .map(File::open)
+                .transpose()?
+                .map_or_else(Stdio::null, Stdio::from),
+        );
+        Ok(command)
+    }
+}
+
+/// Dropping it ends the tree.
+pub struct Process {
+    child: Box<dyn ChildWrapper>,
+    /// The keeper ends the tree when this closes.
+    lifeline: Option<ChildStdin>,
+}
+
+impl Process {
+    /// Call this on an async thread: Linux ties a child's life to the thread that started it.
+    pub async fn spawn(launch: &Launch) -> io::Result<(Self, ChildStdout, ChildStderr)> {
+        let mut process = start(launch).await?;
+        match (process.child.stdout().take(), process.child.stderr().take()) {
+            (Some(stdout), Some(stderr)) => Ok((process, stdout, stderr)),
+            _ => Err(io::Error::other("the child has no pipes")),
+        }
+    }
+
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        // A job object's own `wait` would also wait for what the command left behind.
+        #[cfg(windows)]
+        return self.child.inner_mut().wait().await;
+        #[cfg(unix)]
+        self.child.wait().await
+    }
+
+    /// Begins to end the tree; [`Process::wait`] returns when it is gone.
+    pub fn stop(&mut self) {
+        if self.lifeline.take().is_none() {
+            let _ = self.child.start_kill();
+        }
+    }
+}
+
+fn piped(command: std::process::Command) -> Command {
+    let mut command = Command::from(command);
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+#[cfg(unix)]
+async fn start(launch: &Launch) -> io::Result<Process> {
+    use tokio::io::AsyncWriteExt;
+
+    #[cfg(target_os = "linux")]
+    if launch.solitary {
+        return start_directly(launch);
+    }
+    #[cfg(target_os = "linux")]
+    let mut keeper = piped(std::process::Command::new(OWN_PROGRAM));
+    #[cfg(not(target_os = "linux"))]
+    let mut keeper = piped(std::process::Command::new(std::env::current_exe()?));
+    let mut orders = serde_json::to_vec(launch)?;
+    orders.push(b'\n');
+    let mut child = keeper
+        .arg0("edgeward")
+        .arg(KEEPER_ARGUMENT)
+        .env_clear()
+        .stdin(Stdio::piped())
+        .spawn()?;
+    let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+    lifeline.write_all(&orders).await?;
+    Ok(Process {
+        child: Box::new(child),
+        lifeline: Some(lifeline),
+    })
+}
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+fn start_directly(launch: &Launch) -> io::Result<Process> {
+    let wall = launch
+        .sandbox
+        .as_ref()
+        .map(super::sandbox::linux::Wall::build)
+        .transpose()?;
+    let parent = rustix::process::getpid();
+    let mut command = piped(launch.command()?);
+    command
+        .arg0(launch.program.file_name().unwrap_or_default())
+        .kill_on_drop(true);
+    // SAFETY: the closure only makes system calls; it allocates nothing and takes no lock.
+    unsafe {
+        command.pre_exec(move || {
+            rustix::process::setsid()?;
+            wall.as_ref().map_or(Ok(()), |wall| wall.enter())?;
+            die_with(parent)
+        });
+    }
+    Ok(Process {
+        child: Box::new(command.spawn()?),
+        lifeline: None,
+    })
+}
+
+#[cfg(target_os = "linux")]
+fn die_with(parent: rustix::process::Pid) -> io::Result<()> {
+    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
+    if rustix::process::getppid() == Some(parent) {
+        Ok(())
+    } else {
+        Err(io::ErrorKind::BrokenPipe.into())
+    }
+}
+
+#[cfg(windows)]
+async fn start(launch: &Launch) -> io::Result<Process> {
+    use process_wrap::tokio::{CommandWrap, JobObject, KillOnDrop};
+    let child = CommandWrap::from(piped(launch.command()?))
+        .wrap(KillOnDrop)
+        .wrap(JobObject)
+        .spawn()?;
+    Ok(Process {
+        child,
+        lifeline: None,
+    })
+}
+
+/// The hidden entry point. It must run before any thread has started.
+pub fn keep() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if std::env::args_os().nth(2).is_some() {
+        return ExitCode::from(u8::from(super::sandbox::linux::try_namespaces().is_err()));
+    }
+    #[cfg(unix)]
+    return keeper::run();
+    #[cfg(not(unix))]
+    ExitCode::FAILURE
+}
+
+/// The signal that ended a process, if one did.
+pub fn signal_of(status: ExitStatus) -> Option<i32> {
+    #[cfg(unix)]
+    return std::os::unix::process::ExitStatusExt::signal(&status);
+    #[cfg(not(unix))]
+    status.code().and(None)
+}

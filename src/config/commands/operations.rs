@@ -1,0 +1,333 @@
+//! Operations: named recipes with typed parameters.
+
+use std::{collections::BTreeMap, path::Path, sync::LazyLock};
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use super::{Anchored, Rights, VariableName};
+
+const MAX_TIMEOUT_SECONDS: u64 = 2 * 60 * 60;
+const MAX_VALUE_BYTES: usize = 64 * 1024;
+
+/// The operations that ship with edgeward, for this operating system.
+pub static CATALOGUE: LazyLock<BTreeMap<String, Recipe>> =
+    LazyLock::new(|| catalogue(std::env::consts::OS));
+
+fn catalogue(system: &str) -> BTreeMap<String, Recipe> {
+    let mut sections: BTreeMap<String, BTreeMap<String, Recipe>> =
+        toml_edit::de::from_str(include_str!("catalogue.toml"))
+            .expect("a test parses the same text");
+    ["any", system]
+        .into_iter()
+        .filter_map(|name| sections.remove(name))
+        .flatten()
+        .collect()
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct OperationsConfig {
+    /// Those of the catalogue that are turned on.
+    pub catalogue: Vec<CatalogueName>,
+    /// Those among them that may run with no sandbox.
+    pub unconfined: Vec<CatalogueName>,
+    /// The owner's own. One with a name from the catalogue replaces it.
+    pub recipes: BTreeMap<String, Recipe>,
+}
+
+impl OperationsConfig {
+    /// All that are on, by id.
+    pub fn enabled(&self) -> BTreeMap<&str, Recipe> {
+        let shipped = self.catalogue.iter().filter_map(|name| {
+            let mut recipe = CATALOGUE.get(&name.0)?.clone();
+            recipe.unconfined |= self.unconfined.contains(name);
+            Some((name.0.as_str(), recipe))
+        });
+        shipped
+            .chain(
+                self.recipes
+                    .iter()
+                    .map(|(id, recipe)| (id.as_str(), recipe.clone())),
+            )
+            .collect()
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct CatalogueName(pub String);
+
+impl TryFrom<String> for CatalogueName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if CATALOGUE.contains_key(&name) {
+            return Ok(Self(name));
+        }
+        let known: Vec<&str> = CATALOGUE.keys().map(String::as_str).collect();
+        Err(format!(
+            "the catalogue has no operation `{name}`; it has {}",
+            known.join(", ")
+        ))
+    }
+}
+
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(remote = "Self", default, deny_unknown_fields)]
+pub struct Recipe {
+    pub description: String,
+    /// `{name}` stands for a parameter's value.
+    pub argv: Vec<String>,
+    /// Variables to set. `{name}` works here too.
+    pub env: BTreeMap<VariableName, String>,
+    pub params: BTreeMap<VariableName, Param>,
+    /// The first shared folder if none.
+    pub cwd: Option<Anchored>,
+    pub timeout_seconds: Option<u64>,
+    pub destructive: bool,
+    /// Exit 0 with nothing on stdout is a failure.
+    pub needs_output: bool,
+    /// Where the program keeps its own settings and login. It may read and write them, even if
+    /// they are protected.
+    pub own_folders: Vec<Anchored>,
+    pub network: bool,
+    pub read_only: bool,
+    pub unconfined: bool,
+}
+
+impl Serialize for Recipe {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Self::serialize(self, serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Recipe {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let recipe = Self::deserialize(deserializer)?;
+        recipe
+            .check()
+            .map(|()| recipe)
+            .map_err(serde::de::Error::custom)
+    }
+}
+
+impl Recipe {
+    pub fn rights(&self) -> Rights {
+        Rights {
+            network: self.network,
+            read_only: self.read_only,
+            unconfined: self.unconfined,
+        }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let program = self
+            .argv
+            .first()
+            .ok_or("an operation needs `argv`, such as [\"make\", \"deploy\"]")?;
+        if program.contains(' ') && !program.contains(std::path::is_separator) {
+            return Err(
+                "each word of `argv` is a string of its own, such as [\"make\", \"deploy\"]"
+                    .to_owned(),
+            );
+        }
+        if self
+            .timeout_seconds
+            .is_some_and(|seconds| !(1..=MAX_TIMEOUT_SECONDS).contains(&seconds))
+        {
+            return Err(format!(
+                "`timeout_seconds` must be from 1 to {MAX_TIMEOUT_SECONDS}"
+            ));
+        }
+        for (VariableName(name), param) in &self.params {
+            let placeholder = format!("{{{name}}}");
+            if !self
+                .argv
+                .iter()
+                .chain(self.env.values())
+                .any(|text| text.contains(&placeholder))
+            {
+                return Err(format!(
+                    "the parameter `{name}` is never used; write {placeholder} in `argv` or `env`"
+                ));
+            }
+            if program.contains(&placeholder) {
+                return Err(format!("{placeholder} can't name the program"));
+            }
+            if matches!(param.kind, Kind::Text {} | Kind::Path {})
+                && self
+                    .scripts()
+                    .iter()
+                    .any(|script| script.contains(&placeholder))
+            {
+                return Err(format!(
+                    "{placeholder} would be run as part of a script; pass it in `env`, and read the variable there"
+                ));
+            }
+            if let Some(default) = &param.default {
+                param
+                    .kind
+                    .accept(default)
+                    .map_err(|fault| format!("the default of `{name}` {fault}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The arguments that the program would run as code.
+    fn scripts(&self) -> &[String] {
+        let program = Path::new(&self.argv[0])
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let rest_after = |is_flag: fn(&str) -> bool| {
+            self.argv
+                .iter()
+                .position(|word| is_flag(word))
+                .map(|flag| &self.argv[flag + 1..])
+        };
+        let next_after = |is_flag| rest_after(is_flag).and_then(|rest| rest.get(..1));
+        match program.trim_end_matches(|c: char| c.is_ascii_digit()) {
+            "sh" | "bash" | "dash" | "zsh" | "ksh" | "fish" | "python" => next_after(|word| {
+                word.starts_with('-') && !word.starts_with("--") && word.ends_with('c')
+            }),
+            "node" | "perl" | "ruby" | "osascript" => next_after(|word| word == "-e"),
+            "powershell" | "pwsh"
+                if rest_after(|word| word.eq_ignore_ascii_case("-file")).is_some() =>
+            {
+                None
+            }
+            "powershell" | "pwsh" | "cmd" => self.argv.get(1..),
+            _ => None,
+        }
+        .unwrap_or_default()
+    }
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+pub struct Param {
+    /// Without one, the parameter must be given.
+    pub default: Option<serde_json::Value>,
+    pub description: Option<String>,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Kind {
+    Choice {
+        choices: Vec<String>,
+    },
+    Integer {
+        min: i64,
+        max: i64,
+    },
+    Pattern {
+        pattern: Pattern,
+    },
+    /// In a shared folder.
+    Path {},
+    Text {},
+}
+
+impl Kind {
+    /// The value as text. The error completes a sentence about the parameter.
+    pub fn accept(&self, value: &serde_json::Value) -> Result<String, String> {
+        let text = match value {
+            serde_json::Value::String(text) => text.clone(),
+            serde_json::Value::Number(_) | serde_json::Value::Bool(_) => value.to_string(),
+            _ => return Err(format!("must be {self}")),
+        };
+        if text.len() > MAX_VALUE_BYTES || text.contains('\0') {
+            return Err("must be at most 64 KiB, with no NUL character".to_owned());
+        }
+        let accepted = match self {
+            Self::Choice { choices } => choices.contains(&text).then_some(text),
+            Self::Integer { min, max } => text
+                .parse()
+                .ok()
+                .filter(|number| (*min..=*max).contains(number))
+                .map(|number| number.to_string()),
+            Self::Pattern { pattern } => pattern.whole.is_match(&text).then_some(text),
+            Self::Path {} | Self::Text {} => Some(text),
+        };
+        accepted.ok_or_else(|| format!("must be {self}"))
+    }
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Choice { choices } => write!(f, "one of {}", choices.join(", ")),
+            Self::Integer { min, max } => write!(f, "an integer from {min} to {max}"),
+            Self::Pattern { pattern } => write!(f, "text that matches {}", pattern.text),
+            Self::Path {} => f.write_str("a shared path"),
+            Self::Text {} => f.write_str("text"),
+        }
+    }
+}
+
+/// A regular expression that must match a whole value.
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Pattern {
+    text: String,
+    whole: Regex,
+}
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        // Alone first, so that `a)|(b` can't get out of the anchors.
+        let whole = Regex::new(&text).and_then(|_| Regex::new(&format!(r"\A(?:{text})\z")));
+        Ok(Self {
+            whole: whole
+                .map_err(|error| format!("the pattern is no regular expression: {error}"))?,
+            text,
+        })
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(pattern: Pattern) -> Self {
+        pattern.text
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_system_has_the_same_catalogue() {
+        let [linux, macos, windows] = ["linux", "macos", "windows"]
+            .map(|system| catalogue(system).into_keys().collect::<Vec<_>>());
+        assert_eq!(linux.len(), 9);
+        assert_eq!((&linux, &linux), (&macos, &windows));
+    }
+
+    #[test]
+    fn no_value_is_spliced_into_powershell() {
+        for recipe in catalogue("windows")
+            .values()
+            .filter(|recipe| recipe.argv[0] == "powershell")
+        {
+            assert!(
+                recipe
+                    .params
+                    .keys()
+                    .all(|name| !recipe.argv.concat().contains(&format!("{{{}}}", name.0)))
+            );
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Splits one line into words as a POSIX shell would, and refuses all that needs a real shell.
+
+use std::{iter::Peekable, str::Chars};
+
+pub const MAX_LINE_BYTES: usize = 64 * 1024;
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Word {
+    pub text: String,
+    /// The word as a glob with its quoted parts escaped, if it has an unquoted `*`, `?` or `[`.
+    pub glob: Option<String>,
+    /// It starts with an unquoted `~` that stands for the home folder.
+    pub from_home: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SplitError {
+    #[error("The command is empty. Give a program and its arguments, such as `git status`.")]
+    Empty,
+    #[error("The command is longer than 64 KiB. Put long text in a file.")]
+    TooLong,
+    #[error("The command holds a NUL character, which no program can be given. Remove it.")]
+    Nul,
+    #[error(
+        "The command has a {0} that is never closed. Close it, or put it inside the other kind of quotes."
+    )]
+    Unclosed(char),
+    #[error(
+        "There is no shell, so a pipe (`|`) can't be used. Run the first command alone and narrow it with its own flags; long output keeps its start and end. Quote the `|` if it is text."
+    )]
+    Pipe,
+    #[error(
+        "There is no shell, so commands can't be chained with `;`, `&&`, `||` or a line break. Make one call for each, with `cwd` in place of `cd`. Quote the character if it is text."
+    )]
+    Chain,
+    #[error(
+        "There is no shell, so `&` can't be used. Set `background` to true instead. Quote the `&` if it is text."
+    )]
+    Background,
+    #[error(
+        "There is no shell, so a redirect (`>`, `<`, `2>&1`) can't be used. Leave it out: stdout and stderr both come back, and `write_file` saves text. Quote the character if it is text."
+    )]
+    Redirect,
+    #[error(
+        "There is no shell, so `{0}` is not expanded. Write the value itself, or use single quotes if it is text."
+    )]
+    Expansion(char),
+}
+
+pub fn split(line: &str) -> Result<Vec<Word>, SplitError> {
+    // On Windows a backslash separates folders.
+    split_with(line, !cfg!(windows))
+}
+
+fn split_with(line: &str, backslash_escapes: bool) -> Result<Vec<Word>, SplitError> {
+    if line.len() > MAX_LINE_BYTES {
+        return Err(SplitError::TooLong);
+    }
+    if line.contains('\0') {
+        return Err(SplitError::Nul);
+    }
+    let mut splitter = Splitter {
+        chars: line.chars().peekable(),
+        backslash_escapes,
+    };
+    let mut words = Vec::new();
+    let mut line_ended = false;
+    while let Some(&next) = splitter.chars.peek() {
+        match next {
+            '#' => while splitter.chars.next_if(|c| *c != '\n').is_some() {},
+            ' ' | '\t' | '\r' | '\n' => {
+                line_ended |= next == '\n' && !words.is_empty();
+                splitter.chars.next();
+            }
+            _ if line_ended => return Err(SplitError::Chain),
+            _ => words.extend(splitter.word()?),
+        }
+    }
+    if words.is_empty() {
+        Err(SplitError::Empty)
+    } else {
+        Ok(words)
+    }
+}
+
+struct Splitter<'a> {
+    chars: Peekable<Chars<'a>>,
+    backslash_escapes: bool,
+}
+
+impl Splitter<'_> {
+    /// None for a line continuation that stands alone.
+    fn word(&mut self) -> Result<Option<Word>, SplitError> {
+        let starts_with_tilde = self.chars.peek() == Some(&'~');
+        let (mut text, mut glob) = (String::new(), String::new());
+        let (mut exists, mut is_glob) = (false, false);
+        while let Some(c) = self
+            .chars
+            .next_if(|c| !matches!(c, ' ' | '\t' | '\r' | '\n'))
+        {
+            let quoted = match c {
+                '\'' | '"' => self.quoted(c)?,
+                '\\' if self.backslash_escapes => match self.chars.next() {
+                    Some('\n') => continue,
+                    escaped => escaped.unwrap_or('\\').to_string(),
+                },
+                '*' | '?' | '[' | ']' => {
+                    (exists, is_glob) = (true, is_glob || c != ']');
+                    text.push(c);
+                    glob.push(c);
+                    continue;
+                }
+                _ => self.refuse_syntax(c).map(|()| c.to_string())?,
+            };
+            exists = true;
+            glob.push_str(&globset::escape(&quoted));
+            text.push_str(&quoted);
+        }
+        let from_home =
+            starts_with_tilde && text[1..].chars().next().is_none_or(std::path::is_separator);
+        Ok(exists.then(|| Word {
+            text,
+            glob: is_glob.then_some(glob),
+            from_home,
+        }))
+    }
+
+    fn quoted(&mut self, quote: char) -> Result<String, SplitError> {
+        let mut text = String::new();
+        loop {
+            match self.chars.next().ok_or(SplitError::Unclosed(quote))? {
+                c if c == quote => return Ok(text),
+                '\\' if quote == '"' && self.backslash_escapes => {
+                    match self
+                        .chars
+                        .next_if(|c| matches!(c, '$' | '`' | '"' | '\\' | '\n'))
+                    {
+                        Some('\n') => {}
+                        escaped => text.push(escaped.unwrap_or('\\')),
+                    }
+                }
+                c => text.push(c),
+            }
+        }
+    }
+
+    fn refuse_syntax(&mut self, c: char) -> Result<(), SplitError> {
+        Err(match (c, self.chars.peek()) {
+            (';', _) | ('|', Some('|')) | ('&', Some('&')) => SplitError::Chain,
+            ('|', _) => SplitError::Pipe,
+            ('<' | '>', _) | ('&', Some('>')) => SplitError::Redirect,
+            ('&', _) => SplitError::Background,
+            ('`' | '(' | ')', _) => SplitError::Expansion(c),
+            ('$', Some(next)) if next.is_ascii_alphanumeric() || "_{(?!@*#$'".contains(*next) => {
+                SplitError::Expansion(c)
+            }
+            _ => return Ok(()),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn texts(line: &str) -> Result<Vec<String>, SplitError> {
+        Ok(split_with(line, true)?
+            .into_iter()
+            .map(|word| word.text)
+            .collect())
+    }
+
+    #[test]
+    fn quoted_characters_are_text() {
+        assert_eq!(
+            texts(r#"x 'a "b"' "x;y$" '' a\ b "$HOME|" end$"#).unwrap(),
+            ["x", "a \"b\"", "x;y$", "", "a b", "$HOME|", "end$"]
+        );
+        assert_eq!(
+            texts("\n ls \\\n -l # all; of it\r\n").unwrap(),
+            ["ls", "-l"]
+        );
+        assert_eq!(
+            texts("git show HEAD@{1}^ a#b").unwrap(),
+            ["git", "show", "HEAD@{1}^", "a#b"]
+        );
+    }
+
+    #[test]
+    fn shell_syntax_is_refused_by_kind() {
+        use SplitError::*;
+        for (line, error) in [
+            ("a|b", Pipe),
+            ("a || b", Chain),
+            ("a && b", Chain),
+            ("a;", Chain),
+            ("a\nb", Chain),
+            ("a &", Background),
+            ("a 2>&1", Redirect),
+            ("a &>b", Redirect),
+            ("a <b", Redirect),
+            ("a $B", Expansion('$')),
+            ("a $(b)", Expansion('$')),
+            ("a `b`", Expansion('`')),
+            ("a 'b", Unclosed('\'')),
+            (" # a", Empty),
+            ("a\0", Nul),
+        ] {
+            assert_eq!(texts(line), Err(error), "{line}");
+        }
+    }
+
+    #[test]
+    fn only_unquoted_characters_expand() {
+        let words = split_with(r#"'*' "a*"*.rs ~/x '~' ~x"#, true).unwrap();
+        let globs: Vec<_> = words.iter().map(|word| word.glob.as_deref()).collect();
+        assert_eq!(globs, [None, Some("a[*]*.rs"), None, None, None]);
+        assert_eq!(
+            words.iter().map(|word| word.from_home).collect::<Vec<_>>(),
+            [false, false, true, false, false]
+        );
+    }
+
+    #[test]
+    fn windows_paths_keep_their_backslashes() {
+        let words = split_with(r#"cat C:\a\b "C:\c d\""#, false).unwrap();
+        assert_eq!([&words[1].text, &words[2].text], [r"C:\a\b", r"C:\c d\"]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn any_words_survive_quoting(words in prop::collection::vec("[^\\x00]{0,8}|[ -~]{0,8}", 1..5)) {
+            let line = shlex::try_join(words.iter().map(String::as_str)).unwrap();
+            prop_assert_eq!(texts(&line).unwrap(), words);
+        }
+
+        #[test]
+        fn an_accepted_line_splits_as_shlex_has_it(line in r#"[ab '"\\$*~;é]{0,14}"#) {
+            if let (Ok(ours), Some(theirs)) = (texts(&line), shlex::split(&line)) {
+                prop_assert_eq!(ours, theirs);
+            }
+        }
+    }
+}

@@ -1,0 +1,321 @@
+//! The second wall: what the sandbox lets each kind of command touch.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use super::{ExecError, Job, Scene, environment};
+use crate::{
+    config::commands::{Anchored, Rights},
+    platform::{
+        private,
+        process::Launch,
+        sandbox::{self, Kernel, Network, Plan, system},
+    },
+    workspace::Level,
+};
+
+/// Read, in the home folder.
+const TOOLCHAINS: &str = ".cargo .rustup .nvm .volta .fnm .bun .deno .pyenv .rbenv .gem .asdf .sdkman .ghcup .opam .dotnet
+    .nix-profile .local/bin .local/lib .local/pipx .local/share/pipx .local/share/uv .local/share/mise .local/share/fnm
+    .local/share/pnpm .local/share/virtualenvs .virtualenvs .config/mise .tool-versions .python-version miniconda3
+    miniforge3 anaconda3 .cache/node .cache/pypoetry .cache/ms-playwright .gitconfig .config/git Library/Python";
+
+/// Written, in the home folder. Where one is missing, its variable points into the temp folder.
+const CACHES: [(&str, Option<&str>); 13] = [
+    (".npm/_cacache", Some("npm_config_cache")),
+    (".npm/_logs", None),
+    (".cache/pip", Some("PIP_CACHE_DIR")),
+    (".cache/uv", Some("UV_CACHE_DIR")),
+    (".cache/go-build", Some("GOCACHE")),
+    ("go/pkg/mod", Some("GOMODCACHE")),
+    (".cache/yarn", Some("YARN_CACHE_FOLDER")),
+    (".cache/ccache", Some("CCACHE_DIR")),
+    (".local/share/pnpm/store", None),
+    (".gradle/caches", None),
+    (".m2/repository", None),
+    (".nuget/packages", None),
+    (".bun/install/cache", None),
+];
+const CARGO_CACHES: [&str; 4] = ["registry", "git", ".package-cache", ".package-cache-mutate"];
+
+/// What an installation keeps beside its `bin`.
+const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "etc"];
+
+fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
+    dunce::canonicalize(path).ok()
+}
+
+fn all_real(paths: &[&str]) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = paths.iter().filter_map(real).collect();
+    paths.sort();
+    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+    paths
+}
+
+impl Scene {
+    /// For a default command: no writing, no network, and of the shared files only `read`.
+    pub(super) fn narrow_plan(
+        &self,
+        program: &Path,
+        mut read: Vec<PathBuf>,
+        list: Vec<PathBuf>,
+        reports: bool,
+    ) -> Option<Plan> {
+        static TO_START: LazyLock<Vec<PathBuf>> = LazyLock::new(|| all_real(system::TO_START));
+        // macOS won't start a setuid program in a sandbox.
+        if !self.setup.config.commands.sandbox
+            || sandbox::missing().is_some()
+            || cfg!(target_os = "macos") && program.ends_with("ps")
+        {
+            return None;
+        }
+        read.extend(TO_START.iter().cloned().chain(real(program)));
+        let mut hidden = self.places(|level| level > Level::NoWrite);
+        hidden.retain(|place| read.iter().any(|path| place.starts_with(path)));
+        if reports {
+            read.extend(all_real(system::TO_REPORT));
+        }
+        Some(Plan {
+            read,
+            list,
+            hidden,
+            kernel: Kernel::basic(),
+            ..Plan::default()
+        })
+    }
+
+    /// For any program that is not a default command. `argv` starts with its name.
+    pub(super) fn job(
+        &self,
+        program: PathBuf,
+        argv: &[String],
+        rights: Rights,
+    ) -> Result<Job, ExecError> {
+        let confined = self.setup.config.commands.sandbox && !rights.unconfined;
+        if let Some(why) = sandbox::missing().filter(|_| confined) {
+            return Err(ExecError::Refused(format!(
+                "It can't be confined, because {why}. It runs only if the owner allows it with `--unconfined`."
+            )));
+        }
+        let mut launch = Launch {
+            program,
+            args: argv.iter().skip(1).map(Into::into).collect(),
+            cwd: self.cwd.clone(),
+            env: self.environment(confined),
+            ..Launch::default()
+        };
+        let (folder, temp) = temp_folder("edgeward-")?;
+        launch
+            .env
+            .extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temp.clone().into())));
+        if confined {
+            let mut plan = self.wide_plan(&launch.program, rights);
+            for (cache, variable) in CACHES {
+                if let Some(variable) =
+                    variable.filter(|_| rights.read_only || !self.home().join(cache).exists())
+                {
+                    launch
+                        .env
+                        .insert(0, (variable.into(), temp.join(variable).into()));
+                }
+            }
+            plan.temp = Some(temp.clone());
+            launch.sandbox = Some(plan);
+        }
+        launch.temp = Some(temp);
+        Ok(Job {
+            confined: confined.then_some(rights),
+            temp: Some(folder),
+            ..Job::of(vec![launch])
+        })
+    }
+
+    fn wide_plan(&self, program: &Path, rights: Rights) -> Plan {
+        let config = &self.setup.config.commands;
+        let owners = |paths: &[Anchored]| {
+            paths
+                .iter()
+                .map(|path| path.expanded(self.home()))
+                .collect::<Vec<_>>()
+        };
+        let roots = |read_only| {
+            self.layout
+                .roots()
+                .filter(move |root| root.read_only == read_only)
+                .map(|root| root.real.clone())
+        };
+
+        let mut hidden = self.places(|level| level > Level::NoWrite);
+        hidden.extend(
+            ["credentials", "credentials.toml"]
+                .iter()
+                .filter_map(|name| real(self.cargo_home().join(name))),
+        );
+        if system::is_root() {
+            hidden.extend(all_real(system::ROOTS_SECRETS));
+        }
+        let mut write = Vec::new();
+        if !rights.read_only {
+            write.extend(
+                roots(false).chain(self.settled([owners(&config.write), self.caches()].concat())),
+            );
+            write.retain(|path| self.layout.protection(path).is_none());
+        }
+        let mut read = all_real(&[system::TO_START, system::TO_REPORT, system::TO_BUILD].concat());
+        read.extend(roots(false).chain(roots(true)));
+        read.extend(
+            self.settled(
+                [
+                    owners(&config.read),
+                    owners(&config.write),
+                    self.caches(),
+                    self.toolchains(program),
+                ]
+                .concat(),
+            ),
+        );
+        read.retain(|path| !hidden.iter().any(|place| path.starts_with(place)));
+        read.sort();
+        read.dedup();
+
+        // Hooks and config there would run unconfined, the next time that the owner uses git.
+        let repositories = self
+            .cwd
+            .ancestors()
+            .map(Path::to_owned)
+            .chain(roots(false))
+            .map(|folder| folder.join(".git"));
+        let may_write =
+            |git: &PathBuf| write.contains(git) || self.layout.protection(git).is_none();
+        let is_git = program.file_stem().is_some_and(|name| name == "git");
+        Plan {
+            frozen: self
+                .places(|level| level == Level::NoWrite)
+                .into_iter()
+                .chain(roots(true))
+                .collect(),
+            frozen_if_cheap: repositories
+                .filter(|git| !is_git && git.exists() && !may_write(git))
+                .collect(),
+            network: if rights.network {
+                Network::AllButPort(self.owner_port)
+            } else {
+                Network::None
+            },
+            kernel: Kernel::full(),
+            read,
+            write,
+            hidden,
+            ..Plan::default()
+        }
+    }
+
+    /// Lets an operation's program use the folders that hold its own settings and login.
+    pub(super) fn open_own_folders(&self, plan: &mut Plan, folders: &[Anchored]) {
+        let own = self.places(|level| level == Level::Own);
+        for folder in self.settled(
+            folders
+                .iter()
+                .map(|folder| folder.expanded(self.home()))
+                .collect(),
+        ) {
+            if !own.iter().any(|place| folder.starts_with(place)) {
+                plan.hidden
+                    .retain(|place| !place.starts_with(&folder) || own.contains(place));
+                plan.write.push(folder);
+            }
+        }
+    }
+
+    fn places(&self, wanted: impl Fn(Level) -> bool) -> Vec<PathBuf> {
+        let places = self
+            .layout
+            .protected_places()
+            .iter()
+            .filter(|place| wanted(place.level))
+            .map(|place| &place.path);
+        // Programs need /proc, and Landlock bars others' memory and files there by itself. Guarding
+        // Windows's missing profile folders would only keep new files out of ~/Documents.
+        let guarded = |path: &&PathBuf| {
+            let name = path.as_os_str().as_encoded_bytes();
+            name != b"/proc" && (!name.ends_with(b"PowerShell") || path.exists())
+        };
+        places.filter(guarded).cloned().collect()
+    }
+
+    /// The real paths of those that exist, unless a link that a command could have made leads there.
+    fn settled(&self, paths: Vec<PathBuf>) -> Vec<PathBuf> {
+        let is_planted = |part: &Path| {
+            let real_place = || Some(real(part.parent()?)?.join(part.file_name()?));
+            part.is_symlink()
+                && real_place().is_none_or(|link| super::is_client_writable(&self.setup, &link))
+        };
+        let settled = |path: PathBuf| {
+            real(&path).filter(|real| *real == path || !path.ancestors().any(is_planted))
+        };
+        paths.into_iter().filter_map(settled).collect()
+    }
+
+    fn cargo_home(&self) -> PathBuf {
+        std::env::var_os("CARGO_HOME").map_or_else(|| self.home().join(".cargo"), PathBuf::from)
+    }
+
+    fn caches(&self) -> Vec<PathBuf> {
+        let cargo = self.cargo_home();
+        // Cargo could not make these itself, and has no variable that moves them.
+        for folder in &CARGO_CACHES[..2] {
+            let _ = std::fs::create_dir(cargo.join(folder));
+        }
+        let usual = CACHES.iter().map(|(cache, _)| self.home().join(cache));
+        usual
+            .chain(CARGO_CACHES.map(|cache| cargo.join(cache)))
+            .collect()
+    }
+
+    fn toolchains(&self, program: &Path) -> Vec<PathBuf> {
+        let mut paths: Vec<PathBuf> = TOOLCHAINS
+            .split_whitespace()
+            .map(|name| self.home().join(name))
+            .collect();
+        paths.extend(
+            environment::inherited(environment::TOOLCHAINS)
+                .into_iter()
+                .map(|(_, folder)| PathBuf::from(folder)),
+        );
+        let mut folders = self.search_path();
+        // A program that a client can place or link says nothing about what else may be read.
+        if let Some(real) = self.settled(vec![program.to_owned()]).pop() {
+            folders.extend(
+                real.parent()
+                    .filter(|folder| folder.ends_with("bin"))
+                    .map(Path::to_owned),
+            );
+            paths.push(real);
+        }
+        for folder in folders {
+            match folder.parent() {
+                Some(prefix) if folder.ends_with("bin") => {
+                    paths.extend(BESIDE_BIN.map(|name| prefix.join(name)))
+                }
+                Some(manager) if folder.ends_with("shims") => paths.push(manager.to_owned()),
+                _ => {}
+            }
+            paths.push(folder);
+        }
+        paths.retain(|path| !self.home().starts_with(path));
+        paths
+    }
+}
+
+/// A folder for one command, and its real path.
+pub(super) fn temp_folder(prefix: &str) -> std::io::Result<(tempfile::TempDir, PathBuf)> {
+    let folder = tempfile::Builder::new()
+        .prefix(prefix)
+        .suffix(".tmp")
+        .tempdir()?;
+    private::restrict_dir(folder.path())?;
+    let real = dunce::canonicalize(folder.path())?;
+    Ok((folder, real))
+}

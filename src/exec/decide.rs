@@ -1,0 +1,139 @@
+//! Which rule a command line falls under, for a given profile.
+
+use std::path::{Path, PathBuf};
+
+use edgeward_ingress::printable;
+
+use super::{ExecError, Job, Scene, is_client_writable, rules};
+use crate::{
+    config::{
+        commands::{Allowed, Rights, split::Word},
+        expand_home,
+    },
+    policy::Profile,
+};
+
+pub enum Decision {
+    Run(Job),
+    /// No rule allows it. The job may run once the owner has approved `argv`.
+    Ask {
+        job: Job,
+        argv: Vec<String>,
+        why: String,
+    },
+}
+
+impl Scene {
+    pub fn decide(&self, words: Vec<Word>, profile: Profile) -> Result<Decision, ExecError> {
+        let (argv, notes) = self.expand(words, profile)?;
+        let mut decision = self.decide_on(argv, profile)?;
+        let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
+        job.notes.extend(notes);
+        Ok(decision)
+    }
+
+    fn decide_on(&self, argv: Vec<String>, profile: Profile) -> Result<Decision, ExecError> {
+        let program = argv.first().map_or("", String::as_str);
+        refuse_shell_words(program)?;
+        if profile == Profile::Autonomous {
+            let mut job = self.job(
+                self.program(program)?,
+                &argv,
+                Rights {
+                    unconfined: true,
+                    ..Rights::default()
+                },
+            )?;
+            job.answers_with_one =
+                rules::parse(&argv).is_ok_and(|parsed| parsed.rule.answers_with_one);
+            return Ok(Decision::Run(job));
+        }
+        if let Some((program, rights, scripts)) = self.added(&argv, profile)? {
+            let mut job = self.job(program, &argv, rights)?;
+            job.plans()
+                .for_each(|plan| plan.read.extend(scripts.clone()));
+            return Ok(Decision::Run(job));
+        }
+        let why = match rules::parse(&argv) {
+            Ok(parsed) => return self.default_job(parsed).map(Decision::Run),
+            Err(why) => why,
+        };
+        if profile == Profile::Observe {
+            return Err(ExecError::Refused(format!(
+                "{why} This connection has the `observe` profile, which runs only read-only commands."
+            )));
+        }
+        // The owner is not asked about what could not run anyway.
+        match self
+            .program(program)
+            .and_then(|program| self.job(program, &argv, Rights::default()))
+        {
+            Ok(job) => Ok(Decision::Ask { job, argv, why }),
+            Err(obstacle) => Err(ExecError::Refused(format!("{why} {obstacle}"))),
+        }
+    }
+
+    /// The longest prefix that fits, or else a trusted folder that holds the program.
+    fn added(
+        &self,
+        argv: &[String],
+        profile: Profile,
+    ) -> Result<Option<(PathBuf, Rights, Option<PathBuf>)>, ExecError> {
+        let rules = || {
+            self.setup
+                .config
+                .commands
+                .allow
+                .iter()
+                .filter(|added| added.rights.read_only || profile >= Profile::Operate)
+        };
+        let same = |(allowed, typed): (&String, &String)| {
+            allowed == typed
+                || allowed.starts_with('~')
+                    && expand_home(Path::new(allowed), self.home()) == Path::new(typed)
+        };
+        let prefixes = rules().filter_map(|added| match &added.what {
+            Allowed::Prefix(prefix)
+                if prefix.words.len() <= argv.len() && prefix.words.iter().zip(argv).all(same) =>
+            {
+                Some((prefix.words.len(), added.rights))
+            }
+            _ => None,
+        });
+        if let Some((_, rights)) = prefixes.max_by_key(|(length, _)| *length) {
+            return Ok(Some((self.program(&argv[0])?, rights, None)));
+        }
+        Ok(rules().find_map(|added| {
+            let Allowed::Scripts(folder) = &added.what else {
+                return None;
+            };
+            let folder = dunce::canonicalize(folder.expanded(self.home())).ok()?;
+            let script = self.script_in(&folder, &argv[0])?;
+            (!is_client_writable(&self.setup, &script)).then_some((
+                script,
+                added.rights,
+                Some(folder),
+            ))
+        }))
+    }
+}
+
+fn refuse_shell_words(program: &str) -> Result<(), ExecError> {
+    let advice = match program {
+        "cd" | "pushd" => "Set `cwd` instead.",
+        "export" | "source" | "." | "set" | "unset" | "alias" => {
+            "Nothing carries over from one call to the next."
+        }
+        _ if program.split_once('=').is_some_and(|(name, _)| {
+            name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        }) =>
+        {
+            "Use a flag of the program instead, or ask the owner to pass the variable on with `commands.env`."
+        }
+        _ => return Ok(()),
+    };
+    Err(ExecError::Refused(format!(
+        "There is no shell, so `{}` can't be used. {advice}",
+        printable(program, 80)
+    )))
+}

@@ -1,0 +1,103 @@
+//! The variables that a command gets. All others of edgeward's stay behind.
+
+use std::ffi::OsString;
+
+use super::Scene;
+
+pub type Variables = Vec<(OsString, OsString)>;
+
+const QUIET: [(&str, &str); 7] = [
+    ("TERM", "dumb"),
+    ("NO_COLOR", "1"),
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("GIT_EDITOR", "false"),
+    ("GIT_TERMINAL_PROMPT", "0"),
+    ("PYTHONUNBUFFERED", "1"),
+];
+
+const LOCALE: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE", "TZ"];
+const WINDOWS: &[&str] = &[
+    "SystemRoot",
+    "SystemDrive",
+    "windir",
+    "ComSpec",
+    "PATHEXT",
+    "USERPROFILE",
+    "APPDATA",
+    "LOCALAPPDATA",
+    "ProgramData",
+    "ProgramFiles",
+    "ProgramFiles(x86)",
+];
+const USER: &[&str] = &["HOME", "USER", "LOGNAME", "XDG_CONFIG_HOME", "OLLAMA_HOST"];
+/// Each names a folder, which the sandbox lets a command read.
+pub const TOOLCHAINS: &[&str] = &[
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "GOROOT",
+    "JAVA_HOME",
+    "NVM_DIR",
+    "PYENV_ROOT",
+    "VOLTA_HOME",
+    "CONDA_PREFIX",
+];
+/// How an unconfined command finds the user's agents and services.
+const SESSION: &[&str] = &[
+    "SSH_AUTH_SOCK",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+];
+
+pub fn inherited<'a>(names: impl IntoIterator<Item = &'a &'a str>) -> Variables {
+    names
+        .into_iter()
+        .filter_map(|name| Some((name.into(), std::env::var_os(name)?)))
+        .collect()
+}
+
+/// For the default commands.
+pub fn minimal() -> Variables {
+    let mut variables = inherited(LOCALE);
+    if cfg!(windows) {
+        variables.extend(inherited(WINDOWS));
+        // These runtimes would expand wildcards again, after the paths were checked.
+        variables.extend(["MSYS", "CYGWIN"].map(|name| (name.into(), "noglob".into())));
+    }
+    variables
+}
+
+impl Scene {
+    pub(super) fn path_variable(&self) -> (OsString, OsString) {
+        (
+            "PATH".into(),
+            std::env::join_paths(self.search_path()).unwrap_or_default(),
+        )
+    }
+
+    /// For added commands and operations.
+    pub(super) fn environment(&self, confined: bool) -> Variables {
+        let mut variables = minimal();
+        variables.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
+        variables.push(self.path_variable());
+        let owners: Vec<&str> = self
+            .setup
+            .config
+            .commands
+            .env
+            .iter()
+            .map(|name| name.0.as_str())
+            .collect();
+        variables.extend(inherited(
+            [
+                USER,
+                TOOLCHAINS,
+                if confined { &[] } else { SESSION },
+                &owners,
+            ]
+            .into_iter()
+            .flatten(),
+        ));
+        variables
+    }
+}

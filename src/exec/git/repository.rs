@@ -1,0 +1,237 @@
+//! Finds a repository, and shows it to git without its config and hooks.
+//!
+//! Dozens of settings make git start a program or read a file, and each release adds some. So none
+//! is overridden: git gets a made-up `GIT_COMMON_DIR`, whose config holds only settings known to be
+//! harmless. Refs, objects and the index still come from the real repository.
+
+use std::{
+    ffi::OsString,
+    fmt::Write,
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    config::expand_home,
+    exec::{ExecError, Scene, environment::Variables},
+    workspace::Access,
+};
+
+const HARMLESS: &str = "core.repositoryformatversion extensions.objectformat extensions.refstorage core.filemode
+    core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol core.trustctime core.checkstat
+    core.longpaths core.sparsecheckout core.sparsecheckoutcone index.sparse branch.*.remote branch.*.merge
+    remote.*.fetch remote.*.url";
+
+pub struct Repository {
+    pub top: PathBuf,
+    pub git_dir: PathBuf,
+    common_dir: PathBuf,
+    objects: PathBuf,
+    /// Other repositories' objects that it borrows.
+    alternates: Vec<PathBuf>,
+}
+
+impl Repository {
+    /// Only through a `.git`, which clients can't write. Git itself would also take any folder that
+    /// looks like a bare repository.
+    pub fn find(scene: &Scene) -> Result<Self, ExecError> {
+        let top = scene
+            .cwd
+            .ancestors()
+            .take_while(|folder| scene.layout.can_read(folder))
+            .find(|folder| folder.join(".git").exists());
+        let top = top.ok_or_else(|| {
+            ExecError::Failed(
+                "This is not a git repository, or its top folder is not shared. Set `cwd` to a folder in one; `find_path` finds them.".to_owned(),
+            )
+        })?;
+        let mut git_dir = part(scene, top, ".git")?;
+        if git_dir.is_file() {
+            git_dir = part(
+                scene,
+                top,
+                text(scene, &git_dir).trim_start_matches("gitdir:").trim(),
+            )?;
+        }
+        let common_dir = part(
+            scene,
+            &git_dir,
+            text(scene, &git_dir.join("commondir")).trim(),
+        )?;
+        let objects = part(scene, &common_dir, "objects")?;
+        let mut alternates = vec![objects.clone()];
+        let mut next = 0;
+        while let Some(store) = alternates.get(next).cloned() {
+            next += 1;
+            for line in text(scene, &store.join("info/alternates"))
+                .lines()
+                .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            {
+                // Git would unquote such a line, and so read another path than was checked.
+                let borrowed = part(
+                    scene,
+                    &store,
+                    if line.starts_with('"') { "/" } else { line },
+                )?;
+                if !alternates.contains(&borrowed) {
+                    alternates.push(borrowed);
+                }
+            }
+        }
+        Ok(Self {
+            top: top.to_owned(),
+            git_dir,
+            common_dir,
+            objects,
+            alternates,
+        })
+    }
+
+    pub fn folders(&self) -> Vec<PathBuf> {
+        [&self.top, &self.git_dir, &self.common_dir]
+            .into_iter()
+            .chain(&self.alternates)
+            .cloned()
+            .collect()
+    }
+
+    /// Fills `view`, and gives the variables that make git use it. `listing` is the output of
+    /// `git config --list -z --show-scope`.
+    pub fn write_view(&self, scene: &Scene, view: &Path, listing: &str) -> io::Result<Variables> {
+        let mut config = "[core]\nquotepath = false\n".to_owned();
+        let config_home = std::env::var_os("XDG_CONFIG_HOME")
+            .map_or_else(|| scene.home().join(".config"), PathBuf::from);
+        let mut users_excludes = config_home.join("git/ignore");
+        let mut fields = listing.split('\0');
+        while let (Some(scope), Some(setting)) = (fields.next(), fields.next()) {
+            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+            if key == "core.excludesfile" && matches!(scope, "global" | "system") {
+                users_excludes = expand_home(Path::new(value), scene.home());
+            }
+            write_if_harmless(&mut config, key, value);
+        }
+        for folder in ["refs", "info"] {
+            std::fs::create_dir(view.join(folder))?;
+        }
+        std::fs::write(view.join("config"), config)?;
+        let users_excludes = std::fs::read_to_string(users_excludes).unwrap_or_default();
+        for (name, before) in [
+            ("info/exclude", users_excludes + "\n"),
+            ("info/attributes", String::new()),
+            ("shallow", String::new()),
+        ] {
+            let contents = before + &text(scene, &self.common_dir.join(name));
+            if !contents.is_empty() {
+                std::fs::write(view.join(name), contents)?;
+            }
+        }
+        let places = [
+            ("GIT_DIR", &*self.git_dir),
+            ("GIT_WORK_TREE", &self.top),
+            ("GIT_OBJECT_DIRECTORY", &self.objects),
+            ("GIT_COMMON_DIR", view),
+            ("HOME", view),
+        ];
+        let switches = [
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_ATTR_NOSYSTEM", "1"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_NO_LAZY_FETCH", "1"),
+            ("GIT_ALLOW_PROTOCOL", "none"),
+        ];
+        let places = places
+            .into_iter()
+            .map(|(name, path)| (name.into(), path.into()));
+        Ok(places
+            .chain(switches.map(|(name, value)| (name.into(), value.into())))
+            .collect())
+    }
+
+    /// `git diff` rewrites the index whatever it is told, so it gets a copy.
+    pub fn copy_index(&self, scene: &Scene, view: &Path) -> io::Result<(OsString, OsString)> {
+        let path = view.join("index");
+        if let Some(mut index) = open(scene, &self.git_dir.join("index")) {
+            let mut copy = File::create(&path)?;
+            io::copy(&mut index, &mut copy)?;
+            // Git distrusts entries that are as new as the index.
+            copy.set_modified(index.metadata()?.modified()?)?;
+        }
+        Ok(("GIT_INDEX_FILE".into(), path.into()))
+    }
+}
+
+/// A place that git will trust. It must be one that the caller may read and no client may write.
+fn part(scene: &Scene, base: &Path, name: &str) -> Result<PathBuf, ExecError> {
+    let refuse = |why: String| {
+        ExecError::Refused(format!(
+            "git can't be used here, because a part of this repository {why}"
+        ))
+    };
+    let target = scene
+        .layout
+        .resolve(&base.join(name).to_string_lossy(), None, Access::Read);
+    let real = target
+        .map_err(|error| refuse(format!("is out of reach: {error}")))?
+        .real()
+        .to_owned();
+    if scene.layout.can_write(&real.join("HEAD")) {
+        return Err(refuse(format!(
+            "lies in `{}`, where clients can write. Ask the owner to allow git as an added command.",
+            scene.layout.shown(&real)
+        )));
+    }
+    Ok(real)
+}
+
+fn open(scene: &Scene, path: &Path) -> Option<File> {
+    let target = scene
+        .layout
+        .resolve(path.to_str().filter(|_| path.exists())?, None, Access::Read)
+        .ok()?;
+    Some(scene.layout.open(&target).ok()?.0)
+}
+
+/// Empty if the file is missing or may not be read.
+fn text(scene: &Scene, path: &Path) -> String {
+    const MOST_BYTES: u64 = 4 << 20;
+    let mut bytes = Vec::new();
+    let _ = open(scene, path).map(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+fn write_if_harmless(config: &mut String, key: &str, value: &str) {
+    let Some((section, rest)) = key.split_once('.') else {
+        return;
+    };
+    let (subsection, name) = rest
+        .rsplit_once('.')
+        .map_or((None, rest), |(subsection, name)| (Some(subsection), name));
+    let pattern = format!(
+        "{section}{}.{name}",
+        if subsection.is_some() { ".*" } else { "" }
+    );
+    if !HARMLESS
+        .split_whitespace()
+        .any(|harmless| harmless == pattern)
+        || [key, value].concat().contains(char::is_control)
+    {
+        return;
+    }
+    // People keep tokens in a remote's URL.
+    let web = url::Url::parse(value)
+        .ok()
+        .filter(|url| name == "url" && url.scheme().starts_with("http"));
+    let value = web.map_or(value.to_owned(), |url| {
+        format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..])
+    });
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""));
+    let subsection = subsection
+        .map(|name| format!(" {}", quoted(name)))
+        .unwrap_or_default();
+    let _ = writeln!(
+        config,
+        "[{section}{subsection}]\n{name} = {}",
+        quoted(&value)
+    );
+}

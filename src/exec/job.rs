@@ -1,0 +1,184 @@
+//! Runs what has been allowed, and says how it ended.
+
+use std::{io, process::ExitStatus, sync::Arc, time::Duration};
+
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+use super::tasks::{Ending, Outcome, Stream, Task};
+use crate::{
+    config::commands::Rights,
+    platform::{
+        process::{self, Launch, Process},
+        sandbox::Plan,
+    },
+};
+
+/// How long the pipes may stay open after the command, held by a process that could not be ended.
+const DRAIN_TIME: Duration = Duration::from_millis(500);
+
+const NETWORK_SIGNS: [&str; 10] = [
+    "network is unreachable",
+    "could not resolve",
+    "couldn't resolve",
+    "name resolution",
+    "failed to lookup address",
+    "connection refused",
+    "eai_again",
+    "enotfound",
+    "enetunreach",
+    "econnrefused",
+];
+const FILE_SIGNS: [&str; 6] = [
+    "permission denied",
+    "read-only file system",
+    "operation not permitted",
+    "eacces",
+    "erofs",
+    "eperm",
+];
+
+pub struct Job {
+    /// Run in turn. There are several only when a search has more files than one line can name.
+    pub(super) steps: Vec<Launch>,
+    pub(super) temp: Option<tempfile::TempDir>,
+    pub(super) notes: Vec<String>,
+    pub(super) answers_with_one: bool,
+    pub(super) needs_output: bool,
+    /// Set if the owner could loosen its sandbox.
+    pub(super) confined: Option<Rights>,
+}
+
+impl Job {
+    pub(super) fn of(steps: Vec<Launch>) -> Self {
+        Self {
+            steps,
+            temp: None,
+            notes: Vec::new(),
+            answers_with_one: false,
+            needs_output: false,
+            confined: None,
+        }
+    }
+
+    pub(super) fn plans(&mut self) -> impl Iterator<Item = &mut Plan> {
+        self.steps
+            .iter_mut()
+            .filter_map(|step| step.sandbox.as_mut())
+    }
+
+    /// Whether it is a default command.
+    pub fn only_reads(&self) -> bool {
+        self.steps.iter().all(|step| step.solitary)
+    }
+
+    pub async fn run(mut self, task: Arc<Task>) -> Ending {
+        let mut outcome = self
+            .run_steps(&task)
+            .await
+            .unwrap_or_else(|error| Outcome::Failed {
+                why: format!("it could not be started: {error}"),
+            });
+        if self.needs_output
+            && outcome.is_success()
+            && task.output().sample(Stream::Out).trim().is_empty()
+        {
+            let why = "it exited with code 0 and gave no answer. The owner may have to sign in to it on the machine";
+            outcome = Outcome::Failed {
+                why: why.to_owned(),
+            };
+        }
+        if let Some(rights) = self.confined.filter(|_| !outcome.is_success()) {
+            let output = task.output();
+            self.notes.extend(blame_sandbox(
+                &[output.sample(Stream::Out), output.sample(Stream::Err)].concat(),
+                rights,
+            ));
+        }
+        if let Some(temp) = self.temp {
+            let _ = tokio::task::spawn_blocking(|| drop(temp)).await;
+        }
+        Ending {
+            outcome,
+            notes: self.notes,
+        }
+    }
+
+    async fn run_steps(&self, task: &Task) -> io::Result<Outcome> {
+        let mut overall = 1;
+        for step in &self.steps {
+            let status = run_step(step, task).await?;
+            if let Some(signal) = process::signal_of(status) {
+                return Ok(Outcome::Signalled { signal });
+            }
+            // As grep has it: an error outranks a match, and a match outranks none.
+            let code = status.code().unwrap_or(-1);
+            if overall == 1 || overall == 0 && code != 1 {
+                overall = code;
+            }
+            if task.is_stopped() {
+                break;
+            }
+        }
+        Ok(Outcome::Exited {
+            code: overall,
+            success: overall == 0 || overall == 1 && self.answers_with_one,
+        })
+    }
+}
+
+async fn run_step(step: &Launch, task: &Task) -> io::Result<ExitStatus> {
+    let (mut process, stdout, stderr) = Process::spawn(step).await?;
+    let mut copying = std::pin::pin!(async {
+        tokio::join!(
+            copy(stdout, Stream::Out, task),
+            copy(stderr, Stream::Err, task)
+        )
+    });
+    let (mut copied, mut stopping) = (false, false);
+    let status = loop {
+        tokio::select! {
+            _ = &mut copying, if !copied => copied = true,
+            () = task.stopped(), if !stopping => {
+                stopping = true;
+                process.stop();
+            }
+            status = process.wait() => break status,
+        }
+    };
+    drop(process);
+    if !copied {
+        let _ = tokio::time::timeout(DRAIN_TIME, copying).await;
+    }
+    status
+}
+
+async fn copy(mut pipe: impl AsyncRead + Unpin, stream: Stream, task: &Task) {
+    let mut buffer = Vec::with_capacity(64 << 10);
+    while pipe
+        .read_buf(&mut buffer)
+        .await
+        .is_ok_and(|count| count > 0)
+    {
+        task.write(stream, &buffer);
+        buffer.clear();
+    }
+}
+
+fn blame_sandbox(output: &str, rights: Rights) -> Option<String> {
+    let output = output.to_lowercase();
+    let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
+    let network = "It has no network; the owner can allow that with `edgeward commands add 'PREFIX' --network`, or `network = true` in an operation.";
+    let files = if rights.read_only {
+        "It is read-only, so it can write only $TMPDIR; the owner can add it again without `--read-only`, or allow more reading under `commands.read` in config.toml."
+    } else {
+        "It can write only the shared folders, $TMPDIR and build caches, and neither `.git` nor a folder that directly holds credentials; the owner can allow a path under `commands.read` or `commands.write` in config.toml."
+    };
+    // Without namespaces, a refused socket reads "operation not permitted".
+    let offline =
+        !rights.network && (shows(&NETWORK_SIGNS) || shows(&["operation not permitted", "eperm"]));
+    let causes: Vec<&str> = [(offline, network), (shows(&FILE_SIGNS), files)]
+        .into_iter()
+        .filter_map(|(seen, cause)| seen.then_some(cause))
+        .collect();
+    (!causes.is_empty()).then(|| format!("The sandbox may be the cause. {}", causes.join(" ")))
+}

@@ -1,0 +1,101 @@
+//! Finds the program that a command names, never where a client could have put one.
+
+use std::path::{Path, PathBuf};
+
+use edgeward_ingress::printable;
+
+use super::{ExecError, Scene};
+use crate::{setup::Setup, workspace::Layout};
+
+/// Whether a file tool or a confined command, of any client, could write this real path.
+pub fn is_client_writable(setup: &Setup, real: &Path) -> bool {
+    writable(setup, &setup.workspace.layout(), real)
+}
+
+fn writable(setup: &Setup, layout: &Layout, real: &Path) -> bool {
+    let mut extra = setup
+        .config
+        .commands
+        .write
+        .iter()
+        .filter_map(|path| dunce::canonicalize(path.expanded(setup.workspace.home())).ok());
+    layout.can_write(real)
+        || extra.any(|folder| real.starts_with(folder)) && layout.protection(real).is_none()
+}
+
+impl Scene {
+    /// A name with a separator is a path from the working folder. A bare one is looked up.
+    pub(super) fn program(&self, name: &str) -> Result<PathBuf, ExecError> {
+        let shown = || printable(name, 200);
+        if name.contains(std::path::is_separator) {
+            let path = self.cwd.join(name);
+            return runnable(&path).ok_or_else(|| {
+                ExecError::Failed(format!(
+                    "`{}` is missing or is not executable. Check the path and `cwd`.",
+                    shown()
+                ))
+            });
+        }
+        let layout = self.setup.workspace.layout();
+        let trusted = |program: &PathBuf| {
+            program
+                .parent()
+                .is_some_and(|folder| self.is_trusted_folder(&layout, folder))
+                && dunce::canonicalize(program)
+                    .is_ok_and(|real| !writable(&self.setup, &layout, &real))
+        };
+        path_folders().filter_map(|folder| runnable(&folder.join(name))).find(trusted).ok_or_else(|| {
+            ExecError::Failed(format!(
+                "`{}` is not installed, or not on edgeward's PATH. Folders that clients can write are never searched; the owner can allow a program there by its path.",
+                shown()
+            ))
+        })
+    }
+
+    /// The real path of the script that `name` means, if it lies in `folder`.
+    pub(super) fn script_in(&self, folder: &Path, name: &str) -> Option<PathBuf> {
+        let base = if name.contains(std::path::is_separator) {
+            &self.cwd
+        } else {
+            folder
+        };
+        dunce::canonicalize(runnable(&base.join(name))?)
+            .ok()
+            .filter(|real| real.starts_with(folder))
+    }
+
+    /// The part of `PATH` that commands get.
+    pub(super) fn search_path(&self) -> Vec<PathBuf> {
+        let layout = self.setup.workspace.layout();
+        path_folders()
+            .filter(|folder| self.is_trusted_folder(&layout, folder))
+            .collect()
+    }
+
+    /// The policy keeps clients out of folders on `PATH`. Yet one inside a shared project may have
+    /// been filled before it was put there, so it counts only when all of home is shared.
+    fn is_trusted_folder(&self, layout: &Layout, folder: &Path) -> bool {
+        let Ok(real) = dunce::canonicalize(folder) else {
+            return false;
+        };
+        let holds_home =
+            |root: &Path| dunce::canonicalize(self.home()).is_ok_and(|home| home.starts_with(root));
+        let in_project = layout
+            .roots()
+            .any(|root| !root.read_only && real.starts_with(&root.real) && !holds_home(&root.real));
+        !in_project && !writable(&self.setup, layout, &real.join("program"))
+    }
+}
+
+fn path_folders() -> impl Iterator<Item = PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    std::env::split_paths(&path)
+        .filter(|folder| folder.is_absolute())
+        .collect::<Vec<_>>()
+        .into_iter()
+}
+
+/// On Windows this adds the extension.
+fn runnable(path: &Path) -> Option<PathBuf> {
+    which::which_in(path, None::<&str>, path.parent()?).ok()
+}

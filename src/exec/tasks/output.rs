@@ -1,0 +1,337 @@
+//! What a command has printed: each stream's start and end in memory, and all of it in a log.
+//!
+//! The log is UTF-8 in the order of arrival. Each piece starts with a byte that UTF-8 never uses,
+//! which names its stream. So any offset serves as a cursor, and a log cut short still reads.
+
+use std::{
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    path::{Path, PathBuf},
+};
+
+use encoding_rs::{Decoder, UTF_8};
+
+use crate::platform::private;
+
+/// The most output in one result, which leaves room under its limit for the words around it.
+pub const RESULT_BYTES: usize = 90_000;
+const MAX_LOG_BYTES: u64 = 64 << 20;
+const MAX_PIECE_BYTES: usize = 16 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stream {
+    Out,
+    Err,
+}
+
+impl Stream {
+    const BOTH: [Self; 2] = [Self::Out, Self::Err];
+
+    fn mark(self) -> u8 {
+        0xFE + self as u8
+    }
+
+    fn marked_by(byte: u8) -> Option<Self> {
+        Self::BOTH.into_iter().find(|stream| stream.mark() == byte)
+    }
+
+    fn begin_section(self, text: &mut String) {
+        if !text.is_empty() && !text.ends_with('\n') {
+            text.push('\n');
+        }
+        text.push_str(["--- stdout ---\n", "--- stderr ---\n"][self as usize]);
+    }
+}
+
+pub struct Output {
+    clips: [Clip; 2],
+    path: PathBuf,
+    /// Most commands end, with little output, before anyone needs the file.
+    file: Option<File>,
+    unwritten: Vec<u8>,
+    logged: u64,
+    /// How many bytes of each stream came after the log was full.
+    unlogged: Option<[usize; 2]>,
+    fault: Option<io::Error>,
+}
+
+impl Output {
+    pub fn new(path: PathBuf) -> Self {
+        let clips = Stream::BOTH.map(|_| Clip {
+            decoder: UTF_8.new_decoder_without_bom_handling(),
+            text: String::new(),
+            total: 0,
+        });
+        Self {
+            clips,
+            path,
+            file: None,
+            unwritten: Vec::new(),
+            logged: 0,
+            unlogged: None,
+            fault: None,
+        }
+    }
+
+    pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
+        let text = self.clips[stream as usize].push(bytes, false);
+        self.log(stream, &text);
+    }
+
+    pub fn finish(&mut self) {
+        for stream in Stream::BOTH {
+            let rest = self.clips[stream as usize].push(&[], true);
+            self.log(stream, &rest);
+        }
+        for (stream, unlogged) in Stream::BOTH
+            .into_iter()
+            .zip(self.unlogged.take().unwrap_or_default())
+        {
+            let end = self.clips[stream as usize]
+                .end(unlogged.min(RESULT_BYTES / 2))
+                .to_owned();
+            self.append(stream, &end);
+        }
+    }
+
+    fn log(&mut self, stream: Stream, text: &str) {
+        if self.unlogged.is_none()
+            && self.logged + text.len() as u64 > MAX_LOG_BYTES - 2 * RESULT_BYTES as u64
+        {
+            self.append(
+                stream,
+                "\n[Cut: 64 MiB of output are kept. The last part follows when the task ends.]\n",
+            );
+            self.unlogged = Some([0, 0]);
+        }
+        match &mut self.unlogged {
+            Some(unlogged) => unlogged[stream as usize] += text.len(),
+            None => self.append(stream, text),
+        }
+    }
+
+    fn append(&mut self, stream: Stream, text: &str) {
+        for piece in text.as_bytes().chunks(MAX_PIECE_BYTES) {
+            self.unwritten.push(stream.mark());
+            self.unwritten.extend(piece);
+            self.logged += 1 + piece.len() as u64;
+        }
+        if self.file.is_some() || self.is_cut() {
+            self.save();
+        }
+    }
+
+    /// From now on the log is on disk.
+    pub fn save(&mut self) {
+        if self.fault.is_none() {
+            self.fault = self.write_out().err();
+        }
+        self.unwritten.clear();
+    }
+
+    fn write_out(&mut self) -> io::Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => {
+                private::create_dir(self.path.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
+                none.insert(private::open(&self.path)?)
+            }
+        };
+        file.write_all(&self.unwritten)
+    }
+
+    /// Why the log lacks the later output.
+    pub fn fault(&self) -> Option<&io::Error> {
+        self.fault.as_ref()
+    }
+
+    /// The cursor after all output so far.
+    pub fn end(&self) -> u64 {
+        self.logged
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.clips[0].total + self.clips[1].total > RESULT_BYTES
+    }
+
+    /// The start and end of one stream.
+    pub fn sample(&self, stream: Stream) -> &str {
+        &self.clips[stream as usize].text
+    }
+
+    /// Both streams, each with its middle left out if they don't fit in one result.
+    pub fn summary(&self) -> String {
+        let mut text = String::new();
+        for stream in Stream::BOTH {
+            let (clip, other) = (
+                &self.clips[stream as usize],
+                &self.clips[1 - stream as usize],
+            );
+            let room = RESULT_BYTES - other.total.min(RESULT_BYTES / 2);
+            stream.begin_section(&mut text);
+            if clip.total <= room {
+                text.push_str(&clip.text);
+            } else {
+                let (start, end) = (
+                    &clip.text[..clip.text.floor_char_boundary(room / 2)],
+                    clip.end(room / 2),
+                );
+                text.push_str(&format!(
+                    "{start}\n[… {} bytes left out …]\n{end}",
+                    clip.total - start.len() - end.len()
+                ));
+            }
+        }
+        text
+    }
+}
+
+struct Clip {
+    decoder: Decoder,
+    /// Loses its middle as it grows.
+    text: String,
+    total: usize,
+}
+
+impl Clip {
+    fn push(&mut self, bytes: &[u8], last: bool) -> String {
+        let mut new = String::with_capacity(
+            self.decoder
+                .max_utf8_buffer_length(bytes.len())
+                .unwrap_or_default(),
+        );
+        let _all_fits = self.decoder.decode_to_string(bytes, &mut new, last);
+        self.total += new.len();
+        self.text.push_str(&new);
+        if self.text.len() > 2 * RESULT_BYTES {
+            let (keep, length) = (RESULT_BYTES / 2, self.text.len());
+            self.text.drain(
+                self.text.ceil_char_boundary(keep)..self.text.floor_char_boundary(length - keep),
+            );
+        }
+        new
+    }
+
+    fn end(&self, bytes: usize) -> &str {
+        &self.text[self
+            .text
+            .ceil_char_boundary(self.text.len().saturating_sub(bytes))..]
+    }
+}
+
+pub struct Page {
+    pub text: String,
+    pub next: u64,
+    /// Bytes in the log after this page.
+    pub left: u64,
+}
+
+/// None if the cursor lies past the end.
+pub fn page(log: &Path, cursor: u64) -> io::Result<Option<Page>> {
+    let mut file = File::open(log)?;
+    let length = file.metadata()?.len();
+    if cursor > length {
+        return Ok(None);
+    }
+    let behind = cursor.min(MAX_PIECE_BYTES as u64 + 1);
+    file.seek(SeekFrom::Start(cursor - behind))?;
+    let mut bytes = Vec::new();
+    file.take(behind + RESULT_BYTES as u64)
+        .read_to_end(&mut bytes)?;
+    let (before, wanted) = bytes
+        .split_at_checked(behind as usize)
+        .ok_or(io::ErrorKind::UnexpectedEof)?;
+
+    let mut stream = before
+        .iter()
+        .rev()
+        .find_map(|byte| Stream::marked_by(*byte))
+        .unwrap_or(Stream::Out);
+    let (mut text, mut shown, mut used) = (Vec::new(), None, 0);
+    for (index, &byte) in wanted.iter().enumerate() {
+        let starts_character = byte & 0xC0 != 0x80;
+        match Stream::marked_by(byte) {
+            Some(marked) => stream = marked,
+            // A character has at most four bytes and a mark, so the last one that starts here is whole.
+            None if starts_character && text.len().max(index) + 5 > RESULT_BYTES => break,
+            None => {
+                if shown.replace(stream) != Some(stream) {
+                    let mut heading = if text.last().is_none_or(|last| *last == b'\n') {
+                        String::new()
+                    } else {
+                        "\n".to_owned()
+                    };
+                    stream.begin_section(&mut heading);
+                    text.extend(heading.bytes());
+                }
+                text.push(byte);
+            }
+        }
+        used += 1;
+    }
+    let next = cursor + used;
+    Ok(Some(Page {
+        text: String::from_utf8_lossy(&text).into_owned(),
+        next,
+        left: length.saturating_sub(next),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn output() -> (tempfile::TempDir, Output) {
+        let folder = tempfile::tempdir().unwrap();
+        let output = Output::new(folder.path().join("log"));
+        (folder, output)
+    }
+
+    #[test]
+    fn a_long_stream_keeps_its_ends_and_leaves_the_other_whole() {
+        let (_folder, mut output) = output();
+        output.write(Stream::Err, b"warning\n");
+        (0..200_000).for_each(|line| output.write(Stream::Out, format!("é {line}\n").as_bytes()));
+        let summary = output.summary();
+        assert!(
+            summary.starts_with("--- stdout ---\né 0\n")
+                && summary.ends_with("é 199999\n--- stderr ---\nwarning\n")
+        );
+        assert!(summary.contains("bytes left out") && summary.len() < RESULT_BYTES + 100);
+    }
+
+    #[test]
+    fn pages_give_back_every_character_once() {
+        let (_folder, mut output) = output();
+        let text = "aé€😀".repeat(40_000);
+        text.as_bytes()
+            .chunks(30_001)
+            .for_each(|chunk| output.write(Stream::Err, chunk));
+        let (mut read, mut cursor) = (String::new(), 0);
+        while cursor < output.end() {
+            let page = page(&output.path, cursor).unwrap().unwrap();
+            read.push_str(page.text.strip_prefix("--- stderr ---\n").unwrap());
+            cursor = page.next;
+        }
+        assert!(read == text);
+        assert!(page(&output.path, cursor + 1).unwrap().is_none());
+    }
+
+    #[test]
+    fn streams_that_take_turns_still_fit_a_result() {
+        let (_folder, mut output) = output();
+        (0..100_000).for_each(|turn| output.write(Stream::BOTH[turn % 2], b"x"));
+        assert!(page(&output.path, 0).unwrap().unwrap().text.len() < RESULT_BYTES + 100);
+    }
+
+    #[test]
+    fn a_full_log_still_gets_the_end() {
+        let (_folder, mut output) = output();
+        (0..1100).for_each(|_| output.write(Stream::Out, &[b'x'; 64 << 10]));
+        output.write(Stream::Out, b"the end");
+        output.finish();
+        assert!(output.path.metadata().unwrap().len() <= MAX_LOG_BYTES);
+        let last = page(&output.path, output.end() - 60_000).unwrap().unwrap();
+        assert!(last.text.contains("[Cut: 64 MiB") && last.text.ends_with("the end"));
+    }
+}

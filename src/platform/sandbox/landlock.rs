@@ -1,0 +1,187 @@
+//! Turns a plan into a Landlock ruleset.
+//!
+//! Landlock's rights only add up, so a granted folder can't have a barred path inside it. Where
+//! no mount covers such a path, the folder is split: each other entry gets the right instead.
+//! Nothing new can then be made directly in that folder.
+
+use std::{
+    io,
+    os::fd::{AsRawFd, OwnedFd},
+    path::{Path, PathBuf},
+    sync::LazyLock,
+};
+
+use landlock::{
+    ABI, Access, AccessFs, AccessNet, BitFlags, NetPort, PathBeneath, Ruleset, RulesetAttr,
+    RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
+};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
+
+use super::{Network, Plan, namespaces::SHARED_MEMORY};
+
+/// The first ABI that controls each.
+pub const TRUNCATE: i32 = 3;
+pub const PORTS: i32 = 4;
+pub const SCOPES: i32 = 6;
+pub const UNIX_SOCKETS: i32 = 9;
+
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
+
+/// Zero or less without Landlock.
+#[allow(unsafe_code)]
+pub fn abi() -> i32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag the kernel takes a null attribute, and only returns a number.
+    static VERSION: LazyLock<i32> = LazyLock::new(|| unsafe {
+        libc::syscall(
+            libc::SYS_landlock_create_ruleset,
+            std::ptr::null::<u8>(),
+            0_usize,
+            ASK_VERSION,
+        ) as i32
+    });
+    *VERSION
+}
+
+#[allow(unsafe_code)]
+pub fn enter(ruleset: &OwnedFd) -> io::Result<()> {
+    // SAFETY: the call takes a descriptor and flags, and touches no memory.
+    match unsafe { libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+pub fn ruleset(plan: &Plan) -> io::Result<OwnedFd> {
+    let ruleset: Option<OwnedFd> = build(plan).map_err(io::Error::other)?.into();
+    ruleset.ok_or_else(|| io::Error::other("the kernel has no Landlock"))
+}
+
+fn build(plan: &Plan) -> Result<RulesetCreated, RulesetError> {
+    let abi = ABI::from(plan.kernel.landlock_abi.min(UNIX_SOCKETS));
+    let all = AccessFs::from_all(abi);
+    let barred_port = match plan.network {
+        Network::AllButPort(port) if plan.kernel.landlock_abi >= PORTS => Some(port),
+        _ => None,
+    };
+    let mut ruleset = Ruleset::default().handle_access(all)?;
+    if plan.kernel.landlock_abi >= SCOPES {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    if barred_port.is_some() {
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+    }
+    let mut rules = Rules {
+        ruleset: ruleset.create()?,
+        abi,
+        mounts: plan.kernel.namespaces,
+    };
+    if let Some(barred) = barred_port {
+        for port in (0..=u16::MAX).filter(|port| *port != barred) {
+            (&mut rules.ruleset).add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+        }
+    }
+
+    let hidden: Vec<&Path> = plan.hidden.iter().map(PathBuf::as_path).collect();
+    for path in plan.read.iter().chain(&plan.write) {
+        rules.grant_around(path, AccessFs::from_read(abi), &hidden)?;
+    }
+    let unwritten: Vec<&Path> = plan
+        .hidden
+        .iter()
+        .chain(&plan.frozen)
+        .map(PathBuf::as_path)
+        .collect();
+    let write = AccessFs::from_write(abi)
+        & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
+    for path in &plan.write {
+        rules.grant_around(path, write, &unwritten)?;
+    }
+    for path in &plan.list {
+        rules.grant(path, AccessFs::ReadDir.into())?;
+    }
+    for device in DEVICES {
+        rules.grant(Path::new(device), all & !AccessFs::Execute)?;
+    }
+    for path in plan
+        .temp
+        .as_deref()
+        .into_iter()
+        .chain(rules.mounts.then_some(Path::new(SHARED_MEMORY)))
+    {
+        rules.grant(path, all)?;
+    }
+    Ok(rules.ruleset)
+}
+
+struct Rules {
+    ruleset: RulesetCreated,
+    abi: ABI,
+    /// Whether mounts already cover the barred files and folders that exist.
+    mounts: bool,
+}
+
+impl Rules {
+    fn grant_around(
+        &mut self,
+        path: &Path,
+        access: BitFlags<AccessFs>,
+        barred: &[&Path],
+    ) -> Result<(), RulesetError> {
+        let inside: Vec<&Path> = barred
+            .iter()
+            .copied()
+            .filter(|barred| barred.starts_with(path))
+            .collect();
+        if inside.contains(&path) {
+            return Ok(());
+        }
+        let covered = |barred: &&Path| {
+            self.mounts
+                && barred
+                    .symlink_metadata()
+                    .is_ok_and(|meta| !meta.is_symlink())
+        };
+        if inside.iter().all(covered) {
+            return self.grant(path, access);
+        }
+        // The right to list reaches all the way down, so it waits for a cover over each folder.
+        if self.mounts || !inside.iter().any(|barred| barred.is_dir()) {
+            self.grant(path, access & AccessFs::ReadDir)?;
+        }
+        let mut entries = path.read_dir().into_iter().flatten().flatten();
+        entries.try_for_each(|entry| self.grant_around(&entry.path(), access, &inside))
+    }
+
+    /// A path that is missing, or has become a link since it was checked, gets nothing.
+    fn grant(&mut self, path: &Path, mut access: BitFlags<AccessFs>) -> Result<(), RulesetError> {
+        let Ok(file) = open_without_links(path) else {
+            return Ok(());
+        };
+        if !rustix::fs::fstat(&file)
+            .is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_dir())
+        {
+            access &= AccessFs::from_file(self.abi);
+        }
+        if !access.is_empty() {
+            (&mut self.ruleset).add_rule(PathBeneath::new(file, access))?;
+        }
+        Ok(())
+    }
+}
+
+pub fn open_without_links(path: &Path) -> rustix::io::Result<OwnedFd> {
+    rustix::fs::openat2(
+        CWD,
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+        ResolveFlags::NO_SYMLINKS,
+    )
+}

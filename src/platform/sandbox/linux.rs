@@ -1,0 +1,159 @@
+//! Puts Linux's three mechanisms together.
+
+use std::{
+    borrow::Cow,
+    io,
+    os::fd::OwnedFd,
+    path::Path,
+    process::{Command, Stdio},
+    sync::LazyLock,
+};
+
+use rustix::thread::{CapabilitySet, CapabilitySets};
+use seccompiler::BpfProgram;
+
+use super::{Kernel, Network, Plan, landlock, namespaces, seccomp};
+use crate::platform::process::{KEEPER_ARGUMENT, OWN_PROGRAM};
+
+/// Root keeps these, so that it can work in a shared folder that belongs to another user.
+const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER);
+
+/// A plan, compiled so that entering it takes only system calls.
+pub struct Wall {
+    ruleset: OwnedFd,
+    filter: Cow<'static, BpfProgram>,
+}
+
+impl Wall {
+    pub fn build(plan: &Plan) -> io::Result<Self> {
+        Ok(Self {
+            ruleset: landlock::ruleset(plan)?,
+            filter: seccomp::filter(plan)?,
+        })
+    }
+
+    /// Allocates nothing and takes no lock, so it may run between `fork` and `exec`.
+    pub fn enter(&self) -> io::Result<()> {
+        rustix::thread::set_no_new_privs(true)?;
+        let kept = rustix::thread::capabilities(None)?.permitted & KEPT_CAPABILITIES;
+        let sets = CapabilitySets {
+            effective: kept,
+            permitted: kept,
+            inheritable: CapabilitySet::empty(),
+        };
+        rustix::thread::set_capabilities(None, sets)?;
+        landlock::enter(&self.ruleset)?;
+        seccompiler::apply_filter(&self.filter).map_err(|_| io::Error::last_os_error())
+    }
+}
+
+/// Confines this process, which must have one thread.
+pub fn confine(plan: &Plan, cwd: &Path) -> io::Result<()> {
+    if plan.kernel.namespaces {
+        namespaces::enter(plan)?;
+        // The old working folder still refers to the mounts underneath.
+        std::env::set_current_dir(cwd)?;
+    }
+    Wall::build(plan)?.enter()
+}
+
+/// Uses each kind of mount once, on this process, which can't be used for anything afterwards.
+pub fn try_namespaces() -> io::Result<()> {
+    let plan = Plan {
+        write: vec!["/etc".into()],
+        hidden: vec!["/etc/passwd".into(), "/usr".into()],
+        ..Plan::default()
+    };
+    namespaces::enter(&plan)
+}
+
+/// Ubuntu lets `unshare` succeed and fails what follows, so only a trial tells.
+pub(super) fn namespaces_work() -> bool {
+    static WORK: LazyLock<bool> = LazyLock::new(|| {
+        let mut trial = Command::new(OWN_PROGRAM);
+        trial
+            .args([KEEPER_ARGUMENT, "try"])
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        trial.status().is_ok_and(|status| status.success())
+    });
+    *WORK
+}
+
+pub(super) fn missing() -> Option<&'static str> {
+    if landlock::abi() < 1 {
+        Some(
+            "this kernel has no Landlock (it needs Linux 5.13, with `landlock` among its security modules)",
+        )
+    } else {
+        seccomp::architecture()
+            .is_none()
+            .then_some("edgeward has no seccomp filter for this processor")
+    }
+}
+
+pub(super) fn describe(kernel: Kernel) -> (String, Vec<&'static str>) {
+    let Kernel {
+        landlock_abi: abi,
+        namespaces,
+    } = kernel;
+    let gaps = [
+        (
+            !namespaces,
+            "without user namespaces, a command can change file modes outside its folders, and write `.git`",
+        ),
+        (
+            !namespaces && abi < landlock::TRUNCATE,
+            "a command can empty files outside its folders",
+        ),
+        (
+            abi < landlock::PORTS,
+            "a command with network can connect to the owner's port, though not sign in",
+        ),
+        (
+            abi < landlock::SCOPES,
+            "a command can signal your other processes",
+        ),
+    ];
+    let name = format!(
+        "Landlock ABI {abi}, seccomp{}",
+        if namespaces { ", namespaces" } else { "" }
+    );
+    (
+        name,
+        gaps.into_iter()
+            .filter_map(|(open, gap)| open.then_some(gap))
+            .collect(),
+    )
+}
+
+impl Plan {
+    /// A namespace gives a command without network a loopback of its own, which tests often need.
+    pub(super) fn has_internet_sockets(&self) -> bool {
+        self.network != Network::None || self.kernel.namespaces
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_older_kernel_reports_what_it_lets_through() {
+        let gaps = |landlock_abi, namespaces| {
+            describe(Kernel {
+                landlock_abi,
+                namespaces,
+            })
+            .1
+            .len()
+        };
+        assert_eq!(
+            [gaps(9, true), gaps(9, false), gaps(4, true), gaps(2, false)],
+            [0, 1, 1, 4]
+        );
+    }
+}

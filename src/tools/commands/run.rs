@@ -1,0 +1,239 @@
+//! `run_cmd` and `run_operation`.
+
+use std::{sync::Arc, time::Duration};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::reply;
+use crate::{
+    approvals::Request,
+    config::commands::split::split,
+    exec::{
+        Decision, Job, Scene,
+        tasks::{DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, Task, Terms},
+    },
+    policy::Profile,
+    tools::{Call, Effect, Reply, Tool, ToolError},
+};
+
+/// Left for saving the task before the call must be answered.
+const TIME_TO_SAVE: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RunCmd {
+    /// One line, quoted as for a shell. No pipes, redirects, `&&` or variables.
+    command: String,
+    /// Default: the first shared folder.
+    cwd: Option<String>,
+    /// Return a task id at once.
+    background: Option<bool>,
+    /// End it after this long. Default 1800, at most 7200.
+    timeout_seconds: Option<u64>,
+}
+
+impl Tool for RunCmd {
+    const NAME: &'static str = "run_cmd";
+    const TITLE: &'static str = "Run a command";
+    const DESCRIPTION: &'static str = "Runs one program, with no shell, and returns its exit code, stdout and stderr. `overview` lists the allowed commands. One that outlasts the call goes on as a task: follow it with `task_output`. What a command changes can't be undone.";
+    const EFFECT: Effect = Effect::Runs;
+    const PROFILE: Profile = Profile::Observe;
+
+    fn subject(&self) -> String {
+        self.cwd.as_ref().map_or_else(
+            || self.command.clone(),
+            |cwd| format!("{} (in {cwd})", self.command),
+        )
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        let Self {
+            command,
+            cwd,
+            background,
+            timeout_seconds,
+        } = self;
+        let words = split(&command).map_err(|error| ToolError::Refused(error.to_string()))?;
+        let time_limit = timeout_seconds.map_or(DEFAULT_TIME_LIMIT, Duration::from_secs);
+        if time_limit.is_zero() || time_limit > MAX_TIME_LIMIT {
+            return Err(ToolError::Refused(format!(
+                "`timeoutSeconds` must be from 1 to {}.",
+                MAX_TIME_LIMIT.as_secs()
+            )));
+        }
+        let (identity, decision) = call
+            .blocking(move |call| {
+                let scene = scene(call, cwd.as_deref())?;
+                Ok((
+                    identity(call, &scene, command.trim()),
+                    scene.decide(words, call.permit.principal().profile)?,
+                ))
+            })
+            .await?;
+        let (job, approval) = match decision {
+            Decision::Run(job) => (job, None),
+            Decision::Ask { job, argv, why } => (
+                job,
+                Some((
+                    Request {
+                        operation: None,
+                        argv,
+                        cwd: identity.cwd.clone(),
+                    },
+                    why,
+                )),
+            ),
+        };
+        Run {
+            identity,
+            job,
+            approval,
+            time_limit,
+            background: background.unwrap_or_default(),
+        }
+        .go(&call)
+        .await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct RunOperation {
+    id: String,
+    /// The operation's parameters, by name.
+    params: Option<Map<String, Value>>,
+}
+
+impl Tool for RunOperation {
+    const NAME: &'static str = "run_operation";
+    const TITLE: &'static str = "Run an operation";
+    const DESCRIPTION: &'static str = "Runs one of the owner's named operations, which `overview` lists with their parameters. The result is like that of `run_cmd`.";
+    const EFFECT: Effect = Effect::Runs;
+
+    fn subject(&self) -> String {
+        match self.params.as_ref().filter(|params| !params.is_empty()) {
+            Some(params) => format!("{} {}", self.id, Value::Object(params.clone())),
+            None => self.id.clone(),
+        }
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        let prepare = move |call: &Call| {
+            let mut scene = scene(call, None)?;
+            let filled = scene.operation(&self.id, &self.params.unwrap_or_default())?;
+            let why = format!(
+                "The operation `{}` is destructive, so it needs the owner's approval.",
+                self.id
+            );
+            let request = Request {
+                operation: Some(self.id),
+                argv: filled.argv,
+                cwd: scene.cwd.clone(),
+            };
+            Ok(Run {
+                identity: identity(call, &scene, &request.command_line()),
+                job: filled.job,
+                approval: filled.destructive.then_some((request, why)),
+                time_limit: filled.time_limit.unwrap_or(DEFAULT_TIME_LIMIT),
+                background: false,
+            })
+        };
+        call.blocking(prepare).await?.go(&call).await
+    }
+}
+
+fn scene(call: &Call, cwd: Option<&str>) -> Result<Scene, ToolError> {
+    Ok(call
+        .state
+        .exec
+        .scene(&call.setup, &call.workspace, cwd, &call.cancel)?)
+}
+
+fn identity(call: &Call, scene: &Scene, command: &str) -> Identity {
+    Identity {
+        grant: call.permit.principal().grant.clone(),
+        command: command.to_owned(),
+        cwd: scene.cwd.clone(),
+    }
+}
+
+struct Run {
+    identity: Identity,
+    job: Job,
+    approval: Option<(Request, String)>,
+    time_limit: Duration,
+    background: bool,
+}
+
+impl Run {
+    async fn go(self, call: &Call) -> Result<Reply, ToolError> {
+        let Self {
+            identity,
+            job,
+            approval,
+            time_limit,
+            background,
+        } = self;
+        let tasks = &call.state.exec.tasks;
+        let no_room = |error: NoRoom| ToolError::Refused(format!("{error}."));
+        if let Some(task) = tasks.attach(&identity) {
+            let mut reply = follow(call, &task, background).await;
+            reply.0.content.push(rmcp::model::ContentBlock::text(
+                "[The same command was already running, so it was not started again.]",
+            ));
+            return Ok(reply);
+        }
+        let brief = job.only_reads() && !background;
+        if let Some((request, why)) = approval {
+            // An approval for one run must not be used up by a refusal.
+            tasks.check_room().map_err(no_room)?;
+            call.approval(request, &why).await?;
+        }
+        let terms = Terms {
+            time_limit,
+            keep_at: call.deadline,
+            brief,
+        };
+        let task = tasks
+            .start(identity, terms, |task| job.run(task))
+            .map_err(no_room)?;
+        Ok(follow(call, &task, background).await)
+    }
+}
+
+async fn follow(call: &Call, task: &Arc<Task>, background: bool) -> Reply {
+    let ended = !background
+        && tokio::time::timeout_at(call.deadline - TIME_TO_SAVE, task.ended())
+            .await
+            .is_ok();
+    if !ended && !call.state.exec.tasks.keep(task).await {
+        task.ended().await;
+    }
+    let (id, ending, output) = (&task.id, task.ending(), task.output());
+    let rest = output.is_cut().then(|| {
+        format!(
+            "The output is cut. `task_output` with id {id} and cursor 0 pages through all of it."
+        )
+    });
+    match ending {
+        Some(ending) if background => reply(
+            &format!("{id}: {}", ending.outcome),
+            &output.summary(),
+            Some(ending),
+            rest,
+        ),
+        Some(ending) => reply(
+            &ending.outcome.to_string(),
+            &output.summary(),
+            Some(ending),
+            rest,
+        ),
+        None => reply(
+            &format!("{id}: still running"),
+            &output.summary(),
+            None,
+            Some(super::tasks::how_to_wait(id, output.end())),
+        ),
+    }
+}
