@@ -97,8 +97,11 @@ pub fn through_link(path: &Path) -> PathBuf {
     dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
-/// Sets a dotted key, or removes it when `value` is none. Comments on the old value stay.
-pub fn set(document: &mut DocumentMut, key: &str, value: Option<Item>) -> anyhow::Result<()> {
+/// The table that holds a dotted key, made if it is missing, and the key's last part.
+fn parent_of<'a, 'k>(
+    document: &'a mut DocumentMut,
+    key: &'k str,
+) -> anyhow::Result<(&'a mut dyn toml_edit::TableLike, &'k str)> {
     let (parents, leaf) = key.rsplit_once('.').unwrap_or(("", key));
     let mut table: &mut dyn toml_edit::TableLike = document.as_table_mut();
     for name in parents.split('.').filter(|name| !name.is_empty()) {
@@ -109,6 +112,12 @@ pub fn set(document: &mut DocumentMut, key: &str, value: Option<Item>) -> anyhow
             .as_table_like_mut()
             .with_context(|| format!("`{name}` is not a table"))?;
     }
+    Ok((table, leaf))
+}
+
+/// Sets a dotted key, or removes it when `value` is none. Comments on the old value stay.
+pub fn set(document: &mut DocumentMut, key: &str, value: Option<Item>) -> anyhow::Result<()> {
+    let (table, leaf) = parent_of(document, key)?;
     match (table.get_mut(leaf), value) {
         (Some(old), Some(new)) => replace_keeping_comments(old, new),
         (None, Some(new)) => drop(table.insert(leaf, new)),
@@ -131,7 +140,8 @@ pub fn tables<'a>(
     document: &'a mut DocumentMut,
     key: &str,
 ) -> anyhow::Result<&'a mut ArrayOfTables> {
-    let item = document.entry(key).or_insert(Item::None);
+    let (table, leaf) = parent_of(document, key)?;
+    let item = table.entry(leaf).or_insert(Item::None);
     *item = match std::mem::take(item).into_array_of_tables() {
         Ok(tables) => tables.into(),
         Err(other) if other.is_none() || other.as_array().is_some_and(|array| array.is_empty()) => {

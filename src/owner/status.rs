@@ -68,7 +68,7 @@ impl Operation for GetStatus {
             next_step: String::new(),
             paused: services.pause.is_on(),
             folders,
-            confinement: services.tools.exec.confinement(),
+            confinement: Confinement::of(&services.setup.current().config),
             clients: grants
                 .iter()
                 .filter(|grant| grant.is_live() && grant.is_for(&origin))
