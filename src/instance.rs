@@ -29,6 +29,15 @@ pub struct Card {
     pub panel: Origin,
     /// Opens the owner API until this instance ends.
     pub key: Secret,
+    pub as_service: bool,
+}
+
+/// Set in the service's definition, and nowhere else.
+pub const SERVICE_VARIABLE: &str = "EDGEWARD_SERVICE";
+
+/// Whether a service manager started this process.
+pub fn is_service() -> bool {
+    std::env::var_os(SERVICE_VARIABLE).is_some()
 }
 
 pub enum Presence {
@@ -86,9 +95,11 @@ impl Claim {
             gate,
             panel,
             key,
+            as_service,
         } = card;
-        let json =
-            serde_json::json!({"pid": pid, "gate": gate, "panel": panel, "key": key.expose()});
+        let json = serde_json::json!({
+            "pid": pid, "gate": gate, "panel": panel, "key": key.expose(), "as_service": as_service,
+        });
         private::open(&self.card_file)
             .and_then(|mut file| io::Write::write_all(&mut file, json.to_string().as_bytes()))
             .with_context(|| {

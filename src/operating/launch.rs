@@ -1,0 +1,88 @@
+//! What the last run in the foreground was given, so that a service can be given the same.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use edgeward_ingress::{EdgeSpec, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{
+        Config, Settings,
+        variables::{Overrides, VARIABLES},
+    },
+    instance,
+    platform::private,
+};
+
+pub const FILE_NAME: &str = "launch.json";
+
+/// What flags, the environment and `.env` add to `config.toml`. It holds no secret.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Given {
+    pub edge: Option<Outranking<EdgeSpec>>,
+    pub roots: Vec<PathBuf>,
+    pub variables: BTreeMap<String, Outranking<String>>,
+    pub path: Vec<PathBuf>,
+}
+
+/// A value, and the saved one that it outranked.
+#[derive(Serialize, Deserialize)]
+pub struct Outranking<T> {
+    pub value: T,
+    saved: Option<T>,
+}
+
+impl Given {
+    pub fn to(settings: &Settings, config: &Config) -> Self {
+        let choice = settings.edge(config);
+        let given = settings.overrides.over(&Config::default());
+        let savable = VARIABLES.iter().filter(|variable| variable.key.is_some());
+        let variables = savable.filter_map(|variable| {
+            let (mut value, _) = given.get(variable.name)?.clone();
+            if variable.name.ends_with("_FILE") {
+                value = settings.places.absolute(value.as_ref()).to_str()?.into();
+            }
+            let saved = saved_variable(config, variable.name);
+            Some((variable.name.to_owned(), Outranking { value, saved }))
+        });
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        Self {
+            edge: matches!(choice.source, Source::Flag | Source::Env).then(|| Outranking {
+                value: choice.spec,
+                saved: config.edge.clone(),
+            }),
+            roots: settings.roots.clone(),
+            variables: variables.collect(),
+            path: std::env::split_paths(&path)
+                .filter(|folder| folder.is_absolute() && folder.to_str().is_some())
+                .collect(),
+        }
+    }
+}
+
+fn saved_variable(config: &Config, name: &str) -> Option<String> {
+    let saved = Overrides::default().over(config);
+    saved.get(name).map(|(value, _)| value.clone())
+}
+
+/// Called once an instance has started. The instance works without it, so a failure is only logged.
+pub fn remember(settings: &Settings, config: &Config) {
+    if instance::is_service() {
+        return;
+    }
+    let file = settings.places.state_dir.join(FILE_NAME);
+    if let Err(error) = write_if_changed(&file, &Given::to(settings, config)) {
+        tracing::warn!("can't write {}: {error}", file.display());
+    }
+}
+
+fn write_if_changed(file: &Path, given: &Given) -> std::io::Result<()> {
+    let json = serde_json::to_vec_pretty(given)?;
+    if std::fs::read(file).is_ok_and(|present| present == json) {
+        return Ok(());
+    }
+    private::replace(file, &json)
+}

@@ -1,0 +1,7 @@
+//! Saving what a service is to run with.
+
+use super::Registered;
+
+pub fn operations() -> Vec<Registered> {
+    Vec::new()
+}

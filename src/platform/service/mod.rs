@@ -1,0 +1,1 @@
+//! The systems' service managers.

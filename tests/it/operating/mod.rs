@@ -1,0 +1,1 @@
+//! Installing, updating, moving and removing.
