@@ -83,7 +83,9 @@ impl App {
             gate: supervisor.local_origin(),
             panel,
             key: Secret::generate("ewo_"),
+            as_service: crate::instance::is_service(),
         };
+        crate::operating::launch::remember(&services.settings, &services.setup.current().config);
         let live = Live::new(supervisor.clone(), trace, card.clone());
         let owner = Arc::new(Owner {
             services,

@@ -15,6 +15,7 @@ mod instance;
 mod listener;
 mod mcp;
 mod oauth;
+mod operating;
 mod owner;
 mod pause;
 mod platform;

@@ -11,6 +11,7 @@ mod credentials;
 mod doctor;
 mod edge;
 mod folders;
+mod operating;
 mod output;
 mod pdf;
 mod probe;
@@ -91,6 +92,8 @@ enum Command {
     #[command(subcommand)]
     Config(config::Command),
     Bridge(bridge::Args),
+    #[command(flatten)]
+    Operating(operating::Command),
     #[command(hide = true)]
     PdfText(pdf::Args),
 }
@@ -158,6 +161,7 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Journal(command) => changes::run(command, session).await,
         Command::Config(command) => config::run(command, session).await,
         Command::Bridge(args) => bridge::run(args, session).await,
+        Command::Operating(command) => operating::run(command, session).await,
         Command::PdfText(args) => pdf::run(&args),
     }
 }

@@ -10,6 +10,7 @@ pub mod connect;
 pub mod edge;
 pub mod folders;
 pub mod health;
+pub mod operating;
 pub mod panel;
 pub mod settings;
 pub mod status;
@@ -43,6 +44,7 @@ fn operations() -> Vec<Registered> {
         edge::operations(),
         folders::operations(),
         health::operations(),
+        operating::operations(),
         panel::operations(),
         settings::operations(),
         status::operations(),

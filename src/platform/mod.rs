@@ -5,3 +5,4 @@ pub mod private;
 pub mod process;
 pub mod runtime;
 pub mod sandbox;
+pub mod service;

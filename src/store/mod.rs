@@ -25,6 +25,9 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/005_health.sql"),
 ];
 
+/// The newest format that this version reads, and the one that it writes.
+pub const FORMAT: u32 = MIGRATIONS.len() as u32;
+
 #[derive(Clone)]
 pub struct Store(Arc<Connections>);
 
@@ -41,7 +44,7 @@ impl Store {
         let path = state_dir.join(FILE_NAME);
         let writer = open_and_migrate(&path).with_context(|| {
             format!(
-                "can't open the store {}, which is left as it is",
+                "can't open the store {}, which is left as it is (`edgeward repair` says what to do)",
                 path.display()
             )
         })?;
@@ -111,14 +114,18 @@ fn open_and_migrate(path: &Path) -> anyhow::Result<Connection> {
     let guard = private::open(&path.with_extension("lock"))?;
     guard.lock()?;
     if !path.exists() {
+        guard.set_len(0)?;
         private::open(path)?;
+    }
+    // SQLite takes an empty file for a new store. A byte in the guard says that this one was filled.
+    if path.metadata()?.len() == 0 && guard.metadata()?.len() > 0 {
+        bail!("the file has been emptied");
     }
     let mut connection = connect(path)?;
     let done: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     let Some(pending) = MIGRATIONS.get(done as usize..) else {
         bail!(
-            "it has format {done}, from a newer edgeward; this one reads up to {}. Install the newer version again",
-            MIGRATIONS.len()
+            "it has format {done}, from a newer edgeward; this one reads up to {FORMAT}. Install the newer version again"
         );
     };
     if !pending.is_empty() {
@@ -127,9 +134,10 @@ fn open_and_migrate(path: &Path) -> anyhow::Result<Connection> {
         for migration in pending {
             transaction.execute_batch(migration)?;
         }
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
         transaction.commit()?;
     }
+    guard.set_len(1)?;
     connection.execute_batch("PRAGMA journal_size_limit = 8388608")?;
     Ok(connection)
 }

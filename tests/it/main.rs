@@ -4,5 +4,6 @@ mod commands;
 mod edges;
 mod files;
 mod gate;
+mod operating;
 mod probing;
 mod support;
