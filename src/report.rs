@@ -116,6 +116,15 @@ impl Finding {
         }
     }
 
+    pub fn folder_unavailable(path: &std::path::Path) -> Self {
+        Self::new(
+            "folder_unavailable",
+            Severity::Warning,
+            format!("The shared folder {} can't be opened.", path.display()),
+            "Mount or restore it, or stop sharing it with `edgeward folders remove`.",
+        )
+    }
+
     pub fn config_invalid(fault: &str) -> Self {
         Self::new(
             "config_invalid",

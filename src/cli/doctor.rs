@@ -1,11 +1,132 @@
 //! `doctor`.
 
-use super::{Exit, Session};
+use std::{process::ExitCode, time::Duration};
 
+use edgeward_ingress::{EdgeKind, Phase};
+use edgeward_probes::Mark;
+
+use super::{
+    Exit, Session,
+    output::{self, BOLD, DIM, clean},
+    probe::{print_findings, print_row, print_stages, symbol},
+    session::ask,
+    status,
+};
+use crate::{
+    config::Launch,
+    doctor::{self, Checkup},
+    owner::health::RunDoctor,
+    report::State,
+    trace::{Attempt, Step},
+};
+
+/// Just over the instance's own limits, so that a hung one still gets a verdict within 15 s.
+const ANSWER_TIME: Duration = Duration::from_secs(14);
+const CLIENTS_SHOWN: usize = 8;
+
+/// Check this machine and the path from outside, and name what is wrong; exit 0 if clients can connect
 #[derive(clap::Args)]
-#[command(hide = true)]
+#[command(after_help = "Examples:\n  edgeward doctor\n  edgeward doctor --json")]
 pub struct Args {}
 
-pub async fn run(_args: Args, _session: &Session) -> Exit {
-    anyhow::bail!("this build has no probes")
+pub async fn run(_args: Args, session: &Session) -> Exit {
+    let checkup = examine(session).await?;
+    session.show(&checkup, print)?;
+    Ok(if checkup.report.state.is_healthy() {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}
+
+async fn examine(session: &Session) -> anyhow::Result<Checkup> {
+    let Some(card) = session.instance()? else {
+        return match session.resolve(Launch::default()) {
+            Ok((settings, config)) => doctor::of_saved_state(settings, config).await,
+            Err(_) => Ok(Checkup::misconfigured(status::not_running(session))),
+        };
+    };
+    let operation = RunDoctor {
+        asked_by: Some(env!("CARGO_PKG_VERSION").to_owned()),
+    };
+    let spinner = indicatif::ProgressBar::new_spinner().with_message("Checking…");
+    spinner.enable_steady_tick(Duration::from_millis(120));
+    let answer = tokio::time::timeout(ANSWER_TIME, ask(&card, &operation)).await;
+    spinner.finish_and_clear();
+    let why = match answer {
+        Ok(Ok(checkup)) => return Ok(checkup),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("process {} does not answer", card.pid),
+    };
+    Ok(Checkup::unanswered(status::not_running(session), &why))
+}
+
+fn print(checkup: &Checkup) {
+    let report = &checkup.report;
+    output::line(format_args!("{BOLD}This machine{BOLD:#}"));
+    for check in &checkup.checks {
+        print_row(check.mark, &check.name, check.ms, &check.detail);
+    }
+    output::line(format_args!(
+        "\n{BOLD}From outside{BOLD:#} {DIM}({}){DIM:#}",
+        status::edge_in_words(&report.edge)
+    ));
+    print_stages(&checkup.stages);
+    if checkup.stages.is_empty() {
+        let why = match (report.edge.kind, report.edge.phase) {
+            (EdgeKind::Local | EdgeKind::OpenAi, _) => "this edge has no public URL",
+            (_, Phase::Up) => "the name is brand new, and an early lookup would delay it",
+            _ => "the edge is not up",
+        };
+        output::line(format_args!(
+            "  {} Not probed: {why}.",
+            symbol(Mark::Unchecked)
+        ));
+    }
+    if report.state.is_healthy() && !checkup.clients.is_empty() {
+        output::line(format_args!("\n{BOLD}Recent clients{BOLD:#}"));
+        checkup
+            .clients
+            .iter()
+            .take(CLIENTS_SHOWN)
+            .for_each(print_attempt);
+    }
+    print_findings(&report.findings, &checkup.by_hand);
+    let meaning = match report.state {
+        State::Ready if checkup.stages.is_empty() => " No client has called a tool yet.",
+        State::Ready => " Clients can reach this machine; none has called a tool yet.",
+        State::Verified => " A client's tool call has worked through this edge.",
+        _ => "",
+    };
+    output::line(format_args!(
+        "\n{BOLD}State:{BOLD:#} {}.{meaning}",
+        output::state(report.state)
+    ));
+}
+
+fn print_attempt(attempt: &Attempt) {
+    let steps = [
+        (Step::Discovery, "discovery"),
+        (Step::Registration, "registration"),
+        (Step::Consent, "consent"),
+        (Step::Token, "token"),
+        (Step::FirstCall, "first call"),
+    ];
+    let steps = steps.map(|(step, name)| {
+        let mark = match &attempt.refusal {
+            Some(refusal) if refusal.step == step => Mark::Failed,
+            _ if step <= attempt.reached => Mark::Passed,
+            _ => Mark::Unchecked,
+        };
+        format!("{} {name}", symbol(mark))
+    });
+    output::line(format_args!(
+        "  {} {DIM}at {}{DIM:#}",
+        clean(&attempt.client),
+        output::time(attempt.at)
+    ));
+    output::line(format_args!("    {}", steps.join("  ")));
+    if let Some(refusal) = &attempt.refusal {
+        output::line(format_args!("    Refused: {}", clean(&refusal.reason)));
+    }
 }

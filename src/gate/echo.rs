@@ -1,17 +1,26 @@
 //! What the gate tells edgeward's own probes.
 
-use std::sync::Arc;
-
-use axum::Router;
+use axum::{
+    body::Body,
+    response::{IntoResponse, Response},
+};
 use http::HeaderMap;
 
 use super::Gate;
 
-pub fn routes() -> Router<Arc<Gate>> {
-    Router::new()
+/// The echo is served on `/mcp` itself, with the headers of a real stream, so that it meets the
+/// same proxy rules. Without a live ticket there is nothing here.
+pub fn answer(gate: &Gate, headers: &HeaderMap) -> Option<Response> {
+    let events = gate.supervisor.echo().answer(headers)?;
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache"),
+        ("x-accel-buffering", "no"),
+    ];
+    Some((headers, Body::from_stream(events)).into_response())
 }
 
 /// Probes pose as clients, but must not show up as one in the trace.
-pub fn is_probe(_gate: &Gate, _headers: &HeaderMap) -> bool {
-    false
+pub fn is_probe(gate: &Gate, headers: &HeaderMap) -> bool {
+    gate.supervisor.echo().is_probe(headers)
 }

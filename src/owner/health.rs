@@ -1,7 +1,65 @@
 //! Doctor, and the history of probes.
 
-use super::Registered;
+use edgeward_probes::Diagnosis;
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered};
+use crate::{
+    clock,
+    doctor::{self, Checkup},
+    supervisor::history::{self, History},
+};
 
 pub fn operations() -> Vec<Registered> {
-    Vec::new()
+    vec![Registered::of::<RunDoctor>(), Registered::of::<GetHealth>()]
+}
+
+/// Fresh checks. Takes up to 14 s when the edge hangs.
+#[derive(Serialize, Deserialize)]
+pub struct RunDoctor {
+    /// The version of the command that asks, which may be newer than the instance.
+    #[serde(default)]
+    pub asked_by: Option<String>,
+}
+
+impl Operation for RunDoctor {
+    const NAME: &'static str = "doctor";
+    type Output = Checkup;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Checkup> {
+        let live = owner.live()?;
+        doctor::of_instance(
+            &owner.services,
+            &live.supervisor,
+            &live.trace,
+            self.asked_by,
+        )
+        .await
+    }
+}
+
+/// What is already known. It uses no network.
+#[derive(Serialize, Deserialize)]
+pub struct GetHealth {}
+
+#[derive(Serialize, Deserialize)]
+pub struct Health {
+    /// None until the edge has been probed since it came up, and for edges that need no probe.
+    pub last_probe: Option<Diagnosis>,
+    pub history: History,
+}
+
+impl Operation for GetHealth {
+    const NAME: &'static str = "health";
+    type Output = Health;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Health> {
+        Ok(Health {
+            last_probe: owner
+                .live
+                .as_ref()
+                .and_then(|live| live.supervisor.last_probe()),
+            history: history::read(&owner.services.store, clock::now_ms())?,
+        })
+    }
 }

@@ -1,49 +1,129 @@
-//! Runs the chosen edge, and says what state it is in.
+//! Runs the chosen edge, proves from outside that it works, and repairs it when it does not.
 
-use std::{net::SocketAddr, sync::Arc};
+mod assess;
+mod clients;
+pub mod history;
+mod readiness;
+mod watch;
 
-use edgeward_ingress::{Choice, EdgeKind, EdgeStatus, Ingress, Origin, Phase};
+use std::{net::SocketAddr, sync::Arc, time::Instant};
+
+use edgeward_ingress::{
+    Choice, EdgeKind, EdgeStatus, Evidence, Ingress, Inspection, Origin, Phase, Severity,
+};
+use edgeward_probes::{Depth, Diagnosis, Echo, Target, observe};
 use http::{HeaderMap, header};
-use parking_lot::Mutex;
-use tokio::sync::watch;
+use jiff::Timestamp;
+use parking_lot::{Mutex, MutexGuard};
 
+use self::{
+    assess::{Case, Probed},
+    readiness::{Edge, Event, Readiness, Standing},
+};
 use crate::{
     mcp::{Caller, Route},
-    oauth::Grant,
+    oauth::{Grant, GrantKind},
     report::{EdgeReport, Report, State},
     services::Services,
     trace::Trace,
 };
+
+/// The name under which OpenAI's tunnel runs the bridge.
+const OPENAI_BRIDGE: &str = "openai-tunnel";
 
 #[derive(Clone)]
 pub struct Supervisor(Arc<Shared>);
 
 struct Shared {
     services: Services,
+    trace: Trace,
+    echo: Echo,
     ingress: Ingress,
-    status: watch::Receiver<EdgeStatus>,
+    status: tokio::sync::watch::Receiver<EdgeStatus>,
     local_origin: Origin,
     chosen: Mutex<Choice>,
     switching: tokio::sync::Mutex<()>,
+    known: Mutex<Known>,
+}
+
+struct Known {
+    /// The status that `readiness` was last told of.
+    edge: EdgeStatus,
+    readiness: Readiness,
+    probed: Option<Probed>,
     /// The edge's epoch in which a client's call last succeeded.
-    verified_epoch: Mutex<Option<u64>>,
+    called_in: Option<u64>,
+}
+
+impl Known {
+    fn case<'a>(&'a self, edge: &'a EdgeStatus) -> Case<'a> {
+        let standing = self.readiness.standing(Instant::now());
+        Case {
+            edge,
+            standing,
+            probed: self
+                .probed
+                .as_ref()
+                .filter(|_| standing != Standing::Unprobed),
+            ladder: self.readiness.ladder(),
+            called: self.called_in == Some(edge.epoch),
+        }
+    }
+
+    fn follow(&mut self, status: EdgeStatus) {
+        let (now, wall) = (Instant::now(), Timestamp::now());
+        let ahead = |at: Timestamp| now.checked_add(at.duration_since(wall).try_into().ok()?);
+        // An edge that knows what is wrong with it is not helped by a blind repair.
+        let knows_why = status
+            .findings
+            .iter()
+            .any(|finding| finding.severity == Severity::Error);
+        let edge = Edge {
+            name: (
+                Some(status.kind),
+                status.origin.clone().filter(|_| !status.temporary_origin),
+            ),
+            epoch: status.epoch,
+            wakes: status.wakes,
+            wants_probe: status.phase == Phase::Up && status.evidence == Evidence::OutsideProbe,
+            repairs: if knows_why {
+                Vec::new()
+            } else {
+                status.repairs.clone()
+            },
+            temporary_origin: status.temporary_origin,
+            lookup_after: status.lookup_after.and_then(ahead),
+            settling_until: status.settling_until.and_then(ahead),
+        };
+        self.readiness.handle(Event::Edge(edge), now);
+        self.edge = status;
+    }
 }
 
 impl Supervisor {
     /// `gate` is already bound.
-    pub fn start(services: Services, _trace: Trace, gate: SocketAddr) -> anyhow::Result<Self> {
+    pub fn start(services: Services, trace: Trace, gate: SocketAddr) -> anyhow::Result<Self> {
         let chosen = services.setup.current().edge.clone();
         let ingress = Ingress::start(chosen.spec.clone(), services.settings.edge_context(gate)?);
+        let known = Known {
+            edge: EdgeStatus::starting(&chosen.spec),
+            readiness: Readiness::new(services.settings.probe.interval, Instant::now()),
+            probed: None,
+            called_in: None,
+        };
         let supervisor = Self(Arc::new(Shared {
             services,
+            trace,
+            echo: Echo::default(),
             status: ingress.status(),
             ingress,
             local_origin: Origin::loopback(gate),
             chosen: Mutex::new(chosen),
             switching: tokio::sync::Mutex::default(),
-            verified_epoch: Mutex::default(),
+            known: Mutex::new(known),
         }));
         tokio::spawn(supervisor.clone().follow_setup());
+        tokio::spawn(watch::run(supervisor.clone()));
         Ok(supervisor)
     }
 
@@ -65,22 +145,38 @@ impl Supervisor {
         &self.0.ingress
     }
 
-    /// A bare proxy leaves no mark on a request, but a client that signed in at the public origin uses it.
+    pub fn echo(&self) -> &Echo {
+        &self.0.echo
+    }
+
+    /// Only a request that took the public path says anything about the edge.
     pub fn route(&self, headers: &HeaderMap, grant: Option<&Grant>) -> Route {
         let status = self.0.status.borrow();
-        let Some(origin) = status
-            .origin
-            .as_ref()
-            .filter(|_| status.kind != EdgeKind::Local)
-        else {
-            return Route::Local;
+        let origin = status.origin.as_ref();
+        let has_public_host = || {
+            let host = headers
+                .get(header::HOST)
+                .and_then(|host| Origin::parse(host.to_str().ok()?).ok());
+            origin.is_some() && host.as_ref() == origin
         };
-        let host = headers
-            .get(header::HOST)
-            .and_then(|host| Origin::parse(host.to_str().ok()?).ok());
-        let through_edge = host.as_ref() == Some(origin)
-            || headers.contains_key("x-forwarded-for")
-            || grant.is_some_and(|grant| grant.audience.as_ref() == Some(origin));
+        let through_edge = match status.kind {
+            EdgeKind::Local => false,
+            EdgeKind::OpenAi => grant.is_some_and(|grant| {
+                grant.kind == GrantKind::Bridge && grant.name == OPENAI_BRIDGE
+            }),
+            // Requests from inside the tailnet have the same host, and work while Funnel is broken.
+            EdgeKind::Funnel => headers.contains_key("tailscale-funnel-request"),
+            EdgeKind::Cloudflare | EdgeKind::Quick => {
+                headers.contains_key("cf-warp-tag-id") || has_public_host()
+            }
+            // A bare proxy leaves no mark, but a client that signed in at the public origin uses it.
+            EdgeKind::External | EdgeKind::Acme => {
+                headers.contains_key("x-forwarded-for")
+                    || grant
+                        .is_some_and(|grant| origin.is_some() && grant.audience.as_ref() == origin)
+                    || has_public_host()
+            }
+        };
         if through_edge {
             Route::Edge(status.kind)
         } else {
@@ -89,38 +185,132 @@ impl Supervisor {
     }
 
     /// A request with a valid token arrived.
-    pub fn saw_request(&self, _route: Route) {}
+    pub fn saw_request(&self, route: Route) {
+        if route != Route::Local {
+            self.0
+                .known
+                .lock()
+                .readiness
+                .handle(Event::Traffic, Instant::now());
+        }
+    }
 
     /// A tool call succeeded.
     pub fn saw_success(&self, caller: &Caller) {
-        let status = self.0.status.borrow();
-        if caller.route == Route::Edge(status.kind) || status.kind == EdgeKind::Local {
-            *self.0.verified_epoch.lock() = Some(status.epoch);
+        let (kind, epoch) = {
+            let status = self.0.status.borrow();
+            (status.kind, status.epoch)
+        };
+        if caller.route == Route::Edge(kind) || kind == EdgeKind::Local {
+            self.0.known.lock().called_in = Some(epoch);
         }
     }
 
     pub fn report(&self) -> Report {
-        let status = self.0.status.borrow().clone();
-        let state = match status.phase {
-            Phase::Blocked => State::Blocked,
-            Phase::Up if *self.0.verified_epoch.lock() == Some(status.epoch) => State::Verified,
-            Phase::Up if status.kind == EdgeKind::Local => State::Ready,
-            _ => State::NeedsAttention,
+        self.report_with(Inspection::default())
+    }
+
+    /// The report, with what a fresh look at the edge's programs has found.
+    pub fn report_with(&self, inspection: Inspection) -> Report {
+        let source = self.0.chosen.lock().source;
+        let known = self.known();
+        let mut status = known.edge.clone();
+        let is_new = |fresh: &edgeward_ingress::Finding| {
+            known.edge.findings.iter().all(|old| old.code != fresh.code)
         };
+        status
+            .findings
+            .extend(inspection.findings.into_iter().filter(is_new));
+        status.when_tls_dropped = inspection.when_tls_dropped.or(status.when_tls_dropped);
+        let case = known.case(&status);
+        let (state, findings) = (case.state(), case.findings());
+        drop(known);
         let edge = EdgeReport {
             kind: status.kind,
-            source: self.0.chosen.lock().source,
-            origin: Some(self.origin()),
+            source,
+            origin: Some(status.origin.unwrap_or_else(|| self.local_origin())),
             phase: status.phase,
             epoch: status.epoch,
             restarts: status.restarts,
             wakes: status.wakes,
         };
-        Report::new(
-            state,
-            edge,
-            status.findings.into_iter().map(Into::into).collect(),
+        let mut report = Report::new(state, edge, findings);
+        let setup = self.0.services.setup.current();
+        report.add(clients::findings(
+            &self.0.trace.attempts(),
+            &setup.config.gate.callbacks,
+            Timestamp::now(),
+        ));
+        report
+    }
+
+    /// The last probe since the edge came up.
+    pub fn last_probe(&self) -> Option<Diagnosis> {
+        let known = self.known();
+        known
+            .case(&known.edge)
+            .probed
+            .map(|probed| probed.diagnosis.clone())
+    }
+
+    /// Probes now, unless the edge is down, needs no probe, or has a name too new to look up.
+    /// The result informs the state, but never leads to a repair.
+    pub async fn glance(&self) -> Option<Diagnosis> {
+        let edge = {
+            let known = self.known();
+            known
+                .readiness
+                .may_probe(Instant::now())
+                .then(|| known.edge.clone())?
+        };
+        let probed = self.probe(&edge).await?;
+        let (epoch, diagnosis) = (edge.epoch, probed.diagnosis.clone());
+        self.learn(
+            Event::Glanced {
+                epoch,
+                outcome: probed.outcome(),
+            },
+            epoch,
+            Some(probed),
+        );
+        Some(diagnosis)
+    }
+
+    async fn probe(&self, edge: &EdgeStatus) -> Option<Probed> {
+        let target = Target::parse(&format!("{}/mcp", edge.origin.as_ref()?)).ok()?;
+        let seen = observe(
+            &target,
+            &self.0.services.settings.probe,
+            Depth::OwnGate(&self.0.echo),
         )
+        .await;
+        Some(Probed::new(&seen, edge))
+    }
+
+    /// Returns whether the probe was of the edge as it is now.
+    fn learn(&self, event: Event, epoch: u64, probed: Option<Probed>) -> bool {
+        let mut known = self.known();
+        known.readiness.handle(event, Instant::now());
+        let is_current = known.edge.epoch == epoch && known.edge.phase == Phase::Up;
+        if is_current {
+            known.probed = probed;
+        }
+        is_current
+    }
+
+    fn state(&self) -> State {
+        let known = self.known();
+        known.case(&known.edge).state()
+    }
+
+    /// Brought up to date with the edge, so that no reader pairs a new edge with an old probe.
+    fn known(&self) -> MutexGuard<'_, Known> {
+        let mut known = self.0.known.lock();
+        let status = self.0.status.borrow();
+        if *status != known.edge {
+            known.follow(status.clone());
+        }
+        known
     }
 
     /// Returns once the edge has come up, or has said why it can't.

@@ -66,6 +66,22 @@ pub struct Diagnosis {
     pub flaky_cause: Option<Code>,
 }
 
+impl Diagnosis {
+    /// Takes back a finding that the caller, who knows the edge, can explain.
+    pub fn dismiss(&mut self, code: Code, seen: &Observation) {
+        if self
+            .findings
+            .first()
+            .is_some_and(|first| first.code == code)
+        {
+            self.by_hand.clear();
+        }
+        self.findings.retain(|finding| finding.code != code);
+        self.verdict = Verdict::of(&self.findings);
+        self.stages = stages::list_stages(seen, &self.findings);
+    }
+}
+
 /// A finding, with the request that shows it.
 #[derive(Clone)]
 struct Fault<'a> {

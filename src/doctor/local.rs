@@ -1,0 +1,235 @@
+//! The checks of this machine.
+
+use std::{
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Instant,
+};
+
+use edgeward_ingress::{Inspection, Origin, printable};
+
+use super::{Checked, PATIENCE};
+use crate::{
+    config::Settings,
+    platform::disk,
+    report::{Finding, Severity},
+    setup::{LiveSetup, Setup},
+};
+
+const RUNNING_VERSION: &str = env!("CARGO_PKG_VERSION");
+const LOW_DISK_BYTES: u64 = 256 << 20;
+const FULL_DISK_BYTES: u64 = 8 << 20;
+
+pub fn files(settings: &Settings, live: &LiveSetup) -> [Checked; 4] {
+    let (setup, file) = (live.current(), settings.places.config_file());
+    let words = if file.exists() {
+        file.display().to_string()
+    } else {
+        "no config.toml: the defaults".to_owned()
+    };
+    let fault = live.fault().map(|fault| {
+        Finding::config_invalid(&format!("{fault}; the last good settings stay in force"))
+    });
+    [
+        Checked::new("Config", words, fault),
+        modes(settings, &setup),
+        folders(settings, &setup),
+        disk_space(&settings.places.state_dir),
+    ]
+}
+
+fn modes(settings: &Settings, setup: &Setup) -> Checked {
+    let state_dir = &settings.places.state_dir;
+    let mode = |path: &Path| disk::mode(&std::fs::metadata(path).ok()?);
+    if mode(&settings.places.home).is_none() {
+        return Checked::unchecked("File modes");
+    }
+    let inside = std::fs::read_dir(state_dir)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
+    let private = [state_dir.clone()]
+        .into_iter()
+        .chain(inside)
+        .chain(setup.edge.spec.secret_files());
+    // Editors save config.toml readable by all, and its folder keeps others out.
+    let forbidden = |path: &Path| {
+        if path == settings.places.config_file() {
+            0o002
+        } else {
+            0o077
+        }
+    };
+    let open: Vec<PathBuf> = private
+        .filter(|path| mode(path).is_some_and(|mode| mode & forbidden(path) != 0))
+        .collect();
+    let finding = open.first().map(|first| {
+        let more = if open.len() > 1 {
+            format!(" and {} more", open.len() - 1)
+        } else {
+            String::new()
+        };
+        let names: Vec<_> = open
+            .iter()
+            .take(8)
+            .map(|path| path.to_string_lossy())
+            .collect();
+        Finding::new(
+            "file_mode_open",
+            Severity::Warning,
+            format!(
+                "Other users of this machine have rights to {}{more}, which should be private.",
+                first.display()
+            ),
+            format!(
+                "Run: chmod go= {}",
+                shlex::try_join(names.iter().map(AsRef::as_ref)).unwrap_or_default()
+            ),
+        )
+    });
+    Checked::new("File modes", "state and credentials are private", finding)
+}
+
+fn folders(settings: &Settings, setup: &Setup) -> Checked {
+    let folders = setup.workspace.folders();
+    // The default folder is made at the next start.
+    let is_default = settings.roots.is_empty() && setup.config.folders.is_empty();
+    let unavailable = folders
+        .iter()
+        .filter(|folder| !is_default && std::fs::read_dir(&folder.path).is_err());
+    let words = match folders.as_slice() {
+        [only] => only.path.display().to_string(),
+        _ => format!("{} shared", folders.len()),
+    };
+    Checked::new(
+        "Folders",
+        words,
+        unavailable.map(|folder| Finding::folder_unavailable(&folder.path)),
+    )
+}
+
+fn disk_space(state_dir: &Path) -> Checked {
+    let Some(free) = state_dir.ancestors().find_map(disk::free_bytes) else {
+        return Checked::unchecked("Disk");
+    };
+    let amount = indicatif::HumanBytes(free);
+    let finding = (free < LOW_DISK_BYTES).then(|| {
+        Finding::new(
+            "disk_low",
+            if free < FULL_DISK_BYTES { Severity::Error } else { Severity::Warning },
+            format!("The disk of {} has {amount} free. When it is full, sign-ins and changes are refused.", state_dir.display()),
+            "Free some space.",
+        )
+    });
+    Checked::new("Disk", format!("{amount} free"), finding)
+}
+
+/// None for an edge that runs no program and has nothing to report.
+pub fn programs(inspection: &Inspection) -> Option<Checked> {
+    let programs = inspection.programs.iter().map(|program| {
+        format!(
+            "{} {}",
+            program.name,
+            program.version.as_deref().unwrap_or("of unknown version")
+        )
+    });
+    let words = programs.collect::<Vec<_>>().join(", ");
+    let findings = inspection.findings.iter().cloned().map(Finding::from);
+    (!words.is_empty() || !inspection.findings.is_empty())
+        .then(|| Checked::new("Programs", words, findings))
+}
+
+pub async fn gate(origin: &Origin, paused: bool) -> Checked {
+    let started = Instant::now();
+    // The icon, since any other path would show up as a client's attempt.
+    let fetch = async {
+        let client = reqwest::Client::builder()
+            .no_proxy()
+            .tls_certs_only([])
+            .timeout(PATIENCE)
+            .build()?;
+        client
+            .get(format!("{origin}/favicon.ico"))
+            .send()
+            .await?
+            .error_for_status()
+    };
+    let silent = fetch
+        .await
+        .err()
+        .map(|_| gate_silent(&format!("its gate at {origin} does not answer")));
+    let paused = paused.then(|| {
+        Finding::new(
+            "paused",
+            Severity::Warning,
+            "edgeward is paused, so every tool call is refused.",
+            "Run `edgeward resume`.",
+        )
+    });
+    let ms = Some(started.elapsed().as_secs_f64() * 1_000.0);
+    Checked {
+        ms,
+        ..Checked::new("Gate", origin.as_str(), silent.into_iter().chain(paused))
+    }
+}
+
+pub fn gate_silent(why: &str) -> Finding {
+    Finding::new(
+        "gate_unreachable",
+        Severity::Error,
+        format!("edgeward runs, but can't be checked: {why}."),
+        "Restart edgeward. If that does not help, look for a firewall rule on loopback.",
+    )
+}
+
+pub fn gate_not_running() -> Checked {
+    let finding = Finding::new(
+        "not_running",
+        Severity::Error,
+        "edgeward is not running.",
+        "Start it with `edgeward`.",
+    );
+    Checked::new("Gate", "", [finding])
+}
+
+/// Compares the running version with that of the command that asks, and of the file it was started from.
+pub async fn version(own_exe: &Path, asked_by: Option<String>) -> Checked {
+    let mut command = tokio::process::Command::new(own_exe);
+    let output = tokio::time::timeout(
+        PATIENCE,
+        command
+            .arg("--version")
+            .stdin(Stdio::null())
+            .kill_on_drop(true)
+            .output(),
+    );
+    let on_disk = output.await.ok().and_then(Result::ok).and_then(|output| {
+        Some(
+            String::from_utf8_lossy(&output.stdout)
+                .split_whitespace()
+                .nth(1)?
+                .to_owned(),
+        )
+    });
+    let finding = on_disk
+        .into_iter()
+        .chain(asked_by)
+        .find(|version| version != RUNNING_VERSION)
+        .map(|installed| {
+            Finding::new(
+                "version_mismatch",
+                Severity::Warning,
+                format!(
+                    "edgeward {RUNNING_VERSION} is running, but {} is installed.",
+                    printable(&installed, 40)
+                ),
+                "Restart edgeward.",
+            )
+        });
+    Checked::new(
+        "Version",
+        format!("{RUNNING_VERSION}, as installed"),
+        finding,
+    )
+}
