@@ -10,7 +10,7 @@ use axum::{
 use edgeward_ingress::Origin;
 use http::{StatusCode, header};
 
-use super::{Shared, authorization, guards::read_body};
+use super::{Shared, authorization, echo, guards::read_body};
 use crate::{
     listener::Connection,
     mcp::{Caller, MAX_REQUEST_BYTES},
@@ -22,6 +22,9 @@ const BODY_TIME: Duration = Duration::from_secs(120);
 
 pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     let (parts, body) = request.into_parts();
+    if let Some(echo) = echo::answer(&gate, &parts.headers) {
+        return echo;
+    }
     let origin = gate.origin();
     let Some(token) = authorization(&parts.headers, "Bearer") else {
         gate.discovered(&parts.headers);

@@ -85,7 +85,6 @@ impl Gate {
             ))
             .route("/favicon.ico", get(pages::favicon));
         api.merge(pages)
-            .merge(echo::routes())
             .fallback(pages::not_found)
             .with_state(gate)
     }

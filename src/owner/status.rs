@@ -55,7 +55,7 @@ impl Operation for GetStatus {
             folders
                 .iter()
                 .filter(|folder| !folder.available)
-                .map(unavailable),
+                .map(|folder| Finding::folder_unavailable(&folder.path)),
         );
         let origin = live.supervisor.origin();
         let grants = services.authority.grants()?;
@@ -84,18 +84,6 @@ impl Operation for GetStatus {
         status.next_step = next_step(&status);
         Ok(status)
     }
-}
-
-fn unavailable(folder: &Shared) -> Finding {
-    Finding::new(
-        "folder_unavailable",
-        Severity::Warning,
-        format!(
-            "The shared folder {} can't be opened.",
-            folder.path.display()
-        ),
-        "Mount or restore it, or stop sharing it with `edgeward folders remove`.",
-    )
 }
 
 fn next_step(status: &Status) -> String {

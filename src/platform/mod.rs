@@ -1,5 +1,6 @@
 //! All OS-specific and `unsafe` code of this crate.
 
+pub mod disk;
 pub mod fs;
 pub mod private;
 pub mod process;
