@@ -20,6 +20,9 @@ pub enum Command {
         /// For this client and folder, for an hour
         #[arg(long)]
         hour: bool,
+        /// Add the command line to the allowed commands, for every client
+        #[arg(long, conflicts_with = "hour")]
+        always: bool,
     },
     /// Deny one request
     #[command(after_help = "Example:\n  edgeward approvals deny kvwmzrtebdfa")]
@@ -39,7 +42,10 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                     .for_each(|shown| print(&shown.approval.id, shown));
             });
         }
-        Command::Allow { id, hour: true } => (id, Answer::Hour, "Allowed for an hour"),
+        Command::Allow {
+            id, always: true, ..
+        } => (id, Answer::Always, "Added to the allowed commands"),
+        Command::Allow { id, hour: true, .. } => (id, Answer::Hour, "Allowed for an hour"),
         Command::Allow { id, .. } => (id, Answer::Once, "Allowed once"),
         Command::Deny { id } => (id, Answer::Deny, "Denied"),
     };

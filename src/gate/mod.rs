@@ -84,9 +84,7 @@ impl Gate {
                 guards::own_origin,
             ))
             .route("/favicon.ico", get(pages::favicon));
-        api.merge(pages)
-            .fallback(pages::not_found)
-            .with_state(gate)
+        api.merge(pages).fallback(pages::not_found).with_state(gate)
     }
 
     /// The one origin that all metadata names, whatever the request's headers say.

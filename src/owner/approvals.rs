@@ -3,8 +3,15 @@
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered};
-use crate::approvals::{Approval, State};
+use super::{
+    Operation, Owner, Registered,
+    commands::{AddCommand, Which},
+    usage,
+};
+use crate::{
+    approvals::{Approval, State},
+    config::commands::Rights,
+};
 
 pub fn operations() -> Vec<Registered> {
     vec![
@@ -63,6 +70,8 @@ pub struct AnswerApproval {
 pub enum Answer {
     Once,
     Hour,
+    /// Adds the command line to the allowed commands, for every client.
+    Always,
     Deny,
 }
 
@@ -87,6 +96,21 @@ impl Operation for AnswerApproval {
             Answer::Once => State::Once,
             Answer::Hour => State::Hour,
             Answer::Deny => State::Denied,
+            Answer::Always if approval.request.operation.is_some() => {
+                return Err(usage(
+                    "a destructive operation asks each time; to stop that, change `destructive` in config.toml",
+                ));
+            }
+            Answer::Always => {
+                let which = Which::Argv(approval.request.argv.clone());
+                AddCommand {
+                    which,
+                    rights: Rights::default(),
+                }
+                .run(owner)
+                .await?;
+                State::Once
+            }
         };
         approvals
             .answer(&self.id, state)?

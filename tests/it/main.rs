@@ -5,5 +5,6 @@ mod edges;
 mod files;
 mod gate;
 mod operating;
+mod owner;
 mod probing;
 mod support;

@@ -1,5 +1,7 @@
 //! The panel's sign-in, and its files, which are part of the binary.
 
+mod forms;
+
 use std::{
     collections::HashMap,
     time::{Duration, Instant},
@@ -19,10 +21,49 @@ use crate::{
 const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
 const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
-const ASSETS: &[(&str, &str)] = &[("/icon.svg", crate::gate::ICON)];
+macro_rules! assets {
+    ($($path:literal),* $(,)?) => {
+        &[
+            ("/", include_str!("assets/index.html")),
+            ("/icon.svg", crate::gate::ICON),
+            $((concat!("/", $path), include_str!(concat!("assets/", $path)))),*
+        ]
+    };
+}
+
+const ASSETS: &[(&str, &str)] = assets![
+    "api.js",
+    "base.css",
+    "dom.js",
+    "format.js",
+    "live.js",
+    "main.js",
+    "pages/access.js",
+    "pages/activity.js",
+    "pages/connect.js",
+    "pages/edge.js",
+    "pages/home.js",
+    "parts.css",
+    "sections/approvals.js",
+    "sections/audit.js",
+    "sections/changes.js",
+    "sections/clients.js",
+    "sections/commands.js",
+    "sections/diff.js",
+    "sections/doctor.js",
+    "sections/folders.js",
+    "sections/history.js",
+    "sections/providers.js",
+    "sections/stages.js",
+    "sections/tasks.js",
+    "widgets.js",
+];
 
 pub fn operations() -> Vec<Registered> {
-    vec![Registered::of::<MakeLink>()]
+    vec![
+        Registered::of::<MakeLink>(),
+        Registered::of::<forms::PickEdge>(),
+    ]
 }
 
 /// Secrets that are good until a time. They end with the instance.

@@ -2,30 +2,23 @@
 
 use serde_json::json;
 
-use crate::support::{Authority, Nginx, Output, World, assert_has, free_port};
+use crate::support::{Output, TlsProxy, World, assert_has};
 
 /// Discovers, registers, passes consent, refreshes, lists tools and reads a file.
 async fn walks_the_whole_way(script: &str, mode: &str, revision: &str) {
     let mut world = World::new();
     world.write("hello.txt", "hello from the machine\n");
-    let (authority, port) = (Authority::new(&world.dir), free_port());
-    let (certificate, key) = authority.certify("localhost");
-    let server = format!(
-        "server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {certificate:?}; ssl_certificate_key {key:?};
-           location / {{ proxy_pass {}; }} }}",
-        world.gate()
-    );
-    let _nginx = Nginx::start(&world, &server, &format!("127.0.0.1:{port}")).await;
-    world.set("PUBLIC_ORIGIN", format!("https://localhost:{port}"));
+    let proxy = TlsProxy::start(&world).await;
+    world.set("PUBLIC_ORIGIN", &proxy.origin);
     let _instance = world.start(&["--root", "shared"]).await;
 
     let mut client = world.script(script);
     client
-        .args([&format!("https://localhost:{port}/mcp"), mode])
+        .args([&format!("{}/mcp", proxy.origin), mode])
         .env("PASSPHRASE", world.passphrase().await);
     client
-        .env("NODE_EXTRA_CA_CERTS", &authority.file)
-        .env("SSL_CERT_FILE", &authority.file);
+        .env("NODE_EXTRA_CA_CERTS", &proxy.ca_file)
+        .env("SSL_CERT_FILE", &proxy.ca_file);
     let report: serde_json::Value = Output::of(&mut client).await.ok().parse().unwrap();
 
     assert_eq!(report["revision"], revision);

@@ -11,7 +11,7 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use mcp::{Answer, Mcp};
-pub use nginx::Nginx;
+pub use nginx::{Nginx, TlsProxy};
 pub use pki::Authority;
 pub use process::{Output, Process, program};
 pub use world::World;

@@ -1,6 +1,6 @@
 //! Real nginx, in one process, with all its files in a scratch folder.
 
-use super::{Process, World, eventually, program};
+use super::{Authority, Process, World, eventually, free_port, program};
 
 pub struct Nginx {
     _process: Process,
@@ -31,5 +31,29 @@ impl Nginx {
         })
         .await;
         Self { _process: process }
+    }
+}
+
+/// nginx in front of the gate: it ends TLS, with a bare `proxy_pass`.
+pub struct TlsProxy {
+    pub origin: String,
+    pub ca_file: std::path::PathBuf,
+    _nginx: Nginx,
+}
+
+impl TlsProxy {
+    pub async fn start(world: &World) -> Self {
+        let (authority, port) = (Authority::new(&world.dir), free_port());
+        let (certificate, key) = authority.certify("localhost");
+        let server = format!(
+            "server {{ listen 127.0.0.1:{port} ssl; ssl_certificate {certificate:?}; ssl_certificate_key {key:?};
+               location / {{ proxy_pass {}; }} }}",
+            world.gate()
+        );
+        Self {
+            _nginx: Nginx::start(world, &server, &format!("127.0.0.1:{port}")).await,
+            origin: format!("https://localhost:{port}"),
+            ca_file: authority.file,
+        }
     }
 }

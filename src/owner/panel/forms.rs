@@ -1,0 +1,116 @@
+//! Operations that take a panel form's fields as typed, and hand on to the ones that the CLI uses.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use edgeward_ingress::{EdgeFlags, EdgeSpec};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::Faults,
+    owner::{
+        Operation, Owner,
+        edge::{EdgeChange, SaveEdge},
+        usage,
+    },
+    platform::private,
+    secret::random_id,
+};
+
+/// Holds the secrets of the edge that was picked in the panel.
+const UPLOADS: &str = "uploads";
+
+#[derive(Serialize, Deserialize)]
+pub struct PickEdge {
+    flags: EdgeFlags,
+    upload: Option<Upload>,
+}
+
+/// The contents of the file that a flag would name.
+#[derive(Serialize, Deserialize)]
+struct Upload {
+    flag: FileFlag,
+    bytes: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum FileFlag {
+    Tunnel,
+    TunnelToken,
+    OpenaiKeyFile,
+}
+
+impl Operation for PickEdge {
+    const NAME: &'static str = "edge.pick";
+    type Output = EdgeChange;
+
+    fn change(&self) -> Option<String> {
+        let flags = serde_json::to_value(&self.flags).unwrap_or_default();
+        let set = flags
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter_map(|(name, value)| match value.as_str() {
+                Some(value) => Some(format!("{name} {value}")),
+                None => (*value == true).then(|| name.clone()),
+            });
+        Some(set.collect::<Vec<_>>().join(", "))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
+        let uploads = owner.services.settings.places.state_dir.join(UPLOADS);
+        let change = SaveEdge {
+            spec: Some(self.spec(owner, &uploads)?),
+        }
+        .run(owner)
+        .await?;
+        let setup = owner.services.setup.current();
+        let in_use: Vec<PathBuf> = setup
+            .config
+            .edge
+            .iter()
+            .chain([&setup.edge.spec])
+            .flat_map(EdgeSpec::secret_files)
+            .collect();
+        let uploaded = std::fs::read_dir(&uploads)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        for file in uploaded.filter(|file| !in_use.contains(file)) {
+            let _ = std::fs::remove_file(file);
+        }
+        Ok(change)
+    }
+}
+
+impl PickEdge {
+    fn spec(self, owner: &Owner, uploads: &Path) -> anyhow::Result<EdgeSpec> {
+        let Self { mut flags, upload } = self;
+        let file = uploads.join(random_id("secret"));
+        if let Some(Upload { flag, bytes }) = upload {
+            private::create_dir(uploads)
+                .and_then(|()| private::replace(&file, &bytes))
+                .context("can't save the upload")?;
+            *match flag {
+                FileFlag::Tunnel => &mut flags.tunnel,
+                FileFlag::TunnelToken => &mut flags.tunnel_token,
+                FileFlag::OpenaiKeyFile => &mut flags.openai_key_file,
+            } = Some(file.clone());
+        }
+        let spec = flags
+            .spec(&owner.services.settings.places.home)
+            .map_err(|faults| {
+                let _ = std::fs::remove_file(&file);
+                let path = file.display().to_string();
+                Faults(
+                    faults
+                        .into_iter()
+                        .map(|fault| fault.replace(&path, "(what you gave)"))
+                        .collect(),
+                )
+            });
+        spec?.ok_or_else(|| usage("no edge was picked"))
+    }
+}

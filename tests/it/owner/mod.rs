@@ -1,0 +1,11 @@
+//! What the owner sees and controls.
+
+mod api;
+#[cfg(unix)]
+mod approvals;
+mod audit;
+mod grants;
+#[cfg(unix)]
+mod in_chromium;
+#[cfg(unix)]
+mod profiles;
