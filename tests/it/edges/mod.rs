@@ -1,1 +1,3 @@
-//! The edges and their supervision.
+//! The edges, through the real binary.
+
+pub mod standins;
