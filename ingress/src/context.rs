@@ -3,15 +3,16 @@
 use std::env;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use secrecy::SecretString;
 use url::Url;
 
 use crate::spec::expand_home;
-use crate::{Origin, printable};
+use crate::{Origin, Program, printable, process};
 
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
-const DEFAULT_RESOLVERS: &str = "1.1.1.1,8.8.8.8,https://1.1.1.1/dns-query";
+const DEFAULT_RESOLVERS: &str = "1.1.1.1,8.8.8.8";
 
 /// The variables that may hold the OpenAI tunnel's key, in order of precedence.
 pub(crate) const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
@@ -25,7 +26,7 @@ pub struct Context {
     pub programs: Programs,
     pub acme: AcmeSettings,
     /// Asked for the origin's name before a certificate is ordered.
-    pub resolvers: Vec<Nameserver>,
+    pub resolvers: Vec<SocketAddr>,
     /// This binary, which tunnel-client runs as its bridge.
     pub own_exe: PathBuf,
     pub(crate) openai_key: Option<SecretString>,
@@ -38,12 +39,6 @@ pub struct AcmeSettings {
     pub ca_file: Option<PathBuf>,
     pub email: Option<String>,
     pub listen: SocketAddr,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Nameserver {
-    Plain(SocketAddr),
-    Https(Url),
 }
 
 impl Context {
@@ -158,15 +153,11 @@ fn existing_file(text: &str) -> Option<Option<PathBuf>> {
     path.is_file().then_some(Some(path))
 }
 
-fn nameservers(text: &str) -> Option<Vec<Nameserver>> {
-    let entries = text
-        .split(',')
-        .map(str::trim)
-        .filter(|entry| !entry.is_empty());
-    let plain = |entry| socket_address(entry, 53).map(Nameserver::Plain);
-    entries
-        .map(|entry| plain(entry).or_else(|| https_url(entry).map(Nameserver::Https)))
-        .collect()
+/// The plain DNS servers of the list. Only the probes use those over HTTPS.
+fn nameservers(text: &str) -> Option<Vec<SocketAddr>> {
+    let entries = text.split(',').map(str::trim);
+    let plain = entries.filter(|entry| !entry.is_empty() && https_url(entry).is_none());
+    plain.map(|entry| socket_address(entry, 53)).collect()
 }
 
 /// Finds the edges' programs: on `PATH`, then in their usual places.
@@ -194,6 +185,22 @@ impl Programs {
         self.folders
             .iter()
             .find_map(|folder| which::which(folder.join(name)).ok())
+    }
+
+    /// Also asks the program for its version: the first word of the answer that starts with a digit.
+    pub(crate) async fn find_with_version(&self, name: &str) -> Option<Program> {
+        let path = self.find(name)?;
+        let mut command = process::command(&path, &["TUNNEL_"]);
+        command.arg("--version");
+        let answer = process::capture(command, Duration::from_secs(5)).await;
+        let answer = answer.map(|answer| answer.stdout).unwrap_or_default();
+        let mut words = answer.split('(').next()?.split_whitespace();
+        let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
+        Some(Program {
+            name: name.to_owned(),
+            path,
+            version: version.map(|word| printable(word, 40)),
+        })
     }
 }
 
@@ -249,9 +256,9 @@ mod tests {
             let context = context(&[("ACME_LISTEN", typed)]).unwrap();
             assert_eq!(context.acme.listen.to_string(), listen);
         }
-        let context = context(&[("PROBE_RESOLVERS", "127.0.0.1, [::1]:5353,")]).unwrap();
-        let expected =
-            ["127.0.0.1:53", "[::1]:5353"].map(|a| Nameserver::Plain(a.parse().unwrap()));
+        let context =
+            context(&[("PROBE_RESOLVERS", "127.0.0.1, [::1]:5353, https://[::1]/q,")]).unwrap();
+        let expected = ["127.0.0.1:53", "[::1]:5353"].map(|a| a.parse().unwrap());
         assert_eq!(context.resolvers, expected);
     }
 

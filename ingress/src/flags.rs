@@ -8,7 +8,7 @@ use crate::spec::{expand_home, origin_fault, tunnel_id_fault};
 use crate::{EdgeKind, EdgeSpec, Origin, TunnelAuth, secrets};
 
 // Values stay unparsed here, so that `spec` can name every fault at once.
-#[derive(clap::Args, Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[command(next_help_heading = "Edge (pick one)", about = None, long_about = None)]
 #[serde(default, deny_unknown_fields)]
 pub struct EdgeFlags {

@@ -9,6 +9,8 @@ mod edges;
 mod finding;
 mod flags;
 mod handle;
+mod http;
+mod keeper;
 mod link;
 mod origin;
 pub mod process;
@@ -20,7 +22,7 @@ mod text;
 mod wake;
 
 pub use backoff::Backoff;
-pub use context::{AcmeSettings, Context, Nameserver, Programs};
+pub use context::{AcmeSettings, Context, Programs};
 pub use edges::{Withdrawal, inspect, withdraw};
 pub use finding::{Code, Finding, Severity};
 pub use flags::EdgeFlags;

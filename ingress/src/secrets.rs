@@ -10,7 +10,7 @@ use secrecy::SecretString;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::printable;
+use crate::{Code, Finding, printable};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 
@@ -147,6 +147,15 @@ pub(crate) fn api_key(path: &Path) -> Result<SecretString, String> {
             shown(path)
         )),
     }
+}
+
+/// The finding for a file that one of these readers has refused while an edge runs.
+pub(crate) fn unusable(fault: String) -> Finding {
+    Finding::new(
+        Code::TunnelCredentialsMissing,
+        fault,
+        "edgeward goes on as soon as the file is right.",
+    )
 }
 
 fn read_text(path: &Path) -> Result<String, String> {

@@ -1,12 +1,12 @@
 //! `edge`.
 
-use edgeward_ingress::{EdgeFlags, Source};
+use edgeward_ingress::{EdgeFlags, EdgeKind, Source, Withdrawal};
 
 use super::{Exit, Session, output, status::edge_in_words};
 use crate::{
     config::Faults,
     owner::{
-        edge::{EdgeChange, SaveEdge},
+        edge::{EdgeChange, EdgeOff, SaveEdge, TurnEdgeOff},
         usage,
     },
 };
@@ -23,6 +23,9 @@ pub enum Command {
     /// Forget the saved edge, and go back to Tailscale Funnel
     #[command(after_help = "Example:\n  edgeward edge reset")]
     Reset,
+    /// Withdraw what edgeward published, and serve this machine only from now on
+    #[command(after_help = "Example:\n  edgeward edge off")]
+    Off,
 }
 
 pub async fn run(command: Command, session: &Session) -> Exit {
@@ -36,6 +39,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             })?)
         }
         Command::Reset => None,
+        Command::Off => return session.show(&session.perform(TurnEdgeOff {}).await?, print_off),
     };
     session.show(&session.perform(SaveEdge { spec }).await?, print)
 }
@@ -47,11 +51,7 @@ fn print(change: &EdgeChange) {
         "Forgot the saved edge."
     });
     if change.outranked {
-        let by = if change.edge.source == Source::Flag {
-            "The flag that edgeward was started with"
-        } else {
-            "PUBLIC_ORIGIN"
-        };
+        let by = outranked_by(change);
         output::line(format_args!(
             "{by} outranks it, so nothing switches until edgeward starts without that."
         ));
@@ -67,5 +67,43 @@ fn print(change: &EdgeChange) {
         output::line(format_args!(
             "The URL has changed: clients that use {previous}/mcp must reconnect with the new one."
         ));
+    }
+}
+
+fn print_off(off: &EdgeOff) {
+    output::line(match off.withdrawal {
+        Withdrawal::Removed => "Withdrew what edgeward had published with Funnel.",
+        Withdrawal::LeftUsersHandler => {
+            "Funnel still leads to the gate, through a handler that edgeward did not make. \
+             Remove it with `tailscale funnel --https=443 --set-path=/ off`."
+        }
+        Withdrawal::Nothing => "edgeward publishes nothing now.",
+    });
+    if let Some(replaced) = &off.replaced {
+        let at = replaced
+            .fixed_origin()
+            .map(|origin| format!(" at {origin}"));
+        output::line(format_args!(
+            "Forgot the saved edge: {}{}.",
+            replaced.kind().title(),
+            at.unwrap_or_default()
+        ));
+    }
+    let (kind, by) = (off.change.edge.kind, outranked_by(&off.change));
+    output::line(match kind {
+        EdgeKind::Local => {
+            "It serves this machine only, until `edgeward edge save` or `edgeward edge reset`."
+                .to_owned()
+        }
+        EdgeKind::External => format!("{by} names your own proxy, which only you can stop."),
+        _ => format!("{by} outranks the saved edge, so the next start with it publishes again."),
+    });
+}
+
+fn outranked_by(change: &EdgeChange) -> &'static str {
+    if change.edge.source == Source::Flag {
+        "The flag that edgeward was started with"
+    } else {
+        "PUBLIC_ORIGIN"
     }
 }

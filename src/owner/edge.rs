@@ -1,8 +1,9 @@
-//! Saving and forgetting an edge.
+//! Saving, forgetting and withdrawing an edge.
 
 use std::time::Duration;
 
-use edgeward_ingress::{EdgeSpec, Origin, Source};
+use anyhow::Context;
+use edgeward_ingress::{EdgeSpec, Origin, Source, Withdrawal};
 use serde::{Deserialize, Serialize};
 
 use super::{Operation, Owner, Registered};
@@ -12,7 +13,10 @@ use crate::{config::file, report::EdgeReport};
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
 pub fn operations() -> Vec<Registered> {
-    vec![Registered::of::<SaveEdge>()]
+    vec![
+        Registered::of::<SaveEdge>(),
+        Registered::of::<TurnEdgeOff>(),
+    ]
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +69,64 @@ impl Operation for SaveEdge {
             previous_origin: before
                 .filter(|before| !before.is_loopback() && Some(before) != edge.origin.as_ref()),
             edge,
+        })
+    }
+}
+
+/// Withdraws what edgeward published, and saves the local edge so that it stays withdrawn.
+#[derive(Serialize, Deserialize)]
+pub struct TurnEdgeOff {}
+
+#[derive(Serialize, Deserialize)]
+pub struct EdgeOff {
+    pub withdrawal: Withdrawal,
+    /// The public edge that was saved until now.
+    pub replaced: Option<EdgeSpec>,
+    #[serde(flatten)]
+    pub change: EdgeChange,
+}
+
+impl Operation for TurnEdgeOff {
+    const NAME: &'static str = "edge.off";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = EdgeOff;
+
+    fn change(&self) -> Option<String> {
+        Some("off".to_owned())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<EdgeOff> {
+        let (setup, settings) = (&owner.services.setup, &owner.services.settings);
+        let replaced = setup
+            .current()
+            .config
+            .edge
+            .clone()
+            .filter(|spec| *spec != EdgeSpec::Local);
+        // Closing the way in comes first, and is done even if the config can't be written.
+        let withdrawal = match &owner.live {
+            Some(live) => live.supervisor.ingress().withdraw().await,
+            None => edgeward_ingress::withdraw(&settings.edge_context(settings.gate)?).await,
+        };
+        let mut change = SaveEdge {
+            spec: Some(EdgeSpec::Local),
+        }
+        .run(owner)
+        .await?;
+        let chosen = setup.current().edge.spec.clone();
+        // These two publish nothing, so they go on.
+        if let (Some(live), EdgeSpec::Local | EdgeSpec::External { .. }) = (&owner.live, &chosen) {
+            live.supervisor.ingress().switch(chosen).await;
+            live.supervisor.settled().await;
+            change.edge = in_force(owner);
+        }
+        change.previous_origin = None;
+        let withdrawal = withdrawal
+            .context("Funnel may still be on; fix this, and run `edgeward edge off` again")?;
+        Ok(EdgeOff {
+            withdrawal,
+            replaced,
+            change,
         })
     }
 }

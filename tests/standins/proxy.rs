@@ -9,6 +9,7 @@ pub async fn forward(request: Request, service: &str, connector: &str, buffered:
     if !service.starts_with("http://") {
         return StatusCode::NOT_FOUND.into_response();
     }
+    #[expect(deprecated, reason = "reqwest wants a provider even for plain HTTP")]
     rustls::crypto::ring::default_provider()
         .install_default()
         .ok();

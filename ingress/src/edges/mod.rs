@@ -1,12 +1,17 @@
 //! One module for each edge, behind one interface.
 
+mod acme;
+mod cloudflare;
+mod funnel;
+mod openai;
 mod passive;
 
 use futures::future::BoxFuture;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::link::Link;
-use crate::{Context, EdgeSpec, Finding, Inspection};
+use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection};
 
 trait Edge: Send + Sync {
     /// Brings the edge up and keeps it up. Returns only after `link.stop` is cancelled.
@@ -16,15 +21,48 @@ trait Edge: Send + Sync {
 }
 
 fn edge(spec: &EdgeSpec, context: &Context) -> Box<dyn Edge> {
-    Box::new(passive::Passive(
-        spec.fixed_origin()
-            .cloned()
-            .unwrap_or_else(|| context.gate_url()),
-    ))
+    match spec.clone() {
+        EdgeSpec::Funnel => Box::new(funnel::Funnel),
+        EdgeSpec::Local => Box::new(passive::Passive(context.gate_url())),
+        EdgeSpec::External { origin } => Box::new(passive::Passive(origin)),
+        EdgeSpec::Cloudflare { origin, auth } => {
+            Box::new(cloudflare::Tunnel::Named { origin, auth })
+        }
+        EdgeSpec::Quick => Box::new(cloudflare::Tunnel::Quick),
+        EdgeSpec::Acme { origin } => Box::new(acme::Acme(origin)),
+        EdgeSpec::OpenAi {
+            tunnel_id,
+            key_file,
+        } => Box::new(openai::Tunnel {
+            id: tunnel_id,
+            key_file,
+        }),
+    }
 }
 
 pub(crate) async fn run(spec: EdgeSpec, link: Link) {
-    edge(&spec, &link.context).run(link).await;
+    let (context, stop) = (link.context.clone(), link.stop.clone());
+    // A run that was killed leaves Funnel pointing at the gate: a way in that nobody chose.
+    let close_leftovers = async {
+        if spec != EdgeSpec::Funnel {
+            stop.run_until_cancelled(funnel::close_leftover(&context))
+                .await;
+        }
+    };
+    tokio::join!(edge(&spec, &context).run(link), close_leftovers);
+}
+
+/// Marks a name as brand new, so that it is neither looked up too early nor repaired in vain.
+fn announce_new_name(status: &mut EdgeStatus, may_take: SignedDuration) {
+    let now = Timestamp::now();
+    status.lookup_after = Some(now + SignedDuration::from_secs(10));
+    status.settling_until = Some(now + may_take);
+}
+
+/// The first three numbers of a version such as `1.102.1-t0dfe672b3`.
+fn version_numbers(version: &str) -> Option<[u32; 3]> {
+    let mut numbers = version.split(['.', '-', '+']).map(|part| part.parse().ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next()??])
 }
 
 /// Takes a fresh look at what the edge needs. It changes nothing, and may run beside an instance.
@@ -49,6 +87,6 @@ pub enum Withdrawal {
 /// Removes what edgeward has published and what outlives it: its Funnel handler.
 ///
 /// While an edge runs, use [`Ingress::withdraw`](crate::Ingress::withdraw), or it publishes again.
-pub async fn withdraw(_context: &Context) -> Result<Withdrawal, Finding> {
-    Ok(Withdrawal::Nothing)
+pub async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
+    funnel::withdraw(context).await
 }

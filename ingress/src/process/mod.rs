@@ -1,5 +1,6 @@
 //! Child processes that can't outlive us, and bounded reading of what they print.
 
+mod capture;
 mod lines;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
@@ -9,6 +10,7 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+pub(crate) use capture::{Captured, capture, command};
 pub use lines::Lines;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 

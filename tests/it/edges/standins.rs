@@ -1,7 +1,7 @@
 //! Installs and steers the stand-ins of `tests/standins/`.
 //!
-//! ```ignore
-//! let standins = Standins::new();           // put `standins.folder()` on the product's PATH
+//! ```text
+//! let standins = Standins::new(&world);
 //! standins.install::<Tailscale>();
 //! standins.steer(|node: &mut Tailscale| node.desync = Some(Cure::Toggle));
 //! standins.state::<Tailscale>().desync;     // None once the product has toggled Funnel
@@ -15,26 +15,28 @@
 mod steering;
 
 use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 pub use steering::*;
-use tempfile::TempDir;
+
+use crate::support::World;
 
 pub const TUNNEL_ID: &str = "11111111-1111-4111-8111-111111111111";
 pub const TUNNEL_SECRET: &str = "bWFkZS11cC1zZWNyZXQtZm9yLXRlc3RzLW9ubHktMDE=";
 
-pub struct Standins(TempDir);
+/// The folder that is a world's `PATH`.
+pub struct Standins(PathBuf);
 
 impl Standins {
-    /// An empty folder of programs.
-    pub fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    pub fn folder(&self) -> &Path {
-        self.0.path()
+    /// Nothing is installed yet.
+    pub fn new(world: &World) -> Self {
+        Self(world.bin.clone())
     }
 
     pub fn install<P: Steering>(&self) {
@@ -44,19 +46,19 @@ impl Standins {
             binary.exists(),
             "run `cargo build --workspace --examples` first"
         );
-        std::os::unix::fs::symlink(binary, self.folder().join(P::PROGRAM)).unwrap();
+        symlink(binary, self.0.join(P::PROGRAM)).unwrap();
     }
 
     pub fn steer<P: Steering>(&self, change: impl FnOnce(&mut P)) {
-        P::update(self.folder(), change);
+        P::update(&self.0, change);
     }
 
     pub fn state<P: Steering>(&self) -> P {
-        P::load(self.folder())
+        P::load(&self.0)
     }
 
     pub fn calls<P: Steering>(&self) -> Vec<Call> {
-        let text = fs::read_to_string(self.folder().join(format!("{}.calls", P::PROGRAM)));
+        let text = fs::read_to_string(self.0.join(format!("{}.calls", P::PROGRAM)));
         let text = text.unwrap_or_default();
         let whole_lines = text
             .split_inclusive('\n')
@@ -69,7 +71,7 @@ impl Standins {
     /// Whether this run is still alive. Its command line proves that the id was not reused.
     pub fn is_alive(&self, call: &Call) -> bool {
         let command = fs::read_to_string(format!("/proc/{}/cmdline", call.pid));
-        command.is_ok_and(|command| command.starts_with(self.folder().to_str().unwrap()))
+        command.is_ok_and(|command| command.starts_with(self.0.to_str().unwrap()))
     }
 
     /// Writes a file for `--tunnel`.
@@ -77,7 +79,7 @@ impl Standins {
         let credentials = json!({
             "AccountTag": "account", "TunnelSecret": TUNNEL_SECRET, "TunnelID": TUNNEL_ID, "Endpoint": "",
         });
-        let path = self.folder().join(format!("{TUNNEL_ID}.json"));
+        let path = self.0.join(format!("{TUNNEL_ID}.json"));
         fs::write(&path, credentials.to_string()).unwrap();
         path
     }

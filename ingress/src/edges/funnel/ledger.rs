@@ -1,0 +1,88 @@
+//! What edgeward has done to Funnel. Tailscale does not record who made a handler, so we do.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::serve::{ServeConfig, site_key};
+use crate::{Context, Finding, Origin, storage};
+
+const FILE: &str = "funnel.json";
+const HOUR: SignedDuration = SignedDuration::from_hours(1);
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+const TOGGLES_A_DAY: usize = 3;
+
+/// Written before each change, so that a crash can't leave a handler that nobody owns.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Ledger {
+    /// The proxy targets that we set.
+    pub targets: Vec<String>,
+    /// The target of a tailnet-only handler of the user's, for which we turned Funnel on.
+    pub borrowed: Option<String>,
+    /// Where Tailscale told us that Funnel can be allowed.
+    pub enable_link: Option<String>,
+    toggles: Vec<Timestamp>,
+}
+
+impl Ledger {
+    /// `None` if edgeward has never touched Funnel.
+    pub fn load(context: &Context) -> Option<Self> {
+        storage::read_json(&context.file(FILE))
+    }
+
+    pub fn save(&self, context: &Context) -> Result<(), Finding> {
+        storage::write_json(&context.file(FILE), self)
+    }
+
+    pub fn has_claims(&self) -> bool {
+        !self.targets.is_empty() || self.borrowed.is_some()
+    }
+
+    /// Drops the claim to whatever is gone, so that the same handler made by hand is the user's.
+    pub fn forget_missing(&mut self, config: &ServeConfig, origin: &Origin) {
+        let exists = |target: &String| {
+            config
+                .roots()
+                .any(|(_, root)| root.proxy.as_ref() == Some(target))
+        };
+        self.targets.retain(exists);
+        self.borrowed
+            .take_if(|target| !exists(target) || !config.is_public(&site_key(origin)));
+    }
+
+    /// Each toggle can cost the public name and a certificate, so they are rationed.
+    pub fn may_toggle(&self, now: Timestamp) -> bool {
+        let within = |span| {
+            self.toggles
+                .iter()
+                .filter(|at| now.duration_since(**at).abs() < span)
+                .count()
+        };
+        within(HOUR) == 0 && within(DAY) < TOGGLES_A_DAY
+    }
+
+    pub fn count_toggle(&mut self, now: Timestamp) {
+        self.toggles
+            .retain(|at| now.duration_since(*at).abs() < DAY);
+        self.toggles.push(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn toggles_come_once_an_hour_and_three_times_a_day() {
+        let mut ledger = Ledger::default();
+        let mut allowed = Vec::new();
+        for minute in 0..48 * 60 {
+            let now = Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute);
+            if ledger.may_toggle(now) {
+                ledger.count_toggle(now);
+                allowed.push(minute);
+            }
+        }
+        assert_eq!(allowed, [0, 60, 120, 1440, 1500, 1560]);
+    }
+}

@@ -1,0 +1,266 @@
+//! Tailscale Funnel: observe, change only the difference, read back.
+//!
+//! There is no child to keep. The configuration lives in Tailscale's daemon and outlives us, and
+//! it is shared with whatever else the user serves.
+
+mod cli;
+mod ledger;
+mod node;
+mod plan;
+mod serve;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use jiff::{SignedDuration, Timestamp};
+
+use self::cli::Tailscale;
+use self::ledger::Ledger;
+use self::session::Session;
+use super::{Edge, Withdrawal, announce_new_name};
+use crate::link::{Link, Request};
+use crate::{
+    Code, Context, EdgeStatus, Finding, Inspection, Phase, Program, Repair, RepairOutcome,
+    printable,
+};
+
+const CHECK_WHILE_UP: Duration = Duration::from_secs(8);
+const CHECK_WHILE_DOWN: Duration = Duration::from_secs(2);
+/// The daemon tells the control plane in the background, and must say "off" before "on".
+const TOGGLE_PAUSE: Duration = Duration::from_secs(3);
+const NEW_NAME_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
+const CERTIFICATE_MAY_TAKE: SignedDuration = SignedDuration::from_mins(1);
+
+pub(super) struct Funnel;
+
+impl Edge for Funnel {
+    fn run(self: Box<Self>, link: Link) -> BoxFuture<'static, ()> {
+        Box::pin(async {
+            let (context, stop) = (link.context.clone(), link.stop.clone());
+            stop.run_until_cancelled(
+                Watcher {
+                    link,
+                    asked_for_link: false,
+                }
+                .run(),
+            )
+            .await;
+            if let Err(finding) = park(&context).await {
+                let port = context.gate.port();
+                tracing::warn!(
+                    "Funnel may still lead to port {port}; run `edgeward edge off`. {finding}"
+                );
+            }
+        })
+    }
+
+    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection> {
+        Box::pin(async {
+            let (program, session) = tokio::join!(program(context), Session::observe(context));
+            let mut inspection = Inspection {
+                programs: Vec::from_iter(program),
+                ..Inspection::default()
+            };
+            match session {
+                Ok(session) => {
+                    let blocker = session.view().to_publish().err().or(session.not_allowed());
+                    inspection
+                        .findings
+                        .extend(blocker.into_iter().chain(session.side_findings()));
+                    inspection.when_tls_dropped = Some(session.node.when_tls_dropped());
+                    inspection.origin = Some(session.node.origin);
+                }
+                Err(finding) => inspection.findings.push(finding),
+            }
+            inspection
+        })
+    }
+}
+
+async fn program(context: &Context) -> Option<Program> {
+    let tailscale = Tailscale::find(context).ok()?;
+    let version = tailscale
+        .status()
+        .await
+        .ok()
+        .and_then(|status| status.version);
+    let version = version
+        .as_deref()
+        .and_then(|version| version.split('-').next());
+    let version = version.map(|version| printable(version, 40));
+    Some(Program {
+        name: "tailscale".into(),
+        path: tailscale.path,
+        version,
+    })
+}
+
+struct Watcher {
+    link: Link,
+    /// The link that allows Funnel has been asked for, which is done once for each refusal.
+    asked_for_link: bool,
+}
+
+/// Whether turning Funnel on gives the name a new public life.
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Routine,
+    AfterToggle,
+}
+
+impl Watcher {
+    async fn run(mut self) {
+        self.reconcile(Occasion::Routine).await;
+        loop {
+            let is_up = self.link.reporter.status.borrow().phase == Phase::Up;
+            let pause = if is_up {
+                CHECK_WHILE_UP
+            } else {
+                CHECK_WHILE_DOWN
+            };
+            match tokio::time::timeout(pause, self.link.requests.next()).await {
+                Ok(Request::Repair((repair, done))) => {
+                    let outcome = self.repair(repair).await;
+                    done.send(outcome.unwrap_or_else(RepairOutcome::Failed))
+                        .ok();
+                }
+                Ok(Request::Check { .. }) | Err(_) => drop(self.reconcile(Occasion::Routine).await),
+            }
+        }
+    }
+
+    /// Makes Funnel lead to the gate, and reports. Returns what stood in the way.
+    async fn reconcile(&mut self, occasion: Occasion) -> Option<Finding> {
+        let context = self.link.context.clone();
+        let mut session = match Session::observe(&context).await {
+            Ok(session) => session,
+            Err(finding) => {
+                self.link
+                    .reporter
+                    .update(|status| report_down(status, finding.clone()));
+                return Some(finding);
+            }
+        };
+        session.save_ledger();
+        let was_public = session.view().is_public();
+        let blocker = self.publish(&mut session).await.err();
+        self.link.reporter.update(|status| {
+            match blocker.clone() {
+                Some(finding) => report_down(status, finding),
+                None => report_up(status, &session),
+            }
+            if blocker.is_none() && !was_public && occasion == Occasion::Routine {
+                announce_new_name(status, NEW_NAME_MAY_TAKE);
+            }
+            status.findings.extend(session.side_findings());
+        });
+        blocker
+    }
+
+    async fn publish(&mut self, session: &mut Session<'_>) -> Result<(), Finding> {
+        let change = session.view().to_publish()?;
+        self.asked_for_link &= !session.node.allowed;
+        if let Some(change) = change.filter(|_| !self.asked_for_link) {
+            // Where Funnel is not allowed, the attempt is what yields the link.
+            self.asked_for_link = !session.node.allowed;
+            let applied = session.apply(&change).await;
+            applied.map_err(|finding| session.not_allowed().unwrap_or(finding))?;
+        }
+        session.not_allowed().map_or(Ok(()), Err)
+    }
+
+    async fn repair(&mut self, repair: Repair) -> Result<RepairOutcome, Finding> {
+        let context = self.link.context.clone();
+        let mut session = Session::observe(&context).await?;
+        let Some(change) = session.view().to_repair(repair, Timestamp::now()) else {
+            return Ok(RepairOutcome::Unavailable);
+        };
+        if repair == Repair::Reapply {
+            tracing::info!("applying Funnel again to repair the edge");
+            return session.apply(&change).await.map(|()| RepairOutcome::Done);
+        }
+        tracing::info!("turning Funnel off and on to repair the edge");
+        session.ledger.count_toggle(Timestamp::now());
+        session.ledger.save(&context)?;
+        session.apply(&change).await?;
+        self.link.reporter.update(|status| {
+            status.phase = Phase::Starting;
+            status.restarts += 1;
+            status.repairs.clear();
+        });
+        tokio::time::sleep(TOGGLE_PAUSE).await;
+        self.reconcile(Occasion::AfterToggle)
+            .await
+            .map_or(Ok(RepairOutcome::Done), Err)
+    }
+}
+
+/// The origin stays: tokens are bound to it, and the trouble may pass.
+fn report_down(status: &mut EdgeStatus, finding: Finding) {
+    status.phase = if finding.code == Code::FunnelNotApplied {
+        Phase::Failing
+    } else {
+        Phase::Blocked
+    };
+    status.findings = vec![finding];
+    status.repairs.clear();
+}
+
+fn report_up(status: &mut EdgeStatus, session: &Session) {
+    let (node, now) = (&session.node, Timestamp::now());
+    status.phase = if node.bad_version.is_some() {
+        Phase::Blocked
+    } else {
+        Phase::Up
+    };
+    status.origin = Some(node.origin.clone());
+    status.findings.clear();
+    status.when_tls_dropped = Some(node.when_tls_dropped());
+    status.repairs = vec![Repair::Reapply, Repair::Toggle];
+    status
+        .repairs
+        .retain(|repair| session.view().to_repair(*repair, now).is_some());
+    if node.fetching_certificate {
+        status.settling_until = status.settling_until.max(Some(now + CERTIFICATE_MAY_TAKE));
+    }
+}
+
+/// Swaps our handler for a fixed text, so that the next program on the gate's port is not public.
+async fn park(context: &Context) -> Result<(), Finding> {
+    if !Ledger::load(context).is_some_and(|ledger| ledger.has_claims()) {
+        return Ok(());
+    }
+    let mut session = Session::observe(context).await?;
+    session.save_ledger();
+    match session.view().to_park() {
+        Some(change) => session.apply(&change).await,
+        None => Ok(()),
+    }
+}
+
+/// Parks a handler that an earlier run left open, as soon as Tailscale lets us.
+pub(super) async fn close_leftover(context: &Context) {
+    while park(context).await.is_err() {
+        tokio::time::sleep(CHECK_WHILE_UP).await;
+    }
+}
+
+pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
+    let mut session = match Session::observe(context).await {
+        Ok(session) => session,
+        Err(finding)
+            if finding.code == Code::TailscaleMissing || Ledger::load(context).is_none() =>
+        {
+            return Ok(Withdrawal::Nothing);
+        }
+        Err(finding) => return Err(finding),
+    };
+    match session.view().to_withdraw() {
+        Some(change) => session.apply(&change).await.map(|()| Withdrawal::Removed),
+        None if session.view().users_handler_is_public() => Ok(Withdrawal::LeftUsersHandler),
+        None => Ok(Withdrawal::Nothing),
+    }
+}

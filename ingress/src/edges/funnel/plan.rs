@@ -1,0 +1,302 @@
+//! Decides what to change in Funnel, from one observation. No I/O.
+//!
+//! `tailscale funnel` replaces a handler on `/` in silence and publishes every other handler on the
+//! port, so each change here is first shown to touch only what is ours.
+
+use std::net::SocketAddr;
+
+use jiff::Timestamp;
+
+use super::ledger::Ledger;
+use super::node::Node;
+use super::serve::{Handler, ServeConfig, site_key};
+use crate::origin::leads_to_gate;
+use crate::{Code, Finding, Origin, Repair, printable};
+
+/// What the public name serves while edgeward is stopped.
+pub(super) const PARKED_TEXT: &str = "edgeward is not running.";
+/// A handler on or under one of these would take requests away from the gate.
+const GATE_PATHS: [&str; 7] = [
+    "mcp",
+    ".well-known",
+    "authorize",
+    "token",
+    "register",
+    "revoke",
+    "approve",
+];
+
+/// A change to the handler on `/` of port 443.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    /// Set it, with Funnel on for the whole port.
+    Public(Target),
+    /// Set it, with Funnel off for the whole port.
+    Private(Target),
+    Remove,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Target {
+    Proxy(String),
+    Parked,
+}
+
+impl Target {
+    pub fn handler(&self) -> Handler {
+        match self {
+            Self::Proxy(url) => Handler {
+                proxy: Some(url.clone()),
+                text: None,
+            },
+            Self::Parked => Handler {
+                proxy: None,
+                text: Some(PARKED_TEXT.into()),
+            },
+        }
+    }
+}
+
+impl Change {
+    pub fn opens_the_gate(&self) -> bool {
+        matches!(self, Self::Public(Target::Proxy(_)))
+    }
+
+    /// The reading back: the CLI can exit 0 having done nothing.
+    pub fn shows_in(&self, config: &ServeConfig, origin: &Origin) -> bool {
+        let site = site_key(origin);
+        let (root, public) = (config.root(&site), config.is_public(&site));
+        match self {
+            Self::Public(target) => public && root == Some(&target.handler()),
+            Self::Private(target) => !public && root == Some(&target.handler()),
+            Self::Remove => root.is_none(),
+        }
+    }
+}
+
+/// Whose the handler on `/` is.
+enum Root<'a> {
+    Empty,
+    Parked,
+    /// Possibly for a port that the gate had in an earlier run.
+    Ours(&'a str),
+    /// Made by the user, and it leads to the gate.
+    Users(&'a str),
+    Foreign(&'a Handler),
+}
+
+pub(super) struct View<'a> {
+    pub node: &'a Node,
+    pub config: &'a ServeConfig,
+    pub ledger: &'a Ledger,
+    pub gate: SocketAddr,
+}
+
+impl View<'_> {
+    /// The change that makes Funnel lead to the gate, or `None` if it does.
+    pub fn to_publish(&self) -> Result<Option<Change>, Finding> {
+        if let Some(session) = self
+            .config
+            .sessions()
+            .find(|session| session.listener().is_some())
+        {
+            let serves_gate = session
+                .root(&self.site())
+                .is_some_and(|root| self.is_gate(root));
+            if serves_gate && session.is_public(&self.site()) {
+                return Ok(None);
+            }
+            let message =
+                "A `tailscale serve` or `tailscale funnel` in some terminal holds port 443.";
+            return Err(port_in_use(message, "End that command"));
+        }
+        self.check_neighbours()?;
+        let gate = Origin::loopback(self.gate).to_string();
+        let target = match self.root() {
+            Root::Foreign(handler) => {
+                let served = handler
+                    .proxy
+                    .as_deref()
+                    .map_or("something else".into(), |url| printable(url, 100));
+                let message = format!(
+                    "Tailscale already serves {served} at {}/.",
+                    self.node.origin
+                );
+                return Err(port_in_use(&message, &move_away("/")));
+            }
+            Root::Ours(target) if target == gate && self.is_public() => return Ok(None),
+            Root::Users(_) if self.is_public() => return Ok(None),
+            Root::Users(target) => target.to_owned(),
+            Root::Empty | Root::Parked | Root::Ours(_) => gate,
+        };
+        Ok(Some(Change::Public(Target::Proxy(target))))
+    }
+
+    /// The ledger to write before making `change`.
+    pub fn ledger_for(&self, change: &Change) -> Ledger {
+        let mut ledger = self.ledger.clone();
+        match (change, self.root()) {
+            (Change::Public(_), Root::Users(_)) if self.is_public() => {}
+            (Change::Public(_), Root::Users(target)) => ledger.borrowed = Some(target.to_owned()),
+            (Change::Public(Target::Proxy(target)), _) if !ledger.targets.contains(target) => {
+                ledger.targets.push(target.clone());
+            }
+            _ => {}
+        }
+        ledger
+    }
+
+    /// The change that takes the gate's port off the internet, and leaves Funnel as it is.
+    pub fn to_park(&self) -> Option<Change> {
+        match self.root() {
+            Root::Ours(_) if !self.is_public() => Some(Change::Private(Target::Parked)),
+            Root::Ours(_) if self.node.allowed => Some(Change::Public(Target::Parked)),
+            // The `funnel` command would only print its link.
+            Root::Ours(_) => Some(Change::Remove),
+            _ => self.to_give_back(),
+        }
+    }
+
+    pub fn to_withdraw(&self) -> Option<Change> {
+        match self.root() {
+            Root::Ours(_) | Root::Parked => Some(Change::Remove),
+            _ => self.to_give_back(),
+        }
+    }
+
+    /// Makes a borrowed handler tailnet-only again, unless the user has published more beside it.
+    fn to_give_back(&self) -> Option<Change> {
+        let Root::Users(target) = self.root() else {
+            return None;
+        };
+        let borrowed = self.ledger.borrowed.as_deref() == Some(target);
+        (borrowed && self.is_public() && self.neighbours().next().is_none())
+            .then(|| Change::Private(Target::Proxy(target.to_owned())))
+    }
+
+    /// The first change of a repair that can help. The rest is publishing again.
+    pub fn to_repair(&self, repair: Repair, now: Timestamp) -> Option<Change> {
+        let healthy = self.node.allowed && self.node.online && self.node.bad_version.is_none();
+        if !healthy || !self.is_public() || self.to_publish() != Ok(None) {
+            return None;
+        }
+        match (repair, self.root()) {
+            (Repair::Reapply, Root::Ours(target) | Root::Users(target)) => {
+                Some(Change::Public(Target::Proxy(target.to_owned())))
+            }
+            (Repair::Toggle, Root::Ours(_)) => {
+                // The control plane hears of a toggle only if nothing else keeps Funnel on.
+                let everywhere = self.config.sessions().chain([self.config]);
+                let only_funnel = everywhere.flat_map(ServeConfig::public_sites).count() == 1;
+                let alone = only_funnel && self.neighbours().next().is_none();
+                (alone && self.ledger.may_toggle(now)).then_some(Change::Remove)
+            }
+            _ => None,
+        }
+    }
+
+    /// A handler for the gate under another name: the node was renamed.
+    pub fn renamed(&self) -> Option<Finding> {
+        let was_ours = |root: &Handler| self.is_gate(root) || *root == Target::Parked.handler();
+        let (former, _) = self
+            .config
+            .roots()
+            .find(|(key, root)| *key != self.site() && was_ours(root))?;
+        Some(Finding::new(
+            Code::TailscaleRenamed,
+            format!(
+                "This machine was renamed from {} to {}.",
+                former.trim_end_matches(":443"),
+                self.node.origin.host()
+            ),
+            format!(
+                "Reconnect clients to {}/mcp, or restore the old name. If you serve nothing else with Tailscale, `tailscale serve reset` clears this.",
+                self.node.origin
+            ),
+        ))
+    }
+
+    pub fn is_public(&self) -> bool {
+        self.config.is_public(&self.site())
+    }
+
+    pub fn users_handler_is_public(&self) -> bool {
+        matches!(self.root(), Root::Users(_)) && self.is_public()
+    }
+
+    fn check_neighbours(&self) -> Result<(), Finding> {
+        if self
+            .config
+            .listener()
+            .is_some_and(|listener| !listener.https)
+        {
+            let message = "Tailscale already forwards port 443 as plain TCP or HTTP.";
+            return Err(port_in_use(
+                message,
+                "Move that to another port (see `tailscale serve status`)",
+            ));
+        }
+        for (path, handler) in self.neighbours() {
+            let first_segment = path.split('/').nth(1).unwrap_or_default();
+            let target = handler
+                .proxy
+                .as_deref()
+                .unwrap_or_default()
+                .trim_end_matches('/');
+            let base = target.strip_suffix(path.trim_end_matches('/'));
+            let to_gate = base.is_some_and(|url| leads_to_gate(url, self.gate));
+            let harm = if !self.is_public() {
+                "to your tailnet only, and turning Funnel on would put it on the internet"
+            } else if GATE_PATHS.contains(&first_segment) && !to_gate {
+                "and edgeward needs that path"
+            } else {
+                continue;
+            };
+            let path = printable(path, 100);
+            let message = format!("Tailscale serves {}{path} {harm}.", self.node.origin);
+            return Err(port_in_use(&message, &move_away(&path)));
+        }
+        Ok(())
+    }
+
+    fn site(&self) -> String {
+        site_key(&self.node.origin)
+    }
+
+    fn neighbours(&self) -> impl Iterator<Item = (&String, &Handler)> {
+        self.config
+            .handlers(&self.site())
+            .filter(|(path, _)| *path != "/")
+    }
+
+    fn is_gate(&self, handler: &Handler) -> bool {
+        handler
+            .proxy
+            .as_deref()
+            .is_some_and(|target| leads_to_gate(target, self.gate))
+    }
+
+    fn root(&self) -> Root<'_> {
+        let Some(handler) = self.config.root(&self.site()) else {
+            return Root::Empty;
+        };
+        match &handler.proxy {
+            Some(target) if self.ledger.targets.contains(target) => Root::Ours(target),
+            Some(target) if self.is_gate(handler) => Root::Users(target),
+            _ if *handler == Target::Parked.handler() => Root::Parked,
+            _ => Root::Foreign(handler),
+        }
+    }
+}
+
+fn move_away(path: &str) -> String {
+    let path = shlex::try_quote(path).unwrap_or_default();
+    format!(
+        "Move it to another port (`tailscale serve --bg --https=8443 TARGET`), then run `tailscale serve --https=443 --set-path={path} off`"
+    )
+}
+
+fn port_in_use(message: &str, step: &str) -> Finding {
+    let remedy = format!("{step}. Or use another edge, such as `edgeward --quick`.");
+    Finding::new(Code::FunnelPortInUse, message, remedy)
+}

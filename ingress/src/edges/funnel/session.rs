@@ -1,0 +1,86 @@
+//! One observation of Tailscale, and the changes made on the strength of it.
+
+use super::cli::{self, Tailscale};
+use super::ledger::Ledger;
+use super::node::Node;
+use super::plan::{Change, View};
+use super::serve::ServeConfig;
+use crate::{Context, Finding};
+
+pub(super) struct Session<'a> {
+    context: &'a Context,
+    tailscale: Tailscale,
+    pub node: Node,
+    config: ServeConfig,
+    pub ledger: Ledger,
+}
+
+impl<'a> Session<'a> {
+    /// Changes nothing, not even our own files.
+    pub async fn observe(context: &'a Context) -> Result<Self, Finding> {
+        let tailscale = Tailscale::find(context)?;
+        let (status, config) = tokio::join!(tailscale.status(), tailscale.serve_config());
+        let (node, config) = (status?.into_node()?, config?);
+        let mut ledger = Ledger::load(context).unwrap_or_default();
+        ledger.forget_missing(&config, &node.origin);
+        Ok(Self {
+            context,
+            tailscale,
+            node,
+            config,
+            ledger,
+        })
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View {
+            node: &self.node,
+            config: &self.config,
+            ledger: &self.ledger,
+            gate: self.context.gate,
+        }
+    }
+
+    /// Records the change, makes it, and reads it back.
+    pub async fn apply(&mut self, change: &Change) -> Result<(), Finding> {
+        self.ledger = self.view().ledger_for(change);
+        let recorded = self.ledger.save(self.context);
+        // A full disk must not keep us from closing a way in.
+        if change.opens_the_gate() {
+            recorded?;
+        }
+        let output = self.tailscale.change(change, &self.node).await?;
+        self.config = self.tailscale.serve_config().await?;
+        self.ledger.forget_missing(&self.config, &self.node.origin);
+        self.ledger.enable_link = cli::enable_link(&output, &self.node);
+        self.save_ledger();
+        if change.shows_in(&self.config, &self.node.origin) {
+            Ok(())
+        } else {
+            Err(cli::why_not_applied(&output, &self.node))
+        }
+    }
+
+    /// Writes down the claims that were dropped. If that fails, the next observation drops them again.
+    pub fn save_ledger(&self) {
+        if Ledger::load(self.context).unwrap_or_default() != self.ledger {
+            self.ledger.save(self.context).ok();
+        }
+    }
+
+    pub fn not_allowed(&self) -> Option<Finding> {
+        (!self.node.allowed).then(|| cli::not_allowed(self.ledger.enable_link.as_deref()))
+    }
+
+    /// What is wrong, or soon will be, apart from the handler.
+    pub fn side_findings(&self) -> impl Iterator<Item = Finding> + use<> {
+        let expiring = self.node.key_warning(jiff::Timestamp::now());
+        [
+            self.node.bad_version.clone(),
+            self.view().renamed(),
+            expiring,
+        ]
+        .into_iter()
+        .flatten()
+    }
+}

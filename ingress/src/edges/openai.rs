@@ -1,0 +1,260 @@
+//! OpenAI's Secure MCP Tunnel. tunnel-client polls OpenAI, and hands calls to `edgeward bridge`.
+//!
+//! The tunnel does not carry the consent page, so OAuth through it can't work. The bridge is a
+//! client of its own instead, which the owner can see, limit and revoke.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use super::Edge;
+use crate::context::API_KEY_VARIABLES;
+use crate::keeper::{Connector, Heard, Launch, Patience, Transport, keep};
+use crate::link::Link;
+use crate::{
+    Code, Context, EdgeStatus, Finding, Inspection, Origin, http, process, secrets, storage,
+};
+
+/// The name under which the owner sees the tunnel in `edgeward clients list`.
+const CLIENT_NAME: &str = "openai-tunnel";
+const LAST_POLL_METRIC: &str = "commands_poll_last_successful_timestamp_seconds";
+/// One long poll takes up to 30 s.
+const STALE_AFTER_SECS: f64 = 75.0;
+/// These would add targets or tunnels, move the log, or open its admin page.
+const WITHHELD: &[&str] = &[
+    "ALLOW_REMOTE_UI",
+    "CLOUDFLARED_",
+    "HARPOON_",
+    "HEALTH_",
+    "LOG_",
+    "MCP_",
+    "OPENAI_ADMIN_KEY",
+    "OPEN_WEB_UI",
+    "PID_FILE",
+    "TUNNEL_CLIENT_CONFIG",
+    "TUNNEL_CLIENT_PROFILE",
+];
+
+pub(super) struct Tunnel {
+    pub id: String,
+    pub key_file: Option<PathBuf>,
+}
+
+impl Tunnel {
+    fn key(&self, context: &Context) -> Result<SecretString, Finding> {
+        match &self.key_file {
+            Some(file) => secrets::api_key(file).map_err(secrets::unusable),
+            None => context.openai_key.clone().ok_or_else(|| {
+                Finding::new(
+                    Code::TunnelCredentialsMissing,
+                    "The OpenAI tunnel has no API key.",
+                    "Save the key in a file and add --openai-key-file FILE, or start edgeward with CONTROL_PLANE_API_KEY set.",
+                )
+            }),
+        }
+    }
+}
+
+impl Edge for Tunnel {
+    fn run(self: Box<Self>, link: Link) -> BoxFuture<'static, ()> {
+        let url_file = link.context.file("tunnel-client.url");
+        Box::pin(keep(
+            TunnelClient {
+                tunnel: *self,
+                url_file,
+                failed_polls: FailedPolls::default(),
+            },
+            link,
+        ))
+    }
+
+    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection> {
+        Box::pin(async {
+            let program = context
+                .programs
+                .find_with_version(TunnelClient::PROGRAM)
+                .await;
+            let findings = program
+                .is_none()
+                .then(missing)
+                .into_iter()
+                .chain(self.key(context).err());
+            Inspection {
+                findings: findings.collect(),
+                programs: Vec::from_iter(program),
+                ..Inspection::default()
+            }
+        })
+    }
+}
+
+struct TunnelClient {
+    tunnel: Tunnel,
+    /// Where the child writes the address of its health server.
+    url_file: PathBuf,
+    failed_polls: FailedPolls,
+}
+
+/// The failures since the last success. They show an outage sooner than the success grows stale.
+#[derive(Default)]
+struct FailedPolls {
+    last_success: f64,
+    count: u32,
+}
+
+impl FailedPolls {
+    fn is_polling(&mut self, last_success: f64, now: f64) -> bool {
+        if last_success != self.last_success {
+            *self = Self {
+                last_success,
+                count: 0,
+            };
+        }
+        self.count < 3 && now - last_success < STALE_AFTER_SECS
+    }
+}
+
+impl Connector for TunnelClient {
+    const PROGRAM: &str = "tunnel-client";
+
+    fn patience(&self) -> Patience {
+        Patience {
+            usual: Duration::from_secs(120),
+            on_new_network: Duration::from_secs(45),
+        }
+    }
+
+    fn secret_file(&self) -> Option<&Path> {
+        self.tunnel.key_file.as_deref()
+    }
+
+    async fn prepare(&mut self, context: &Context, _: Transport) -> Result<Launch, Finding> {
+        self.failed_polls = FailedPolls::default();
+        let program = context.programs.find(Self::PROGRAM).ok_or_else(missing)?;
+        let key = self.tunnel.key(context)?;
+        storage::write(&self.url_file, b"")?;
+
+        let [key_variable, _] = API_KEY_VARIABLES;
+        let mut command = process::command(&program, WITHHELD);
+        command
+            .env(key_variable, key.expose_secret())
+            .env("EDGEWARD_HOME", &context.state_dir);
+        command.args(["run", "--control-plane.tunnel-id", &self.tunnel.id]);
+        command.args(["--control-plane.api-key", &format!("env:{key_variable}")]);
+        command.args(["--mcp.command", &bridge_command(&context.own_exe)]);
+        command.args(["--health.listen-addr", "127.0.0.1:0", "--health.url-file"]);
+        command.arg(&self.url_file).args(["--log.format", "json"]);
+        Ok(Launch {
+            command,
+            secrets: vec![key],
+        })
+    }
+
+    fn hear(&mut self, line: &str) -> Option<Heard> {
+        let Ok(entry) = serde_json::from_str::<Value>(line) else {
+            return (!line.trim().is_empty()).then(|| Heard::Complaint(line.to_owned()));
+        };
+        let message = entry["msg"].as_str()?;
+        let error = entry["error"].as_str().unwrap_or(message).to_owned();
+        if !message.starts_with("poll") || !message.ends_with("backing off") {
+            return (entry["level"] == "ERROR").then_some(Heard::Complaint(error));
+        }
+        self.failed_polls.count = self.failed_polls.count.saturating_add(1);
+        Some(match entry["status_code"].as_u64() {
+            // The body is left out, since OpenAI's errors quote a part of the key.
+            Some(status @ (401 | 403 | 404)) => Heard::Refused(format!("HTTP {status}")),
+            _ => Heard::Complaint(error),
+        })
+    }
+
+    /// `/readyz` is no use here: it ignores whether OpenAI answers.
+    async fn poll(&mut self, _: &Context) -> Option<bool> {
+        let health = Origin::parse(&std::fs::read_to_string(&self.url_file).ok()?).ok();
+        let health = health.filter(Origin::is_loopback)?;
+        let metrics = http::status_page(&format!("{health}/metrics")).await?;
+        let last_success = last_poll(&String::from_utf8_lossy(&metrics)).unwrap_or_default();
+        Some(
+            self.failed_polls
+                .is_polling(last_success, Timestamp::now().as_second() as f64),
+        )
+    }
+
+    fn refused(&self, why: &str) -> Finding {
+        Finding::new(
+            Code::TunnelCredentialsRefused,
+            format!("OpenAI refused the API key for {} ({why}).", self.tunnel.id),
+            "On platform.openai.com, check that the tunnel exists and that the key may use it. A changed key file is tried at once.",
+        )
+    }
+
+    fn network_remedy(&self) -> &'static str {
+        "edgeward keeps trying. Check that this machine reaches api.openai.com; behind a proxy, set HTTPS_PROXY."
+    }
+
+    fn describe(&self, _: &mut EdgeStatus, _: Transport) {}
+}
+
+fn missing() -> Finding {
+    Finding::new(
+        Code::TunnelClientMissing,
+        "tunnel-client is not installed.",
+        "Install it from https://github.com/openai/tunnel-client. edgeward then goes on by itself.",
+    )
+}
+
+/// tunnel-client splits this line as a POSIX shell would, on Windows too.
+fn bridge_command(own_exe: &Path) -> String {
+    let path = own_exe.to_string_lossy();
+    let quoted = shlex::try_quote(&path).unwrap_or_default();
+    format!("{quoted} bridge --name {CLIENT_NAME}")
+}
+
+fn last_poll(metrics: &str) -> Option<f64> {
+    let sample = metrics
+        .lines()
+        .find_map(|line| line.strip_prefix(LAST_POLL_METRIC))?;
+    sample
+        .rsplit('}')
+        .next()?
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_metric_is_read_with_or_without_labels() {
+        for sample in [" 1800000000", "{scope=\"a b\"} 1.8e+09 17"] {
+            let page = format!("# HELP {LAST_POLL_METRIC} 5\n{LAST_POLL_METRIC}{sample}\n");
+            assert_eq!(last_poll(&page), Some(1.8e9));
+        }
+    }
+
+    #[test]
+    fn polling_means_a_recent_success_and_no_run_of_failures() {
+        let mut polls = FailedPolls::default();
+        assert!(!polls.is_polling(0.0, 1000.0));
+        assert!(polls.is_polling(1000.0, 1060.0));
+        assert!(!polls.is_polling(1000.0, 1080.0));
+        polls.count = 3;
+        assert!(!polls.is_polling(1000.0, 1010.0));
+        assert!(polls.is_polling(1011.0, 1012.0));
+    }
+
+    #[test]
+    fn an_awkward_path_stays_one_word() {
+        let path = r"C:\Program Files\it's\edgeward.exe";
+        assert_eq!(
+            shlex::split(&bridge_command(Path::new(path))).unwrap()[..2],
+            [path, "bridge"]
+        );
+    }
+}
