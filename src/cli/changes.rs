@@ -1,10 +1,107 @@
-//! `changes`.
+//! `changes` and `undo`.
 
-use super::{Exit, Session};
+use super::{
+    Exit, Session,
+    output::{self, BAD, BOLD, DIM, GOOD, clean},
+};
+use crate::{
+    owner::changes::{Changes, ListChanges, ShowChange, UndoChange, WithDiff},
+    workspace::journal::ChangeId,
+};
 
 #[derive(clap::Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// List what clients changed with the file tools, or show one change's diff
+    #[command(
+        after_help = "Examples:\n  edgeward changes --limit 100\n  edgeward changes change-12"
+    )]
+    Changes {
+        id: Option<ChangeId>,
+        /// How many to list, the newest first
+        #[arg(long, default_value_t = 20, conflicts_with = "id")]
+        limit: usize,
+        /// Only those older than this one
+        #[arg(long, value_name = "ID", conflicts_with = "id")]
+        before: Option<ChangeId>,
+    },
+    /// Undo one change; the undo can be undone in turn
+    #[command(after_help = "Example:\n  edgeward undo change-12")]
+    Undo {
+        id: ChangeId,
+        /// Even if the file has changed since; what is there now is saved first
+        #[arg(long)]
+        force: bool,
+    },
+}
 
-pub async fn run(command: Command, _session: &Session) -> Exit {
-    match command {}
+pub async fn run(command: Command, session: &Session) -> Exit {
+    match command {
+        Command::Changes { id: Some(id), .. } => {
+            session.show(&session.perform(ShowChange { id }).await?, print_one)
+        }
+        Command::Changes { limit, before, .. } => session.show(
+            &session
+                .perform(ListChanges {
+                    limit: Some(limit),
+                    before,
+                })
+                .await?,
+            print_list,
+        ),
+        Command::Undo { id, force } => {
+            session.show(&session.perform(UndoChange { id, force }).await?, |undo| {
+                output::line(format_args!("{}: {}", undo.id, clean(&undo.summary)));
+                output::line(format_args!(
+                    "{DIM}To take that back: edgeward undo {}{DIM:#}",
+                    undo.id
+                ));
+            })
+        }
+    }
+}
+
+fn print_list(Changes { changes, has_older }: &Changes) {
+    let Some(oldest) = changes.last() else {
+        output::line("There are no changes.");
+        return;
+    };
+    let rows = changes.iter().map(|change| {
+        [
+            change.id.to_string(),
+            output::time(change.at),
+            change.author.clone(),
+            change.summary.clone(),
+        ]
+    });
+    output::table(["ID", "TIME", "BY", "CHANGE"], rows);
+    if *has_older {
+        output::line(format_args!(
+            "{DIM}For older ones: edgeward changes --before {}{DIM:#}",
+            oldest.id
+        ));
+    }
+}
+
+fn print_one(WithDiff { change, diff }: &WithDiff) {
+    output::line(format_args!(
+        "{BOLD}{}{BOLD:#}: {}",
+        change.id,
+        clean(&change.summary)
+    ));
+    output::field("By", clean(&change.author));
+    output::field("At", output::time(change.at));
+    for line in diff.lines() {
+        let style = match line.chars().next() {
+            Some('+') => GOOD,
+            Some('-') => BAD,
+            Some(' ') => anstyle::Style::new(),
+            _ => DIM,
+        };
+        // Unlike `clean`, this keeps the indentation.
+        let line = line.replace('\t', "    ");
+        output::line(format_args!(
+            "{style}{}{style:#}",
+            crate::workspace::escaped(line.as_ref())
+        ));
+    }
 }

@@ -1,7 +1,148 @@
 //! The journal of changes, as the owner uses it.
 
-use super::Registered;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Operation, Owner, Registered};
+use crate::{
+    clock,
+    workspace::{
+        escaped,
+        journal::{Author, Change, ChangeId, UndoError},
+    },
+};
+
+const MOST_LISTED: usize = 10_000;
 
 pub fn operations() -> Vec<Registered> {
-    Vec::new()
+    vec![
+        Registered::of::<ListChanges>(),
+        Registered::of::<ShowChange>(),
+        Registered::of::<UndoChange>(),
+    ]
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Shown {
+    pub id: ChangeId,
+    pub at: Timestamp,
+    pub author: String,
+    pub grant: Option<String>,
+    /// created, changed, appended to, shortened, moved, deleted or restored
+    pub action: String,
+    /// For a move, the destination.
+    pub path: PathBuf,
+    pub moved_from: Option<PathBuf>,
+    pub undoes: Option<ChangeId>,
+    pub undone_by: Option<ChangeId>,
+    /// All of the above but who and when, in one line.
+    pub summary: String,
+}
+
+impl From<Change> for Shown {
+    fn from(change: Change) -> Self {
+        Self {
+            id: change.id,
+            at: clock::timestamp(change.at),
+            action: change.verb().to_owned(),
+            path: change.path().to_owned(),
+            moved_from: change.moved_from().map(PathBuf::from),
+            undoes: change.undoes,
+            undone_by: change.undone_by,
+            summary: change.describe(|path| escaped(path.as_os_str()).into_owned()),
+            author: change.author,
+            grant: change.grant,
+        }
+    }
+}
+
+/// The newest first.
+#[derive(Serialize, Deserialize)]
+pub struct ListChanges {
+    pub limit: Option<usize>,
+    pub before: Option<ChangeId>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Changes {
+    pub changes: Vec<Shown>,
+    pub has_older: bool,
+}
+
+impl Operation for ListChanges {
+    const NAME: &'static str = "changes.list";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Changes;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Changes> {
+        let journal = &owner.services.tools.files.journal;
+        if owner.live.is_none() {
+            // No start has yet settled what a crash may have left.
+            let _ = journal.recover();
+        }
+        let limit = self.limit.unwrap_or(50).min(MOST_LISTED);
+        let changes = journal.list(self.before, limit + 1, |_| true)?;
+        Ok(Changes {
+            has_older: changes.len() > limit,
+            changes: changes.into_iter().take(limit).map(Shown::from).collect(),
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ShowChange {
+    pub id: ChangeId,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct WithDiff {
+    #[serde(flatten)]
+    pub change: Shown,
+    /// Unified, without file headers. Empty for moves, folders and binary files.
+    pub diff: String,
+}
+
+impl Operation for ShowChange {
+    const NAME: &'static str = "changes.show";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = WithDiff;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<WithDiff> {
+        let journal = &owner.services.tools.files.journal;
+        let change = journal.find(self.id)?.ok_or(UndoError::Unknown(self.id))?;
+        Ok(WithDiff {
+            change: change.into(),
+            diff: journal.diff(self.id)?,
+        })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct UndoChange {
+    pub id: ChangeId,
+    /// Even if the file has changed since.
+    #[serde(default)]
+    pub force: bool,
+}
+
+impl Operation for UndoChange {
+    const NAME: &'static str = "changes.undo";
+    const WORKS_WITHOUT_CONFIG: bool = true;
+    type Output = Shown;
+
+    fn change(&self) -> Option<String> {
+        Some(format!(
+            "{}{}",
+            self.id,
+            if self.force { ", forced" } else { "" }
+        ))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
+        let writer = owner.services.tools.files.journal.writer(Author::Owner);
+        let mut writer = writer.map_err(|fault| anyhow::anyhow!("the file {fault}"))?;
+        Ok(writer.undo(self.id, self.force)?.into())
+    }
 }

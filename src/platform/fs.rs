@@ -3,6 +3,8 @@
 //! A *real* path is absolute and had no link in it when the policy checked it. The functions that
 //! take one fail if a link has appeared since, so they reach exactly what was checked.
 
+mod write;
+
 use std::{
     ffi::OsStr,
     fs::File,
@@ -17,7 +19,10 @@ use cap_std::fs::{Dir, FileType, Metadata, OpenOptions};
 use rustix::fs::{self as sys, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+pub use write::*;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Kind {
     File,
     Folder,

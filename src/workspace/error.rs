@@ -47,11 +47,49 @@ pub enum Fault {
     NotFolder,
     #[error("is a pipe, socket or device. Only ordinary files can be used.")]
     Special,
+    #[error("holds something that stops this: {0}")]
+    Holds(Box<PathError>),
+    #[error(
+        "already exists, and nothing is replaced unasked. Choose another name, or move or delete it first."
+    )]
+    Exists,
+    #[error(
+        "is marked read-only, or belongs to another account. Ask the owner to make it writable."
+    )]
+    NotWritable,
+    #[error("can't be moved or deleted: {0}.")]
+    Immovable(&'static str),
+    #[error(
+        "is too large to journal (over 1 GiB or 500,000 entries), so the change could not be undone and was not made. Ask the owner to do it on the machine."
+    )]
+    TooLarge,
+    #[error(
+        "was changed by another program during the call, so it was left alone. Look at it again, then retry."
+    )]
+    ChangedMeanwhile,
+    #[error(
+        "has changed since, and undoing would lose that. Undo the later changes to it first; the owner can override with `edgeward undo ID --force`."
+    )]
+    ChangedSince,
+    #[error("has been moved or deleted since. Undo the later changes to it first.")]
+    Gone,
+    #[error(
+        "was only partly written ({0}). The journal has the old content, and puts it back at the next change or start."
+    )]
+    Torn(io::Error),
+    #[error(
+        "was not changed, because the journal can't be used ({0}). The disk may be full; ask the owner to run `edgeward doctor`."
+    )]
+    Journal(String),
     #[error("can't be used: {}", explain(.0))]
     Io(#[from] io::Error),
 }
 
 impl Fault {
+    pub(super) fn journal(cause: impl std::fmt::Display) -> Self {
+        Self::Journal(cause.to_string())
+    }
+
     pub fn at(self, path: impl AsRef<Path>) -> PathError {
         const LONGEST: usize = 400;
         let mut path = escaped(path.as_ref().as_os_str()).into_owned();
@@ -65,13 +103,15 @@ impl Fault {
 impl PathError {
     /// Whether the policy said no, and not the file system.
     pub fn is_refusal(&self) -> bool {
-        matches!(
-            self.fault,
+        match &self.fault {
+            Fault::Holds(inner) => inner.is_refusal(),
             Fault::Outside { .. }
-                | Fault::ReadOnly { .. }
-                | Fault::Protected(_)
-                | Fault::Anchors(_)
-        )
+            | Fault::ReadOnly { .. }
+            | Fault::Protected(_)
+            | Fault::Anchors(_)
+            | Fault::TooLarge => true,
+            _ => false,
+        }
     }
 }
 
@@ -99,7 +139,7 @@ fn suggest(near: &[String]) -> String {
     }
 }
 
-pub(super) fn explain(error: &io::Error) -> String {
+fn explain(error: &io::Error) -> String {
     use io::ErrorKind::*;
     let next = match error.kind() {
         _ if fs::met_link(error) => {

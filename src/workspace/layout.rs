@@ -297,13 +297,41 @@ impl Layout {
         }
     }
 
+    /// The policy on a file whose name alone is to change, which leaves its other names as they are.
+    pub(super) fn permits_renaming(
+        &self,
+        real: &Path,
+        file: &File,
+        metadata: &Metadata,
+    ) -> Result<(), Fault> {
+        let is_key = self
+            .whole
+            .secrets
+            .is_key(&self.whole.protection, real, file, metadata)?;
+        if is_key {
+            Err(Fault::Protected(&super::rules::KEYS))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The shared folders, and those that this caller is limited to.
+    fn every_root(&self) -> impl Iterator<Item = &Root> {
+        self.whole.roots.iter().chain(&self.roots)
+    }
+
+    /// A shared folder that has vanished is not made anew: a drive may belong there.
+    pub(super) fn may_make(&self, folder: &Path) -> Result<(), Fault> {
+        self.every_root()
+            .find(|root| root.real.starts_with(folder))
+            .map_or(Ok(()), |root| Err(root.gone()))
+    }
+
     /// Moving something to or from such a path would move a shared folder or a protected place.
     pub(super) fn anchors_nothing(&self, real: &Path) -> Result<(), Fault> {
         let protection = &self.whole.protection;
         let roots = self
-            .whole
-            .roots
-            .iter()
+            .every_root()
             .flat_map(|root| root.links.iter().chain([&root.real]));
         let mut anchored = roots
             .chain(&protection.links)

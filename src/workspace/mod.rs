@@ -4,6 +4,7 @@
 //! without following links. So what is opened is what was judged.
 
 mod error;
+pub mod journal;
 mod layout;
 mod links;
 mod protection;

@@ -141,11 +141,8 @@ impl Layout {
         self.open_for(target, Access::Read)
     }
 
-    pub(super) fn open_for(
-        &self,
-        target: &Target,
-        access: Access,
-    ) -> Result<(File, Metadata), PathError> {
+    /// Opens it to read, having checked what it holds for `access`.
+    pub fn open_for(&self, target: &Target, access: Access) -> Result<(File, Metadata), PathError> {
         let open = || {
             let (file, metadata) = target.open_file()?;
             self.permits_content(target.real(), &file, &metadata, access)?;

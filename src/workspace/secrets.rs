@@ -41,22 +41,34 @@ impl Secrets {
         }
     }
 
-    /// The rule that covers an open file. It leaves the file at its start.
-    pub fn of(
+    pub fn is_key(
         &self,
         protection: &Protection,
         real: &Path,
         mut file: &File,
         metadata: &Metadata,
+    ) -> io::Result<bool> {
+        if !self.guards_keys || protection.is_lifted(real, &rules::KEYS) {
+            return Ok(false);
+        }
+        let length = HEAD.min(metadata.len());
+        let mut head = Vec::with_capacity(length as usize);
+        file.rewind()?;
+        file.take(length).read_to_end(&mut head)?;
+        file.rewind()?;
+        Ok(is_private_key(&head))
+    }
+
+    /// The rule that covers an open file. It leaves the file at its start.
+    pub fn of(
+        &self,
+        protection: &Protection,
+        real: &Path,
+        file: &File,
+        metadata: &Metadata,
     ) -> io::Result<Option<&'static Group>> {
-        if self.guards_keys && !protection.is_lifted(real, &rules::KEYS) {
-            let mut head = Vec::with_capacity(HEAD.min(metadata.len()) as usize);
-            file.rewind()?;
-            file.take(HEAD.min(metadata.len())).read_to_end(&mut head)?;
-            file.rewind()?;
-            if is_private_key(&head) {
-                return Ok(Some(&rules::KEYS));
-            }
+        if self.is_key(protection, real, file, metadata)? {
+            return Ok(Some(&rules::KEYS));
         }
         if metadata.nlink() < 2 {
             return Ok(None);

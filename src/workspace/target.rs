@@ -26,7 +26,7 @@ impl Target {
     }
 
     /// `None` if nothing is there.
-    pub(super) fn kind(&self) -> io::Result<Option<Kind>> {
+    pub fn kind(&self) -> io::Result<Option<Kind>> {
         match self.0.symlink_metadata() {
             Ok(found) => Ok(Some(Metadata::from_just_metadata(found).file_type().into())),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),

@@ -1,20 +1,31 @@
 //! The file tools. Which paths they may touch is decided in [`crate::workspace`].
 
 mod answer;
+mod arrange;
+mod changing;
+mod edit_file;
 mod find_path;
+mod get_file_info;
+mod history;
 mod list_directory;
 pub mod pdf;
+mod read_image;
 mod read_text_file;
 mod search;
 mod search_content;
 mod text;
+mod write_file;
 
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
 use super::{Call, Registered, ToolError};
-use crate::{config::Settings, store::Store, workspace::PathError};
+use crate::{
+    config::Settings,
+    store::Store,
+    workspace::{PathError, journal::Journal},
+};
 
 /// Decoding a PDF or an image can take hundreds of megabytes.
 const DECODERS_AT_ONCE: usize = 2;
@@ -22,28 +33,45 @@ const DECODERS_AT_ONCE: usize = 2;
 pub fn tools() -> Vec<Registered> {
     vec![
         Registered::of::<read_text_file::ReadTextFile>(),
+        Registered::of::<read_image::ReadImage>(),
         Registered::of::<list_directory::ListDirectory>(),
+        Registered::of::<get_file_info::GetFileInfo>(),
         Registered::of::<find_path::FindPath>(),
         Registered::of::<search_content::SearchContent>(),
+        Registered::of::<write_file::WriteFile>(),
+        Registered::of::<edit_file::EditFile>(),
+        Registered::of::<arrange::CreateDirectory>(),
+        Registered::of::<arrange::MoveFile>(),
+        Registered::of::<arrange::DeletePath>(),
+        Registered::of::<history::ListChanges>(),
+        Registered::of::<history::UndoChange>(),
     ]
 }
 
 pub struct FileState {
+    pub journal: Journal,
     searches: Arc<search::Searches>,
     decoders: Arc<Semaphore>,
+    changes: Arc<Semaphore>,
 }
 
 impl FileState {
     /// Also called by commands that work on the saved state, so it must be cheap.
-    pub fn open(_store: Store, _settings: &Settings) -> anyhow::Result<Self> {
+    pub fn open(store: Store, settings: &Settings) -> anyhow::Result<Self> {
         Ok(Self {
+            journal: Journal::open(store, &settings.places.state_dir),
             searches: search::Searches::new(),
             decoders: Arc::new(Semaphore::new(DECODERS_AT_ONCE)),
+            changes: Arc::new(Semaphore::new(1)),
         })
     }
 
-    /// Once, when an instance starts.
+    /// Once, when an instance starts. Reads still work without the journal, and each change tries
+    /// again, so a failure does not stop the start.
     pub fn recover(&self) -> anyhow::Result<()> {
+        if let Err(fault) = self.journal.recover() {
+            tracing::warn!("an unfinished change, if there is one, {fault}");
+        }
         Ok(())
     }
 }

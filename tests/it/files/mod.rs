@@ -1,8 +1,25 @@
 //! The file tools.
 
+#[cfg(unix)]
+mod containment;
+#[cfg(target_os = "linux")]
+mod crashes;
+#[cfg(target_os = "linux")]
+mod disks;
+mod images;
 mod pdf;
 mod reading;
 mod searching;
+#[cfg(unix)]
+mod undoing;
+mod writing;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
 
 use crate::support::Answer;
 
@@ -46,4 +63,52 @@ fn peak_memory(pid: u32) -> u64 {
         .find_map(|line| line.strip_prefix("VmHWM:"))
         .unwrap();
     line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Value {
+    json!({"path": path, "edits": [{"oldText": old, "newText": new}]})
+}
+
+fn write(path: &str, content: &str, mode: &str) -> Value {
+    json!({"path": path, "content": content, "mode": mode})
+}
+
+/// The id that the answer to a change starts with.
+fn id_of(answer: &str) -> Option<String> {
+    answer
+        .split_once(':')
+        .map(|(id, _)| id.to_owned())
+        .filter(|id| id.starts_with("change-"))
+}
+
+/// Everything below a folder: each path's type and mode, and its bytes or where it links to.
+type Tree = BTreeMap<PathBuf, (String, Vec<u8>)>;
+
+fn tree(top: &Path) -> Tree {
+    let (mut tree, mut folders) = (Tree::new(), vec![top.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for path in folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path())
+        {
+            let metadata = path.symlink_metadata().unwrap();
+            let bytes = match path.read_link() {
+                Ok(destination) => destination.into_os_string().into_encoded_bytes(),
+                Err(_) if metadata.is_file() => std::fs::read(&path).unwrap(),
+                Err(_) => Vec::new(),
+            };
+            tree.insert(
+                path.strip_prefix(top).unwrap().to_owned(),
+                (format!("{:?}", metadata.permissions()), bytes),
+            );
+            folders.extend(metadata.is_dir().then_some(path));
+        }
+    }
+    tree
+}
+
+#[cfg(unix)]
+fn set_mode(path: &Path, mode: u32) {
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
 }

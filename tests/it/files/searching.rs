@@ -318,21 +318,18 @@ async fn a_search_covers_every_shared_folder_once() {
 #[tokio::test]
 async fn a_search_stops_when_its_time_is_up_and_says_so() {
     let mut world = World::new();
-    world.set("MCP_REQUEST_TIMEOUT_MS", "2000");
-    let first = world.write(
-        "0.txt",
-        "é word "
-            .repeat(10)
-            .replace("word é word é", "word\n")
-            .repeat(40_000),
-    );
-    for n in 1..5000 {
+    world.set("MCP_REQUEST_TIMEOUT_MS", "3000");
+    // 300 GB to read, under 20,000 names.
+    let first = world.write("0.txt", "a line of text\n".repeat(1 << 20));
+    for n in 1..20_000 {
         std::fs::hard_link(&first, world.shared.join(format!("{n}.txt"))).unwrap();
     }
     let (_instance, mcp) = world.serve().await;
-    assert_has(
-        &mcp.ok("search_content", json!({"query": r"\w{5}\s\w{5}"}))
-            .await,
-        "The time ran out",
-    );
+    let answer = mcp
+        .ok(
+            "search_content",
+            json!({"query": "Q", "caseSensitive": true}),
+        )
+        .await;
+    assert_has(&answer, "The time ran out");
 }

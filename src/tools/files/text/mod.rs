@@ -1,8 +1,15 @@
 //! Text as files hold it: encodings, line endings, pages and edits.
 
+pub mod diff;
+mod document;
+pub mod edit;
+pub mod endings;
+pub mod nearest;
 pub mod page;
 
 use encoding_rs::{Encoding, UTF_8};
+
+pub use document::{Document, Format};
 
 /// How much of a file's start decides what it is.
 pub const HEAD: usize = 8192;
@@ -23,6 +30,16 @@ pub fn is_binary(head: &[u8]) -> bool {
 
 pub fn is_pdf(head: &[u8]) -> bool {
     head.starts_with(b"%PDF-")
+}
+
+/// Each with its ending.
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut start = 0;
+    let ends = memchr::memchr_iter(b'\n', text)
+        .map(|newline| newline + 1)
+        .chain([text.len()]);
+    ends.map(move |end| &text[std::mem::replace(&mut start, end)..end])
+        .filter(|line| !line.is_empty())
 }
 
 pub fn without_ending(line: &[u8]) -> &[u8] {

@@ -186,10 +186,9 @@ pub fn tail(
             window *= 4;
             continue;
         }
-        let mut page = Page::new(
-            bytes.split_off(character_start(&bytes, first.unwrap_or(4))),
-            End::Whole,
-        );
+        // The window may start inside a character.
+        let first = first.unwrap_or_else(|| character_start(&bytes, 4).min(bytes.len()));
+        let mut page = Page::new(bytes.split_off(first), End::Whole);
         if let Some((last_left_off, c)) = page.text.char_indices().nth_back(most_chars) {
             let whole_lines = page.text[last_left_off..].trim_end_matches('\n').find('\n');
             page.text

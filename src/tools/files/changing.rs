@@ -1,0 +1,194 @@
+//! What the tools that change files share: the lock, the file as it is now, and the answer.
+
+use std::{
+    fs::File,
+    io::{self, Cursor, Read, Seek},
+};
+
+use cap_std::fs::Metadata;
+
+use super::must_stop;
+use crate::{
+    tools::{Call, Reply, ToolError},
+    workspace::{
+        Access, Layout, Target,
+        journal::{Author, Change, Digest, Original, Writer},
+    },
+};
+
+/// The largest file that is edited in memory.
+pub const LARGEST_EDITED: usize = 32 << 20;
+
+/// Runs `work` with no other change under way, so what it reads is still there when it writes.
+pub async fn alone(
+    call: Call,
+    work: impl FnOnce(&Call, &Layout, &mut Writer) -> Result<Reply, ToolError> + Send + 'static,
+) -> Result<Reply, ToolError> {
+    // Waiting here and not for the journal's lock keeps the threads free for reads.
+    let turn = std::sync::Arc::clone(&call.state.files.changes)
+        .acquire_owned()
+        .await;
+    call.blocking(move |call| {
+        let _turn = turn;
+        let (layout, principal) = (call.workspace.layout(), call.permit.principal());
+        let author = Author::Client {
+            grant: &principal.grant,
+            name: &principal.name,
+            layout: &layout,
+        };
+        let mut writer = call
+            .state
+            .files
+            .journal
+            .writer(author)
+            .map_err(|fault| ToolError::Failed(format!("The file {fault}")))?;
+        if must_stop(call) {
+            return Err(ToolError::Failed(
+                "Nothing was changed: other changes took all the time. Try again.".to_owned(),
+            ));
+        }
+        work(call, &layout, &mut writer)
+    })
+    .await
+}
+
+/// Such as `change-3: deleted a.txt.`
+pub fn summary(layout: &Layout, change: &Change) -> String {
+    format!(
+        "{}: {}.",
+        change.id,
+        change.describe(|path| layout.shown(path))
+    )
+}
+
+/// An ordinary file that is about to be changed.
+pub struct Existing<'a> {
+    layout: &'a Layout,
+    target: &'a Target,
+    file: File,
+    metadata: Metadata,
+}
+
+impl<'a> Existing<'a> {
+    pub fn open(layout: &'a Layout, target: &'a Target) -> Result<Self, ToolError> {
+        let (file, metadata) = layout.open_for(target, Access::Write)?;
+        let existing = Self {
+            layout,
+            target,
+            file,
+            metadata,
+        };
+        existing
+            .original()
+            .check_writable()
+            .map_err(|fault| layout.failure(target, fault))?;
+        Ok(existing)
+    }
+
+    pub fn original(&self) -> Original<'_> {
+        Original {
+            target: self.target,
+            file: &self.file,
+            metadata: &self.metadata,
+        }
+    }
+
+    pub fn length(&self) -> u64 {
+        self.metadata.len()
+    }
+
+    pub fn name(&self) -> String {
+        self.layout.shown(self.target.real())
+    }
+
+    fn reading<T>(
+        &self,
+        offset: u64,
+        read: impl FnOnce(&File) -> io::Result<T>,
+    ) -> Result<T, ToolError> {
+        let read = (&self.file)
+            .seek(io::SeekFrom::Start(offset))
+            .and_then(|_| read(&self.file));
+        Ok(read.map_err(|error| self.layout.failure(self.target, error))?)
+    }
+
+    pub fn read(&self, offset: u64, most: usize) -> Result<Vec<u8>, ToolError> {
+        let mut bytes = Vec::with_capacity(self.length().min(most as u64) as usize);
+        self.reading(offset, |file| {
+            file.take(most as u64).read_to_end(&mut bytes)
+        })?;
+        Ok(bytes)
+    }
+
+    pub fn expect(&self, sha256: Option<&str>) -> Result<(), ToolError> {
+        let Some(expected) = sha256.filter(|expected| !expected.is_empty()) else {
+            return Ok(());
+        };
+        if self.reading(0, |file| Digest::of(file))?.is(expected) {
+            return Ok(());
+        }
+        Err(ToolError::Failed(format!(
+            "`{}` does not have `expectedSha256`, so it has changed, and was left alone. Read it again; get_file_info gives its hash.",
+            self.name()
+        )))
+    }
+
+    /// `old` is the whole file, if it was small enough to read.
+    pub fn rewrite(
+        &self,
+        writer: &Writer,
+        old: Option<&[u8]>,
+        new: &[u8],
+        report: Report,
+    ) -> Result<Reply, ToolError> {
+        if old == Some(new) {
+            return Ok(Reply::text(format!(
+                "`{}` already has this content; nothing was changed.",
+                self.name()
+            )));
+        }
+        let digest = Digest::of_bytes(new);
+        report.after(self.layout, Some(&digest), |diff| {
+            writer.rewrite(&self.original(), Cursor::new(new), &digest, diff)
+        })
+    }
+}
+
+/// What the answer will say about a change that is worked out but not yet made.
+pub struct Report {
+    pub diff: String,
+    pub remark: Option<String>,
+    pub is_dry_run: bool,
+    /// The caller has just sent every line of it.
+    pub omits_diff: bool,
+}
+
+impl Report {
+    pub fn after(
+        self,
+        layout: &Layout,
+        digest: Option<&Digest>,
+        change: impl FnOnce(&str) -> Result<Change, crate::workspace::PathError>,
+    ) -> Result<Reply, ToolError> {
+        let mut text = if self.is_dry_run {
+            "Dry run: this would work, and nothing was changed.".to_owned()
+        } else {
+            summary(layout, &change(&self.diff)?)
+                + &digest
+                    .map(|digest| format!(" SHA-256 is now {digest}."))
+                    .unwrap_or_default()
+        };
+        text.extend(self.remark.map(|remark| format!(" {remark}")));
+        if !self.diff.is_empty() && (self.is_dry_run || !self.omits_diff) {
+            text = format!("{text}\n{}", self.diff);
+        }
+        Ok(Reply::text(text))
+    }
+}
+
+/// For new text that is not ASCII, in a file that is not UTF-8.
+pub fn mixed_encodings(name: &str) -> ToolError {
+    ToolError::Failed(format!(
+        "`{name}` is not UTF-8 and its encoding is unknown, so only ASCII can be added without damaging it. Nothing was changed. Keep to ASCII, or ask the user to convert the file."
+    ))
+}

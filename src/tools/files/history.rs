@@ -1,0 +1,118 @@
+//! `list_changes` and `undo_change`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    answer::Lines,
+    changing::{alone, summary},
+};
+use crate::{
+    clock,
+    tools::{Call, Effect, Reply, Tool, ToolError},
+    workspace::journal::{Change, ChangeId, UndoError},
+};
+
+const DEFAULT_LISTED: usize = 20;
+const MOST_LISTED: usize = 500;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ListChanges {
+    /// Default 20
+    limit: Option<usize>,
+    /// Only older than this id
+    #[schemars(with = "Option<String>")]
+    before: Option<ChangeId>,
+}
+
+impl Tool for ListChanges {
+    const NAME: &'static str = "list_changes";
+    const TITLE: &'static str = "List recent changes";
+    const DESCRIPTION: &'static str = "List changes made with the file tools, newest first. What commands change is not recorded.";
+    const EFFECT: Effect = Effect::Reads;
+
+    fn subject(&self) -> String {
+        String::new()
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        call.blocking(move |call| {
+            let layout = call.workspace.layout();
+            let limit = self
+                .limit
+                .filter(|limit| *limit > 0)
+                .unwrap_or(DEFAULT_LISTED)
+                .min(MOST_LISTED);
+            let changes = call
+                .state
+                .files
+                .journal
+                .list(self.before, limit + 1, |change| {
+                    change.is_visible_in(&layout)
+                })?;
+            let line = |change: &Change| {
+                let is_own = change.grant.as_ref() == Some(&call.permit.principal().grant);
+                let (at, author) = (
+                    clock::timestamp(change.at),
+                    if is_own { "you" } else { &change.author },
+                );
+                format!(
+                    "{} {at:.0} {author}: {}",
+                    change.id,
+                    change.describe(|path| layout.shown(path))
+                )
+            };
+            let mut lines = Lines::default();
+            let last = changes
+                .iter()
+                .take(limit)
+                .take_while(|change| lines.push(&line(change)))
+                .last();
+            let older =
+                last.filter(|last| changes.last().is_some_and(|oldest| oldest.id != last.id));
+            let note =
+                older.map(|last| format!("There are older ones; go on with before={}.", last.id));
+            Ok(lines.reply("There are no changes.", note.as_slice()))
+        })
+        .await
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct UndoChange {
+    /// Like change-12; default: your latest that is not yet undone
+    #[schemars(with = "Option<String>")]
+    id: Option<ChangeId>,
+}
+
+impl Tool for UndoChange {
+    const NAME: &'static str = "undo_change";
+    const TITLE: &'static str = "Undo a change";
+    const DESCRIPTION: &'static str = "Undo a write, edit, move or delete, unless the file has changed since. To redo, give the undo's id.";
+    const EFFECT: Effect = Effect::Destroys;
+
+    fn subject(&self) -> String {
+        self.id
+            .map_or_else(|| "the latest".to_owned(), String::from)
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        alone(call, move |call, layout, writer| {
+            let journal = &call.state.files.journal;
+            let id = match self.id {
+                Some(id) => Some(id),
+                None => journal.latest_of(&call.permit.principal().grant)?.map(|change| change.id),
+            };
+            let id = id.ok_or_else(|| {
+                ToolError::Failed("This connection has no change left to undo. Give an `id` from list_changes to redo one, or to undo another's.".to_owned())
+            })?;
+            let undo = writer.undo(id, false).map_err(|error| match &error {
+                UndoError::Path(_, cause) if cause.is_refusal() => ToolError::Refused(error.to_string()),
+                _ => ToolError::Failed(error.to_string()),
+            })?;
+            let diff = journal.diff(undo.id).ok().filter(|diff| !diff.is_empty() && undo.verb() == "changed");
+            Ok(Reply::text(summary(layout, &undo) + &diff.map(|diff| format!("\n{diff}")).unwrap_or_default()))
+        })
+        .await
+    }
+}

@@ -1,0 +1,225 @@
+//! `write_file`: create, overwrite or append.
+
+use std::io::Cursor;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{
+    changing::{self, Existing, LARGEST_EDITED, Report, mixed_encodings},
+    text::{
+        self, Document, Format, diff,
+        endings::{self, Ending, with_lf},
+    },
+};
+use crate::{
+    platform::fs::Kind,
+    tools::{Call, Effect, Reply, Tool, ToolError},
+    workspace::{
+        Access, Fault, Layout, Target,
+        journal::{Digest, Writer},
+    },
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct WriteFile {
+    path: String,
+    content: String,
+    /// Default create, which refuses an existing file
+    mode: Option<Mode>,
+    /// Refuse unless the file has this hash
+    expected_sha256: Option<String>,
+    /// Only show the diff
+    dry_run: Option<bool>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Mode {
+    Create,
+    Overwrite,
+    Append,
+}
+
+impl Tool for WriteFile {
+    const NAME: &'static str = "write_file";
+    const TITLE: &'static str = "Write a file";
+    const DESCRIPTION: &'static str = "Write a text file, making missing folders. Prefer edit_file to change part of one. Can be undone.";
+    const EFFECT: Effect = Effect::Destroys;
+
+    fn subject(&self) -> String {
+        self.path.clone()
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        changing::alone(call, move |_, layout, writer| self.write(layout, writer)).await
+    }
+}
+
+impl WriteFile {
+    fn write(&self, layout: &Layout, writer: &Writer) -> Result<Reply, ToolError> {
+        let target = layout.resolve(&self.path, None, Access::Write)?;
+        if self.path.ends_with(std::path::is_separator) {
+            return Err(
+                Fault::Malformed("it ends like a folder; add the file's name")
+                    .at(&self.path)
+                    .into(),
+            );
+        }
+        let kind = target
+            .kind()
+            .map_err(|error| layout.failure(&target, error))?;
+        let expected = self
+            .expected_sha256
+            .as_deref()
+            .filter(|expected| !expected.is_empty());
+        if kind.is_none() && expected.is_none() {
+            return self.create(layout, writer, &target);
+        }
+        let change = match self.mode {
+            None | Some(Mode::Create) if kind == Some(Kind::File) => {
+                return Err(ToolError::Failed(format!(
+                    "`{}` already exists, and was left alone. Use edit_file to change part of it, or set `mode` to overwrite or append.",
+                    layout.shown(target.real())
+                )));
+            }
+            Some(Mode::Append) => Self::append,
+            _ => Self::overwrite,
+        };
+        let existing = Existing::open(layout, &target)?;
+        existing.expect(expected)?;
+        change(self, layout, writer, &existing)
+    }
+
+    fn report(&self, diff: String, omits_diff: bool) -> Report {
+        Report {
+            diff,
+            remark: None,
+            is_dry_run: self.dry_run == Some(true),
+            omits_diff,
+        }
+    }
+
+    fn create(
+        &self,
+        layout: &Layout,
+        writer: &Writer,
+        target: &Target,
+    ) -> Result<Reply, ToolError> {
+        let bytes = self.content.as_bytes();
+        let report = self.report(diff::unified(b"", bytes), true);
+        report.after(layout, Some(&Digest::of_bytes(bytes)), |diff| {
+            writer.create_file(target, bytes, diff)
+        })
+    }
+
+    fn overwrite(
+        &self,
+        _: &Layout,
+        writer: &Writer,
+        existing: &Existing,
+    ) -> Result<Reply, ToolError> {
+        let is_small = existing.length() <= LARGEST_EDITED as u64;
+        let old = existing.read(0, if is_small { LARGEST_EDITED } else { text::HEAD })?;
+        let whole = is_small.then_some(&old[..]);
+        let Some(document) = Document::decode(&old) else {
+            let remark = Some("It was not text before.".to_owned());
+            return existing.rewrite(
+                writer,
+                whole,
+                self.content.as_bytes(),
+                Report {
+                    remark,
+                    ..self.report(String::new(), false)
+                },
+            );
+        };
+        let format = if is_small {
+            document.format
+        } else {
+            Format::of_head(&old)
+        };
+        // U+FFFD stands for bytes that the caller could not read, and would now destroy.
+        if format.is_legacy && self.content.contains('\u{fffd}') {
+            return Err(mixed_encodings(&existing.name()));
+        }
+        let content = format.without_own_bom(&self.content).as_bytes();
+        let mut new = Vec::with_capacity(content.len());
+        let mut remark = (format.is_legacy && !content.is_ascii())
+            .then(|| "It was in another encoding, and is now UTF-8.".to_owned());
+        if *document.text != *content && with_lf(&document.text) == with_lf(content) {
+            new.extend_from_slice(content);
+            remark =
+                Some("Only the line endings differed, so they were written as given.".to_owned());
+        } else {
+            endings::adapt(&document.text, content, Ending::Lf, &mut new);
+        }
+        let diff = if is_small {
+            diff::unified(&document.text, &new)
+        } else {
+            String::new()
+        };
+        existing.rewrite(
+            writer,
+            whole,
+            &format.encode(&new),
+            Report {
+                remark,
+                ..self.report(diff, false)
+            },
+        )
+    }
+
+    fn append(
+        &self,
+        layout: &Layout,
+        writer: &Writer,
+        existing: &Existing,
+    ) -> Result<Reply, ToolError> {
+        let (name, head) = (existing.name(), existing.read(0, 64 << 10)?);
+        if text::is_binary(&head) {
+            return Err(ToolError::Failed(format!(
+                "`{name}` is binary, so text can't be appended to it. Nothing was changed."
+            )));
+        }
+        let format = Format::of_head(&head);
+        if format.is_legacy && !self.content.is_ascii() {
+            return Err(mixed_encodings(&name));
+        }
+        if self.content.is_empty() {
+            return Ok(Reply::text("`content` is empty; nothing was changed."));
+        }
+        // An even offset keeps UTF-16 in step.
+        let tail = format.decode_part(&existing.read(
+            existing.length().saturating_sub(text::HEAD as u64) & !1,
+            text::HEAD + 1,
+        )?);
+        let ending = Ending::last(tail.as_bytes())
+            .or_else(|| Ending::last(format.decode_part(&head).as_bytes()));
+        let (mut added, mut bytes) = (Vec::new(), Vec::new());
+        endings::adapt(
+            b"",
+            self.content.as_bytes(),
+            ending.unwrap_or(Ending::Lf),
+            &mut added,
+        );
+        format.encode_into(&added, &mut bytes);
+        let joins =
+            !tail.is_empty() && !tail.ends_with('\n') && !self.content.starts_with(['\r', '\n']);
+        let remark = joins.then(|| {
+            "The file did not end with a newline, so this continues its last line.".to_owned()
+        });
+        // Counting the lines of a long log would take too long, so the diff has no line numbers.
+        let diff = diff::unified(b"", &added)
+            .split_once('\n')
+            .map(|(_, lines)| format!("@@ at the end @@\n{lines}"));
+        let report = Report {
+            remark,
+            ..self.report(diff.unwrap_or_default(), true)
+        };
+        report.after(layout, None, |diff| {
+            writer.append(&existing.original(), Cursor::new(bytes), diff)
+        })
+    }
+}

@@ -1,0 +1,226 @@
+//! What the journal knows about one change.
+
+use std::{
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::Digest;
+use crate::{platform::fs::Kind, workspace::Layout};
+
+/// Written `change-12`. The number alone is understood too.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "serde_json::Value")]
+pub struct ChangeId(pub(super) i64);
+
+impl ChangeId {
+    pub(super) fn number(self) -> i64 {
+        self.0
+    }
+}
+
+impl fmt::Display for ChangeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "change-{}", self.0)
+    }
+}
+
+impl FromStr for ChangeId {
+    type Err = &'static str;
+
+    fn from_str(typed: &str) -> Result<Self, Self::Err> {
+        let number = typed
+            .trim()
+            .trim_start_matches("change-")
+            .trim_start_matches('#');
+        number
+            .parse()
+            .map(Self)
+            .map_err(|_| "a change's id looks like change-12")
+    }
+}
+
+impl From<ChangeId> for String {
+    fn from(id: ChangeId) -> Self {
+        id.to_string()
+    }
+}
+
+impl TryFrom<serde_json::Value> for ChangeId {
+    type Error = &'static str;
+
+    fn try_from(value: serde_json::Value) -> Result<Self, Self::Error> {
+        value.as_i64().map_or_else(
+            || value.as_str().unwrap_or_default().parse(),
+            |number| Ok(Self(number)),
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum State {
+    Pending,
+    Done,
+    /// A run died during it, and what it left was neither the old state nor the new.
+    Interrupted,
+}
+
+impl State {
+    const ALL: [Self; 3] = [Self::Pending, Self::Done, Self::Interrupted];
+
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Pending => "pending",
+            Self::Done => "done",
+            Self::Interrupted => "interrupted",
+        }
+    }
+}
+
+crate::store::stored_by_name!(State);
+
+/// Each holds enough to tell whether it happened, and whether its result is still as it left it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) enum Action {
+    Create {
+        tree: Digest,
+    },
+    /// Saves an archive of the tree.
+    Delete {
+        tree: Digest,
+    },
+    /// Saves the old bytes.
+    Rewrite {
+        before: Digest,
+        after: Digest,
+        in_place: bool,
+    },
+    /// Saves the added bytes. `end` covers them, and some before.
+    Append {
+        offset: u64,
+        end: Digest,
+    },
+    /// Saves the bytes that it cuts off. `end` covers some before them.
+    Truncate {
+        offset: u64,
+        end: Digest,
+    },
+    /// Between file systems it copies, and then saves an archive of the tree.
+    Move {
+        from: PathBuf,
+        tree: Digest,
+        copies: bool,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Plan {
+    /// For a move, the destination.
+    pub path: PathBuf,
+    pub kind: Kind,
+    pub action: Action,
+    /// Missing parents that are made first, the innermost first.
+    pub made_folders: Vec<PathBuf>,
+    /// For an undo, the parents that the undone change made. They go if they are empty.
+    pub emptied_folders: Vec<PathBuf>,
+    /// It has a column of its own, so that lists need not read it.
+    #[serde(skip)]
+    pub diff: String,
+}
+
+impl Plan {
+    pub fn new(path: &Path, kind: Kind, action: Action, diff: &str) -> Self {
+        Self {
+            path: path.to_owned(),
+            kind,
+            action,
+            made_folders: Vec::new(),
+            emptied_folders: Vec::new(),
+            diff: diff.to_owned(),
+        }
+    }
+
+    pub fn saves(&self) -> bool {
+        !matches!(
+            self.action,
+            Action::Create { .. } | Action::Move { copies: false, .. }
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    pub id: ChangeId,
+    /// Milliseconds since 1970.
+    pub at: i64,
+    pub grant: Option<String>,
+    pub author: String,
+    pub undoes: Option<ChangeId>,
+    pub undone_by: Option<ChangeId>,
+    pub(super) state: State,
+    pub(super) plan: Plan,
+}
+
+impl Change {
+    /// For a move, the destination.
+    pub fn path(&self) -> &Path {
+        &self.plan.path
+    }
+
+    pub fn moved_from(&self) -> Option<&Path> {
+        match &self.plan.action {
+            Action::Move { from, .. } => Some(from),
+            _ => None,
+        }
+    }
+
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.moved_from().into_iter().chain([self.path()])
+    }
+
+    pub fn is_visible_in(&self, layout: &Layout) -> bool {
+        self.paths().all(|path| layout.can_read(path))
+    }
+
+    pub fn verb(&self) -> &'static str {
+        match self.plan.action {
+            Action::Create { .. } if self.undoes.is_some() => "restored",
+            Action::Create { .. } => "created",
+            Action::Delete { .. } => "deleted",
+            Action::Rewrite { .. } => "changed",
+            Action::Append { .. } => "appended to",
+            Action::Truncate { .. } => "shortened",
+            Action::Move { .. } => "moved",
+        }
+    }
+
+    /// Such as `moved a/ to b/ (undone by change-9)`.
+    pub fn describe(&self, show: impl Fn(&Path) -> String) -> String {
+        let slash = if self.plan.kind == Kind::Folder {
+            "/"
+        } else {
+            ""
+        };
+        let paths: Vec<_> = self.paths().map(|path| show(path) + slash).collect();
+        let remarks = [
+            self.undoes.map(|id| format!(" (undoing {id})")),
+            self.undone_by.map(|id| format!(" (undone by {id})")),
+            (self.state == State::Interrupted).then(|| " (interrupted)".to_owned()),
+        ];
+        format!(
+            "{} {}{}",
+            self.verb(),
+            paths.join(" to "),
+            remarks.into_iter().flatten().collect::<String>()
+        )
+    }
+
+    /// The one temporary name that this change uses, beside any of its paths.
+    pub(super) fn temporary(&self) -> OsString {
+        format!(".edgeward-{}-{}.tmp", self.id.0, self.at).into()
+    }
+}

@@ -1,0 +1,276 @@
+//! Every change to a shared folder goes through here, and can be undone.
+//!
+//! A change runs under one lock, in this order, each step on the disk before the next:
+//!
+//! 1. What it will destroy is copied into the journal.
+//! 2. Its row is written, as `pending`. The row names every temporary file that it may make.
+//! 3. The new state is built under a temporary name, and renamed into place.
+//! 4. The row becomes `done`.
+//!
+//! So a pending row found under the lock belongs to a run that died, and `recovery` settles it.
+
+mod archive;
+mod change;
+mod content;
+mod digest;
+mod entries;
+mod recovery;
+mod rows;
+mod tree;
+mod undo;
+
+use std::{
+    fs::File,
+    io::{self, BufWriter},
+    path::{Path, PathBuf},
+};
+
+pub use change::{Change, ChangeId};
+use change::{Plan, State};
+pub use content::Original;
+pub use digest::{Digest, Hasher};
+pub use undo::UndoError;
+
+use super::{Access, Fault, Layout, PathError, Target};
+use crate::{
+    platform::{fs, private},
+    store::Store,
+};
+
+/// Half of the journal, so that one change never pushes out all the others.
+const LARGEST_CHANGE: u64 = 1 << 30;
+const INCOMING: &str = "incoming";
+
+#[derive(Clone)]
+pub struct Journal {
+    store: Store,
+    folder: PathBuf,
+}
+
+#[derive(Clone, Copy)]
+pub enum Author<'a> {
+    /// Bound by the policy.
+    Client {
+        grant: &'a str,
+        name: &'a str,
+        layout: &'a Layout,
+    },
+    /// May also undo a change in a folder that is no longer shared.
+    Owner,
+    Recovery,
+}
+
+impl Journal {
+    /// Touches no file.
+    pub fn open(store: Store, state_dir: &Path) -> Self {
+        Self {
+            store,
+            folder: state_dir.join("journal"),
+        }
+    }
+
+    /// Settles what the last run left unfinished, and forgets what has expired.
+    pub fn recover(&self) -> Result<(), Fault> {
+        if self.folder.exists() {
+            let _writer = self.writer(Author::Recovery)?;
+            self.store
+                .write_lazily(|rows| self.forget_oldest(rows))
+                .map_err(Fault::journal)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for any other change, in this process or another. Look at the files only after this.
+    pub fn writer<'a>(&'a self, author: Author<'a>) -> Result<Writer<'a>, Fault> {
+        let lock = private::create_dir(&self.folder)
+            .and_then(|()| private::open(&self.folder.join("lock")));
+        let lock = lock
+            .and_then(|lock| lock.lock().map(|()| lock))
+            .map_err(Fault::journal)?;
+        let mut writer = Writer {
+            journal: self,
+            author: Author::Recovery,
+            undoing: None,
+            lock,
+        };
+        writer.settle_abandoned()?;
+        writer.author = author;
+        Ok(writer)
+    }
+
+    fn saved(&self, id: ChangeId) -> PathBuf {
+        self.folder.join(id.number().to_string())
+    }
+}
+
+/// The right to change files, which one holder has at a time.
+pub struct Writer<'a> {
+    journal: &'a Journal,
+    author: Author<'a>,
+    undoing: Option<Undoing>,
+    lock: File,
+}
+
+/// The change that the one being made reverses.
+struct Undoing {
+    id: ChangeId,
+    made_folders: Vec<PathBuf>,
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_file(self.journal.folder.join(INCOMING));
+        // Closing is not enough while a child that is just starting holds a copy of the handle.
+        let _ = self.lock.unlock();
+    }
+}
+
+impl Writer<'_> {
+    fn layout(&self) -> Option<&Layout> {
+        match self.author {
+            Author::Client { layout, .. } => Some(layout),
+            Author::Owner | Author::Recovery => None,
+        }
+    }
+
+    fn error(&self, target: &Target, fault: impl Into<Fault>) -> PathError {
+        match self.layout() {
+            Some(layout) => layout.failure(target, fault),
+            None => fault.into().at(target.real()),
+        }
+    }
+
+    /// A path from the journal, if this author may still change it.
+    fn target(&self, real: &Path, access: Access) -> Result<Target, PathError> {
+        let target = Target::new(real.to_owned());
+        match self.layout().map(|layout| layout.judge(real, access)) {
+            Some(Err(fault)) => Err(self.error(&target, fault)),
+            Some(Ok(now)) if now != real => Err(self.error(&target, Fault::ChangedSince)),
+            _ => Ok(target),
+        }
+    }
+
+    /// Step 1. The next [`Writer::commit`] takes what is written here.
+    fn save<T>(&self, write: impl FnOnce(&mut Saving) -> Result<T, Fault>) -> Result<T, Fault> {
+        let file = private::open(&self.journal.folder.join(INCOMING));
+        let file = file
+            .and_then(|file| file.set_len(0).map(|()| file))
+            .map_err(Fault::journal)?;
+        let mut saving = Saving {
+            out: BufWriter::with_capacity(128 << 10, file),
+            failure: None,
+        };
+        let written = write(&mut saving);
+        if let Some(failure) = saving.failure {
+            return Err(failure);
+        }
+        let written = written?;
+        let file = saving
+            .out
+            .into_inner()
+            .map_err(|error| Fault::journal(error.error()))?;
+        file.sync_all().map_err(Fault::journal)?;
+        Ok(written)
+    }
+
+    /// Steps 2 to 4. `apply` must fail only while the change has not yet taken effect.
+    fn commit(
+        &self,
+        mut plan: Plan,
+        apply: impl FnOnce(&Change) -> Result<(), Fault>,
+    ) -> Result<Change, Fault> {
+        let is_missing = |folder: &&Path| {
+            folder
+                .symlink_metadata()
+                .is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        plan.made_folders = plan
+            .path
+            .ancestors()
+            .skip(1)
+            .take_while(is_missing)
+            .map(Path::to_owned)
+            .collect();
+        if let (Some(layout), Some(outermost)) = (self.layout(), plan.made_folders.last()) {
+            layout.may_make(outermost)?;
+        }
+        plan.emptied_folders = self
+            .undoing
+            .iter()
+            .flat_map(|undoing| undoing.made_folders.clone())
+            .collect();
+
+        let incoming = self.journal.folder.join(INCOMING);
+        let saved = plan
+            .saves()
+            .then(|| incoming.metadata())
+            .transpose()
+            .map_err(Fault::journal)?;
+        let undoes = self.undoing.as_ref().map(|undoing| undoing.id);
+        let change = self.journal.begin(
+            plan,
+            self.author,
+            undoes,
+            saved.as_ref().map_or(0, |saved| saved.len()),
+        )?;
+        let attempt = || {
+            if saved.is_some() {
+                let folder =
+                    std::fs::rename(&incoming, self.journal.saved(change.id)).and_then(|()| {
+                        cap_std::fs::Dir::open_ambient_dir(
+                            &self.journal.folder,
+                            cap_std::ambient_authority(),
+                        )
+                    });
+                folder
+                    .and_then(|folder| fs::sync_dir(&fs::open_dir_in(&folder, ".".as_ref())?))
+                    .map_err(Fault::journal)?;
+            }
+            for folder in change.plan.made_folders.iter().rev() {
+                let folder = Target::new(folder.clone());
+                let (parent, name) = folder.in_parent()?;
+                parent.create_dir(name)?;
+                fs::sync_dir(&parent)?;
+            }
+            apply(&change)
+        };
+        let outcome = attempt();
+        let settled = match outcome {
+            Ok(()) => self.finish(&change, State::Done),
+            Err(Fault::Torn(_)) => Ok(()),
+            Err(_) => self.roll_back(&change),
+        };
+        if let Err(fault) = settled {
+            // While its row is pending, the next change or start tries again.
+            tracing::warn!(
+                "{} is not yet settled: {}",
+                change.id,
+                fault.at(&change.plan.path)
+            );
+        }
+        outcome.map(|()| change)
+    }
+
+    fn open_saved(&self, id: ChangeId) -> Result<File, Fault> {
+        File::open(self.journal.saved(id))
+            .map_err(|error| Fault::journal(format_args!("its copy is gone: {error}")))
+    }
+}
+
+/// Keeps the journal's own failures apart from those of the file being copied.
+struct Saving {
+    out: BufWriter<File>,
+    failure: Option<Fault>,
+}
+
+impl io::Write for Saving {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.out
+            .write(bytes)
+            .inspect_err(|error| self.failure = Some(Fault::journal(error)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}

@@ -1,0 +1,200 @@
+//! Bringing a change to an end: finished, or rolled back, with no temporary file left.
+
+use std::{
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use cap_std::fs::OpenOptions;
+
+use super::{
+    Change, Digest, Original, Writer,
+    change::{Action, State},
+    content::{digest_of_end, from},
+    entries::{MOVE_BUDGET, withdraw},
+    tree,
+};
+use crate::{
+    platform::fs,
+    workspace::{Fault, Target},
+};
+
+enum Verdict {
+    Made,
+    NotMade,
+    /// The path is in neither state, so the journal's copy is kept.
+    Unclear,
+    /// A write in place stopped halfway, and the bytes with this digest must go back.
+    Torn(Digest),
+}
+
+impl Writer<'_> {
+    pub(super) fn settle_abandoned(&self) -> Result<(), Fault> {
+        for change in self.journal.pending()? {
+            if let Err(fault) = self.settle(&change) {
+                tracing::warn!(
+                    "{} is not yet settled: {}",
+                    change.id,
+                    fault.at(change.path())
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn settle(&self, change: &Change) -> Result<(), Fault> {
+        let outermost = change
+            .plan
+            .made_folders
+            .last()
+            .map_or(change.path(), PathBuf::as_path);
+        let emptied = change
+            .plan
+            .emptied_folders
+            .last()
+            .filter(|emptied| outermost.starts_with(emptied));
+        // On a drive that is not mounted, everything would look deleted. It stays pending until then.
+        Target::new(emptied.map_or(outermost, PathBuf::as_path).to_owned()).in_parent()?;
+        match self.verdict(change)? {
+            Verdict::Made => self.finish(change, State::Done),
+            Verdict::NotMade => self.roll_back(change),
+            Verdict::Unclear => self.finish(change, State::Interrupted),
+            Verdict::Torn(before) => {
+                // As a change of its own, which saves the torn bytes: they may be someone's later work.
+                let target = Target::new(change.path().to_owned());
+                let (file, metadata) = target.open_file()?;
+                let torn = Original {
+                    target: &target,
+                    file: &file,
+                    metadata: &metadata,
+                };
+                self.rewrite(&torn, self.open_old_bytes(change.id, &before)?, &before, "")
+                    .map_err(|error| error.fault)?;
+                self.roll_back(change)
+            }
+        }
+    }
+
+    fn verdict(&self, change: &Change) -> Result<Verdict, Fault> {
+        if change.plan.saves() && !self.journal.saved(change.id).exists() {
+            return Ok(Verdict::NotMade);
+        }
+        let target = Target::new(change.path().to_owned());
+        let holds = |path: &Path, tree: &Digest, budget| -> Result<Option<bool>, Fault> {
+            let target = Target::new(path.to_owned());
+            let digest = || {
+                target
+                    .in_parent()
+                    .map_err(Fault::from)
+                    .and_then(|(dir, name)| tree::digest((&dir, name), budget))
+            };
+            target.kind()?.map(|_| Ok(digest()? == *tree)).transpose()
+        };
+        Ok(match &change.plan.action {
+            Action::Create { tree } => match holds(change.path(), tree, u64::MAX)? {
+                None => Verdict::NotMade,
+                Some(true) => Verdict::Made,
+                Some(false) => Verdict::Unclear,
+            },
+            Action::Delete { tree } => match holds(change.path(), tree, u64::MAX)? {
+                None => Verdict::Made,
+                Some(true) => Verdict::NotMade,
+                Some(false) => Verdict::Unclear,
+            },
+            Action::Move { from, tree, copies } => match (
+                holds(from, tree, MOVE_BUDGET)?,
+                holds(change.path(), tree, MOVE_BUDGET)?,
+            ) {
+                (None, Some(_)) => Verdict::Made,
+                (Some(_), None) => Verdict::NotMade,
+                (Some(true), Some(true)) if *copies => {
+                    withdraw(&target, change).map(|()| Verdict::NotMade)?
+                }
+                _ => Verdict::Unclear,
+            },
+            _ if target.kind()? != Some(fs::Kind::File) => Verdict::Unclear,
+            Action::Rewrite {
+                before,
+                after,
+                in_place,
+            } => match Digest::of(target.open_file()?.0)? {
+                now if now == *after => Verdict::Made,
+                now if now == *before => Verdict::NotMade,
+                _ if *in_place => Verdict::Torn(before.clone()),
+                _ => Verdict::Unclear,
+            },
+            Action::Append { offset, end }
+                if digest_of_end(&target.open_file()?.0, *offset)? == *end =>
+            {
+                Verdict::Made
+            }
+            Action::Truncate { offset, end }
+                if digest_of_end(&target.open_file()?.0, *offset)? == *end =>
+            {
+                Verdict::Made
+            }
+            Action::Append { offset, .. } | Action::Truncate { offset, .. }
+                if self.ends_as_saved(change, *offset)? =>
+            {
+                Verdict::NotMade
+            }
+            Action::Append { .. } | Action::Truncate { .. } => Verdict::Unclear,
+        })
+    }
+
+    /// Whether all that the file has past `offset` is the start of what the change saved.
+    fn ends_as_saved(&self, change: &Change, offset: u64) -> Result<bool, Fault> {
+        let (file, metadata) = Target::new(change.path().to_owned()).open_file()?;
+        let Some(length) = metadata.len().checked_sub(offset) else {
+            return Ok(false);
+        };
+        Ok(Digest::of(from(&file, offset)?)?
+            == Digest::of(self.open_saved(change.id)?.take(length))?)
+    }
+
+    pub(super) fn finish(&self, change: &Change, state: State) -> Result<(), Fault> {
+        let tidied = tidy(change, &change.plan.emptied_folders);
+        // A change that was made is listed, and can be undone, even if something was left behind.
+        self.journal.end(change, state)?;
+        Ok(tidied?)
+    }
+
+    pub(super) fn roll_back(&self, change: &Change) -> Result<(), Fault> {
+        let target = Target::new(change.path().to_owned());
+        let has_begun = self.journal.saved(change.id).exists();
+        if let Action::Append { offset, .. } = &change.plan.action
+            && has_begun
+            && self.ends_as_saved(change, *offset).unwrap_or(false)
+        {
+            let (dir, name) = target.in_parent()?;
+            if dir.symlink_metadata(name)?.len() > *offset {
+                let file = fs::open_with(&dir, name, OpenOptions::new().write(true))?;
+                file.set_len(*offset)?;
+                file.sync_all()?;
+            }
+        }
+        tidy(change, &change.plan.made_folders)?;
+        self.journal.discard(change.id)
+    }
+}
+
+/// Removes the change's temporary files, and those of `folders` that are empty.
+fn tidy(change: &Change, folders: &[PathBuf]) -> io::Result<()> {
+    for path in change.paths() {
+        let Some(Ok(dir)) = path.parent().map(fs::open_dir) else {
+            continue;
+        };
+        // The rename must be on the disk before what it moved aside is destroyed.
+        fs::sync_dir(&dir)?;
+        tree::remove((&dir, &change.temporary()))?;
+    }
+    for folder in folders {
+        let folder = Target::new(folder.clone());
+        if let Ok((dir, name)) = folder.in_parent()
+            && dir.remove_dir(name).is_ok()
+        {
+            fs::sync_dir(&dir)?;
+        }
+    }
+    Ok(())
+}

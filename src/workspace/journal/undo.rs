@@ -1,0 +1,154 @@
+//! Reversing a change. The reversal is an ordinary change, so it can be undone in turn.
+
+use std::{fs::File, io};
+
+use super::{
+    Change, ChangeId, Digest, Original, Undoing, Writer, change::Action, content::digest_of_end,
+};
+use crate::workspace::{Access, Fault, PathError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum UndoError {
+    #[error(
+        "There is no {0}. It may have expired, or lie in other folders; list the changes to see the ids."
+    )]
+    Unknown(ChangeId),
+    #[error("{0} was already undone by {1}. Undo that one to bring it back.")]
+    Undone(ChangeId, ChangeId),
+    #[error("{0} was not undone: {1}")]
+    Path(ChangeId, PathError),
+    #[error("The journal can't be read ({0}). The owner can run `edgeward doctor`.")]
+    Store(#[from] rusqlite::Error),
+}
+
+impl Writer<'_> {
+    /// With `force`, later changes to the file don't stop it; they are saved, as always.
+    pub fn undo(&mut self, id: ChangeId, force: bool) -> Result<Change, UndoError> {
+        let is_visible = |change: &Change| {
+            self.layout()
+                .is_none_or(|layout| change.is_visible_in(layout))
+        };
+        let change = self
+            .journal
+            .find(id)?
+            .filter(is_visible)
+            .ok_or(UndoError::Unknown(id))?;
+        if let Some(by) = change.undone_by {
+            return Err(UndoError::Undone(id, by));
+        }
+        let diff = reversed(&self.journal.diff(id)?);
+        self.undoing = Some(Undoing {
+            id,
+            made_folders: change.plan.made_folders.clone(),
+        });
+        let undone = self.reverse(&change, force, if force { "" } else { &diff });
+        self.undoing = None;
+        undone.map_err(|mut error| {
+            if matches!(error.fault, Fault::Missing { .. } | Fault::IsFolder)
+                || is_not_found(&error.fault)
+            {
+                error.fault = Fault::Gone;
+            }
+            UndoError::Path(id, error)
+        })
+    }
+
+    fn reverse(&self, change: &Change, force: bool, diff: &str) -> Result<Change, PathError> {
+        let named = |path| self.target(path, Access::Rename);
+        let unless_forced = |digest| Some(digest).filter(|_| !force);
+        match &change.plan.action {
+            Action::Create { tree } => {
+                // A new folder such as `~/.config` can't be renamed, but can go again while it is empty.
+                let target =
+                    named(change.path()).or_else(|_| self.target(change.path(), Access::Write))?;
+                self.delete_if(&target, unless_forced(tree), diff)
+            }
+            Action::Delete { tree } => self.restore(&named(change.path())?, change, tree, diff),
+            Action::Move { from, tree, .. } => {
+                self.rename_if(&named(change.path())?, &named(from)?, unless_forced(tree))
+            }
+            Action::Rewrite { before, after, .. } => self.with_unchanged(
+                change,
+                |file| Ok(force || Digest::of(file)? == *after),
+                |now| {
+                    let saved = self.open_old_bytes(change.id, before);
+                    self.rewrite(
+                        now,
+                        saved.map_err(|fault| self.error(now.target, fault))?,
+                        before,
+                        diff,
+                    )
+                },
+            ),
+            Action::Append { offset, end } => self.with_unchanged(
+                change,
+                |file| Ok(force || digest_of_end(file, *offset)? == *end),
+                |now| self.truncate(now, *offset, diff),
+            ),
+            Action::Truncate { offset, end } => self.with_unchanged(
+                change,
+                |file| Ok(force || digest_of_end(file, *offset)? == *end),
+                |now| {
+                    self.append(
+                        now,
+                        self.open_saved(change.id)
+                            .map_err(|fault| self.error(now.target, fault))?,
+                        diff,
+                    )
+                },
+            ),
+        }
+    }
+
+    fn with_unchanged(
+        &self,
+        change: &Change,
+        is_unchanged: impl FnOnce(&File) -> io::Result<bool>,
+        reverse: impl FnOnce(&Original) -> Result<Change, PathError>,
+    ) -> Result<Change, PathError> {
+        let target = self.target(change.path(), Access::Write)?;
+        let open = || {
+            let (file, metadata) = target.open_file()?;
+            if is_unchanged(&file)? {
+                Ok((file, metadata))
+            } else {
+                Err(Fault::ChangedSince)
+            }
+        };
+        let (file, metadata) = open().map_err(|fault| self.error(&target, fault))?;
+        reverse(&Original {
+            target: &target,
+            file: &file,
+            metadata: &metadata,
+        })
+    }
+}
+
+fn is_not_found(fault: &Fault) -> bool {
+    matches!(fault, Fault::Io(error) if error.kind() == io::ErrorKind::NotFound)
+}
+
+/// The diff that leads back.
+fn reversed(diff: &str) -> String {
+    let (mut text, mut added, mut last_was_added) = (String::new(), String::new(), false);
+    for line in diff.lines() {
+        match line.split_at_checked(1).unwrap_or_default() {
+            ("-", rest) => added += &format!("+{rest}\n"),
+            ("+", rest) => text += &format!("-{rest}\n"),
+            ("\\", _) if last_was_added => added += &format!("{line}\n"),
+            ("\\", _) => text += &format!("{line}\n"),
+            _ => {
+                text += &std::mem::take(&mut added);
+                let ranges = line
+                    .strip_prefix("@@ -")
+                    .and_then(|rest| rest.strip_suffix(" @@")?.split_once(" +"));
+                text += &ranges.map_or_else(
+                    || format!("{line}\n"),
+                    |(old, new)| format!("@@ -{new} +{old} @@\n"),
+                );
+            }
+        }
+        last_was_added = line.starts_with('-');
+    }
+    text + &added
+}
