@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use super::env_file::trust::EnvTrust;
 pub use operations::{CATALOGUE, CatalogueName, Kind, OperationsConfig, Recipe};
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

@@ -3,6 +3,8 @@
 //! The file often belongs to another program, so other lines are not even parsed: a stray quote in
 //! one of them can't hide a setting. Values are literal, as Windows paths need.
 
+pub mod trust;
+
 use std::collections::BTreeMap;
 
 pub struct EnvFile {

@@ -11,9 +11,11 @@ use edgeward_ingress::{Choice, EdgeFlags, EdgeSpec, Origin, printable};
 use edgeward_probes::ProbeSettings;
 
 use super::{
-    Config, Places, expand_home,
+    Config, Places,
+    env_file::{self, trust::EnvTrust},
+    expand_home,
     file::ConfigFile,
-    variables::{Overrides, Values},
+    variables::{Overrides, VARIABLES, Values},
 };
 
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
@@ -60,6 +62,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn env_trust(&self) -> EnvTrust {
+        EnvTrust::of(&self.places.state_dir)
+    }
+
     /// Names every fault at once. `config` is the saved file, or why it can't be used.
     pub fn resolve(
         places: Places,
@@ -257,6 +263,12 @@ fn check_edge_variables(
     probe
 }
 
+fn sets_a_variable(bytes: &[u8]) -> bool {
+    let names: Vec<&str> = VARIABLES.iter().map(|variable| variable.name).collect();
+    let file = env_file::parse(bytes, &names);
+    !file.values.is_empty() || !file.faults.is_empty()
+}
+
 fn read_env_file(
     places: &Places,
     named: Option<&Path>,
@@ -272,7 +284,19 @@ fn read_env_file(
     match std::fs::File::open(&path)
         .and_then(|file| file.take(MAX_ENV_FILE_BYTES + 1).read_to_end(&mut bytes))
     {
-        Ok(size) if size as u64 <= MAX_ENV_FILE_BYTES => return Some((path, bytes)),
+        Ok(size) if size as u64 <= MAX_ENV_FILE_BYTES => {
+            // One that sets nothing of ours belongs to the project, whose tests may need it.
+            if named.is_none() && !sets_a_variable(&bytes) {
+                return None;
+            }
+            if named.is_some() || !EnvTrust::of(&places.state_dir).doubts(&path) {
+                return Some((path, bytes));
+            }
+            faults.push(format!(
+                "{} has settings for edgeward, in a folder that a client's command could write; read it, and if it is yours, start once with --env-file .env",
+                path.display()
+            ));
+        }
         Ok(_) => faults.push(format!(
             "{} is over 1 MiB, so it is no env file; name another with --env-file",
             path.display()

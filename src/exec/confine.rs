@@ -128,6 +128,7 @@ impl Scene {
         Ok(Job {
             confined: confined.then_some(rights),
             temp: Some(folder),
+            env_trust: Some(self.env_trust.clone()),
             ..Job::of(vec![launch])
         })
     }
@@ -195,6 +196,7 @@ impl Scene {
                 .places(|level| level == Level::NoWrite)
                 .into_iter()
                 .chain(roots(true))
+                .chain(self.env_trust.accepted())
                 .collect(),
             frozen_if_cheap: repositories
                 .filter(|git| !is_git && git.exists() && !may_write(git))

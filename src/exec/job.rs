@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::tasks::{Ending, Outcome, Stream, Task};
 use crate::{
-    config::commands::Rights,
+    config::commands::{EnvTrust, Rights},
     platform::{
         process::{self, Launch, Process},
         sandbox::Plan,
@@ -46,6 +46,8 @@ pub struct Job {
     pub(super) needs_output: bool,
     /// Set if the owner could loosen its sandbox.
     pub(super) confined: Option<Rights>,
+    /// Told what the sandbox lets it write, before it runs.
+    pub(super) env_trust: Option<EnvTrust>,
 }
 
 impl Job {
@@ -57,6 +59,7 @@ impl Job {
             answers_with_one: false,
             needs_output: false,
             confined: None,
+            env_trust: None,
         }
     }
 
@@ -103,7 +106,11 @@ impl Job {
         }
     }
 
-    async fn run_steps(&self, task: &Task) -> io::Result<Outcome> {
+    async fn run_steps(&mut self, task: &Task) -> io::Result<Outcome> {
+        if let Some(trust) = self.env_trust.take() {
+            let writable: Vec<_> = self.plans().flat_map(|plan| plan.write.clone()).collect();
+            tokio::task::spawn_blocking(move || trust.expose(&writable)).await??;
+        }
         let mut overall = 1;
         for step in &self.steps {
             let status = run_step(step, task).await?;

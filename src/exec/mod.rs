@@ -31,7 +31,7 @@ pub use rules::names as default_commands;
 use tasks::{Outcome, Tasks};
 
 use crate::{
-    config::{Config, Settings},
+    config::{Config, Settings, commands::EnvTrust},
     platform::sandbox,
     setup::Setup,
     store::Store,
@@ -41,6 +41,8 @@ use crate::{
 pub struct Exec {
     pub tasks: Tasks,
     owner_port: u16,
+    env_file: Option<PathBuf>,
+    env_trust: EnvTrust,
 }
 
 impl Exec {
@@ -49,11 +51,16 @@ impl Exec {
         Ok(Self {
             tasks: Tasks::new(store, &settings.places.state_dir),
             owner_port: settings.panel_port,
+            env_file: settings.env_file.clone(),
+            env_trust: settings.env_trust(),
         })
     }
 
     /// Once, when an instance starts.
     pub fn recover(&self) -> anyhow::Result<()> {
+        if let Some(file) = &self.env_file {
+            self.env_trust.accept(file)?;
+        }
         Ok(self.tasks.recover()?)
     }
 
@@ -82,6 +89,7 @@ impl Exec {
             layout,
             cwd,
             owner_port: self.owner_port,
+            env_trust: self.env_trust.clone(),
             cancel: cancel.clone(),
         })
     }
@@ -95,6 +103,7 @@ pub struct Scene {
     layout: Arc<Layout>,
     pub cwd: PathBuf,
     owner_port: u16,
+    env_trust: EnvTrust,
     cancel: CancellationToken,
 }
 
