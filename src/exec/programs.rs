@@ -7,6 +7,9 @@ use edgeward_ingress::printable;
 use super::{ExecError, Scene};
 use crate::{setup::Setup, workspace::Layout};
 
+const NOT_FOUND: &str = "is not installed, or not on edgeward's PATH. Folders that clients can \
+    write are never searched; the owner can allow a program there by its path.";
+
 /// Whether a file tool or a confined command, of any client, could write this real path.
 pub fn is_client_writable(setup: &Setup, real: &Path) -> bool {
     writable(setup, &setup.workspace.layout(), real)
@@ -44,12 +47,10 @@ impl Scene {
                 && dunce::canonicalize(program)
                     .is_ok_and(|real| !writable(&self.setup, &layout, &real))
         };
-        path_folders().filter_map(|folder| runnable(&folder.join(name))).find(trusted).ok_or_else(|| {
-            ExecError::Failed(format!(
-                "`{}` is not installed, or not on edgeward's PATH. Folders that clients can write are never searched; the owner can allow a program there by its path.",
-                shown()
-            ))
-        })
+        let mut found = path_folders().filter_map(|folder| runnable(&folder.join(name)));
+        found
+            .find(trusted)
+            .ok_or_else(|| ExecError::Failed(format!("`{}` {NOT_FOUND}", shown())))
     }
 
     /// The real path of the script that `name` means, if it lies in `folder`.

@@ -5,11 +5,13 @@
 
 mod output;
 mod record;
+mod task;
 
 use std::{
+    panic::AssertUnwindSafe,
     path::{Path, PathBuf},
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     time::Duration,
@@ -17,14 +19,15 @@ use std::{
 
 use futures::FutureExt;
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
-use tokio::{sync::watch, time::Instant};
-use tokio_util::sync::CancellationToken;
+use parking_lot::Mutex;
+use rmcp::model::CallToolResult;
+use tokio::time::Instant;
 
-pub use output::{Output, Page, RESULT_BYTES, Stream};
+pub use output::{Page, RESULT_BYTES, Stream};
 pub use record::{Ending, Outcome, Record};
+pub use task::Task;
 
-use crate::{secret::random_id, store::Store};
+use crate::{platform::private, store::Store};
 
 pub const MAX_TASKS: usize = 8;
 /// Brief runs are not tasks yet, and have a limit of their own.
@@ -63,82 +66,6 @@ struct Shared {
     folder: PathBuf,
     running: Mutex<Vec<Arc<Task>>>,
     closing: AtomicBool,
-}
-
-pub struct Task {
-    pub id: String,
-    pub identity: Identity,
-    started: Timestamp,
-    output: Mutex<Output>,
-    has_place: AtomicBool,
-    kept: AtomicBool,
-    /// Held while the row is written, so that the last write has the latest facts.
-    saving: Mutex<()>,
-    stop: CancellationToken,
-    stop_reason: OnceLock<Outcome>,
-    ending: OnceLock<(Timestamp, Ending)>,
-    /// Changes with each write. True once the ending is known and saved.
-    done: watch::Sender<bool>,
-}
-
-impl Task {
-    pub fn write(&self, stream: Stream, bytes: &[u8]) {
-        self.output().write(stream, bytes);
-        self.done.send_modify(|_| {});
-    }
-
-    pub fn output(&self) -> MutexGuard<'_, Output> {
-        self.output.lock()
-    }
-
-    /// Asks the work to end. The first reason given becomes the outcome.
-    pub fn stop(&self, reason: Outcome) {
-        let _ = self.stop_reason.set(reason);
-        self.stop.cancel();
-    }
-
-    /// The work must end soon after this does.
-    pub async fn stopped(&self) {
-        self.stop.cancelled().await;
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.stop.is_cancelled()
-    }
-
-    pub async fn ended(&self) {
-        self.ended_or_past(u64::MAX).await;
-    }
-
-    pub async fn ended_or_past(&self, cursor: u64) {
-        let mut changes = self.done.subscribe();
-        while !*changes.borrow_and_update()
-            && self.output().end() < cursor
-            && changes.changed().await.is_ok()
-        {}
-    }
-
-    pub fn ending(&self) -> Option<&Ending> {
-        self.ending.get().map(|(_, ending)| ending)
-    }
-
-    pub fn record(&self) -> Record {
-        let (ended, ending) = self.ending.get().cloned().unzip();
-        let Identity {
-            grant,
-            command,
-            cwd,
-        } = self.identity.clone();
-        Record {
-            id: self.id.clone(),
-            grant,
-            command,
-            cwd: cwd.display().to_string(),
-            started: self.started,
-            ended,
-            ending,
-        }
-    }
 }
 
 impl Tasks {
@@ -217,20 +144,7 @@ impl Tasks {
         if is_full {
             return Err(NoRoom);
         }
-        let id = random_id("task");
-        let task = Arc::new(Task {
-            output: Mutex::new(Output::new(record::log_path(&self.0.folder, &id))),
-            id,
-            identity,
-            started: Timestamp::now(),
-            has_place: AtomicBool::new(!terms.brief),
-            kept: AtomicBool::new(false),
-            saving: Mutex::default(),
-            stop: CancellationToken::new(),
-            stop_reason: OnceLock::new(),
-            ending: OnceLock::new(),
-            done: watch::Sender::new(false),
-        });
+        let task = Arc::new(Task::new(identity, &self.0.folder, !terms.brief));
         if self.0.closing.load(SeqCst) {
             task.stop(Outcome::Interrupted);
         }
@@ -254,24 +168,15 @@ impl Tasks {
                 seconds: terms.time_limit.as_secs(),
             });
         };
-        let mut ending = tokio::select! {
-            ended = std::panic::AssertUnwindSafe(work).catch_unwind() => {
-                ended.unwrap_or_else(|_| Outcome::Failed { why: "edgeward hit a fault; its log has the details".to_owned() }.into())
-            }
+        let crashed = |_| {
+            let why = "edgeward hit a fault; its log has the details".to_owned();
+            Outcome::Failed { why }.into()
+        };
+        task.end(tokio::select! {
+            ended = AssertUnwindSafe(work).catch_unwind() => ended.unwrap_or_else(crashed),
             (_, _, never) = async { tokio::join!(keep, time_out, std::future::pending()) } => never,
-        };
-        if let Some(reason) = task.stop_reason.get() {
-            ending.outcome = reason.clone();
-        }
-        let is_cut = {
-            let mut output = task.output();
-            output.finish();
-            ending.notes.extend(output.fault().map(|fault| {
-                format!("Some output could not be saved for `task_output`: {fault}.")
-            }));
-            output.is_cut()
-        };
-        let _ = task.ending.set((Timestamp::now(), ending));
+        });
+        let is_cut = task.output().is_cut();
         if is_cut || task.kept.load(SeqCst) {
             self.save(&task).await;
         }
@@ -299,18 +204,8 @@ impl Tasks {
     async fn save(&self, task: &Arc<Task>) {
         let (shared, task) = (Arc::clone(&self.0), Arc::clone(task));
         let save = move || {
-            let _alone = task.saving.lock();
-            task.output().save();
-            let bytes = task.output().end();
-            match shared.store.write(|db| {
-                task.record()
-                    .save(db, bytes)
-                    .and_then(|()| record::prune(db))
-            }) {
-                Ok(dropped) => dropped.iter().for_each(|id| {
-                    drop(std::fs::remove_file(record::log_path(&shared.folder, id)))
-                }),
-                Err(error) => tracing::error!("can't save {}: {error}", task.id),
+            if let Err(error) = shared.save(&task) {
+                tracing::error!("can't save {}: {error}", task.id);
             }
         };
         let _ = tokio::task::spawn_blocking(save).await;
@@ -349,6 +244,19 @@ impl Tasks {
         output::page(&record::log_path(&self.0.folder, &task.id), cursor)
     }
 
+    /// What [`Task::set_result`] was given. Blocks.
+    pub fn result(&self, task: &Record) -> Option<CallToolResult> {
+        let running = self
+            .running()
+            .into_iter()
+            .find(|running| running.id == task.id);
+        let json = match running {
+            Some(running) => running.result.get()?.clone(),
+            None => std::fs::read(record::result_path(&self.0.folder, &task.id)).ok()?,
+        };
+        serde_json::from_slice(&json).ok()
+    }
+
     /// The last page of the output. Blocks.
     pub fn last_page(&self, task: &Record) -> std::io::Result<Option<Page>> {
         let length = self
@@ -376,6 +284,26 @@ impl Tasks {
         for task in self.stop_where(|_| true, &Outcome::Interrupted) {
             task.ended().await;
         }
+    }
+}
+
+impl Shared {
+    fn save(&self, task: &Task) -> anyhow::Result<()> {
+        let _alone = task.saving.lock();
+        task.output().save();
+        let (record, result) = (task.record(), task.result.get());
+        let bytes = task.output().end() + result.map_or(0, |json| json.len() as u64);
+        let dropped = self
+            .store
+            .write(|db| record.save(db, bytes).and_then(|()| record::prune(db)))?;
+        for id in dropped {
+            let _ = std::fs::remove_file(record::log_path(&self.folder, &id));
+            let _ = std::fs::remove_file(record::result_path(&self.folder, &id));
+        }
+        if let Some(json) = result {
+            private::replace(&record::result_path(&self.folder, &task.id), json)?;
+        }
+        Ok(())
     }
 }
 

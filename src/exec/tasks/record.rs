@@ -1,6 +1,10 @@
 //! Tasks as the store keeps them.
 
-use std::{fmt, path::Path, time::Duration};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
@@ -25,6 +29,10 @@ pub enum Outcome {
     TimedOut {
         seconds: u64,
     },
+    /// The work was no process, and left a tool result.
+    Answered {
+        success: bool,
+    },
     Cancelled,
     Revoked,
     /// By a stop or a crash of edgeward.
@@ -36,7 +44,10 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn is_success(&self) -> bool {
-        matches!(self, Self::Exited { success: true, .. })
+        matches!(
+            self,
+            Self::Exited { success: true, .. } | Self::Answered { success: true }
+        )
     }
 }
 
@@ -49,6 +60,7 @@ impl fmt::Display for Outcome {
                 f,
                 "timed out after {seconds} s, and was ended with all that it started"
             ),
+            Self::Answered { .. } => f.write_str("finished"),
             Self::Cancelled => f.write_str("cancelled, and ended with all that it started"),
             Self::Revoked => f.write_str("ended, because the owner revoked its client"),
             Self::Interrupted => f.write_str(
@@ -148,6 +160,7 @@ pub fn list(db: &Connection) -> rusqlite::Result<Vec<Record>> {
 
 /// Drops the oldest ended tasks past the limits, and gives their ids.
 pub fn prune(db: &Connection) -> rusqlite::Result<Vec<String>> {
+    let oldest = clock::now_ms() - clock::millis(KEEP_FOR);
     db.prepare_cached(
         "DELETE FROM tasks WHERE id IN (
              SELECT id FROM (
@@ -156,11 +169,15 @@ pub fn prune(db: &Connection) -> rusqlite::Result<Vec<String>> {
              WHERE ended_at < ?1 OR count > ?2 OR bytes > ?3)
          RETURNING id",
     )?
-    .query_map(params![clock::now_ms() - clock::millis(KEEP_FOR), KEEP_COUNT, KEEP_BYTES], |row| row.get(0))?
+    .query_map(params![oldest, KEEP_COUNT, KEEP_BYTES], |row| row.get(0))?
     .collect()
 }
 
-pub fn log_path(folder: &Path, id: &str) -> std::path::PathBuf {
+pub fn result_path(folder: &Path, id: &str) -> PathBuf {
+    folder.join(format!("{id}.json"))
+}
+
+pub fn log_path(folder: &Path, id: &str) -> PathBuf {
     folder.join(format!("{id}.log"))
 }
 

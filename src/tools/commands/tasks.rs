@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use edgeward_ingress::printable;
+use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::reply;
 use crate::{
-    exec::tasks::{Outcome, RESULT_BYTES, Record},
+    exec::tasks::{Outcome, Page, RESULT_BYTES, Record},
     policy::Profile,
     tools::{Call, Effect, Reply, Tool, ToolError},
 };
@@ -59,22 +60,39 @@ impl Tool for TaskOutput {
                 .run_until_cancelled(timeout_at(until, task.ended_or_past(a_page_on)))
                 .await;
         }
-        call.blocking(move |call| {
-            // The state is read first, so that a task that has ended has no output still to come.
-            let task = own_task(call, &self.id)?;
-            let id = &task.id;
-            let page = call.state.exec.tasks.page(&task, cursor);
-            let page = page.map_err(|error| ToolError::Failed(format!("{}, but its output can't be read: {error}.", state(&task))))?;
-            let page = page.ok_or_else(|| ToolError::Failed(format!("Cursor {cursor} is past the end of the output. Use the one from the last result, or 0.")))?;
-            let next = match (page.left, &task.ending) {
-                (0, None) => Some(how_to_wait(id, page.next)),
-                (0, Some(_)) => None,
-                (left, _) => Some(format!("{left} more bytes. Call `task_output` with id {id} and cursor {} for them.", page.next)),
-            };
-            Ok(reply(&state(&task), if page.text.is_empty() { "(no new output)" } else { &page.text }, task.ending.as_ref(), next))
-        })
-        .await
+        call.blocking(move |call| read(call, &self.id, cursor))
+            .await
     }
+}
+
+fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
+    // The state is read first, so that a task that has ended has no output still to come.
+    let (tasks, task) = (&call.state.exec.tasks, own_task(call, id)?);
+    let state = state(&task);
+    if let Some(mut result) = task.ending.as_ref().and_then(|_| tasks.result(&task)) {
+        result.content.insert(0, ContentBlock::text(state));
+        return Ok(Reply(result));
+    }
+    let unreadable = |error| format!("{state}, but its output can't be read: {error}.");
+    let past_end = || format!("Cursor {cursor} is past the end. Use the last one given, or 0.");
+    let page = tasks
+        .page(&task, cursor)
+        .map_err(unreadable)
+        .and_then(|page| page.ok_or_else(past_end));
+    let Page { text, next, left } = page.map_err(ToolError::Failed)?;
+    let advice = match (left, &task.ending) {
+        (0, None) => Some(how_to_wait(id, next)),
+        (0, Some(_)) => None,
+        _ => Some(format!(
+            "{left} more bytes. Call `task_output` with id {id} and cursor {next} for them."
+        )),
+    };
+    let text = if text.is_empty() {
+        "(no new output)"
+    } else {
+        &text
+    };
+    Ok(reply(&state, text, task.ending.as_ref(), advice))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -124,7 +142,9 @@ fn own_task(call: &Call, id: &str) -> Result<Record, ToolError> {
         .find(id)?
         .filter(|task| task.grant == call.permit.principal().grant);
     task.ok_or_else(|| {
-        ToolError::Refused(format!("You have no task `{}`. `overview` lists your running ones; ended ones are kept for up to 7 days.", printable(id, 60)))
+        let id = printable(id, 60);
+        let advice = "`overview` lists your running ones; ended ones are kept for up to 7 days";
+        ToolError::Refused(format!("You have no task `{id}`. {advice}."))
     })
 }
 
