@@ -9,9 +9,10 @@ use crate::{
     exec::Exec,
     oauth::Authority,
     pause::Pause,
+    providers::Providers,
     setup::LiveSetup,
     store::Store,
-    tools::{ToolState, files::FileState},
+    tools::{Board, ToolState, files::FileState},
 };
 
 #[derive(Clone)]
@@ -30,15 +31,24 @@ impl Services {
     pub fn open(settings: Settings, config: Config) -> anyhow::Result<Self> {
         let settings = Arc::new(settings);
         let store = Store::open(&settings.places.state_dir)?;
+        let setup = LiveSetup::new(Arc::clone(&settings), config);
+        let audit = Audit::new(store.clone());
         let tools = Arc::new(ToolState {
             files: FileState::open(store.clone(), &settings)?,
             exec: Exec::open(store.clone(), &settings)?,
             approvals: Approvals::new(store.clone()),
+            board: Board(store.clone()),
+            providers: Providers::open(
+                store.clone(),
+                setup.clone(),
+                audit.clone(),
+                &settings.places.state_dir,
+            )?,
         });
         let with_tasks = Arc::clone(&tools);
         Ok(Self {
-            setup: LiveSetup::new(Arc::clone(&settings), config),
-            audit: Audit::new(store.clone()),
+            setup,
+            audit,
             authority: Authority::open(store.clone(), move |grant| {
                 with_tasks.exec.end_tasks_of(grant)
             })?,

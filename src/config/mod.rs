@@ -4,6 +4,7 @@ pub mod commands;
 mod env_file;
 pub mod file;
 mod paths;
+pub mod providers;
 mod settings;
 pub mod variables;
 
@@ -30,6 +31,7 @@ pub struct Config {
     pub files: FilesConfig,
     pub commands: commands::CommandsConfig,
     pub operations: commands::OperationsConfig,
+    pub providers: providers::ProvidersConfig,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

@@ -6,7 +6,7 @@ use edgeward_ingress::{EdgeKind, Origin, printable};
 use futures::FutureExt;
 use rmcp::{
     ErrorData,
-    model::{CallToolResult, ContentBlock, JsonObject, Tool},
+    model::{CallToolResult, ContentBlock, JsonObject, ListToolsResult},
 };
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     audit::{Audit, Begun, Entry, Kind, Outcome},
     pause::Pause,
-    policy::{self, Permit, Principal},
+    policy::{self, Permit, Principal, Profile},
+    screening,
     setup::LiveSetup,
     tools::{
         self, Call, Effect, MAX_RESULT_CHARS, Prepared, Registered, Reply, ToolError, ToolState,
@@ -48,6 +49,17 @@ pub struct Caller {
     pub origin: Origin,
 }
 
+/// A call to a built-in tool or a provider's, before the policy has seen it.
+struct Wanted {
+    profile: Profile,
+    only_reads: bool,
+    /// Each provider has slots of its own, so that slow ones can't take all of these.
+    takes_slot: bool,
+    /// The tool's definition holds text that addresses the model.
+    flagged: bool,
+    prepared: Result<Prepared, ToolError>,
+}
+
 pub struct Dispatcher {
     tools: Vec<Registered>,
     setup: LiveSetup,
@@ -79,15 +91,39 @@ impl Dispatcher {
     }
 
     /// A pause leaves the list as it is, since clients cache it.
-    pub fn list(&self, principal: &Principal) -> Vec<Tool> {
+    pub fn list(&self, principal: &Principal) -> ListToolsResult {
         let usable = self
             .tools
             .iter()
             .filter(|tool| principal.may_use(tool.profile));
-        usable.map(|tool| tool.definition.clone()).collect()
+        self.state.providers.list_after(
+            usable.map(|tool| tool.definition.clone()).collect(),
+            principal,
+        )
     }
 
-    /// Only an unknown tool is a protocol error; any other trouble is a result for the model.
+    fn look_up(&self, principal: &Principal, name: &str, arguments: JsonObject) -> Option<Wanted> {
+        if let Some(tool) = self.tools.iter().find(|tool| tool.definition.name == name) {
+            return Some(Wanted {
+                profile: tool.profile,
+                only_reads: tool.effect == Effect::Reads,
+                takes_slot: true,
+                flagged: false,
+                prepared: tool.prepare(arguments),
+            });
+        }
+        let tool = self.state.providers.find(name)?;
+        Some(Wanted {
+            profile: tool.profile(),
+            only_reads: tool.is_read_only(),
+            takes_slot: false,
+            flagged: tool.is_flagged(),
+            prepared: tool.prepare(principal, arguments),
+        })
+    }
+
+    /// Only an unknown tool, or a provider's own, is a protocol error; any other trouble is a
+    /// result for the model.
     pub async fn call(
         &self,
         caller: &Caller,
@@ -96,22 +132,22 @@ impl Dispatcher {
         caller_gone: &CancellationToken,
     ) -> Result<CallToolResult, ErrorData> {
         let started = std::time::Instant::now();
-        let tool = self.tools.iter().find(|tool| tool.definition.name == name);
-        let prepared = tool.map(|tool| (tool, tool.prepare(arguments)));
-        let subject = prepared
+        let wanted = self.look_up(&caller.principal, name, arguments);
+        let prepared = wanted
             .as_ref()
-            .and_then(|(_, prepared)| prepared.as_ref().ok());
+            .and_then(|wanted| wanted.prepared.as_ref().ok());
         let mut entry = Entry {
             grant: Some(caller.principal.grant.clone()),
             edge: caller.route.to_string(),
+            flagged: wanted.as_ref().is_some_and(|wanted| wanted.flagged),
             ..Entry::new(
                 Kind::Call,
                 &caller.principal.name,
                 name,
-                subject.map_or("", |prepared| &prepared.subject),
+                prepared.map_or("", |prepared| &prepared.subject),
             )
         };
-        let Some((tool, prepared)) = prepared else {
+        let Some(wanted) = wanted else {
             entry.end(Outcome::Refused, started);
             self.audit.record(entry);
             let message = format!(
@@ -123,26 +159,28 @@ impl Dispatcher {
 
         let mut begun = None;
         let answer = async {
-            let permit = policy::authorize(&caller.principal, tool.profile, self.pause.is_on())
+            let permit = policy::authorize(&caller.principal, wanted.profile, self.pause.is_on())
                 .map_err(|denied| ToolError::Refused(denied.to_string()))?;
-            let prepared = prepared?;
-            let _slot = self.slots.try_acquire().map_err(|_| {
+            let prepared = wanted.prepared?;
+            let slot = wanted.takes_slot.then(|| self.slots.try_acquire());
+            let _slot = slot.transpose().map_err(|_| {
                 ToolError::Refused(format!(
                     "{MAX_CALLS_AT_ONCE} calls are already running. Try again when some have ended."
                 ))
             })?;
-            if tool.effect != Effect::Reads {
+            if !wanted.only_reads {
                 begun = Some(self.begin(&entry).await?);
             }
             self.run(caller, permit, prepared, caller_gone).await
         };
-        let (result, outcome) = conclude(answer.await);
+        let (mut result, outcome) = conclude(answer.await);
+        entry.flagged |= screen(&mut result);
         if outcome == Outcome::Ok {
             (self.on_success)(caller);
         }
         entry.end(outcome, started);
         self.audit.finish(entry, begun);
-        Ok(result)
+        result
     }
 
     async fn begin(&self, entry: &Entry) -> Result<Begun, ToolError> {
@@ -195,16 +233,33 @@ impl Dispatcher {
     }
 }
 
-fn conclude(answer: Result<Reply, ToolError>) -> (CallToolResult, Outcome) {
+fn conclude(answer: Result<Reply, ToolError>) -> (Result<CallToolResult, ErrorData>, Outcome) {
     let failure = |why: String| CallToolResult::error(vec![ContentBlock::text(why)]);
     let (mut result, outcome) = match answer {
         Ok(Reply(result)) if result.is_error == Some(true) => (result, Outcome::Failed),
         Ok(Reply(result)) => (result, Outcome::Ok),
         Err(ToolError::Refused(why)) => (failure(why), Outcome::Refused),
         Err(ToolError::Failed(why)) => (failure(why), Outcome::Failed),
+        Err(ToolError::Protocol(error)) => return (Err(error), Outcome::Failed),
     };
     cut_to_limit(&mut result.content);
-    (result, outcome)
+    (Ok(result), outcome)
+}
+
+/// Adds the notice if the answer addresses the model, and says whether it does.
+fn screen(answer: &mut Result<CallToolResult, ErrorData>) -> bool {
+    let suspicion = match answer {
+        Ok(result) => screening::of_result(result),
+        Err(error) => screening::of_json(&serde_json::json!(error)),
+    };
+    let Some(notice) = suspicion.map(|suspicion| suspicion.notice("result")) else {
+        return false;
+    };
+    match answer {
+        Ok(result) => result.content.push(ContentBlock::text(notice)),
+        Err(error) => error.message = format!("{}\n{notice}", error.message).into(),
+    }
+    true
 }
 
 fn cut_to_limit(blocks: &mut Vec<ContentBlock>) {

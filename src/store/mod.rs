@@ -23,6 +23,8 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/003_tasks.sql"),
     include_str!("migrations/004_audit.sql"),
     include_str!("migrations/005_health.sql"),
+    include_str!("migrations/006_providers.sql"),
+    include_str!("migrations/007_board.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.

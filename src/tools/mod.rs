@@ -1,5 +1,6 @@
 //! The built-in tools, and what every tool is given and gives back.
 
+mod board;
 pub mod commands;
 pub mod files;
 mod overview;
@@ -14,12 +15,14 @@ use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub use board::Board;
 pub use registry::{Prepared, Registered};
 
 use crate::{
     approvals::{self, Approvals, Verdict},
     exec::Exec,
     policy::{Permit, Profile},
+    providers::Providers,
     setup::Setup,
     workspace::Workspace,
 };
@@ -33,6 +36,7 @@ pub fn built_in() -> Vec<Registered> {
     let mut tools = vec![Registered::of::<overview::Overview>()];
     tools.extend(files::tools());
     tools.extend(commands::tools());
+    tools.push(Registered::of::<board::TaskBoard>());
     tools
 }
 
@@ -72,6 +76,8 @@ pub struct ToolState {
     pub files: files::FileState,
     pub exec: Exec,
     pub approvals: Approvals,
+    pub board: Board,
+    pub providers: Providers,
 }
 
 /// One permitted call.
@@ -154,6 +160,9 @@ pub enum ToolError {
     /// It was allowed, and did not work.
     #[error("{0}")]
     Failed(String),
+    /// A provider's JSON-RPC error, which alone is passed on as one.
+    #[error("{0}")]
+    Protocol(rmcp::ErrorData),
 }
 
 impl ToolError {

@@ -29,6 +29,7 @@ impl Tool for Overview {
                 about(call),
                 folders(call),
                 call.state.exec.overview(&call.permit, &call.setup.config),
+                call.state.providers.overview(call.permit.principal()),
                 guidance(call),
                 instructions(call),
             ];

@@ -5,15 +5,19 @@
 
 mod relay;
 
-use std::{collections::HashMap, process::ExitCode, sync::Arc};
+use std::{
+    collections::HashMap,
+    io::{self, BufRead, Read},
+    process::ExitCode,
+    sync::Arc,
+};
 
-use futures::StreamExt;
+use bytes::Bytes;
 use serde_json::Value;
 use tokio::{
-    io::AsyncWriteExt,
+    sync::mpsc,
     task::{AbortHandle, JoinSet},
 };
-use tokio_util::codec::{FramedRead, LinesCodec};
 
 use super::{Exit, Session, output};
 use crate::{mcp::MAX_REQUEST_BYTES, owner::connect::LocalClient};
@@ -59,37 +63,21 @@ fn print_config(client: Option<LocalClient>, session: &Session) -> Exit {
 
 async fn serve(relay: Arc<Relay>) -> Exit {
     relay.announce().await;
-    let mut lines = FramedRead::new(
-        tokio::io::stdin(),
-        LinesCodec::new_with_max_length(MAX_REQUEST_BYTES),
-    );
-    let (mut stdout, mut calls) = (tokio::io::stdout(), JoinSet::new());
+    let (sender, mut lines) = mpsc::channel(1);
+    std::thread::spawn(move || read_lines(&sender));
+    let mut calls = JoinSet::new();
     let mut by_id: HashMap<String, AbortHandle> = HashMap::new();
-    let (mut reading, mut after_fault) = (true, false);
     loop {
         let answer = tokio::select! {
-            line = lines.next(), if reading => match line {
-                Some(Ok(line)) => {
-                    after_fault = false;
-                    by_id.retain(|_, call| !call.is_finished());
-                    accept(line, &relay, &mut calls, &mut by_id)
-                }
-                Some(Err(error)) => {
-                    after_fault = true;
-                    Some(relay::error(&Value::Null, &format!("That line is no MCP message of at most 16 MiB: {error}")))
-                }
-                // The reader pauses once after a bad line, and then goes on.
-                None => {
-                    reading = std::mem::take(&mut after_fault);
-                    None
-                }
-            },
+            Some(line) = lines.recv() => {
+                by_id.retain(|_, call| !call.is_finished());
+                accept(line, &relay, &mut calls, &mut by_id)
+            }
             Some(done) = calls.join_next() => done.ok().flatten(),
             else => break,
         };
-        if let Some(answer) = answer {
-            stdout.write_all(format!("{answer}\n").as_bytes()).await?;
-            stdout.flush().await?;
+        if answer.is_some_and(|answer| !output::raw_line(&answer)) {
+            break;
         }
     }
     Ok(if relay.has_connected() {
@@ -99,25 +87,43 @@ async fn serve(relay: Arc<Relay>) -> Exit {
     })
 }
 
+/// Until stdin ends. Of a line that is too long, only enough is kept to tell so.
+fn read_lines(lines: &mpsc::Sender<Vec<u8>>) -> io::Result<()> {
+    let mut stdin = io::stdin().lock();
+    loop {
+        let (mut line, most) = (Vec::new(), MAX_REQUEST_BYTES as u64 + 1);
+        (&mut stdin).take(most).read_until(b'\n', &mut line)?;
+        if line.len() > MAX_REQUEST_BYTES && !line.ends_with(b"\n") {
+            stdin.skip_until(b'\n')?;
+        }
+        if line.is_empty() || lines.blocking_send(line).is_err() {
+            return Ok(());
+        }
+    }
+}
+
 /// Starts relaying one line, or answers it at once.
 fn accept(
-    line: String,
+    line: Vec<u8>,
     relay: &Arc<Relay>,
     calls: &mut JoinSet<Option<String>>,
     by_id: &mut HashMap<String, AbortHandle>,
 ) -> Option<String> {
-    let text = line.trim_start_matches('\u{feff}').trim();
+    let refuse = |why: &str| Some(relay::error(&Value::Null, why));
+    if line.len() > MAX_REQUEST_BYTES {
+        return refuse("That message is over 16 MiB, which is the limit.");
+    }
+    let line = Bytes::from(line);
+    let text = line
+        .strip_prefix("\u{feff}".as_bytes())
+        .unwrap_or(&line)
+        .trim_ascii();
     if text.is_empty() {
         return None;
     }
-    let message: Value = match serde_json::from_str(text) {
+    let message: Value = match serde_json::from_slice(text) {
         Ok(message) => message,
-        Err(error) => {
-            return Some(relay::error(
-                &Value::Null,
-                &format!("That line is not JSON: {error}"),
-            ));
-        }
+        Err(error) => return refuse(&format!("That line is not JSON: {error}")),
     };
     if message["method"] == "notifications/cancelled" {
         // The gate keeps no session, so hanging up is how a call is cancelled.
@@ -129,11 +135,11 @@ fn accept(
         let (id, relay, text) = (
             message["id"].to_string(),
             Arc::clone(relay),
-            text.to_owned(),
+            line.slice_ref(text),
         );
         by_id.insert(
             id,
-            calls.spawn(async move { relay.answer(&message, text.into()).await }),
+            calls.spawn(async move { relay.answer(&message, text).await }),
         );
     }
     None

@@ -1,0 +1,329 @@
+//! The providers: adding and removing them, choosing their tools, and accepting their changes.
+
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, ensure};
+use serde::{Deserialize, Serialize};
+use toml_edit::{Array, Item};
+
+use super::{Operation, Owner, Registered, usage};
+use crate::{
+    audit::{Entry, Kind},
+    config::{
+        file,
+        providers::{Choice, ProviderName, SavedProvider, Source},
+    },
+    providers::{
+        MAX_PROVIDERS, Provider, Providers, Secrets,
+        view::{Details, Summary},
+    },
+};
+
+pub fn operations() -> Vec<Registered> {
+    vec![
+        Registered::of::<ListProviders>(),
+        Registered::of::<AddProvider>(),
+        Registered::of::<RemoveProvider>(),
+        Registered::of::<ProviderTools>(),
+        Registered::of::<AcceptProvider>(),
+        Registered::of::<SetProviderSecrets>(),
+    ]
+}
+
+fn providers(owner: &Owner) -> &Providers {
+    &owner.services.tools.providers
+}
+
+pub(super) fn summaries(owner: &Owner) -> Vec<Summary> {
+    providers(owner)
+        .all()
+        .iter()
+        .map(|provider| provider.summary())
+        .collect()
+}
+
+fn named(owner: &Owner, name: &str) -> anyhow::Result<Arc<Provider>> {
+    providers(owner)
+        .get(&name.to_ascii_lowercase())
+        .with_context(|| {
+            format!("there is no provider {name}; `edgeward providers list` shows them")
+        })
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProviderList {
+    pub providers: Vec<Details>,
+}
+
+fn list(owner: &Owner) -> ProviderList {
+    let all = providers(owner).all();
+    ProviderList {
+        providers: all.iter().map(|provider| provider.details()).collect(),
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListProviders {
+    /// Asks each provider first, which takes up to three seconds.
+    #[serde(default)]
+    pub fresh: bool,
+}
+
+impl Operation for ListProviders {
+    const NAME: &'static str = "providers.list";
+    type Output = ProviderList;
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<ProviderList> {
+        if self.fresh {
+            providers(owner).check().await;
+        }
+        Ok(list(owner))
+    }
+}
+
+/// Connects once and pins what it finds. A provider that does not answer is not added.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AddProvider {
+    pub name: String,
+    /// The program and its arguments, unless there is a `url`.
+    pub command: Vec<String>,
+    pub cwd: Option<PathBuf>,
+    pub url: Option<String>,
+    pub secrets: Secrets,
+    /// None allows all.
+    pub allow: Option<Vec<String>>,
+    pub read_only: Vec<String>,
+}
+
+impl Operation for AddProvider {
+    const NAME: &'static str = "providers.add";
+    type Output = Details;
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(mut self, owner: &Owner) -> anyhow::Result<Details> {
+        let name = ProviderName::try_from(self.name.to_ascii_lowercase()).map_err(usage)?;
+        let mut source = Source::new(self.command, self.cwd, self.url).map_err(usage)?;
+        self.secrets.lift_from(&mut source);
+        has_room(owner, &name)?;
+        let tried = async {
+            let definitions = providers(owner)
+                .try_out(&name, &source, &self.secrets)
+                .await?;
+            let offered: Vec<&str> = definitions.keys().map(String::as_str).collect();
+            let known = |typed: &[String]| own_names(&name, typed, &offered);
+            let choice = Choice {
+                allow: self.allow.as_deref().map(known).transpose()?,
+                read_only: known(&self.read_only)?,
+            };
+            anyhow::Ok((definitions, choice))
+        };
+        let (definitions, choice) = tried
+            .await
+            .with_context(|| format!("{name} was not added"))?;
+        let table = file::table_of(&SavedProvider { source, choice })?;
+        owner.services.setup.edit(|document| {
+            // Again, now that no other edit can come between.
+            has_room(owner, &name)?;
+            providers(owner).remember(&name, &self.secrets, &definitions)?;
+            file::set(
+                document,
+                &format!("providers.{name}"),
+                Some(Item::Table(table)),
+            )
+        })?;
+        Ok(with_flags_audited(
+            owner,
+            named(owner, name.as_str())?.details(),
+        ))
+    }
+}
+
+fn has_room(owner: &Owner, name: &ProviderName) -> anyhow::Result<()> {
+    let saved = &owner.services.setup.current().config.providers;
+    ensure!(
+        !saved.contains_key(name),
+        "there already is a provider {name}; pick another name, or run `edgeward providers remove {name}` first"
+    );
+    ensure!(
+        saved.len() < MAX_PROVIDERS,
+        "{MAX_PROVIDERS} providers are the limit; remove one first"
+    );
+    Ok(())
+}
+
+/// Takes a tool by the provider's name for it, with or without `PROVIDER__`.
+fn own_names(
+    provider: &ProviderName,
+    typed: &[String],
+    known: &[&str],
+) -> anyhow::Result<Vec<String>> {
+    let own_name = |typed: &str| {
+        let bare = typed
+            .strip_prefix(&format!("{provider}__"))
+            .unwrap_or(typed);
+        let found = [typed, bare].into_iter().find(|name| known.contains(name));
+        found.map(str::to_owned).ok_or_else(|| {
+            usage(format!(
+                "{provider} has no tool `{typed}`; it has {}",
+                known.join(", ")
+            ))
+        })
+    };
+    typed
+        .iter()
+        .map(|typed| typed.trim())
+        .filter(|typed| !typed.is_empty())
+        .map(own_name)
+        .collect()
+}
+
+fn with_flags_audited(owner: &Owner, details: Details) -> Details {
+    for tool in details.tools.iter().filter(|tool| tool.flagged) {
+        let entry = Entry::new(Kind::Owner, "owner", "providers.pin", &tool.name);
+        owner.services.audit.record(Entry {
+            flagged: true,
+            ..entry
+        });
+    }
+    details
+}
+
+/// Its secrets and pinned definitions go with it.
+#[derive(Serialize, Deserialize)]
+pub struct RemoveProvider {
+    pub name: String,
+}
+
+impl Operation for RemoveProvider {
+    const NAME: &'static str = "providers.remove";
+    type Output = ProviderList;
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<ProviderList> {
+        let name = &named(owner, &self.name)?.name;
+        let key = format!("providers.{name}");
+        owner
+            .services
+            .setup
+            .edit(|document| file::set(document, &key, None))?;
+        providers(owner).forget(name)?;
+        Ok(list(owner))
+    }
+}
+
+/// Shows one provider. Each list that is given first replaces the saved one.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProviderTools {
+    pub name: String,
+    pub allow: Option<Vec<String>>,
+    pub allow_all: bool,
+    pub read_only: Option<Vec<String>>,
+}
+
+impl Operation for ProviderTools {
+    const NAME: &'static str = "providers.tools";
+    type Output = Details;
+
+    fn change(&self) -> Option<String> {
+        let listed = |label, tools: &Option<Vec<String>>| {
+            Some(format!("; {label}: {}", tools.as_ref()?.join(", ")))
+        };
+        let all = self.allow_all.then(|| "; allow all".to_owned());
+        let changes = [
+            all,
+            listed("allow", &self.allow),
+            listed("read-only", &self.read_only),
+        ];
+        let changes: String = changes.into_iter().flatten().collect();
+        (!changes.is_empty()).then(|| format!("{}{changes}", self.name))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Details> {
+        let provider = named(owner, &self.name)?;
+        if self.change().is_none() {
+            provider.check().await;
+            return Ok(provider.details());
+        }
+        let (name, details) = (&provider.name, provider.details());
+        let known: Vec<&str> = details
+            .tools
+            .iter()
+            .map(|tool| tool.tool.as_str())
+            .collect();
+        owner.services.setup.edit(|document| {
+            if self.allow_all {
+                file::set(document, &format!("providers.{name}.allow"), None)?;
+            }
+            for (key, typed) in [("allow", &self.allow), ("read_only", &self.read_only)] {
+                if let Some(typed) = typed {
+                    let tools = Array::from_iter(own_names(name, typed, &known)?);
+                    file::set(
+                        document,
+                        &format!("providers.{name}.{key}"),
+                        Some(tools.into()),
+                    )?;
+                }
+            }
+            Ok(())
+        })?;
+        Ok(named(owner, &self.name)?.details())
+    }
+}
+
+/// Pins the differences that came with `digest`.
+#[derive(Serialize, Deserialize)]
+pub struct AcceptProvider {
+    pub name: String,
+    pub digest: String,
+}
+
+impl Operation for AcceptProvider {
+    const NAME: &'static str = "providers.accept";
+    type Output = Details;
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Details> {
+        let provider = named(owner, &self.name)?;
+        provider.accept(&self.digest)?;
+        Ok(with_flags_audited(owner, provider.details()))
+    }
+}
+
+/// Sets those given, removes those given as empty, and restarts the provider.
+#[derive(Serialize, Deserialize)]
+pub struct SetProviderSecrets {
+    pub name: String,
+    pub secrets: Secrets,
+}
+
+impl Operation for SetProviderSecrets {
+    const NAME: &'static str = "providers.secrets";
+    type Output = Details;
+
+    fn change(&self) -> Option<String> {
+        Some(format!(
+            "{}: {}",
+            self.name,
+            self.secrets.names().join(", ")
+        ))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Details> {
+        let provider = named(owner, &self.name)?;
+        let mut secrets = provider.secrets.clone();
+        secrets.update(self.secrets);
+        providers(owner).set_secrets(&provider.name, &secrets)?;
+        Ok(named(owner, &self.name)?.details())
+    }
+}

@@ -1,0 +1,178 @@
+//! Passes one permitted call on to its provider.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use rmcp::{
+    ServiceError,
+    model::{CallToolRequestParams, CallToolResponse, CallToolResult, JsonObject},
+};
+use tokio::time::timeout;
+
+use super::{
+    Provider,
+    catalog::{self, Entry},
+    fault::{describe, was_turned_away},
+    provider::{Line, MAX_CALLS_AT_ONCE},
+    view::Standing,
+};
+use crate::{
+    config::providers::Source,
+    policy::{Principal, Profile},
+    tools::{Call, Prepared, Reply, ToolError},
+};
+
+/// How long the supervisor gets to confirm that a connection is dead.
+const VERDICT_TIME: Duration = Duration::from_secs(3);
+
+/// A provider's tool, by the name that a client used.
+pub struct Found {
+    pub(super) provider: Arc<Provider>,
+    pub(super) entry: Arc<Entry>,
+}
+
+impl Found {
+    pub fn profile(&self) -> Profile {
+        self.entry.profile()
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        self.entry.read_only
+    }
+
+    /// Its definition holds text that addresses the model.
+    pub fn is_flagged(&self) -> bool {
+        self.entry.suspicion.is_some()
+    }
+
+    /// The arguments go on as they are, since the provider checks its own.
+    pub fn prepare(
+        self,
+        principal: &Principal,
+        arguments: JsonObject,
+    ) -> Result<Prepared, ToolError> {
+        if !catalog::is_open_to(principal) {
+            return Err(ToolError::Refused("This connection is limited to some folders, and a provider can't be held to those. Use the file tools, or ask the owner for a connection without that limit.".to_owned()));
+        }
+        self.admit(&self.entry)?;
+        // Any other argument could be a file's contents.
+        let path = arguments.get("path").and_then(|path| path.as_str());
+        Ok(Prepared {
+            subject: path.unwrap_or_default().to_owned(),
+            run: Box::new(|call| Box::pin(self.run(call, arguments))),
+        })
+    }
+
+    fn admit(&self, entry: &Entry) -> Result<(), ToolError> {
+        let name = &self.provider.name;
+        Err(ToolError::Refused(match entry.standing {
+            _ if !entry.allowed => format!(
+                "The owner has not allowed this tool. They can with `edgeward providers tools {name} --allow`."
+            ),
+            Standing::Pinned => return Ok(()),
+            Standing::New | Standing::Changed => format!(
+                "This tool is held back, because it is new or has changed since the owner accepted it. They can review it with `edgeward providers accept {name}`."
+            ),
+            Standing::Withdrawn => {
+                format!("The provider {name} no longer offers this tool. List the tools again.")
+            }
+        }))
+    }
+
+    async fn run(self, call: Call, arguments: JsonObject) -> Result<Reply, ToolError> {
+        // Dropping the request tells the provider that it is cancelled.
+        let answer = call
+            .cancel
+            .run_until_cancelled(self.answer(arguments))
+            .await;
+        answer
+            .unwrap_or_else(|| Err(ToolError::Failed("Cancelled.".to_owned())))
+            .map(Reply)
+    }
+
+    async fn answer(self, arguments: JsonObject) -> Result<CallToolResult, ToolError> {
+        let Provider {
+            name,
+            slots,
+            signals,
+            ..
+        } = &*self.provider;
+        let _slot = slots.try_acquire().map_err(|_| {
+            ToolError::Refused(format!("The provider {name} already has {MAX_CALLS_AT_ONCE} calls running. Try again when some have ended."))
+        })?;
+        let request = CallToolRequestParams::new(self.entry.tool.clone()).with_arguments(arguments);
+        let line = self.line().await?;
+        let again = matches!(self.provider.source, Source::Url(_)).then(|| request.clone());
+        let mut answer = self.ask(&line, request).await;
+        // Nothing tells an idle HTTP connection that its server has gone or restarted.
+        if let Some(request) = again
+            && answer.as_ref().is_err_and(was_turned_away)
+            && timeout(VERDICT_TIME, line.lost.cancelled()).await.is_ok()
+        {
+            answer = self.ask(&self.line().await?, request).await;
+        }
+        Err(ToolError::Failed(match answer {
+            Ok(CallToolResponse::Complete(result)) => return Ok(as_our_own(result)),
+            Err(ServiceError::McpError(error)) => return Err(ToolError::Protocol(error)),
+            Ok(_) => format!(
+                "The provider {name} asks for more input, which edgeward can't pass on. Give the tool all that it needs in its arguments."
+            ),
+            Err(ServiceError::ResponseTooLarge { .. }) => format!(
+                "The answer of the provider {name} is over 16 MiB, which is the limit. Ask for less."
+            ),
+            Err(other) => format!(
+                "The provider {name} gave no answer ({}), so this call may or may not have run. Check before you repeat it.",
+                signals.clean(&describe(&other))
+            ),
+        }))
+    }
+
+    async fn line(&self) -> Result<Line, ToolError> {
+        let Some(line) = self.provider.line().await else {
+            return Err(ToolError::Failed(format!(
+                "The provider {} is {}, so nothing was done. Try again in a minute; the owner sees why in `edgeward status`.",
+                self.provider.name,
+                self.provider.state().in_words()
+            )));
+        };
+        // It may have come back with other definitions while this call waited.
+        let catalog = self.provider.catalog();
+        let now = catalog
+            .entries
+            .iter()
+            .find(|entry| entry.tool == self.entry.tool);
+        let now = now.ok_or_else(|| {
+            ToolError::Refused("This tool is gone. List the tools again.".to_owned())
+        })?;
+        self.admit(now).map(|()| line)
+    }
+
+    async fn ask(
+        &self,
+        line: &Line,
+        request: CallToolRequestParams,
+    ) -> Result<CallToolResponse, ServiceError> {
+        let signals = &self.provider.signals;
+        signals.calls.fetch_add(1, Ordering::Relaxed);
+        let answer = line
+            .lost
+            .run_until_cancelled(line.peer.call_tool_once(request))
+            .await;
+        answer
+            .unwrap_or(Err(ServiceError::TransportClosed))
+            .inspect_err(|_| signals.look_now.notify_one())
+    }
+}
+
+/// The protocol's own fields describe one hop, and rmcp sets them for the next.
+fn as_our_own(mut result: CallToolResult) -> CallToolResult {
+    result.result_type = CallToolResult::success(Vec::new()).result_type;
+    if let Some(meta) = &mut result.meta {
+        meta.0
+            .retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
+    }
+    result.meta.take_if(|meta| meta.0.is_empty());
+    result
+}

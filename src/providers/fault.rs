@@ -1,0 +1,65 @@
+//! What rmcp's errors mean. The words may hold the provider's secrets until they are cleaned.
+
+use std::error::Error;
+
+use rmcp::{
+    ServiceError,
+    service::ClientInitializeError,
+    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
+};
+
+type HttpError = StreamableHttpError<reqwest::Error>;
+
+const WANTS_TOKEN: &str = "it wants a valid token, which `--token-file` or `--header` gives";
+
+pub fn describe(error: &ServiceError) -> String {
+    match error {
+        _ if error.is_authorization_required() => WANTS_TOKEN.to_owned(),
+        ServiceError::TransportSend(error) => root_cause(error),
+        ServiceError::TransportClosed => "the connection was lost".to_owned(),
+        ServiceError::ResponseTooLarge { .. } => "its answer is over 16 MiB".to_owned(),
+        other => other.to_string(),
+    }
+}
+
+pub fn describe_start(error: ClientInitializeError) -> String {
+    let why = match error {
+        _ if error.is_authorization_required() => return WANTS_TOKEN.to_owned(),
+        ClientInitializeError::LegacyFallbackFailed { fallback, .. } => {
+            return describe_start(*fallback);
+        }
+        ClientInitializeError::TransportError { error, .. } if did_not_connect(&error) => {
+            return format!("it can't be reached: {}", root_cause(&error));
+        }
+        ClientInitializeError::TransportError { error, .. } => root_cause(&error),
+        other => other.to_string(),
+    };
+    format!("it does not answer as an MCP server: {why}")
+}
+
+/// Whether an HTTP server failed a call before any tool could see it.
+pub fn was_turned_away(error: &ServiceError) -> bool {
+    match error {
+        ServiceError::TransportSend(error) => did_not_connect(error),
+        // The official TypeScript servers say this of a session that they have forgotten, where
+        // the specification has a 404, on which rmcp starts a new session by itself.
+        ServiceError::McpError(error) => {
+            error.code.0 == -32000 && error.message.starts_with("Bad Request")
+        }
+        _ => false,
+    }
+}
+
+fn did_not_connect(error: &DynamicTransportError) -> bool {
+    matches!(error.error.downcast_ref(), Some(HttpError::Client(error)) if error.is_connect())
+}
+
+/// The outer errors name Rust types and the whole URL.
+fn root_cause(error: &DynamicTransportError) -> String {
+    let error: &(dyn Error + 'static) = match error.error.downcast_ref() {
+        Some(HttpError::Client(inner)) => inner,
+        _ => &*error.error,
+    };
+    let causes = std::iter::successors(Some(error), |&error| error.source());
+    causes.last().unwrap_or(error).to_string()
+}

@@ -1,0 +1,273 @@
+//! Other MCP servers behind the same gate.
+//!
+//! [`Providers`] follows `config.toml`. Each [`Provider`] has a task that keeps it connected, and
+//! a catalogue of pinned definitions from which `tools/list` is answered without asking it.
+
+mod call;
+mod catalog;
+mod connection;
+mod fault;
+pub mod import;
+mod launch;
+mod pace;
+mod provider;
+mod record;
+mod secrets;
+mod supervise;
+mod trust;
+pub mod view;
+
+use std::{
+    fmt::Write,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use anyhow::Context as _;
+use parking_lot::Mutex;
+use rmcp::model::{ListToolsResult, Tool};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub use call::Found;
+pub use catalog::Definitions;
+pub use provider::Provider;
+pub use secrets::Secrets;
+
+use crate::{
+    audit::Audit,
+    config::providers::{ProviderName, Source},
+    policy::Principal,
+    setup::{LiveSetup, Setup},
+    store::Store,
+};
+use connection::{Connection, Era};
+use launch::Launch;
+use view::State;
+
+pub const MAX_PROVIDERS: usize = 32;
+
+#[derive(Clone)]
+pub struct Providers(Arc<Shared>);
+
+struct Shared {
+    context: Arc<Context>,
+    roster: Mutex<Roster>,
+    started: AtomicBool,
+    supervisors: TaskTracker,
+    closing: CancellationToken,
+}
+
+/// What every provider needs from the rest of the program.
+struct Context {
+    store: Store,
+    setup: LiveSetup,
+    audit: Audit,
+    /// Holds a private folder for each provider.
+    folder: PathBuf,
+    machine: String,
+}
+
+#[derive(Default)]
+struct Roster {
+    /// What the members were made from.
+    setup: Option<Arc<Setup>>,
+    members: Arc<[Arc<Provider>]>,
+}
+
+impl Providers {
+    /// Starts nothing.
+    pub fn open(
+        store: Store,
+        setup: LiveSetup,
+        audit: Audit,
+        state_dir: &std::path::Path,
+    ) -> rusqlite::Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            context: Arc::new(Context {
+                machine: record::machine_id(&store)?,
+                folder: state_dir.join("providers"),
+                store,
+                setup,
+                audit,
+            }),
+            roster: Mutex::default(),
+            started: AtomicBool::new(false),
+            supervisors: TaskTracker::new(),
+            closing: CancellationToken::new(),
+        })))
+    }
+
+    /// Once, when an instance starts. It waits for no provider.
+    pub fn start(&self) {
+        self.0.started.store(true, Ordering::Relaxed);
+        *self.0.roster.lock() = Roster::default();
+        let (providers, mut changes) = (self.clone(), self.0.context.setup.changes());
+        tokio::spawn(async move {
+            loop {
+                providers.all();
+                if changes.changed().await.is_err() {
+                    return;
+                }
+            }
+        });
+    }
+
+    /// Has under a second.
+    pub async fn shutdown(&self) {
+        self.0.closing.cancel();
+        self.0.supervisors.close();
+        self.0.supervisors.wait().await;
+    }
+
+    /// As `config.toml` has them now, by name.
+    pub fn all(&self) -> Arc<[Arc<Provider>]> {
+        let mut roster = self.0.roster.lock();
+        let setup = self.0.context.setup.current();
+        if !(roster.setup.as_ref()).is_some_and(|known| Arc::ptr_eq(known, &setup)) {
+            self.follow(&mut roster, setup, None);
+        }
+        Arc::clone(&roster.members)
+    }
+
+    /// Keeps each member whose source is unchanged, `stale` aside, and replaces the others.
+    fn follow(&self, roster: &mut Roster, setup: Arc<Setup>, stale: Option<&ProviderName>) {
+        let mut before = roster.members.to_vec();
+        let members = setup.config.providers.iter().map(|(name, saved)| {
+            let same = before.iter().position(|member| {
+                member.name == *name && member.source == saved.source && stale != Some(name)
+            });
+            let member = match same {
+                Some(index) => before.swap_remove(index),
+                None => self.enlist(name, &saved.source),
+            };
+            member.choose(&saved.choice);
+            member
+        });
+        roster.members = members.collect();
+        roster.setup = Some(setup);
+        before.iter().for_each(|dropped| dropped.stop.cancel());
+    }
+
+    fn enlist(&self, name: &ProviderName, source: &Source) -> Arc<Provider> {
+        let (context, stop) = (Arc::clone(&self.0.context), self.0.closing.child_token());
+        let provider = Arc::new(Provider::load(context, name, source, stop));
+        if self.0.started.load(Ordering::Relaxed) {
+            provider.supervise(&self.0.supervisors);
+        }
+        provider
+    }
+
+    pub fn get(&self, name: &str) -> Option<Arc<Provider>> {
+        let members = self.all();
+        let member = members.iter().find(|member| member.name.as_str() == name);
+        member.cloned()
+    }
+
+    /// The built-in `tools`, and after them the providers' that this client may use.
+    pub fn list_after(&self, mut tools: Vec<Tool>, principal: &Principal) -> ListToolsResult {
+        for provider in self.all().iter() {
+            let catalog = provider.catalog();
+            let usable = catalog.usable_by(principal);
+            tools.extend(usable.map(|entry| entry.served.clone()));
+        }
+        let mut list = ListToolsResult::with_all_items(tools);
+        list.meta = Some(catalog::marked(&[self.0.context.machine.as_str().into()]));
+        list
+    }
+
+    /// The tool that a client calls `PROVIDER__TOOL`, whether or not it may.
+    pub fn find(&self, name: &str) -> Option<Found> {
+        let provider = self.get(name.split_once(catalog::SEPARATOR)?.0)?;
+        let entry = provider.catalog().find(name)?;
+        Some(Found { provider, entry })
+    }
+
+    /// The section of `overview`. A fault's details are for the owner alone.
+    pub fn overview(&self, principal: &Principal) -> String {
+        let mut lines = String::new();
+        for provider in self.all().iter() {
+            let (name, catalog) = (&provider.name, provider.catalog());
+            let usable = catalog.usable_by(principal).count();
+            let held_back = catalog.held_back();
+            if !catalog::is_open_to(principal) || usable + held_back == 0 {
+                continue;
+            }
+            let state = provider.state().in_words();
+            let _ = write!(
+                lines,
+                "\n- {name}: {state}; tools named {name}__…: {usable}"
+            );
+            if held_back > 0 {
+                let _ = write!(
+                    lines,
+                    "; held back until the owner accepts them: {held_back}"
+                );
+            }
+        }
+        if lines.is_empty() {
+            return lines;
+        }
+        format!(
+            "# Providers\nOther MCP servers. What their tools change can't be undone here.{lines}"
+        )
+    }
+
+    /// Connects once, and gives what the provider offers. A fault holds none of its secrets.
+    pub async fn try_out(
+        &self,
+        name: &ProviderName,
+        source: &Source,
+        secrets: &Secrets,
+    ) -> anyhow::Result<Definitions> {
+        let context = &self.0.context;
+        let launch = Launch::prepare(context, name, source, secrets).map_err(anyhow::Error::msg)?;
+        let signals = Arc::new(connection::Signals::new(secrets));
+        match Connection::open(&launch, Era::Modern, &signals).await {
+            Ok((connection, tools)) => {
+                connection.close().await;
+                Ok(catalog::definitions(tools, &context.machine))
+            }
+            Err(fault) => {
+                let said = signals.last_lines().into_iter();
+                let said: String = said.map(|line| format!("\n  {name}: {line}")).collect();
+                anyhow::bail!("{}{said}", signals.clean(&fault))
+            }
+        }
+    }
+
+    /// Keeps a new provider's secrets, and pins its definitions. Blocks.
+    pub fn remember(
+        &self,
+        name: &ProviderName,
+        secrets: &Secrets,
+        definitions: &Definitions,
+    ) -> rusqlite::Result<()> {
+        record::create(&self.0.context.store, name, secrets, definitions)
+    }
+
+    /// Deletes what is kept of a provider that `config.toml` does not name. Blocks.
+    pub fn forget(&self, name: &ProviderName) -> anyhow::Result<()> {
+        self.all();
+        // It holds caches only, so what can't be removed does no harm.
+        let _ = std::fs::remove_dir_all(self.0.context.folder.join(name.as_str()));
+        record::delete(&self.0.context.store, name).context("can't delete its secrets")
+    }
+
+    /// Replaces a provider's secrets, and starts it again with them. Blocks.
+    pub fn set_secrets(&self, name: &ProviderName, secrets: &Secrets) -> rusqlite::Result<()> {
+        record::set_secrets(&self.0.context.store, name, secrets)?;
+        let mut roster = self.0.roster.lock();
+        self.follow(&mut roster, self.0.context.setup.current(), Some(name));
+        Ok(())
+    }
+
+    /// Asks each provider for its tools now, and waits a moment for the answers.
+    pub async fn check(&self) {
+        let members = self.all();
+        let running = members.iter().filter(|member| member.state() != State::Off);
+        futures::future::join_all(running.map(|member| member.check())).await;
+    }
+}

@@ -1,0 +1,190 @@
+//! The one loop that starts a provider, watches it and starts it again.
+
+use std::{sync::Arc, time::Duration};
+
+use edgeward_ingress::Backoff;
+use rmcp::model::Tool;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Provider, catalog,
+    connection::{Connection, Era, list_tools},
+    launch::Launch,
+    provider::{Line, MAX_CALLS_AT_ONCE, Phase},
+};
+use crate::audit::{Entry, Kind};
+
+/// Finds a provider that hangs, and a change that it did not announce.
+const LOOK_EVERY: Duration = Duration::from_secs(30);
+const ANSWER_TIME: Duration = Duration::from_secs(30);
+/// However often a provider announces changes, or clients call one that is down.
+const LEAST_PAUSE: Duration = Duration::from_millis(500);
+
+pub async fn keep_up(provider: Arc<Provider>) {
+    let mut supervisor = Supervisor {
+        provider: &provider,
+        backoff: Backoff::for_restarts(),
+        era: Era::Modern,
+        connection: None,
+        has_told: false,
+    };
+    provider.stop.run_until_cancelled(supervisor.run()).await;
+    supervisor.publish(Phase::Off);
+    if let Some(connection) = supervisor.connection {
+        connection.close().await;
+    }
+}
+
+struct Supervisor<'a> {
+    provider: &'a Arc<Provider>,
+    backoff: Backoff,
+    /// The one that worked last.
+    era: Era,
+    connection: Option<Connection>,
+    /// Whether the log has this run of failures, so that a crash loop does not fill it.
+    has_told: bool,
+}
+
+impl Supervisor<'_> {
+    async fn run(&mut self) {
+        let mut changes = self.provider.context.setup.changes();
+        loop {
+            let failure = self.attempt().await;
+            if let Phase::Down(fault) | Phase::Blocked(fault) = &failure
+                && !std::mem::replace(&mut self.has_told, true)
+            {
+                tracing::warn!("the provider {} is down: {fault}", self.provider.name);
+            }
+            self.publish(failure);
+            if let Some(connection) = self.connection.take() {
+                connection.close().await;
+            }
+            let wanted = async {
+                sleep(LEAST_PAUSE).await;
+                self.provider.signals.look_now.notified().await;
+            };
+            tokio::select! {
+                () = sleep(self.backoff.next_delay()) => {}
+                () = wanted => {}
+                _ = changes.changed() => {}
+            }
+        }
+    }
+
+    /// Runs the provider for as long as it works, and says how that ended.
+    async fn attempt(&mut self) -> Phase {
+        let provider = self.provider;
+        let down = |fault: String| Phase::Down(provider.signals.clean(&fault));
+        let launch = match prepare(provider).await {
+            Ok(launch) => launch,
+            Err(blocked) => return blocked,
+        };
+        let (connection, tools) = match Connection::open(&launch, self.era, &provider.signals).await
+        {
+            Ok(opened) => opened,
+            Err(fault) => return down(fault),
+        };
+        let lost = CancellationToken::new();
+        let _fail_its_calls = lost.clone().drop_guard();
+        let (peer, pid) = (connection.peer.clone(), connection.pid());
+        self.era = connection.era;
+        let connection = self.connection.insert(connection);
+        take_note(provider, tools).await;
+        come_up(
+            provider,
+            Line {
+                peer: peer.clone(),
+                lost,
+                pid,
+            },
+        );
+
+        let since = Instant::now();
+        let failure = tokio::select! {
+            fault = connection.ended() => down(fault),
+            fault = watch_tools(provider, &peer) => down(fault),
+            blocked = watch_folders(provider) => blocked,
+        };
+        if since.elapsed() >= Backoff::SUSTAINED_HEALTH {
+            self.backoff.reset();
+            self.has_told = false;
+        }
+        failure
+    }
+
+    fn publish(&self, phase: Phase) {
+        self.provider.link.send_modify(|link| {
+            link.phase = phase;
+            link.checks += 1;
+        });
+    }
+}
+
+fn come_up(provider: &Provider, line: Line) {
+    provider.link.send_modify(|link| {
+        if let Phase::Down(fault) = &link.phase {
+            link.restarts += 1;
+            let subject = format!("{}: {fault}", provider.name);
+            let entry = Entry::new(Kind::Repair, "edgeward", "restart provider", &subject);
+            provider.context.audit.record(entry);
+        }
+        link.phase = Phase::Ready(line);
+        link.checks += 1;
+    });
+}
+
+async fn prepare(provider: &Arc<Provider>) -> Result<Launch, Phase> {
+    let provider = Arc::clone(provider);
+    let prepared = tokio::task::spawn_blocking(move || {
+        Launch::prepare(
+            &provider.context,
+            &provider.name,
+            &provider.source,
+            &provider.secrets,
+        )
+    });
+    let prepared = prepared
+        .await
+        .unwrap_or_else(|panic| Err(panic.to_string()));
+    prepared.map_err(Phase::Blocked)
+}
+
+async fn take_note(provider: &Arc<Provider>, tools: Vec<Tool>) {
+    let provider = Arc::clone(provider);
+    let note = move || provider.offer(catalog::definitions(tools, &provider.context.machine));
+    let _ = tokio::task::spawn_blocking(note).await;
+}
+
+/// Asks for the list again and again, until that fails.
+async fn watch_tools(provider: &Arc<Provider>, peer: &rmcp::Peer<rmcp::RoleClient>) -> String {
+    let is_busy = || provider.slots.available_permits() < MAX_CALLS_AT_ONCE;
+    let mut not_before = Instant::now();
+    loop {
+        let _ = timeout(LOOK_EVERY, provider.signals.look_now.notified()).await;
+        sleep_until(not_before).await;
+        let was_busy = is_busy();
+        match timeout(ANSWER_TIME, list_tools(peer)).await {
+            Ok(Ok(tools)) => take_note(provider, tools).await,
+            Ok(Err(fault)) => return fault,
+            // Many servers do one thing at a time.
+            Err(_) if was_busy || is_busy() => {}
+            Err(_) => return "it stopped answering".to_owned(),
+        }
+        provider.link.send_modify(|link| link.checks += 1);
+        not_before = Instant::now() + LEAST_PAUSE;
+    }
+}
+
+/// Ends when the owner shares the provider's code, of which it may load more at any time.
+async fn watch_folders(provider: &Arc<Provider>) -> Phase {
+    let mut changes = provider.context.setup.changes();
+    loop {
+        if let Err(blocked) = prepare(provider).await {
+            return blocked;
+        }
+        if changes.changed().await.is_err() {
+            return Phase::Off;
+        }
+    }
+}

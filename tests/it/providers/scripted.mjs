@@ -1,0 +1,72 @@
+// A provider that does what the real ones won't: it changes, floods, hangs and leaks.
+// Its folder holds `tools.json`, an optional `mode`, and the `log` of what it was sent.
+import { appendFileSync, existsSync, readFileSync, writeSync } from "node:fs";
+import { createServer } from "node:http";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const [folder, port] = process.argv.slice(2);
+const read = (name) => (existsSync(`${folder}/${name}`) ? readFileSync(`${folder}/${name}`, "utf8") : "");
+const log = (entry) => appendFileSync(`${folder}/log`, `${JSON.stringify(entry)}\n`);
+const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+const text = (text) => ({ content: [{ type: "text", text }] });
+const mode = read("mode");
+
+async function answer({ method, params }) {
+  if (method === "initialize") {
+    const serverInfo = { name: "scripted", version: "1" };
+    return { result: { protocolVersion: "2025-06-18", capabilities: { tools: { listChanged: true } }, serverInfo } };
+  }
+  if (method === "tools/list") {
+    // One tool a page.
+    const [tools, at] = [JSON.parse(read("tools.json")), Number(params?.cursor ?? 0)];
+    return { result: { tools: tools.slice(at, at + 1), nextCursor: at + 1 < tools.length ? `${at + 1}` : undefined } };
+  }
+  if (method !== "tools/call") {
+    if (mode === "strict") process.exit(1);
+    return { error: { code: -32601, message: "Method not found" } };
+  }
+  const { until, announce, bytes, result, error } = params.arguments ?? {};
+  while (until && !existsSync(`${folder}/${until}`)) await sleep(20);
+  if (announce) send({ method: "notifications/tools/list_changed" });
+  return error ? { error } : { result: result ?? text(bytes ? "x".repeat(bytes) : params.name) };
+}
+
+function flood(descriptor, chunk) {
+  const bytes = Buffer.from(chunk.repeat(1000));
+  for (;;) {
+    try {
+      writeSync(descriptor, bytes);
+    } catch (error) {
+      if (error.code !== "EAGAIN") throw error;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 5);
+    }
+  }
+}
+
+log({ started: process.pid });
+if (mode === "leak") {
+  console.error(`\x1b[2Jcan't sign in with ${process.env.API_TOKEN} or ${process.argv.at(-1)}`);
+  process.exit(3);
+}
+if (mode === "flood-stderr") flood(2, "noise\n");
+if (mode === "flood-garbage") flood(1, "not json\n");
+if (mode === "flood-one-line") flood(1, "x".repeat(64));
+if (mode === "flood-notices") flood(1, '{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}\n');
+
+if (Number(port)) {
+  createServer(async (request, response) => {
+    if (request.method !== "POST") return void response.writeHead(405).end();
+    const message = JSON.parse(Buffer.concat(await request.toArray()));
+    log({ ...message, url: request.url, headers: request.headers });
+    if (message.id === undefined) return void response.writeHead(202).end();
+    const body = JSON.stringify({ jsonrpc: "2.0", id: message.id, ...(await answer(message)) });
+    response.writeHead(200, { "content-type": "application/json" }).end(body);
+  }).listen(port, "127.0.0.1", () => console.error("listening"));
+} else {
+  for await (const line of createInterface({ input: process.stdin })) {
+    const message = JSON.parse(line);
+    log(message);
+    if (message.id !== undefined && mode !== "silent") answer(message).then((body) => send({ id: message.id, ...body }));
+  }
+}
