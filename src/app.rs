@@ -66,6 +66,7 @@ impl App {
         services.setup.create_default_folder()?;
         services.tools.files.recover()?;
         services.tools.exec.recover()?;
+        services.tools.providers.start();
         tokio::spawn(services.audit.clone().write_batches());
         tokio::spawn(notice_hand_edits(services.setup.clone()));
 
@@ -119,7 +120,11 @@ impl App {
         // The edge stays up meanwhile, since the answers leave through it.
         let _ = timeout(DRAIN_TIME, self.gate).await;
         let _ = timeout_at(deadline, async {
-            tokio::join!(services.tools.exec.shutdown(), self.supervisor.shutdown())
+            tokio::join!(
+                services.tools.exec.shutdown(),
+                services.tools.providers.shutdown(),
+                self.supervisor.shutdown()
+            )
         })
         .await;
         if let Err(error) = services.audit.flush() {

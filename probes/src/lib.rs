@@ -20,7 +20,7 @@ pub use observation::Observation;
 pub use observe::{Depth, observe};
 pub use settings::{ProbeSettings, Resolver};
 pub use survey::{Row, Spread, Survey, SurveyReport};
-pub use target::{Target, TargetError};
+pub use target::{Target, TargetError, is_private};
 
 #[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
 fn crypto() -> rustls::crypto::CryptoProvider {

@@ -86,7 +86,7 @@ pub(crate) fn literal_address(url: &Url) -> Option<IpAddr> {
 }
 
 /// Whether a hosted client refuses to dial this address. The documentation ranges count as public.
-pub(crate) fn is_private(ip: IpAddr) -> bool {
+pub fn is_private(ip: IpAddr) -> bool {
     match ip.to_canonical() {
         IpAddr::V4(ip) => {
             let [first, second, ..] = ip.octets();

@@ -15,6 +15,7 @@ mod operating;
 mod output;
 mod pdf;
 mod probe;
+mod providers;
 mod session;
 mod start;
 mod status;
@@ -78,6 +79,8 @@ enum Command {
     Folders(folders::Command),
     #[command(flatten)]
     Exec(commands::Command),
+    #[command(subcommand)]
+    Providers(providers::Command),
     #[command(subcommand)]
     Approvals(approvals::Command),
     /// Refuse every tool call until `resume`, also after a restart
@@ -154,6 +157,7 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Edge(command) => edge::run(command, session).await,
         Command::Folders(command) => folders::run(command, session).await,
         Command::Exec(command) => commands::run(command, session).await,
+        Command::Providers(command) => providers::run(command, session).await,
         Command::Approvals(command) => approvals::run(command, session).await,
         Command::Pause => status::set_paused(true, session).await,
         Command::Resume => status::set_paused(false, session).await,

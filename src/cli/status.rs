@@ -39,6 +39,9 @@ pub async fn run(session: &Session) -> Exit {
         ));
         print_addresses(status);
         output::field("Clients", status.clients);
+        for (index, provider) in status.providers.iter().enumerate() {
+            output::field(if index == 0 { "Providers" } else { "" }, provider);
+        }
         output::field("Confinement", clean(&status.confinement));
         output::field(
             "Running",

@@ -12,6 +12,7 @@ use super::{Checked, PATIENCE};
 use crate::{
     config::Settings,
     platform::disk,
+    providers::{Providers, view::Summary},
     report::{Finding, Severity},
     setup::{LiveSetup, Setup},
 };
@@ -36,6 +37,15 @@ pub fn files(settings: &Settings, live: &LiveSetup) -> [Checked; 4] {
         folders(settings, &setup),
         disk_space(&settings.places.state_dir),
     ]
+}
+
+/// Asks each one afresh. None when there are none.
+pub async fn providers(providers: &Providers) -> Option<Checked> {
+    providers.check().await;
+    let all: Vec<Summary> = providers.all().iter().map(|one| one.summary()).collect();
+    let states: Vec<String> = all.iter().map(Summary::to_string).collect();
+    let findings = all.iter().flat_map(Summary::findings);
+    (!all.is_empty()).then(|| Checked::new("Providers", states.join(", "), findings))
 }
 
 fn modes(settings: &Settings, setup: &Setup) -> Checked {

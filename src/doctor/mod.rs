@@ -144,11 +144,12 @@ pub async fn of_instance(
 ) -> anyhow::Result<Checkup> {
     let settings = &services.settings;
     let (setup, gate) = (services.setup.current(), supervisor.local_origin());
-    let (inspection, probe, gate, version) = tokio::join!(
+    let (inspection, probe, gate, version, providers) = tokio::join!(
         inspect(settings, &setup.edge.spec, gate.port()),
         supervisor.glance(),
         local::gate(&gate, services.pause.is_on()),
         local::version(&settings.own_exe, asked_by),
+        local::providers(&services.tools.providers),
     );
     let inspection = inspection?;
     let mut programs = local::programs(&inspection);
@@ -166,7 +167,8 @@ pub async fn of_instance(
     let checks = local::files(settings, &services.setup)
         .into_iter()
         .chain(programs)
-        .chain([gate, version]);
+        .chain([gate, version])
+        .chain(providers);
     let mut checkup = Checkup::new(report, checks);
     if let Some(probe) = probe {
         (checkup.stages, checkup.by_hand) = (probe.stages, probe.by_hand);

@@ -44,11 +44,11 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        Ok(
-            ListToolsResult::with_all_items(self.0.list(&caller(&context)?.principal))
-                .with_ttl_ms(TOOL_LIST_TTL_MS)
-                .with_cache_scope(CacheScope::Private),
-        )
+        Ok(self
+            .0
+            .list(&caller(&context)?.principal)
+            .with_ttl_ms(TOOL_LIST_TTL_MS)
+            .with_cache_scope(CacheScope::Private))
     }
 
     async fn call_tool(

@@ -12,6 +12,7 @@ pub mod folders;
 pub mod health;
 pub mod operating;
 pub mod panel;
+pub mod providers;
 pub mod settings;
 pub mod status;
 
@@ -46,6 +47,7 @@ fn operations() -> Vec<Registered> {
         health::operations(),
         operating::operations(),
         panel::operations(),
+        providers::operations(),
         settings::operations(),
         status::operations(),
     ]

@@ -11,6 +11,7 @@ use super::{
 use crate::{
     approvals,
     exec::Confinement,
+    providers::view::Summary,
     report::{Finding, Report, Severity, State},
 };
 
@@ -33,6 +34,7 @@ pub struct Status {
     pub paused: bool,
     pub folders: Vec<Shared>,
     pub confinement: Confinement,
+    pub providers: Vec<Summary>,
     pub clients: usize,
     pub approvals_waiting: usize,
     pub version: String,
@@ -57,6 +59,8 @@ impl Operation for GetStatus {
                 .filter(|folder| !folder.available)
                 .map(|folder| Finding::folder_unavailable(&folder.path)),
         );
+        let providers = super::providers::summaries(owner);
+        report.add(providers.iter().flat_map(Summary::findings));
         let origin = live.supervisor.origin();
         let grants = services.authority.grants()?;
         let approvals = services.tools.approvals.list()?;
@@ -69,6 +73,7 @@ impl Operation for GetStatus {
             paused: services.pause.is_on(),
             folders,
             confinement: Confinement::of(&services.setup.current().config),
+            providers,
             clients: grants
                 .iter()
                 .filter(|grant| grant.is_live() && grant.is_for(&origin))

@@ -25,6 +25,7 @@ use serde::Serialize;
 
 pub use error::{Fault, PathError};
 pub use layout::{Layout, Root};
+pub use links::{LastLink, follow};
 pub use protection::{ProtectedName, ProtectedPlace};
 pub use resolve::Access;
 pub use rules::{Level, check_lifted};

@@ -7,4 +7,5 @@ mod gate;
 mod operating;
 mod owner;
 mod probing;
+mod providers;
 mod support;
