@@ -97,9 +97,8 @@ impl<'a> Authority<'a> {
                 replaces.and_then(|held| CertificateIdentifier::try_from(&held.leaf).ok());
             if let Some(id) = replaced {
                 match account.new_order(&NewOrder::new(&names).replaces(id)).await {
-                    // An earlier order may have claimed it; a plain one still works.
-                    Err(Error::Api(_) | Error::Unsupported(_))
-                        if self.retry_at.lock().is_none() => {}
+                    // An earlier order may have claimed it, or the authority may not echo it.
+                    Err(_) if self.retry_at.lock().is_none() => {}
                     order => return Ok(order?),
                 }
             }

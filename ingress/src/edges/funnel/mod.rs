@@ -251,12 +251,16 @@ pub(super) async fn close_leftover(context: &Context) {
 pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
     let mut session = match Session::observe(context).await {
         Ok(session) => session,
-        Err(finding)
-            if finding.code == Code::TailscaleMissing || Ledger::load(context).is_none() =>
-        {
-            return Ok(Withdrawal::Nothing);
+        Err(finding) => {
+            // A parked handler needs no claim, but it went with Tailscale if that was removed.
+            let may_be_there =
+                |ledger: Ledger| ledger.has_claims() || finding.code != Code::TailscaleMissing;
+            return if Ledger::load(context).is_some_and(may_be_there) {
+                Err(finding)
+            } else {
+                Ok(Withdrawal::Nothing)
+            };
         }
-        Err(finding) => return Err(finding),
     };
     match session.view().to_withdraw() {
         Some(change) => session.apply(&change).await.map(|()| Withdrawal::Removed),

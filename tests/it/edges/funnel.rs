@@ -1,0 +1,235 @@
+//! Funnel changes only what is ours, against the tailscale stand-in.
+
+use super::standins::*;
+use super::*;
+use crate::support::{assert_has, free_port};
+
+const SITE: &str = "box.tail0.ts.net:443";
+
+fn serving(handlers: Value, public: bool) -> Value {
+    let mut serve = json!({"TCP": {"443": {"HTTPS": true}}, "Web": {SITE: {"Handlers": handlers}}});
+    if public {
+        serve["AllowFunnel"] = json!({SITE: true});
+    }
+    serve
+}
+
+fn parked() -> Value {
+    json!({"Text": "edgeward is not running."})
+}
+
+fn proxy(target: &str) -> Value {
+    json!({"Proxy": target})
+}
+
+fn set(standins: &Standins, serve: &Value) {
+    standins.steer(|node: &mut Tailscale| node.serve = serve.clone());
+}
+
+fn serve(standins: &Standins) -> Value {
+    standins.state::<Tailscale>().serve
+}
+
+/// The commands so far that were not just looking.
+fn changes(standins: &Standins) -> Vec<String> {
+    let commands = standins
+        .calls::<Tailscale>()
+        .into_iter()
+        .map(|call| call.args.join(" "));
+    commands
+        .filter(|command| !command.contains("status --json"))
+        .collect()
+}
+
+#[tokio::test]
+async fn a_clean_stop_parks_the_handler_and_the_next_start_swaps_it_back() {
+    let (world, standins) = machine_with::<Tailscale>();
+    for how in [Signal::INT, Signal::TERM, Signal::HUP] {
+        let mut instance = world.start(&[]).await;
+        assert_eq!(up(&world).await["origin"], "https://box.tail0.ts.net");
+        assert_eq!(
+            serve(&standins),
+            serving(json!({"/": proxy(&world.gate())}), true)
+        );
+        instance.signal(how);
+        instance.exited().await;
+        assert_eq!(serve(&standins), serving(json!({"/": parked()}), true));
+    }
+    let on = format!("funnel --bg --https=443 {}", world.gate_port);
+    let one_run = [
+        on.as_str(),
+        "funnel --bg --https=443 text:edgeward is not running.",
+    ];
+    assert_eq!(changes(&standins), one_run.repeat(3));
+}
+
+#[tokio::test]
+async fn after_a_crash_the_handler_is_still_ours() {
+    let (mut world, standins) = machine_with::<Tailscale>();
+    for _ in 0..2 {
+        let mut instance = world.start(&[]).await;
+        up(&world).await;
+        instance.kill().await;
+    }
+    assert_eq!(
+        changes(&standins).len(),
+        1,
+        "a start that finds it right changes nothing"
+    );
+
+    world.gate_port = free_port();
+    world.set("GATEKEEPER_PORT", world.gate_port.to_string());
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    assert_eq!(
+        serve(&standins),
+        serving(json!({"/": proxy(&world.gate())}), true)
+    );
+    instance.kill().await;
+
+    let _instance = world.start(&["--local"]).await;
+    let closed = serving(json!({"/": parked()}), true);
+    eventually("--local to close the way in", async || {
+        (serve(&standins) == closed).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_the_user_serves_is_neither_replaced_nor_published() {
+    let app = || proxy("http://127.0.0.1:3000");
+    for (users, named) in [
+        (serving(json!({"/": app()}), true), "http://127.0.0.1:3000"),
+        (
+            serving(json!({"/": {"Path": "/srv/www"}}), false),
+            "already serves",
+        ),
+        (
+            serving(json!({"/wiki": app()}), false),
+            "/wiki to your tailnet only",
+        ),
+        (
+            serving(json!({"/": parked(), "/wiki": app()}), false),
+            "--set-path=/wiki off",
+        ),
+        (
+            serving(json!({"/mcp": app()}), true),
+            "edgeward needs that path",
+        ),
+        (
+            json!({"TCP": {"443": {"TCPForward": "127.0.0.1:22"}}}),
+            "plain TCP",
+        ),
+        (
+            json!({"Foreground": {"a1": serving(json!({"/": app()}), true)}}),
+            "some terminal",
+        ),
+    ] {
+        let (world, standins) = machine_with::<Tailscale>();
+        set(&standins, &users);
+        let mut instance = world.start(&[]).await;
+        assert_has(
+            &finding(&world, "funnel_port_in_use", "blocked").await,
+            named,
+        );
+        instance.stop().await;
+        assert_eq!((serve(&standins), changes(&standins)), (users, vec![]));
+    }
+}
+
+#[tokio::test]
+async fn it_goes_on_when_the_port_is_freed_and_mends_a_reset() {
+    let (world, standins) = machine_with::<Tailscale>();
+    set(
+        &standins,
+        &serving(json!({"/": proxy("http://127.0.0.1:3000")}), false),
+    );
+    let _instance = world.start(&[]).await;
+    finding(&world, "funnel_port_in_use", "blocked").await;
+    let ours = serving(json!({"/": proxy(&world.gate())}), true);
+    for _ in 0..2 {
+        set(&standins, &json!({}));
+        eventually("Funnel to be on", async || {
+            (serve(&standins) == ours).then_some(())
+        })
+        .await;
+        up(&world).await;
+    }
+}
+
+#[tokio::test]
+async fn a_handler_that_the_user_made_for_the_gate_is_left_as_found() {
+    for public in [true, false] {
+        let (world, standins) = machine_with::<Tailscale>();
+        let handlers = json!({"/": proxy(&format!("http://localhost:{}/", world.gate_port))});
+        set(&standins, &serving(handlers.clone(), public));
+        let mut instance = world.start(&[]).await;
+        up(&world).await;
+        assert_eq!(serve(&standins), serving(handlers.clone(), true));
+        instance.stop().await;
+        let said = world.run(&["edge", "off"]).await.ok();
+        assert_eq!(said.contains("did not make"), public, "{said}");
+        assert_eq!(serve(&standins), serving(handlers, public));
+        assert_eq!(changes(&standins).is_empty(), public);
+    }
+}
+
+#[tokio::test]
+async fn stopping_does_not_publish_what_the_user_added_meanwhile() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    let wiki = proxy("http://127.0.0.1:3000");
+    // What `tailscale serve --set-path=/wiki 3000` leaves: it turns Funnel off.
+    set(
+        &standins,
+        &serving(json!({"/": proxy(&world.gate()), "/wiki": wiki}), false),
+    );
+    instance.stop().await;
+    assert_eq!(
+        serve(&standins),
+        serving(json!({"/": parked(), "/wiki": wiki}), false)
+    );
+}
+
+#[tokio::test]
+async fn off_withdraws_ours_wholly_and_nothing_else() {
+    for running in [true, false] {
+        for users in [
+            json!({}),
+            serving(json!({"/blog": proxy("http://127.0.0.1:3000")}), true),
+        ] {
+            let (world, standins) = machine_with::<Tailscale>();
+            set(&standins, &users);
+            let mut instance = world.start(&[]).await;
+            up(&world).await;
+            if !running {
+                instance.stop().await;
+            }
+            assert_has(&world.run(&["edge", "off"]).await.ok(), "Withdrew");
+            if !running {
+                instance = world.start(&[]).await;
+            }
+            assert_eq!(up(&world).await["kind"], "local");
+            instance.stop().await;
+            assert_eq!(serve(&standins), users);
+        }
+    }
+}
+
+#[tokio::test]
+async fn off_fails_aloud_when_it_cannot_withdraw() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    standins.steer(|node: &mut Tailscale| node.daemon_running = false);
+    instance.stop().await;
+    assert_has(&instance.stderr(), "Funnel may still lead to port");
+    assert_has(
+        &world.run(&["edge", "off"]).await.failed(1),
+        "Funnel may still be on",
+    );
+    standins.steer(|node: &mut Tailscale| node.daemon_running = true);
+    world.run(&["edge", "off"]).await.ok();
+    assert_eq!(serve(&standins), json!({}));
+}

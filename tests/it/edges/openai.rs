@@ -1,0 +1,140 @@
+//! OpenAI's tunnel, against the tunnel-client stand-in and the real bridge.
+
+use super::standins::*;
+use super::*;
+use crate::support::{assert_has, assert_lacks};
+
+const ID: &str = "tunnel_0123456789abcdef0123456789abcdef";
+const KEY: &str = "sk-made-up-for-tests";
+
+/// Sends a request as ChatGPT would, and waits for its answer.
+async fn ask(standins: &Standins, method: &str, params: Value) -> Value {
+    let id = fastrand::u32(..);
+    let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+    standins.steer(|client: &mut TunnelClient| client.requests.push(request));
+    let answer = async || {
+        standins
+            .state::<TunnelClient>()
+            .responses
+            .into_iter()
+            .find(|answer| answer["id"] == id)
+    };
+    eventually("an answer through the tunnel", answer).await
+}
+
+fn set_network(standins: &Standins, network: Network) {
+    standins.steer(|client: &mut TunnelClient| client.network = network);
+}
+
+#[tokio::test]
+async fn calls_arrive_as_a_client_that_the_owner_can_see_limit_and_revoke() {
+    let (mut world, standins) = machine_with::<TunnelClient>();
+    let state = world.dir.join("state elsewhere");
+    std::os::unix::fs::symlink(&state, world.state_dir()).unwrap();
+    world
+        .set("EDGEWARD_HOME", state)
+        .set("OPENAI_API_KEY", KEY)
+        .set("MCP_SERVER_URL", "http://127.0.0.1:1");
+    world.write("hello.txt", "hello");
+    let _instance = world
+        .start(&["--openai-tunnel", ID, "--root", "shared"])
+        .await;
+    up(&world).await;
+
+    let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "ChatGPT", "version": "1"}});
+    ask(&standins, "initialize", hello).await;
+    let read = json!({"name": "read_text_file", "arguments": {"path": "hello.txt"}});
+    let answer = ask(&standins, "tools/call", read.clone()).await;
+    assert_eq!(answer["result"]["content"][0]["text"], "hello", "{answer}");
+
+    let clients = world.json(&["clients", "list"]).await;
+    let client = &clients["clients"][0];
+    assert_eq!(client["name"], "openai-tunnel", "{clients}");
+    let id = client["id"].as_str().unwrap();
+    world.run(&["clients", "profile", id, "observe"]).await.ok();
+    let overview = ask(&standins, "tools/call", json!({"name": "overview"})).await;
+    assert_has(&overview.to_string(), "`observe`");
+
+    world.run(&["clients", "revoke", id]).await.ok();
+    assert!(ask(&standins, "tools/call", read.clone()).await["error"].is_object());
+    // A restart of the tunnel must not let it back in.
+    signal(
+        nth_call::<TunnelClient>(&standins, 1).await.pid,
+        Signal::KILL,
+    );
+    nth_call::<TunnelClient>(&standins, 2).await;
+    up(&world).await;
+    let answer = ask(&standins, "tools/call", read).await;
+    assert!(answer["error"].is_object(), "{answer}");
+}
+
+#[tokio::test]
+async fn up_means_polling_whatever_readyz_says() {
+    let (mut world, standins) = machine_with::<TunnelClient>();
+    let _instance = world
+        .set("CONTROL_PLANE_API_KEY", KEY)
+        .start(&["--openai-tunnel", ID])
+        .await;
+    up(&world).await;
+    set_network(&standins, Network::Down);
+    assert_has(
+        &finding(&world, "tunnel_disconnected", "failing").await,
+        "network is unreachable",
+    );
+    set_network(&standins, Network::Open);
+    up(&world).await;
+    assert_eq!(standins.calls::<TunnelClient>().len(), 1);
+}
+
+#[tokio::test]
+async fn a_refused_key_blocks_and_is_never_shown() {
+    let (world, standins) = machine_with::<TunnelClient>();
+    set_network(&standins, Network::Refused);
+    let file = world.write(
+        world.home.join("key"),
+        format!("\u{feff}export OPENAI_API_KEY=\"{KEY}\"\r\n"),
+    );
+    world
+        .run(&[
+            "edge",
+            "save",
+            "--openai-tunnel",
+            ID,
+            "--openai-key-file",
+            "~/key",
+        ])
+        .await
+        .ok();
+    let instance = world.start(&[]).await;
+    let text = finding(&world, "tunnel_credentials_refused", "blocked").await;
+    let call = nth_call::<TunnelClient>(&standins, 1).await;
+    assert_eq!(call.env["CONTROL_PLANE_API_KEY"], KEY);
+    let config = std::fs::read_to_string(world.state_dir().join("config.toml")).unwrap();
+    assert_lacks(
+        &[
+            text,
+            config,
+            call.args.join(" "),
+            instance.stdout(),
+            instance.stderr(),
+        ]
+        .concat(),
+        KEY,
+    );
+
+    set_network(&standins, Network::Open);
+    world.write(file, "sk-another");
+    up(&world).await;
+}
+
+#[tokio::test]
+async fn a_missing_program_and_a_missing_key_are_named() {
+    let world = World::new();
+    let _instance = world.start(&["--openai-tunnel", ID]).await;
+    finding(&world, "tunnel_client_missing", "blocked").await;
+    Standins::new(&world).install::<TunnelClient>();
+    assert_has(
+        &finding(&world, "tunnel_credentials_missing", "blocked").await,
+        "--openai-key-file",
+    );
+}
