@@ -20,12 +20,12 @@ await look(stranger, "first-signed-out");
 
 await page.getByRole("link", { name: "Pick another edge" }).click();
 await page.getByLabel("Your own proxy").check();
-await page.getByLabel("Public URL").fill("https://mcp.example.com/other");
+await page.getByRole("textbox", { name: "Public URL" }).fill("https://mcp.example.com/other");
 await press("Switch to it");
 await page.getByRole("alert").filter({ hasText: "path" }).waitFor();
 await look(page, "first-edge");
-await page.getByLabel("Public URL").fill(origin);
-await page.getByLabel("Public URL").press("Enter");
+await page.getByRole("textbox", { name: "Public URL" }).fill(origin);
+await page.getByRole("textbox", { name: "Public URL" }).press("Enter");
 await see("Your own proxy, saved");
 
 await go("Access");

@@ -1,16 +1,20 @@
 //! Operations that take a panel form's fields as typed, and hand on to the ones that the CLI uses.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use edgeward_ingress::{EdgeFlags, EdgeSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::Faults,
+    config::{Faults, expand_home},
     owner::{
         Operation, Owner,
         edge::{EdgeChange, SaveEdge},
+        providers::AddProvider,
         usage,
     },
     platform::private,
@@ -113,4 +117,56 @@ impl PickEdge {
             });
         spec?.ok_or_else(|| usage("no edge was picked"))
     }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct AddTypedProvider {
+    name: String,
+    /// A URL or a command line.
+    source: String,
+    /// One a line: `Name: value` for a URL, `NAME=value` for a command.
+    secrets: String,
+}
+
+impl Operation for AddTypedProvider {
+    const NAME: &'static str = "providers.add_typed";
+    type Output = <AddProvider as Operation>::Output;
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Self::Output> {
+        let mut provider = AddProvider {
+            name: self.name.trim().to_owned(),
+            ..AddProvider::default()
+        };
+        let source = self.source.trim();
+        if source.starts_with("http://") || source.starts_with("https://") {
+            provider.url = Some(source.to_owned());
+            provider.secrets.headers = pairs(&self.secrets, ':')?;
+        } else {
+            let words = shlex::split(source)
+                .ok_or_else(|| usage("the command has a quote that is not closed"))?;
+            let home = &owner.services.settings.places.home;
+            provider.command = words
+                .iter()
+                .map(|word| expand_home(Path::new(word), home).display().to_string())
+                .collect();
+            provider.secrets.env = pairs(&self.secrets, '=')?;
+        }
+        provider.run(owner).await
+    }
+}
+
+fn pairs(lines: &str, separator: char) -> anyhow::Result<BTreeMap<String, String>> {
+    let lines = lines.lines().filter(|line| !line.trim().is_empty());
+    lines
+        .map(|line| {
+            let (name, value) = line
+                .split_once(separator)
+                .ok_or_else(|| usage(format!("write each secret as NAME{separator}VALUE")))?;
+            Ok((name.trim().to_owned(), value.trim().to_owned()))
+        })
+        .collect()
 }

@@ -63,6 +63,7 @@ pub fn operations() -> Vec<Registered> {
     vec![
         Registered::of::<MakeLink>(),
         Registered::of::<forms::PickEdge>(),
+        Registered::of::<forms::AddTypedProvider>(),
     ]
 }
 

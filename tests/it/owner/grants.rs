@@ -228,7 +228,7 @@ async fn revoking_a_grant_ends_its_tasks_and_no_others() {
     let endings = eventually("the task to end", async || {
         let store = world.store();
         let mut query = store
-            .prepare("SELECT ending FROM tasks ORDER BY rowid")
+            .prepare("SELECT ending FROM tasks ORDER BY started_at")
             .unwrap();
         let endings: Vec<Option<String>> = query
             .query_map([], |row| row.get(0))
