@@ -107,6 +107,7 @@ impl Operation for ChangeClient {
             Change::Revoke => "revoke".to_owned(),
             Change::Restore => "restore".to_owned(),
             Change::Profile(profile) => format!("profile {profile}"),
+            Change::Folders(folders) if folders.is_empty() => "all folders".to_owned(),
             Change::Folders(folders) => format!("folders {folders:?}"),
             Change::Expires(when) => format!("expires {when}"),
         };

@@ -111,7 +111,11 @@ impl PickEdge {
                 Faults(
                     faults
                         .into_iter()
-                        .map(|fault| fault.replace(&path, "(what you gave)"))
+                        .map(|fault| {
+                            fault
+                                .replace(&path, "(what you gave)")
+                                .replace("--origin: ", "")
+                        })
                         .collect(),
                 )
             });

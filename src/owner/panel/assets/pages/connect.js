@@ -66,12 +66,19 @@ function hosted(name, { steps, fields }) {
 }
 
 function attempts() {
-  const draw = (/** @type {Attempt[]} */ attempts) => (attempts.length ? attempts.map(attempt) : empty("Waiting for a client. Its progress shows here as it connects."));
-  return card("Recent attempts", "", live(async () => (await perform("connect.guide")).attempts.slice(0, 6), draw));
+  const region = live(
+    () => Promise.all([perform("connect.guide"), perform("callbacks", "list")]),
+    ([{ attempts }, { callbacks }]) =>
+      attempts.length ? attempts.slice(0, 6).map((one) => attempt(one, callbacks)) : empty("Waiting for a client. Its progress shows here as it connects."),
+  );
+  return card("Recent attempts", "", region);
 }
 
-/** @param {Attempt} attempt */
-function attempt({ client, reached, at, refusal }) {
+/**
+ * @param {Attempt} attempt
+ * @param {string[]} allowed
+ */
+function attempt({ client, reached, at, refusal }, allowed) {
   const done = Object.keys(STEPS).indexOf(reached);
   /** @type {Stage[]} */
   const stages = Object.entries(STEPS).map(([step, name], index) => ({ name, tone: refusal?.step === step ? "bad" : index <= done ? "good" : "plain" }));
@@ -87,7 +94,8 @@ function attempt({ client, reached, at, refusal }) {
     { class: "attempt" },
     h("div", { class: "heading" }, h("strong", {}, h("bdi", {}, client)), h("small", {}, when(at))),
     stagePath(stages),
-    refusal && h("p", { class: "fault" }, prose(refusal.reason), " ", callback && [h("code", {}, callback), " ", button("Allow…", allow, { "data-key": callback })]),
+    refusal && h("p", { class: "fault" }, prose(refusal.reason), " ", callback && h("code", {}, callback)),
+    callback && (allowed.includes(callback) ? hint("Allowed since. Connect again from the client.") : h("div", {}, button("Allow…", allow, { "data-key": callback }))),
   );
 }
 

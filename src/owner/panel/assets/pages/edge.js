@@ -78,13 +78,13 @@ function current({ edge, url, findings }) {
   const outranks = edge.source === "flag" || edge.source === "env";
   return [
     list([edge], "", () => ({ title: edgeInWords(edge), detail: h("code", {}, url), actions: badge(edge.phase, tone) })),
-    findings.length > 0 && findingList(findings),
     outranks && hint("That outranks what you save here, until edgeward starts without it."),
+    findings.length > 0 && findingList(findings),
   ];
 }
 
 function chooser() {
-  const details = h("div", {});
+  const details = h("div", { class: "live" });
   const choices = CHOICES.map((choice) => {
     const change = async () => {
       const gate = (await perform("status")).local_url.replace(/\/mcp$/, "");

@@ -36,14 +36,15 @@ export function home() {
  */
 function summary(status, health) {
   const { label, tone, meaning } = STATES[status.state];
+  const cause = status.findings.find(({ severity }) => severity === "error");
   return h(
     "section",
     { class: `card hero ${status.paused ? "warn" : tone}`, "aria-label": "State" },
     h("h2", {}, status.paused ? `${label}, and paused` : label),
-    hint(`${meaning} Edge: ${edgeInWords(status.edge)}.`),
+    hint(cause?.message ?? meaning),
     h("div", { class: "next" }, h("p", {}, h("strong", {}, "Next: "), prose(status.next_step)), shortcut(status)),
     stagePath(path(status, health)),
-    copyField("MCP URL", status.url),
+    h("div", {}, h("div", { class: "copy" }, h("span", {}, "Edge"), h("p", {}, edgeInWords(status.edge))), copyField("MCP URL", status.url)),
   );
 }
 

@@ -6,6 +6,9 @@ import { h } from "../dom.js";
 import { live } from "../live.js";
 import { button, confirmed } from "../widgets.js";
 
+/** A client chooses when its request appears, which could be under a click meant for something else. */
+const SETTLE_MS = 700;
+
 export function approvals() {
   return live(
     () => perform("approvals.list"),
@@ -20,7 +23,7 @@ function request({ id, client, operation, command, cwd }) {
     const consequence = "Every client with the operate profile may then run this, also with more words after it, in any shared folder.";
     if (await confirmed("Always allow this?", consequence, "Always allow")) await answer("always");
   };
-  return h(
+  const card = h(
     "section",
     { class: "card request", "aria-label": "Request" },
     h("h2", {}, h("bdi", {}, client), operation ? ` asks to run the destructive operation ${operation}` : " asks to run a command"),
@@ -35,4 +38,8 @@ function request({ id, client, operation, command, cwd }) {
       button("Deny", () => answer("deny"), { class: "danger", "data-key": `deny ${id}` }),
     ),
   );
+  const buttons = card.querySelectorAll("button");
+  buttons.forEach((button) => (button.disabled = true));
+  setTimeout(() => buttons.forEach((button) => (button.disabled = false)), SETTLE_MS);
+  return card;
 }

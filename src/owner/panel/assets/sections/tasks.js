@@ -22,11 +22,18 @@ export function tasks() {
 function describe({ id, command, cwd, started, ending, state }) {
   const output = () => live(() => perform("tasks.show", { id }), ({ output }) => (output ? h("pre", {}, output) : empty("No output.")));
   return {
-    title: [h("code", {}, command), ending ? badge(ending.outcome.success ? "Done" : "Failed", ending.outcome.success ? "good" : "bad") : badge("Running", "warn")],
+    title: [h("code", {}, command), progress(ending)],
     detail: [when(started), ending && ` · ${state}`, cwd && ` · ${cwd}`],
     actions: [
       button("Output", async () => dialog(`End of the output of ${id}`, output, { wide: true }), { "aria-label": `Output of ${id}` }),
       !ending && button("Cancel", () => perform("tasks.cancel", { id }), { class: "danger", "aria-label": `Cancel ${id}` }),
     ],
   };
+}
+
+/** @param {Task["ending"]} ending */
+function progress(ending) {
+  if (!ending) return badge("Running", "warn");
+  if (ending.outcome.success) return badge("Done", "good");
+  return ["cancelled", "revoked", "interrupted"].includes(ending.outcome.kind) ? badge("Stopped") : badge("Failed", "bad");
 }
