@@ -85,7 +85,7 @@ fn has_hidden_text(text: &str) -> bool {
     if memchr::memchr(0xf3, text.as_bytes()).is_none() {
         return false;
     }
-    let is_tag = |c: char| ('\u{e0020}'..CANCEL_TAG).contains(&c);
+    let is_tag = |c: char| ('\u{e0001}'..CANCEL_TAG).contains(&c);
     let spells_region =
         |c: char| matches!(c, '\u{e0030}'..='\u{e0039}' | '\u{e0061}'..='\u{e007a}');
     text.split(BLACK_FLAG).enumerate().any(|(index, part)| {
@@ -93,10 +93,7 @@ fn has_hidden_text(text: &str) -> bool {
         let is_flag = index > 0
             && rest.starts_with(CANCEL_TAG)
             && part.len() - rest.len() <= LONGEST_REGION * CANCEL_TAG.len_utf8();
-        // One alone spells nothing, and tables of Unicode ranges are full of them.
-        let mut tags = if is_flag { rest } else { part }.chars().map(is_tag);
-        let mut before = false;
-        tags.any(|now| std::mem::replace(&mut before, now) && now)
+        if is_flag { rest } else { part }.contains(is_tag)
     })
 }
 

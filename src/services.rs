@@ -50,7 +50,8 @@ impl Services {
             setup,
             audit,
             authority: Authority::open(store.clone(), move |grant| {
-                with_tasks.exec.end_tasks_of(grant)
+                with_tasks.providers.end_calls_of(grant);
+                with_tasks.exec.end_tasks_of(grant);
             })?,
             pause: Pause::load(store.clone())?,
             settings,

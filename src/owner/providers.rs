@@ -121,9 +121,11 @@ impl Operation for AddProvider {
             };
             anyhow::Ok((definitions, choice))
         };
-        let (definitions, choice) = tried
-            .await
-            .with_context(|| format!("{name} was not added"))?;
+        let tried = tried.await.inspect_err(|_| {
+            // Its trial may have filled a cache.
+            let _ = has_room(owner, &name).and_then(|()| providers(owner).forget(&name));
+        });
+        let (definitions, choice) = tried.with_context(|| format!("{name} was not added"))?;
         let table = file::table_of(&SavedProvider { source, choice })?;
         owner.services.setup.edit(|document| {
             // Again, now that no other edit can come between.

@@ -16,6 +16,7 @@ use super::{
     catalog::{self, Entry},
     fault::{describe, was_turned_away},
     provider::{Line, MAX_CALLS_AT_ONCE},
+    task,
     view::Standing,
 };
 use crate::{
@@ -82,14 +83,21 @@ impl Found {
     }
 
     async fn run(self, call: Call, arguments: JsonObject) -> Result<Reply, ToolError> {
-        // Dropping the request tells the provider that it is cancelled.
-        let answer = call
-            .cancel
-            .run_until_cancelled(self.answer(arguments))
-            .await;
-        answer
-            .unwrap_or_else(|| Err(ToolError::Failed("Cancelled.".to_owned())))
-            .map(Reply)
+        let (entry, grant) = (Arc::clone(&self.entry), &call.permit.principal().grant);
+        // Held here, so that the channel can't close while this listens.
+        let context = Arc::clone(&self.provider.context);
+        let mut revoked = context.revoked.subscribe();
+        let identity = task::identity(&call, &entry.served, &arguments);
+        let answer = Box::pin(self.answer(arguments));
+        let is_revoked = async { while revoked.recv().await.as_ref() != Ok(grant) {} };
+        let why = tokio::select! {
+            reply = task::within_limit(&call, &entry.served, identity, answer) => return reply,
+            () = call.cancel.cancelled() => "its caller went away",
+            () = is_revoked => "the owner revoked its client",
+        };
+        Err(ToolError::Failed(format!(
+            "This call was cancelled, because {why}."
+        )))
     }
 
     async fn answer(self, arguments: JsonObject) -> Result<CallToolResult, ToolError> {

@@ -14,6 +14,7 @@ mod provider;
 mod record;
 mod secrets;
 mod supervise;
+mod task;
 mod trust;
 pub mod view;
 
@@ -29,6 +30,7 @@ use std::{
 use anyhow::Context as _;
 use parking_lot::Mutex;
 use rmcp::model::{ListToolsResult, Tool};
+use tokio::sync::broadcast;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use call::Found;
@@ -68,6 +70,8 @@ struct Context {
     /// Holds a private folder for each provider.
     folder: PathBuf,
     machine: String,
+    /// The ids of grants, as they end.
+    revoked: broadcast::Sender<String>,
 }
 
 #[derive(Default)]
@@ -89,6 +93,7 @@ impl Providers {
             context: Arc::new(Context {
                 machine: record::machine_id(&store)?,
                 folder: state_dir.join("providers"),
+                revoked: broadcast::Sender::new(64),
                 store,
                 setup,
                 audit,
@@ -122,18 +127,25 @@ impl Providers {
         self.0.supervisors.wait().await;
     }
 
+    /// Cancels the calls of a grant that was revoked, which would otherwise go on as tasks.
+    pub fn end_calls_of(&self, grant: &str) {
+        let _ = self.0.context.revoked.send(grant.to_owned());
+    }
+
     /// As `config.toml` has them now, by name.
     pub fn all(&self) -> Arc<[Arc<Provider>]> {
-        let mut roster = self.0.roster.lock();
         let setup = self.0.context.setup.current();
+        let mut roster = self.0.roster.lock();
         if !(roster.setup.as_ref()).is_some_and(|known| Arc::ptr_eq(known, &setup)) {
-            self.follow(&mut roster, setup, None);
+            self.follow(&mut roster, None);
         }
         Arc::clone(&roster.members)
     }
 
     /// Keeps each member whose source is unchanged, `stale` aside, and replaces the others.
-    fn follow(&self, roster: &mut Roster, setup: Arc<Setup>, stale: Option<&ProviderName>) {
+    fn follow(&self, roster: &mut Roster, stale: Option<&ProviderName>) {
+        // Read under the lock, so that an older one can't come last.
+        let setup = self.0.context.setup.current();
         let mut before = roster.members.to_vec();
         let members = setup.config.providers.iter().map(|(name, saved)| {
             let same = before.iter().position(|member| {
@@ -200,6 +212,12 @@ impl Providers {
                 lines,
                 "\n- {name}: {state}; tools named {name}__…: {usable}"
             );
+            if catalog.pinned.contains_key("task_output") {
+                let _ = write!(
+                    lines,
+                    "; its folders and tasks are its own, so use {name}__overview and {name}__task_output"
+                );
+            }
             if held_back > 0 {
                 let _ = write!(
                     lines,
@@ -259,8 +277,7 @@ impl Providers {
     /// Replaces a provider's secrets, and starts it again with them. Blocks.
     pub fn set_secrets(&self, name: &ProviderName, secrets: &Secrets) -> rusqlite::Result<()> {
         record::set_secrets(&self.0.context.store, name, secrets)?;
-        let mut roster = self.0.roster.lock();
-        self.follow(&mut roster, self.0.context.setup.current(), Some(name));
+        self.follow(&mut self.0.roster.lock(), Some(name));
         Ok(())
     }
 

@@ -104,7 +104,7 @@ impl Supervisor<'_> {
         let failure = tokio::select! {
             fault = connection.ended() => down(fault),
             fault = watch_tools(provider, &peer) => down(fault),
-            blocked = watch_folders(provider) => blocked,
+            blocked = watch_folders(provider), if matches!(launch, Launch::Program(_)) => blocked,
         };
         if since.elapsed() >= Backoff::SUSTAINED_HEALTH {
             self.backoff.reset();

@@ -7,6 +7,7 @@ mod calls;
 mod pinning;
 mod real;
 mod supervision;
+mod tasks;
 
 use std::path::{Path, PathBuf};
 

@@ -298,6 +298,37 @@ async fn a_second_edgeward() {
     );
 }
 
+/// As over `ssh HOST edgeward bridge`.
+#[tokio::test]
+async fn a_second_edgeward_over_stdio() {
+    let (world, laptop) = (World::new(), World::new());
+    let ((_instance, client), _second) = (world.serve().await, laptop.start_local().await);
+    laptop.write("note.txt", "from the laptop");
+    let state = format!("EDGEWARD_HOME={}", laptop.state_dir().display());
+    add(
+        &world,
+        "laptop",
+        &["--env", &state],
+        &[env!("CARGO_BIN_EXE_edgeward"), "bridge"],
+    )
+    .await
+    .ok();
+    assert_eq!(
+        client
+            .ok("laptop__read_text_file", json!({"path": "note.txt"}))
+            .await,
+        "from the laptop"
+    );
+    assert_eq!(
+        when(&world, "laptop", "ready").await["revision"],
+        "2026-07-28"
+    );
+    assert_has(
+        &client.ok("overview", json!({})).await,
+        "laptop__task_output",
+    );
+}
+
 #[tokio::test]
 async fn two_edgewards_that_add_each_other_do_not_trade_tools_for_ever() {
     let (one, two) = (World::new(), World::new());
