@@ -16,8 +16,8 @@ use serde::Deserialize;
 
 use crate::{platform::private, secret::Secret};
 
-const LOCK_FILE: &str = "instance.lock";
-const CARD_FILE: &str = "instance.json";
+pub const LOCK_FILE: &str = "instance.lock";
+pub const CARD_FILE: &str = "instance.json";
 const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(10);
 

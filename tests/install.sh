@@ -1,22 +1,21 @@
 # shellcheck shell=bash
-# Sourced by tests/run. Installs what the tests lack, or says exactly what to install.
+# Sourced by the scripts beside it. Installs what the tests lack, or says exactly what to install.
 
 clients=$PWD/tests/clients
-PATH=$clients/.node/bin:$PATH:/usr/sbin:/sbin
+tools=$PWD/target/tools
+PATH=$clients/.node/bin:$PATH:$tools/checkers/bin:/usr/sbin:/sbin
 
 step() { printf '\n== %s\n' "$1"; }
 has() { command -v "$1" >/dev/null; }
 lacks() {
-  echo "tests/run needs $1" >&2
+  echo "$0 needs $1" >&2
   exit 1
 }
 
+# Each argument is PROGRAM:DEBIAN_PACKAGE.
 install_programs() {
   local pair missing=()
-  # PROGRAM:DEBIAN_PACKAGE
-  for pair in caddy:caddy cc:gcc chromium:chromium curl:curl dig:bind9-dnsutils file:file git:git \
-    ip:iproute2 nginx:nginx-light pebble:pebble ps:procps python3:python3-venv script:bsdutils \
-    shellcheck:shellcheck; do
+  for pair in "$@"; do
     has "${pair%:*}" || missing+=("${pair#*:}")
   done
   [ ${#missing[@]} -gt 0 ] || return 0
@@ -28,12 +27,22 @@ install_programs() {
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Usage: install_from_conda FOLDER WHAT_TO_DO_OTHERWISE PACKAGE...
+install_from_conda() {
+  local folder=$1 otherwise=$2
+  shift 2
+  [ "$(cat "$folder/.installed" 2>/dev/null)" != "$*" ] || return 0
+  has micromamba || lacks "$otherwise, or micromamba to install that with."
+  step "Installing $*"
+  # Windows' standard library is only offered to a machine that claims to be one.
+  CONDA_OVERRIDE_WIN=10 micromamba create -y -q -p "$folder" -c conda-forge "$@"
+  echo "$*" >"$folder/.installed"
+  hash -r
+}
+
 install_node() {
   if has node && [ "$(node -p 'parseInt(process.versions.node)')" -ge 22 ]; then return 0; fi
-  has micromamba || lacks "Node.js 22 or later on PATH, or micromamba to install it with."
-  step "Installing Node.js 22"
-  micromamba create -y -q -p "$clients/.node" -c conda-forge nodejs=22
-  hash -r
+  install_from_conda "$clients/.node" "Node.js 22 or later on PATH" nodejs=22
 }
 
 # Each is installed again when its list has changed since.
@@ -53,6 +62,9 @@ install_clients() {
 
 has cargo || lacks "Rust 1.95 or later: https://rustup.rs"
 { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt
-install_programs
+install_programs caddy:caddy cc:gcc chromium:chromium curl:curl dig:bind9-dnsutils file:file git:git \
+  hostname:hostname ip:iproute2 minisign:minisign mount:mount nginx:nginx-light pebble:pebble \
+  perl:perl ps:procps /usr/bin/python3:python3 python3:python3-venv script:bsdutils \
+  shellcheck:shellcheck systemd-analyze:systemd unshare:util-linux useradd:passwd
 install_node
 install_clients

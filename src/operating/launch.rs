@@ -61,6 +61,36 @@ impl Given {
                 .collect(),
         }
     }
+
+    /// Leaves out what the owner has since saved another value for: that is the later choice.
+    pub fn to_last_launch(state_dir: &Path, config: &Config) -> Self {
+        let json = std::fs::read(state_dir.join(FILE_NAME)).unwrap_or_default();
+        let mut given: Self = serde_json::from_slice(&json).unwrap_or_default();
+        given.edge.take_if(|edge| edge.saved != config.edge);
+        given
+            .variables
+            .retain(|name, variable| variable.saved == saved_variable(config, name));
+        given
+    }
+
+    /// Fills the gaps from `earlier`, whose `PATH` comes first because it is known to work.
+    pub fn over(self, mut earlier: Self) -> Self {
+        earlier.variables.extend(self.variables);
+        for folder in self.path {
+            if !earlier.path.contains(&folder) {
+                earlier.path.push(folder);
+            }
+        }
+        Self {
+            edge: self.edge.or(earlier.edge),
+            roots: if self.roots.is_empty() {
+                earlier.roots
+            } else {
+                self.roots
+            },
+            ..earlier
+        }
+    }
 }
 
 fn saved_variable(config: &Config, name: &str) -> Option<String> {
@@ -71,7 +101,7 @@ fn saved_variable(config: &Config, name: &str) -> Option<String> {
 /// Called once an instance has started. The instance works without it, so a failure is only logged.
 pub fn remember(settings: &Settings, config: &Config) {
     if instance::is_service() {
-        return;
+        return super::service::trim_log(&settings.places.state_dir);
     }
     let file = settings.places.state_dir.join(FILE_NAME);
     if let Err(error) = write_if_changed(&file, &Given::to(settings, config)) {

@@ -1,3 +1,44 @@
 //! Running as a service, updating, moving, mending and removing an installation.
 
+mod archive;
+pub mod backup;
+pub mod binary;
 pub mod launch;
+pub mod layout;
+pub mod release;
+pub mod repair;
+pub mod restore;
+pub mod seat;
+pub mod service;
+pub mod store_file;
+pub mod switch;
+
+use std::path::PathBuf;
+
+use edgeward_ingress::{EdgeSpec, TunnelAuth};
+
+use crate::{
+    config::{Config, Places, file::ConfigFile},
+    setup,
+};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub fn saved_config(places: &Places) -> anyhow::Result<Config> {
+    setup::load(&ConfigFile {
+        path: places.config_file(),
+    })
+}
+
+/// The same edge, with its one secret in `file`.
+pub fn with_secret_in(mut spec: EdgeSpec, file: PathBuf) -> EdgeSpec {
+    match &mut spec {
+        EdgeSpec::Cloudflare {
+            auth: TunnelAuth::Credentials(path) | TunnelAuth::Token(path),
+            ..
+        } => *path = file,
+        EdgeSpec::OpenAi { key_file, .. } => *key_file = Some(file),
+        _ => {}
+    }
+    spec
+}

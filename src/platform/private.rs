@@ -8,6 +8,8 @@ use std::{
     path::Path,
 };
 
+use anyhow::Context;
+
 /// Makes the folder and its parents, mode 0700. One that exists is left as it is.
 pub fn create_dir(path: &Path) -> io::Result<()> {
     let mut builder = DirBuilder::new();
@@ -18,11 +20,7 @@ pub fn create_dir(path: &Path) -> io::Result<()> {
 
 /// Sets an existing folder to mode 0700.
 pub fn restrict_dir(path: &Path) -> io::Result<()> {
-    #[cfg(unix)]
-    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
-    #[cfg(not(unix))]
-    let _ = path;
-    Ok(())
+    set_mode(path, 0o700)
 }
 
 /// Opens a file to read and write, first making it with mode 0600 if it is missing.
@@ -45,7 +43,50 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     file.write_all(contents)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
+    sync_dir(folder)
+}
+
+/// Makes the renames in a folder durable, on systems where that takes a step of its own.
+pub fn sync_dir(folder: &Path) -> io::Result<()> {
+    if cfg!(unix) {
+        File::open(folder)?.sync_all()?;
+    }
+    Ok(())
+}
+
+/// Removes a file, a link, or a folder with all in it. A missing one is no error.
+pub fn remove(path: &Path) -> anyhow::Result<()> {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path),
+        Ok(_) => std::fs::remove_file(path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+    .with_context(|| format!("can't remove {}", path.display()))
+}
+
+/// Lets the owner read and write a file or folder, and nobody else. Gives the mode that it had, if
+/// that was another. A link is left alone.
+pub fn mend_mode(path: &Path) -> io::Result<Option<u32>> {
     #[cfg(unix)]
-    File::open(folder)?.sync_all()?;
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let found = path.symlink_metadata()?;
+        let had = found.permissions().mode() & 0o777;
+        let wanted = had & 0o700 | if found.is_dir() { 0o700 } else { 0o600 };
+        if had != wanted && !found.is_symlink() {
+            set_mode(path, wanted)?;
+            return Ok(Some(had));
+        }
+    }
+    path.symlink_metadata().map(|_| None)
+}
+
+/// Does nothing on Windows.
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    #[cfg(unix)]
+    std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+    #[cfg(not(unix))]
+    let _ = (path, mode);
     Ok(())
 }
