@@ -143,7 +143,7 @@ impl Case<'_> {
         }
         let remedy = match self.edge.kind {
             EdgeKind::Funnel => {
-                "Restart the Tailscale service. If that fails, remove and restore the funnel attribute in the tailnet's policy."
+                "If Funnel stays broken after a restart of Tailscale, pick another edge with `edgeward edge save`."
             }
             _ => {
                 "In Cloudflare's dashboard, check that the tunnel is healthy and that the name points at it."

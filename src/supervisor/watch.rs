@@ -114,11 +114,6 @@ impl Watcher {
         let Action::Repair(repair, cause) = action else {
             return async move { Done::Probe(supervisor.probe(&edge).await) }.boxed();
         };
-        tracing::warn!(
-            cause = cause.as_str(),
-            "repairing the edge by {}",
-            in_words(repair)
-        );
         self.restarts += u64::from(repair != Repair::Reapply);
         let started = Instant::now();
         async move {

@@ -1,1 +1,12 @@
-//! Probes, doctor and repair, in a fault lab.
+//! Probes, doctor and repairs, in a lab that plays the internet inside the test's own network.
+#![cfg(target_os = "linux")]
+
+mod doctor;
+mod documented;
+mod faults;
+mod healthy;
+mod lab;
+mod probe;
+mod repairs;
+mod resolver;
+mod tunnels;
