@@ -49,11 +49,14 @@ install_node() {
 install_clients() {
   if ! cmp -s "$clients/package-lock.json" "$clients/node_modules/.installed"; then
     step "Installing the JavaScript clients"
+    # If it is a link, npm would empty the folder that it leads to.
+    rm -rf "$clients/node_modules"
     npm ci --prefix "$clients" --no-audit --no-fund --ignore-scripts
     cp "$clients/package-lock.json" "$clients/node_modules/.installed"
   fi
   if ! cmp -s "$clients/requirements.txt" "$clients/.venv/.installed"; then
     step "Installing the Python client"
+    rm -rf "$clients/.venv"
     python3 -m venv "$clients/.venv" || lacks "Python 3.11 or later with venv. On Debian: sudo apt-get install python3-venv"
     "$clients/.venv/bin/pip" install -q -r "$clients/requirements.txt"
     cp "$clients/requirements.txt" "$clients/.venv/.installed"
