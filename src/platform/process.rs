@@ -3,6 +3,8 @@
 //! On Unix a [`keeper`] sees to that. On Linux the default commands, which start nothing, skip it
 //! for speed. Windows has job objects.
 
+#[cfg(target_os = "linux")]
+mod direct;
 #[cfg(unix)]
 mod keeper;
 
@@ -14,9 +16,8 @@ use std::{
     process::{ExitCode, ExitStatus, Stdio},
 };
 
-use process_wrap::tokio::ChildWrapper;
 use serde::{Deserialize, Serialize};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdout, Command};
 
 use super::sandbox::Plan;
 
@@ -75,34 +76,56 @@ impl Launch {
 }
 
 /// Dropping it ends the tree.
-pub struct Process {
-    child: Box<dyn ChildWrapper>,
-    /// The keeper ends the tree when this closes.
-    lifeline: Option<ChildStdin>,
+pub struct Process(Running);
+
+enum Running {
+    #[cfg(target_os = "linux")]
+    Direct(direct::Child),
+    /// The keeper ends the tree when its stdin closes.
+    #[cfg(unix)]
+    Kept(
+        Box<tokio::process::Child>,
+        Option<tokio::process::ChildStdin>,
+    ),
+    #[cfg(windows)]
+    InJob(Box<dyn process_wrap::tokio::ChildWrapper>),
 }
 
+type Started = (Process, ChildStdout, ChildStderr);
+
 impl Process {
-    /// Call this on an async thread: Linux ties a child's life to the thread that started it.
-    pub async fn spawn(launch: &Launch) -> io::Result<(Self, ChildStdout, ChildStderr)> {
-        let mut process = start(launch).await?;
-        match (process.child.stdout().take(), process.child.stderr().take()) {
-            (Some(stdout), Some(stderr)) => Ok((process, stdout, stderr)),
-            _ => Err(io::Error::other("the child has no pipes")),
+    /// The calling thread must outlive the process, since Linux ties a child's life to it.
+    pub async fn spawn(launch: &Launch) -> io::Result<Started> {
+        // Without Landlock the kernel may also be too old for a direct start.
+        #[cfg(target_os = "linux")]
+        if launch.solitary && super::sandbox::missing().is_none() {
+            let (child, stdout, stderr) = direct::start(launch)?;
+            return Ok((Self(Running::Direct(child)), stdout, stderr));
         }
+        start(launch).await
     }
 
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        // A job object's own `wait` would also wait for what the command left behind.
-        #[cfg(windows)]
-        return self.child.inner_mut().wait().await;
-        #[cfg(unix)]
-        self.child.wait().await
+        match &mut self.0 {
+            #[cfg(target_os = "linux")]
+            Running::Direct(child) => child.wait().await,
+            #[cfg(unix)]
+            Running::Kept(keeper, _) => keeper.wait().await,
+            // A job object's own `wait` would also wait for what the command left behind.
+            #[cfg(windows)]
+            Running::InJob(job) => job.inner_mut().wait().await,
+        }
     }
 
     /// Begins to end the tree; [`Process::wait`] returns when it is gone.
     pub fn stop(&mut self) {
-        if self.lifeline.take().is_none() {
-            let _ = self.child.start_kill();
+        match &mut self.0 {
+            #[cfg(target_os = "linux")]
+            Running::Direct(child) => child.kill(),
+            #[cfg(unix)]
+            Running::Kept(_, lifeline) => *lifeline = None,
+            #[cfg(windows)]
+            Running::InJob(job) => drop(job.start_kill()),
         }
     }
 }
@@ -114,13 +137,9 @@ fn piped(command: std::process::Command) -> Command {
 }
 
 #[cfg(unix)]
-async fn start(launch: &Launch) -> io::Result<Process> {
+async fn start(launch: &Launch) -> io::Result<Started> {
     use tokio::io::AsyncWriteExt;
 
-    #[cfg(target_os = "linux")]
-    if launch.solitary {
-        return start_directly(launch);
-    }
     #[cfg(target_os = "linux")]
     let mut keeper = piped(std::process::Command::new(OWN_PROGRAM));
     #[cfg(not(target_os = "linux"))]
@@ -135,37 +154,13 @@ async fn start(launch: &Launch) -> io::Result<Process> {
         .spawn()?;
     let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
     lifeline.write_all(&orders).await?;
-    Ok(Process {
-        child: Box::new(child),
-        lifeline: Some(lifeline),
-    })
-}
-
-#[cfg(target_os = "linux")]
-#[allow(unsafe_code)]
-fn start_directly(launch: &Launch) -> io::Result<Process> {
-    let wall = launch
-        .sandbox
-        .as_ref()
-        .map(super::sandbox::linux::Wall::build)
-        .transpose()?;
-    let parent = rustix::process::getpid();
-    let mut command = piped(launch.command()?);
-    command
-        .arg0(launch.program.file_name().unwrap_or_default())
-        .kill_on_drop(true);
-    // SAFETY: the closure only makes system calls; it allocates nothing and takes no lock.
-    unsafe {
-        command.pre_exec(move || {
-            rustix::process::setsid()?;
-            wall.as_ref().map_or(Ok(()), |wall| wall.enter())?;
-            die_with(parent)
-        });
-    }
-    Ok(Process {
-        child: Box::new(command.spawn()?),
-        lifeline: None,
-    })
+    let pipes = child.stdout.take().zip(child.stderr.take());
+    let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok((
+        Process(Running::Kept(Box::new(child), Some(lifeline))),
+        stdout,
+        stderr,
+    ))
 }
 
 #[cfg(target_os = "linux")]
@@ -179,16 +174,15 @@ fn die_with(parent: rustix::process::Pid) -> io::Result<()> {
 }
 
 #[cfg(windows)]
-async fn start(launch: &Launch) -> io::Result<Process> {
+async fn start(launch: &Launch) -> io::Result<Started> {
     use process_wrap::tokio::{CommandWrap, JobObject, KillOnDrop};
-    let child = CommandWrap::from(piped(launch.command()?))
+    let mut job = CommandWrap::from(piped(launch.command()?))
         .wrap(KillOnDrop)
         .wrap(JobObject)
         .spawn()?;
-    Ok(Process {
-        child,
-        lifeline: None,
-    })
+    let pipes = job.stdout().take().zip(job.stderr().take());
+    let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok((Process(Running::InJob(job)), stdout, stderr))
 }
 
 /// The hidden entry point. It must run before any thread has started.

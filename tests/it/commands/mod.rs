@@ -5,6 +5,7 @@ mod allowing;
 mod defaults;
 mod git;
 mod operations;
+mod projects;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod tasks;
