@@ -35,8 +35,9 @@ use super::{
     pace::{self, Paced},
     provider::MAX_CALLS_AT_ONCE,
 };
+use crate::platform::private;
 
-pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_TOOLS: usize = 500;
 const MAX_DEFINITION_BYTES: usize = 2 << 20;
 /// Long enough for `npx` to fetch a package.
@@ -233,6 +234,8 @@ impl Connection {
 
 impl Child {
     fn spawn(program: &Program, signals: &Arc<Signals>) -> Result<Self, String> {
+        private::create_dir(&program.cwd)
+            .map_err(|error| format!("its working folder can't be made ({error})"))?;
         let mut command = program.command();
         command
             .stdin(Stdio::piped())

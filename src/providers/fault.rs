@@ -31,7 +31,19 @@ pub fn describe_start(error: ClientInitializeError) -> String {
         ClientInitializeError::TransportError { error, .. } if did_not_connect(&error) => {
             return format!("it can't be reached: {}", root_cause(&error));
         }
-        ClientInitializeError::TransportError { error, .. } => root_cause(&error),
+        ClientInitializeError::TransportError { error, .. } => {
+            // An error page follows the status.
+            let cause = root_cause(&error);
+            let cause = cause
+                .split('<')
+                .next()
+                .unwrap_or_default()
+                .trim_end_matches([':', ' ']);
+            match error.error.is::<HttpError>() {
+                true => format!("{cause}; check the URL, which usually ends in /mcp"),
+                false => cause.to_owned(),
+            }
+        }
         other => other.to_string(),
     };
     format!("it does not answer as an MCP server: {why}")

@@ -13,12 +13,9 @@ use reqwest::redirect::Policy;
 use url::{Host, Url};
 
 use super::{Context, Secrets, trust};
-use crate::{
-    config::{
-        expand_home,
-        providers::{ProviderName, Source},
-    },
-    platform::private,
+use crate::config::{
+    expand_home,
+    providers::{ProviderName, Source},
 };
 
 /// All that a provider gets of our environment, beside `PATH`: who the user is, and how the
@@ -83,10 +80,8 @@ impl Launch {
         let setup = &context.setup.current();
         let own = context.folder.join(name.as_str());
         let at_home = |path: &Path| expand_home(path, setup.workspace.home());
-        private::create_dir(&own)
-            .map_err(|error| format!("can't make {}: {error}", own.display()))?;
         let cwd = cwd.as_deref().map_or_else(|| own.clone(), at_home);
-        if !cwd.is_absolute() || !cwd.is_dir() {
+        if cwd != own && !(cwd.is_absolute() && cwd.is_dir()) {
             return Err(format!(
                 "its working folder {} is not there; write it from the root, or from ~",
                 cwd.display()

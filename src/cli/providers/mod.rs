@@ -146,6 +146,11 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Accept { name, dry_run, yes } => accept(name, dry_run, yes, session).await,
         Command::Secrets { name, secrets } => {
             let secrets = secrets.read()?;
+            if secrets.names().is_empty() {
+                return Err(crate::owner::usage(
+                    "give the new secrets with --env, --header or --token-file",
+                ));
+            }
             session.show(
                 &session
                     .perform(SetProviderSecrets { name, secrets })

@@ -5,6 +5,7 @@ mod board;
 mod bridge;
 mod calls;
 mod pinning;
+#[cfg(unix)]
 mod real;
 mod supervision;
 mod tasks;

@@ -5,8 +5,6 @@ use serde_json::{Value, json};
 use super::{add, kill, listed, node, official, when};
 use crate::support::{Mcp, Process, World, assert_has, assert_lacks, eventually, free_port};
 
-const LONG: &str = "all__trigger-long-running-operation";
-
 /// Starts a call that does not end by itself, does `harm`, and checks what the caller is told.
 async fn lost_in_mid_call(
     world: &World,
@@ -29,6 +27,22 @@ async fn lost_in_mid_call(
     };
     let (told, ()) = tokio::join!(client.err(tool, arguments), harm);
     assert_has(&told, "may or may not have run");
+}
+
+async fn lost_in_long_operation(world: &World, client: &Mcp, harm: impl AsyncFnOnce()) {
+    let harm = async || {
+        // Once this is answered, the long one has arrived too.
+        client.ok("all__get-sum", json!({"a": 1, "b": 2})).await;
+        harm().await;
+    };
+    lost_in_mid_call(
+        world,
+        client,
+        "all__trigger-long-running-operation",
+        json!({"duration": 600}),
+        harm,
+    )
+    .await;
 }
 
 async fn works_again(client: &Mcp, tool: &str, arguments: Value) -> String {
@@ -96,17 +110,7 @@ async fn everything_over_stdio() {
     );
 
     let pid = &when(&world, "all", "ready").await["pid"];
-    lost_in_mid_call(
-        &world,
-        &client,
-        LONG,
-        json!({"duration": 600}),
-        async || {
-            client.ok("all__get-sum", json!({"a": 1, "b": 2})).await;
-            kill(pid);
-        },
-    )
-    .await;
+    lost_in_long_operation(&world, &client, async || kill(pid)).await;
     assert_eq!(
         client.ok("all__echo", json!({"message": "back"})).await,
         "Echo: back"
@@ -141,17 +145,7 @@ async fn everything_over_http() {
         .ok();
     results_pass_intact(&client).await;
 
-    lost_in_mid_call(
-        &world,
-        &client,
-        LONG,
-        json!({"duration": 600}),
-        async || {
-            client.ok("all__get-sum", json!({"a": 1, "b": 2})).await;
-            server.kill().await;
-        },
-    )
-    .await;
+    lost_in_long_operation(&world, &client, async || server.kill().await).await;
     assert_has(
         when(&world, "all", "down").await["fault"].as_str().unwrap(),
         "refused",
@@ -171,7 +165,6 @@ async fn everything_over_http() {
     );
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn filesystem_over_stdio() {
     let world = World::new();
@@ -264,6 +257,10 @@ async fn a_second_edgeward() {
         .run(&["providers", "add", "laptop", "--url", &url])
         .await;
     assert_has(&refusal.failed(1), "wants a valid token");
+    let no_path = world
+        .run(&["providers", "add", "laptop", "--url", &laptop.gate()])
+        .await;
+    assert_has(&no_path.failed(1), "404 Not Found; check the URL");
     add_machine(&world, "laptop", &laptop).await;
     let folder = laptop.shared.to_str().unwrap();
     assert_has(&client.ok("laptop__overview", json!({})).await, folder);

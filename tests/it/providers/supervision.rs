@@ -156,6 +156,7 @@ async fn a_provider_ends_with_its_removal_or_the_instance() {
         })
         .unwrap();
     assert_eq!(names, "second");
+    assert!(!world.state_dir().join("providers/first").exists());
     assert_eq!(when(&world, "second", "ready").await["pid"], pids[0]);
     instance.kill().await;
     gone(pids.remove(0)).await;
