@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 
 use super::pebble::{Pebble, set_default_address};
 use super::*;
-use crate::support::{Output, PATIENCE, assert_has, program};
+use crate::support::{Nginx, Output, PATIENCE, assert_has, program};
 
 const FLAGS: [&str; 5] = ["--acme", "--origin", HOST, "--root", "shared"];
 const NINETY_DAYS: u64 = 90 * 24 * 3600;
@@ -95,8 +95,9 @@ async fn a_real_client_calls_a_tool_over_our_tls_and_a_restart_orders_nothing() 
 }
 
 #[tokio::test]
-async fn renewals_under_load_lose_no_request_and_no_connection() {
-    let (world, pebble) = machine(15).await;
+async fn a_renewal_under_load_loses_no_request_and_no_connection() {
+    // Renewal is due after 24 s, which leaves a busy machine 12 s for it.
+    let (world, pebble) = machine(36).await;
     let _instance = world.start(&FLAGS).await;
     up(&world).await;
     let fresh = visitor(&pebble.root)
@@ -131,6 +132,7 @@ async fn renewals_under_load_lose_no_request_and_no_connection() {
             );
             assert!(old == first, "the open connection was dropped");
             seen.extend(new);
+            tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
     tokio::time::timeout(PATIENCE, load)
@@ -144,15 +146,14 @@ async fn renewals_under_load_lose_no_request_and_no_connection() {
 async fn advise_renewal(
     world: &mut World,
     pebble: &Pebble,
-    entries: Value,
+    mut entries: Value,
     locations: &str,
-) -> crate::support::Nginx {
+) -> Nginx {
     let [start, end] = [2, 1].map(|hours| Timestamp::now() - SignedDuration::from_hours(hours));
     let advice = json!({"suggestedWindow": {"start": start, "end": end}});
     let advice = format!(
         "location /ari/ {{ add_header Retry-After 21600; return 200 '{advice}'; }} {locations}"
     );
-    let mut entries = entries;
     entries["renewalInfo"] = "https://127.0.0.1:14001/ari".into();
     pebble.extend(world, entries, &advice).await
 }

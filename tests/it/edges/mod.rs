@@ -5,6 +5,7 @@
 mod acme;
 mod choosing;
 mod cloudflare;
+mod doctor;
 mod funnel;
 mod funnel_faults;
 mod lifecycle;
