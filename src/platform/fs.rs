@@ -74,6 +74,37 @@ pub fn true_spelling(existing: PathBuf) -> PathBuf {
     dunce::canonicalize(&existing).unwrap_or(existing)
 }
 
+/// Whether the path is known, in one step, to exist and to have no link in it.
+pub fn is_surely_real(absolute: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        let (flags, how) = (
+            OFlags::PATH | OFlags::CLOEXEC,
+            sys::ResolveFlags::NO_SYMLINKS,
+        );
+        !absolute
+            .components()
+            .any(|part| part == Component::ParentDir)
+            && sys::openat2(sys::CWD, absolute, flags, Mode::empty(), how).is_ok()
+    }
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = absolute;
+        false
+    }
+}
+
+/// Reads from the start of a file, and leaves one that was at its start there.
+pub fn peek(file: &File, buffer: &mut [u8]) -> io::Result<usize> {
+    #[cfg(unix)]
+    return std::os::unix::fs::FileExt::read_at(file, buffer, 0);
+    #[cfg(windows)]
+    {
+        let length = std::os::windows::fs::FileExt::seek_read(file, buffer, 0)?;
+        io::Seek::rewind(&mut &*file).map(|()| length)
+    }
+}
+
 pub fn open_dir(real: &Path) -> io::Result<Dir> {
     #[cfg(target_os = "linux")]
     if let Some(opened) = open_at_once(real, OFlags::DIRECTORY) {

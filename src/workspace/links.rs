@@ -30,6 +30,10 @@ pub enum LastLink {
 
 pub fn follow(absolute: &Path, last: LastLink) -> Followed {
     let mut followed = Followed::default();
+    if fs::is_surely_real(absolute) {
+        followed.real = absolute.components().collect();
+        return followed;
+    }
     followed.descend(absolute, last);
     // A link that is kept must stay as it is, so the respelling stops short of it.
     let kept = followed.missing.max(usize::from(last == LastLink::Keep));

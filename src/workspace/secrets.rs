@@ -1,12 +1,6 @@
 //! Secrets that a name does not give away: keys by their content, and hard links to protected files.
 
-use std::{
-    collections::HashMap,
-    fs::File,
-    io::{self, Read, Seek},
-    path::Path,
-    sync::OnceLock,
-};
+use std::{collections::HashMap, fs::File, io, path::Path, sync::OnceLock};
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
@@ -45,21 +39,18 @@ impl Secrets {
         &self,
         protection: &Protection,
         real: &Path,
-        mut file: &File,
+        file: &File,
         metadata: &Metadata,
     ) -> io::Result<bool> {
         if !self.guards_keys || protection.is_lifted(real, &rules::KEYS) {
             return Ok(false);
         }
-        let length = HEAD.min(metadata.len());
-        let mut head = Vec::with_capacity(length as usize);
-        file.rewind()?;
-        file.take(length).read_to_end(&mut head)?;
-        file.rewind()?;
-        Ok(is_private_key(&head))
+        let mut head = vec![0; HEAD.min(metadata.len()) as usize];
+        let length = fs::peek(file, &mut head)?;
+        Ok(is_private_key(&head[..length]))
     }
 
-    /// The rule that covers an open file. It leaves the file at its start.
+    /// The rule that covers an open file.
     pub fn of(
         &self,
         protection: &Protection,

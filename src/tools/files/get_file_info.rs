@@ -16,7 +16,7 @@ use super::{
 use crate::{
     platform::fs::{self, Kind},
     tools::{Call, Effect, Reply, Tool, ToolError},
-    workspace::{Access, escaped, journal::Hasher},
+    workspace::{Access, Fault, escaped, journal::Hasher},
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -84,12 +84,15 @@ impl GetFileInfo {
             .and_then(|time| jiff::Timestamp::try_from(time.into_std()).ok());
         facts.extend(modified.map(|time| ("modified", format!("{time:.0}"))));
         facts.extend(fs::mode(&metadata).map(|mode| ("mode", mode)));
-        facts.extend(
-            layout
-                .resolve(&self.path, None, Access::Write)
-                .err()
-                .map(|why| ("not writable", why.fault.to_string())),
-        );
+        let is_locked = target
+            .in_parent()
+            .is_ok_and(|(dir, name)| !fs::is_writable(&dir, name));
+        let refusal = layout
+            .resolve(&self.path, None, Access::Write)
+            .err()
+            .map(|why| why.fault);
+        let refusal = refusal.or(is_locked.then_some(Fault::NotWritable));
+        facts.extend(refusal.map(|fault| ("not writable", format!("it {fault}"))));
         Ok(Reply::text(
             facts
                 .iter()

@@ -52,6 +52,7 @@ async fn a_pdf_gives_its_text_by_page() {
         "a.pdf",
         pdf(&[page("Hello"), String::new(), page("Goodbye")]),
     );
+    world.write("padded.pdf", "\r\n".to_owned() + &pdf(&[page("Hello")]));
     world.write("long.pdf", pdf(&vec![page(&"word ".repeat(400)); 60]));
     let (_instance, mcp) = world.serve().await;
     assert_eq!(
@@ -69,6 +70,11 @@ async fn a_pdf_gives_its_text_by_page() {
             json!({"path": "a.pdf", "offset": 2, "limit": 1})
         )
         .await,
+        "Hello\n"
+    );
+    assert_eq!(
+        mcp.ok("read_text_file", json!({"path": "padded.pdf", "tail": 1}))
+            .await,
         "Hello\n"
     );
     let first = mcp

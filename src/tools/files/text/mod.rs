@@ -29,7 +29,10 @@ pub fn is_binary(head: &[u8]) -> bool {
 }
 
 pub fn is_pdf(head: &[u8]) -> bool {
-    head.starts_with(b"%PDF-")
+    // Web servers are known to put a BOM or a blank line before it.
+    head[encoding_of(head).1..]
+        .trim_ascii_start()
+        .starts_with(b"%PDF-")
 }
 
 /// Each with its ending.
