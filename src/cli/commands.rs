@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use super::{Exit, Session, output};
 use crate::{
-    config::commands::Rights,
+    config::commands::{Prefix, Rights},
     owner::commands::{
         AddCommand, CancelTask, ListCommands, ListOperations, ListTasks, RemoveCommand, ShowTask,
         SwitchOperations, Which,
     },
+    owner::usage,
 };
 
 #[derive(clap::Subcommand)]
@@ -39,6 +40,9 @@ pub enum Commands {
     Add {
         #[command(flatten)]
         rule: Rule,
+        /// Allow just this line, with no further argument
+        #[arg(long, conflicts_with = "scripts")]
+        exact: bool,
         #[command(flatten)]
         rights: Rights,
     },
@@ -64,12 +68,20 @@ pub struct Rule {
 }
 
 impl Rule {
-    fn which(self, session: &Session) -> Which {
-        match (self.scripts, <[String; 1]>::try_from(self.prefix)) {
-            (Some(folder), _) => Which::Scripts(session.places.absolute(&folder)),
-            (None, Ok([line])) => Which::Prefix(line),
-            (None, Err(words)) => Which::Argv(words),
+    fn which(self, exact: bool, session: &Session) -> anyhow::Result<Which> {
+        if let Some(folder) = self.scripts {
+            return Ok(Which::Scripts(session.places.absolute(&folder)));
         }
+        let prefix = match &self.prefix[..] {
+            [line] => Prefix::try_from(line.clone()),
+            words => Prefix::of_words(words),
+        };
+        let prefix = prefix.map_err(usage)?;
+        Ok(if exact {
+            Which::Argv(prefix.words)
+        } else {
+            Which::Prefix(prefix.into())
+        })
     }
 }
 
@@ -119,10 +131,14 @@ pub async fn run(command: Command, session: &Session) -> Exit {
 async fn commands(command: Commands, session: &Session) -> Exit {
     let with_defaults = matches!(command, Commands::List);
     let list = match command {
-        Commands::Add { rule, rights } => {
+        Commands::Add {
+            rule,
+            exact,
+            rights,
+        } => {
             session
                 .perform(AddCommand {
-                    which: rule.which(session),
+                    which: rule.which(exact, session)?,
                     rights,
                 })
                 .await?
@@ -130,7 +146,7 @@ async fn commands(command: Commands, session: &Session) -> Exit {
         Commands::Remove { rule } => {
             session
                 .perform(RemoveCommand {
-                    which: rule.which(session),
+                    which: rule.which(false, session)?,
                 })
                 .await?
         }
@@ -147,9 +163,10 @@ async fn commands(command: Commands, session: &Session) -> Exit {
                     unconfined: added.rights.unconfined || !list.confinement.sandboxed,
                     ..added.rights
                 };
-                [added.what.to_string(), rights.to_string()]
+                let more = if added.exact { "none" } else { "any" };
+                [added.what.to_string(), more.to_owned(), rights.to_string()]
             });
-            output::table(["COMMAND", "RIGHTS"], rows);
+            output::table(["COMMAND", "MORE ARGUMENTS", "RIGHTS"], rows);
         }
         if with_defaults {
             output::line(format_args!(

@@ -111,6 +111,9 @@ impl std::fmt::Display for Rights {
 pub struct Added {
     #[serde(flatten)]
     pub what: Allowed,
+    /// No further argument may follow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
     #[serde(flatten)]
     pub rights: Rights,
 }
@@ -129,6 +132,7 @@ pub enum Allowed {
 struct WrittenAdded {
     prefix: Option<Prefix>,
     scripts: Option<Anchored>,
+    exact: bool,
     network: bool,
     read_only: bool,
     unconfined: bool,
@@ -141,17 +145,20 @@ impl TryFrom<WrittenAdded> for Added {
         let WrittenAdded {
             prefix,
             scripts,
+            exact,
             network,
             read_only,
             unconfined,
         } = written;
         let what = match (prefix, scripts) {
             (Some(prefix), None) => Allowed::Prefix(prefix),
+            (None, Some(_)) if exact => return Err("`exact` goes with `prefix`, not `scripts`"),
             (None, Some(folder)) => Allowed::Scripts(folder),
             _ => return Err("an allowed command needs either `prefix` or `scripts`"),
         };
         Ok(Self {
             what,
+            exact,
             rights: Rights {
                 network,
                 read_only,
@@ -196,7 +203,7 @@ impl TryFrom<String> for Prefix {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        let advice = "a prefix is a program and its first arguments, such as `cargo test`, and any more may follow it";
+        let advice = "a prefix is a program and its first arguments, such as `cargo test`";
         let words = split::split(&text).map_err(|_| {
             format!("{advice}; it can't be empty, or hold shell syntax or an open quote")
         })?;

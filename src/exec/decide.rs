@@ -94,13 +94,15 @@ impl Scene {
         };
         let prefixes = rules().filter_map(|added| match &added.what {
             Allowed::Prefix(prefix)
-                if prefix.words.len() <= argv.len() && prefix.words.iter().zip(argv).all(same) =>
+                if (prefix.words.len() == argv.len()
+                    || prefix.words.len() < argv.len() && !added.exact)
+                    && prefix.words.iter().zip(argv).all(same) =>
             {
-                Some((prefix.words.len(), added.rights))
+                Some(((prefix.words.len(), added.exact), added.rights))
             }
             _ => None,
         });
-        if let Some((_, rights)) = prefixes.max_by_key(|(length, _)| *length) {
+        if let Some((_, rights)) = prefixes.max_by_key(|(fit, _)| *fit) {
             return Ok(Some((self.program(&argv[0])?, rights, None)));
         }
         Ok(rules().find_map(|added| {

@@ -112,7 +112,10 @@ impl Scene {
 
 fn check_count(count: usize) -> Result<(), ExecError> {
     if count > MAX_MATCHES {
-        return Err(ExecError::Refused("The command would have more than 10,000 arguments. Narrow its wildcards, or name a folder.".to_owned()));
+        let why = "The command would have more than 10,000 arguments.";
+        return Err(ExecError::Refused(format!(
+            "{why} Narrow its wildcards, or name a folder."
+        )));
     }
     Ok(())
 }

@@ -28,8 +28,13 @@ impl Exec {
                 config.commands.sandbox && !added.rights.network && !added.rights.unconfined;
             let _ = writeln!(
                 text,
-                "- `{}`, with any further arguments{}",
+                "- `{}`, {}{}",
                 added.what,
+                if added.exact {
+                    "exactly so"
+                } else {
+                    "with any further arguments"
+                },
                 if offline { " (no network)" } else { "" }
             );
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
-use toml_edit::{Array, DocumentMut, Table};
+use toml_edit::{Array, DocumentMut, Item, Table};
 
 use super::{Operation, Owner, Registered, folders::existing_folder, usage};
 use crate::{
@@ -66,6 +66,7 @@ impl Operation for ListCommands {
 #[serde(rename_all = "snake_case")]
 pub enum Which {
     Prefix(String),
+    /// Just this line, with no further argument.
     Argv(Vec<String>),
     Scripts(PathBuf),
 }
@@ -82,8 +83,18 @@ impl Which {
     }
 
     fn subject(&self) -> String {
-        self.allowed()
-            .map_or_else(|_| format!("{self:?}"), |allowed| allowed.to_string())
+        let text = self
+            .allowed()
+            .map_or_else(|_| format!("{self:?}"), |what| what.to_string());
+        if self.is_exact() {
+            format!("exactly {text}")
+        } else {
+            text
+        }
+    }
+
+    fn is_exact(&self) -> bool {
+        matches!(self, Self::Argv(_))
     }
 }
 
@@ -147,13 +158,15 @@ impl Operation for AddCommand {
         }
         let added = Added {
             what: self.which.allowed()?,
+            exact: self.which.is_exact(),
             rights: self.rights,
         };
         owner.services.setup.edit(|document| {
             let rules = file::tables(document, "commands.allow")?;
-            let known = rules
-                .iter()
-                .position(|saved| names(owner, saved, &added.what));
+            let is_exact = |saved: &Table| saved.get("exact").and_then(Item::as_bool) == Some(true);
+            let known = rules.iter().position(|saved| {
+                names(owner, saved, &added.what) && is_exact(saved) == added.exact
+            });
             match known.and_then(|index| rules.get_mut(index)) {
                 Some(saved) => {
                     for (key, on) in [
@@ -174,6 +187,7 @@ impl Operation for AddCommand {
     }
 }
 
+/// Removes the rules with these words, exact or not.
 #[derive(Serialize, Deserialize)]
 pub struct RemoveCommand {
     #[serde(flatten)]

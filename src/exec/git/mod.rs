@@ -311,7 +311,10 @@ impl Git<'_> {
             );
             refused.extend(protected.into_iter().map(str::to_owned));
         }
-        Err(ExecError::Refused("That would show a protected file from the history. Name fewer commits, or the files that you need.".to_owned()))
+        let why = "That would show a protected file from the history.";
+        Err(ExecError::Refused(format!(
+            "{why} Name fewer commits, or the files that you need."
+        )))
     }
 
     fn is_protected(&self, name: &str) -> bool {
