@@ -17,6 +17,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    audit::{Entry, Kind},
     config::{Config, Faults, Settings},
     gate::Gate,
     instance::{Card, Claim},
@@ -25,7 +26,6 @@ use crate::{
     owner::{self, Live, Owner},
     secret::Secret,
     services::Services,
-    setup::LiveSetup,
     supervisor::Supervisor,
     trace::Trace,
 };
@@ -68,7 +68,7 @@ impl App {
         services.tools.exec.recover()?;
         services.tools.providers.start();
         tokio::spawn(services.audit.clone().write_batches());
-        tokio::spawn(notice_hand_edits(services.setup.clone()));
+        tokio::spawn(keep_house(services.clone()));
 
         let trace = Trace::default();
         let supervisor = Supervisor::start(services.clone(), trace.clone(), gate_address)?;
@@ -163,11 +163,23 @@ fn gate(services: &Services, supervisor: &Supervisor, trace: &Trace) -> Gate {
     }
 }
 
-/// Calls notice an edit by themselves; the edge needs someone to look.
-async fn notice_hand_edits(setup: LiveSetup) {
+/// Calls notice a hand edit or an expiry by themselves; the edge and running tasks need someone to look.
+async fn keep_house(services: Services) {
+    let (mut audited_edits, mut checked) = (0, jiff::Timestamp::now());
     loop {
         tokio::time::sleep(CONFIG_POLL).await;
-        setup.current();
+        services.setup.current();
+        if std::mem::replace(&mut audited_edits, services.setup.hand_edits()) != audited_edits {
+            services.audit.record(Entry::new(
+                Kind::Owner,
+                "owner (by hand)",
+                "config.reload",
+                "config.toml",
+            ));
+            let _ = services.setup.create_default_folder();
+        }
+        let since = std::mem::replace(&mut checked, jiff::Timestamp::now());
+        let _ = services.authority.end_work_expired_since(since);
     }
 }
 

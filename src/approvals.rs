@@ -30,15 +30,30 @@ impl Request {
     /// As one would type it. Nothing is left out, and invisible characters are spelt as escapes.
     pub fn command_line(&self) -> String {
         let words = self.argv.iter().map(|word| {
-            let plain = |c: char| c.is_alphanumeric() || "-_./:=@%+,~".contains(c);
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@%+,~".contains(c);
             if !word.is_empty() && word.chars().all(plain) {
                 word.clone()
             } else {
-                format!("{word:?}")
+                quoted(word)
             }
         });
         words.collect::<Vec<_>>().join(" ")
     }
+}
+
+fn quoted(word: &str) -> String {
+    // Blank letters would pass for spaces, and right-to-left ones would reorder the line.
+    let misleads = |c| matches!(c, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}');
+    format!("{word:?}")
+        .chars()
+        .map(|c| {
+            if misleads(c) {
+                c.escape_unicode().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 pub enum Verdict {
@@ -81,6 +96,19 @@ pub struct Approval {
     pub request: Request,
     pub created: Timestamp,
     pub expires: Timestamp,
+}
+
+impl Approval {
+    /// Fills in the audit row of an answer to it.
+    pub fn describe(&self, answer: &str, entry: &mut crate::audit::Entry) {
+        entry.grant = Some(self.grant.clone());
+        entry.set_subject(&format!(
+            "{answer}: {} (in {}, for {})",
+            self.request.command_line(),
+            self.request.cwd.display(),
+            self.client
+        ));
+    }
 }
 
 #[derive(Clone)]
@@ -184,4 +212,23 @@ fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
         created: clock::timestamp(row.get(5)?),
         expires: clock::timestamp(row.get(6)?),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_line_hides_nothing() {
+        let argv = ["rm", "build\u{3164}src", "a\nb", "", "\u{202e}é", "\u{5d0}"]
+            .map(str::to_owned)
+            .into();
+        let request = super::Request {
+            operation: None,
+            argv,
+            cwd: "/".into(),
+        };
+        assert_eq!(
+            request.command_line(),
+            r#"rm "build\u{3164}src" "a\nb" "" "\u{202e}é" "\u{5d0}""#
+        );
+    }
 }

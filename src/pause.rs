@@ -35,6 +35,8 @@ impl Pause {
         } else {
             "DELETE FROM switches WHERE name = 'paused'"
         };
+        // A full disk must not disable the brake.
+        self.on.fetch_or(on, Ordering::SeqCst);
         self.store.write(|db| db.execute(sql, []))?;
         self.on.store(on, Ordering::SeqCst);
         Ok(())

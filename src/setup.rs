@@ -1,12 +1,13 @@
 //! The owner's current choices. Every call looks here, so a change holds from the next one.
 
 use std::{
-    path::PathBuf,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, SystemTime},
 };
 
-use anyhow::Context;
 use edgeward_ingress::Choice;
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -84,16 +85,12 @@ fn folders(settings: &Settings, config: &Config) -> Vec<Folder> {
         }
     }
     if folders.is_empty() {
-        folders.push(Folder {
-            path: default_folder(settings),
+        folders.extend(settings.places.default_folder().map(|path| Folder {
+            path,
             read_only: false,
-        });
+        }));
     }
     folders
-}
-
-fn default_folder(settings: &Settings) -> PathBuf {
-    settings.places.home.join("edgeward")
 }
 
 /// Reads and checks `config.toml`.
@@ -118,6 +115,8 @@ struct Shared {
     settings: Arc<Settings>,
     current: watch::Sender<Arc<Setup>>,
     seen: Mutex<Seen>,
+    own_edits_under_way: AtomicU64,
+    hand_edits: AtomicU64,
 }
 
 #[derive(Default)]
@@ -135,6 +134,8 @@ impl LiveSetup {
             settings,
             current,
             seen: Mutex::default(),
+            own_edits_under_way: AtomicU64::new(0),
+            hand_edits: AtomicU64::new(0),
         }))
     }
 
@@ -161,15 +162,27 @@ impl LiveSetup {
         change: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>,
     ) -> anyhow::Result<Arc<Setup>> {
         let settings = &self.0.settings;
-        settings.config_file.edit(change, |config| {
+        if let Some(fault) = self.fault().filter(|_| {
+            settings
+                .config_file
+                .text()
+                .is_ok_and(|text| text.trim().is_empty())
+        }) {
+            anyhow::bail!(
+                "nothing was changed, since that would drop the settings in force: {fault}"
+            );
+        }
+        self.0.own_edits_under_way.fetch_add(1, Ordering::SeqCst);
+        let edited = settings.config_file.edit(change, |config| {
             let mut lifted = config.files.unprotect.iter();
             lifted
                 .try_for_each(|name| workspace::check_lifted(name))
                 .map_err(anyhow::Error::msg)?;
             Ok(settings.check(config)?)
-        })?;
+        });
         self.refresh(true);
-        Ok(self.current())
+        self.0.own_edits_under_way.fetch_sub(1, Ordering::SeqCst);
+        edited.map(|()| self.current())
     }
 
     /// Makes `~/edgeward` if that is what is shared.
@@ -178,13 +191,12 @@ impl LiveSetup {
         if !settings.roots.is_empty() || !self.current().config.folders.is_empty() {
             return Ok(());
         }
-        let folder = default_folder(settings);
-        std::fs::create_dir_all(&folder).with_context(|| {
-            format!(
-                "can't make {}; share a folder with --root DIR",
-                folder.display()
-            )
-        })
+        settings.places.claim_default_folder()
+    }
+
+    /// How often the file was found changed by something other than [`LiveSetup::edit`].
+    pub fn hand_edits(&self) -> u64 {
+        self.0.hand_edits.load(Ordering::SeqCst)
     }
 
     fn refresh(&self, force: bool) {
@@ -213,9 +225,12 @@ impl LiveSetup {
         // edge" would publish through Funnel.
         anyhow::ensure!(
             !text.trim().is_empty(),
-            "{} is empty or gone",
+            "{} is empty or gone; put it back, or restart edgeward to use the defaults",
             file.path.display()
         );
+        if self.0.own_edits_under_way.load(Ordering::SeqCst) == 0 {
+            self.0.hand_edits.fetch_add(1, Ordering::SeqCst);
+        }
         self.0
             .current
             .send_replace(Arc::new(Setup::new(&self.0.settings, config)));

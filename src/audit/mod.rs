@@ -111,6 +111,10 @@ impl Entry {
         }
     }
 
+    pub fn set_subject(&mut self, subject: &str) {
+        self.subject = printable(subject, MAX_SUBJECT_CHARS);
+    }
+
     pub fn end(&mut self, outcome: Outcome, since: Instant) {
         self.outcome = outcome;
         self.duration_us = i64::try_from(since.elapsed().as_micros()).ok();
@@ -130,6 +134,8 @@ struct Shared {
     /// Held while a batch is on its way, so that rows keep their order.
     writing: Mutex<()>,
     queued: Notify,
+    /// Why the last write failed.
+    fault: Mutex<Option<String>>,
     metrics: metrics::Metrics,
 }
 
@@ -140,6 +146,7 @@ impl Audit {
             queue: Mutex::default(),
             writing: Mutex::default(),
             queued: Notify::new(),
+            fault: Mutex::default(),
             metrics: metrics::Metrics::default(),
         }))
     }
@@ -207,6 +214,10 @@ impl Audit {
         }
     }
 
+    pub fn fault(&self) -> Option<String> {
+        self.0.fault.lock().clone()
+    }
+
     pub fn register_metrics(&self, registry: &mut prometheus_client::registry::Registry) {
         self.0.metrics.register(registry);
     }
@@ -229,6 +240,7 @@ impl Audit {
                 .execute([MAX_ROWS])?;
             Ok(value)
         });
+        *self.0.fault.lock() = result.as_ref().err().map(ToString::to_string);
         if result.is_err() {
             let mut queue = self.0.queue.lock();
             batch.append(&mut queue);

@@ -4,13 +4,16 @@ use super::{
     Exit, Session,
     output::{self, BOLD, clean},
 };
-use crate::owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown};
+use crate::{
+    approvals::Approval,
+    owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown},
+};
 
 /// Answer requests to run a command that is not allowed, or a destructive operation
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward approvals list")]
 pub enum Command {
-    /// List the requests that wait
+    /// List the requests that wait, and the approvals that stand
     #[command(after_help = "Example:\n  edgeward approvals list --json")]
     List,
     /// Allow one request, once unless a flag says more
@@ -20,11 +23,11 @@ pub enum Command {
         /// For this client and folder, for an hour
         #[arg(long)]
         hour: bool,
-        /// Add the command line to the allowed commands, for every client
+        /// Add exactly this command line to the allowed commands, for every client
         #[arg(long, conflicts_with = "hour")]
         always: bool,
     },
-    /// Deny one request
+    /// Deny one request, or withdraw its approval
     #[command(after_help = "Example:\n  edgeward approvals deny kvwmzrtebdfa")]
     Deny { id: String },
 }
@@ -40,6 +43,16 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                     .approvals
                     .iter()
                     .for_each(|shown| print(&shown.approval.id, shown));
+                for shown in &waiting.standing {
+                    let Approval { id, expires, .. } = &shown.approval;
+                    print(
+                        &format!(
+                            "{id}: allowed until {}; `approvals deny` withdraws it",
+                            output::time(*expires)
+                        ),
+                        shown,
+                    );
+                }
             });
         }
         Command::Allow {

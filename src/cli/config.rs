@@ -130,6 +130,11 @@ fn print_all(shown: &Shown) {
         ]
     });
     output::table(["VARIABLE", "KEY", "VALUE", "FROM"], rows);
+    if let Some(fault) = &shown.fault {
+        output::line(clean(format_args!(
+            "These are the last good settings: {fault}"
+        )));
+    }
 }
 
 fn print_saved(Saved { key, in_force }: &Saved) {

@@ -1,6 +1,9 @@
 //! Writing to the terminal. Colour is dropped for a pipe, and a closed pipe is no error.
 
-use std::{fmt::Display, io::Write};
+use std::{
+    fmt::Display,
+    io::{IsTerminal, Write},
+};
 
 use anstyle::{AnsiColor, Style};
 use edgeward_ingress::printable;
@@ -43,6 +46,24 @@ pub fn error(error: &anyhow::Error) {
 /// Text that can't move the cursor or hide anything.
 pub fn clean(text: impl Display) -> String {
     printable(&text.to_string(), 4_000)
+}
+
+/// Cleaned, and on a terminal broken between words to fit 80 columns after `indent`.
+pub fn wrapped(text: &str, indent: usize) -> String {
+    let text = clean(text);
+    if !std::io::stdout().is_terminal() {
+        return text;
+    }
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(' ') {
+        match lines.last_mut() {
+            Some(line) if indent + line.chars().count() + word.chars().count() < 80 => {
+                line.extend([" ", word])
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines.join(&format!("\n{:indent$}", ""))
 }
 
 /// A label and its value, in the two columns of the banner. The value may hold styles.
@@ -98,12 +119,9 @@ pub fn finding(finding: &Finding, with_remedy: bool) {
         Severity::Warning => (WARN, '!'),
         Severity::Info => (DIM, 'i'),
     };
-    line(format_args!(
-        "  {style}{mark}{style:#} {} {DIM}({}){DIM:#}",
-        clean(&finding.message),
-        clean(&finding.code)
-    ));
+    let message = wrapped(&format!("{} ({})", finding.message, finding.code), 4);
+    line(format_args!("  {style}{mark}{style:#} {message}"));
     if with_remedy && !finding.remedy.is_empty() {
-        line(format_args!("    {}", clean(&finding.remedy)));
+        line(format_args!("    {}", wrapped(&finding.remedy, 4)));
     }
 }

@@ -27,28 +27,30 @@ pub struct Session {
 impl Session {
     /// What a launch from here, with these flags, would run with.
     pub fn resolve(&self, launch: Launch) -> anyhow::Result<(Settings, Config)> {
-        self.resolve_with(launch, self.load_config())
+        let (launch, config) = (self.with_env_file(launch), self.load_config());
+        Ok((
+            Settings::resolve(self.places.clone(), &launch, &config)?,
+            config?,
+        ))
+    }
+
+    fn resolve_leniently(&self) -> anyhow::Result<(Settings, Config)> {
+        let (launch, config) = (self.with_env_file(Launch::default()), self.load_config());
+        let (settings, _) = Settings::resolve_leniently(self.places.clone(), &launch, &config)?;
+        Ok((settings, config.unwrap_or_default()))
+    }
+
+    fn with_env_file(&self, launch: Launch) -> Launch {
+        Launch {
+            env_file: self.env_file.clone(),
+            ..launch
+        }
     }
 
     fn load_config(&self) -> anyhow::Result<Config> {
         setup::load(&ConfigFile {
             path: self.places.config_file(),
         })
-    }
-
-    fn resolve_with(
-        &self,
-        launch: Launch,
-        config: anyhow::Result<Config>,
-    ) -> anyhow::Result<(Settings, Config)> {
-        let launch = Launch {
-            env_file: self.env_file.clone(),
-            ..launch
-        };
-        Ok((
-            Settings::resolve(self.places.clone(), &launch, &config)?,
-            config?,
-        ))
     }
 
     /// The running instance, if there is one.
@@ -65,14 +67,11 @@ impl Session {
             Presence::Running(card) => return ask(&card, &operation).await,
             Presence::Absent(lock) => lock,
         };
-        let config = self.load_config().or_else(|fault| {
-            if O::WORKS_WITHOUT_CONFIG {
-                Ok(Config::default())
-            } else {
-                Err(fault)
-            }
-        });
-        let (settings, config) = self.resolve_with(Launch::default(), config)?;
+        let (settings, config) = if O::WORKS_WITHOUT_CONFIG {
+            self.resolve_leniently()?
+        } else {
+            self.resolve(Launch::default())?
+        };
         Arc::new(Owner {
             services: Services::open(settings, config)?,
             live: None,

@@ -54,7 +54,10 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         no_open,
         env_file: None,
     })?;
-    start_logging();
+    // On a terminal the banner says it all, and the log would only say it first.
+    if !std::io::stderr().is_terminal() {
+        start_logging();
+    }
     runtime::set_limits();
     let mut stop = std::pin::pin!(runtime::stop_signal()?);
     let app = App::start(settings, config).await?;
@@ -64,6 +67,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
             if let Err(error) = shown {
                 output::error(&error);
             }
+            start_logging();
             stop.await;
         }
     }

@@ -89,7 +89,7 @@ pub fn print_addresses(status: &Status) {
     let edge = &status.report.edge;
     output::field("Edge", edge_in_words(edge));
     let note = match edge.kind {
-        _ if status.url == status.local_url => " (this machine only)",
+        _ if status.url == status.local_url => " (not public)",
         EdgeKind::Quick => " (temporary: it changes whenever the tunnel restarts)",
         _ => "",
     };
@@ -119,11 +119,13 @@ pub fn print_advice(status: &Status) {
     }
     output::line(format_args!(
         "\n{BOLD}Next:{BOLD:#} {}",
-        clean(&status.next_step)
+        output::wrapped(&status.next_step, 6)
     ));
     if edge.source == Source::Default && edge.phase == Phase::Blocked {
+        let others = "Local clients work meanwhile. Other ways to a public URL: --quick or --tunnel (cloudflared), --acme, or PUBLIC_ORIGIN for your own proxy.";
         output::line(format_args!(
-            "{DIM}Local clients work meanwhile. Other ways to a public URL: --quick or --tunnel (cloudflared), --acme, or PUBLIC_ORIGIN for your own proxy.{DIM:#}"
+            "      {DIM}{}{DIM:#}",
+            output::wrapped(others, 6)
         ));
     }
 }

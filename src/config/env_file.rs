@@ -19,7 +19,9 @@ pub fn parse(bytes: &[u8], keys: &[&'static str]) -> EnvFile {
         values: BTreeMap::new(),
         faults: Vec::new(),
     };
-    for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+    let text = text.replace("\r\n", "\n");
+    let mut lines = text.split(['\n', '\r']).zip(1..);
+    while let Some((line, number)) = lines.next() {
         let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
         let line = line.strip_prefix("export").map_or(line, str::trim_start);
         let name_end = line
@@ -27,6 +29,15 @@ pub fn parse(bytes: &[u8], keys: &[&'static str]) -> EnvFile {
             .unwrap_or(line.len());
         let (name, rest) = line.split_at(name_end);
         let Some(&key) = keys.iter().find(|key| **key == name) else {
+            // Another key's quoted value may span lines. One that never closes hides nothing.
+            if let Some(quote) = open_quote(rest)
+                && let Some(last) = lines.clone().position(|(line, _)| line.contains(quote))
+                && lines.clone().nth(last).is_some_and(|(line, _)| {
+                    line.trim_end().ends_with(quote) && line.matches(quote).count() == 1
+                })
+            {
+                lines.nth(last);
+            }
             continue;
         };
         let value = match rest.trim_start().strip_prefix('=') {
@@ -40,6 +51,14 @@ pub fn parse(bytes: &[u8], keys: &[&'static str]) -> EnvFile {
         }
     }
     file
+}
+
+/// The quote that `= "value` opens and does not close.
+fn open_quote(rest: &str) -> Option<char> {
+    let mut value = rest.trim_start().strip_prefix('=')?.trim_start().chars();
+    value
+        .next()
+        .filter(|quote| matches!(quote, '"' | '\'') && !value.as_str().contains(*quote))
 }
 
 fn value_of(raw: &str) -> Result<String, &'static str> {
@@ -83,6 +102,8 @@ mod tests {
             "  DIR = '~/My Files'  # mine",
             "DIR=~/My\\ Files # mine",
             "DIR=“~/My Files”",
+            "DIR=~/My Files\nKEY=\"one\nDIR=inside\ntwo\"",
+            "KEY=\"never closed\nDIR=\"~/My Files\"",
             "OTHER=it's\rDIR=old\rDIR=~/My Files\r",
             "# DIR=no\nnot a setting\nDIRS=no\nDIR=~/My Files",
         ] {

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use edgeward_ingress::printable;
-use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
+use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table};
 
 use super::Config;
 use crate::platform::private;
@@ -170,6 +170,39 @@ pub fn remove_tables(
         .iter()
         .for_each(|table| keep_comment_above(document, table));
     Ok(!removed.is_empty())
+}
+
+/// Adds to a list, on a line of its own if the list has several.
+pub fn push(list: &mut Array, text: &str) {
+    // A comment after an item's comma is stored before the next item, or at the list's end.
+    let after_last = list
+        .trailing()
+        .as_str()
+        .unwrap_or_default()
+        .trim_end_matches(' ')
+        .to_owned();
+    if after_last.contains('\n') {
+        list.push_formatted(
+            toml_edit::Value::from(text).decorated(format!("{after_last}    "), ""),
+        );
+        list.set_trailing("\n");
+    } else {
+        list.push(text);
+    }
+}
+
+/// Removes an item with its own comment, and leaves those of its neighbours where they were.
+pub fn remove(list: &mut Array, index: usize) {
+    let removed = list.remove(index);
+    let before = removed
+        .decor()
+        .prefix()
+        .and_then(|prefix| prefix.as_str())
+        .unwrap_or_default();
+    match list.get_mut(index) {
+        Some(next) => next.decor_mut().set_prefix(before),
+        None => list.set_trailing(before.trim_end_matches(' ')),
+    }
 }
 
 fn replace_keeping_comments(old: &mut Item, new: Item) {

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 pub use paths::{Places, expand_home};
-pub use settings::{Faults, Launch, Settings};
+pub use settings::{Faults, Launch, Settings, saved_form};
 
 /// The contents of `config.toml`. An unknown key is an error, since a misspelt `read_only` would
 /// otherwise widen what clients may do.
@@ -111,6 +111,12 @@ impl TryFrom<String> for AddedCallback {
                 "a callback can't use {}:; use https or the app's own scheme (loopback is always allowed)",
                 url.scheme()
             ));
+        }
+        if url.cannot_be_a_base() || text.contains('*') {
+            return Err(
+                "a callback is matched exactly, so write it whole: with https:// and with no *"
+                    .to_owned(),
+            );
         }
         if url.fragment().is_some() || !url.username().is_empty() || url.password().is_some() {
             return Err(

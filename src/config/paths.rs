@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, de::Error};
 use crate::platform::private;
 
 const DEFAULT_STATE_DIR: &str = ".edgeward";
+/// Says that `~/edgeward` was empty when edgeward first shared it.
+const DEFAULT_FOLDER_CLAIM: &str = "default-folder";
 /// Marks a folder as edgeward's own.
 const MARKER: &str = ".edgeward-state";
 
@@ -58,6 +60,37 @@ impl Places {
             })
     }
 
+    /// `~/edgeward`, unless it holds files that the owner never chose to share, such as a checkout
+    /// of this program.
+    pub fn default_folder(&self) -> Option<PathBuf> {
+        let folder = self.home.join("edgeward");
+        let is_empty = || {
+            std::fs::read_dir(&folder)
+                .map_or(!folder.exists(), |mut entries| entries.next().is_none())
+        };
+        (self.state_dir.join(DEFAULT_FOLDER_CLAIM).exists() || is_empty()).then_some(folder)
+    }
+
+    /// Makes the default folder, which stays shared when files arrive in it.
+    pub fn claim_default_folder(&self) -> anyhow::Result<()> {
+        let Some(folder) = self.default_folder() else {
+            return Ok(());
+        };
+        std::fs::create_dir_all(&folder)
+            .and_then(|()| private::open(&self.state_dir.join(DEFAULT_FOLDER_CLAIM)).map(drop))
+            .with_context(|| {
+                format!(
+                    "can't make {}; share a folder with --root DIR",
+                    folder.display()
+                )
+            })
+    }
+
+    /// Once the owner has chosen folders, the files in the default one are shared only if they say so.
+    pub fn release_default_folder(&self) {
+        let _ = std::fs::remove_file(self.state_dir.join(DEFAULT_FOLDER_CLAIM));
+    }
+
     /// A path from a flag or variable, made absolute against the working folder.
     pub fn absolute(&self, typed: &Path) -> PathBuf {
         let path = expand_home(typed, &self.home);
@@ -79,7 +112,7 @@ pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
 /// A saved path must mean the same wherever edgeward is started.
 pub(super) fn anchored<'de, D: Deserializer<'de>>(deserializer: D) -> Result<PathBuf, D::Error> {
     let path = PathBuf::deserialize(deserializer)?;
-    if path.is_absolute() || path.starts_with("~") {
+    if path.is_absolute() || expand_home(&path, Path::new("")) != path {
         Ok(path)
     } else {
         Err(D::Error::custom(

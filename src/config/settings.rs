@@ -18,6 +18,8 @@ use super::{
     variables::{Overrides, VARIABLES, Values},
 };
 
+const GATE_PORT: u16 = 9999;
+const PANEL_PORT: u16 = 9998;
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 
 /// The flags of a launch. Other commands have only `env_file`.
@@ -72,6 +74,18 @@ impl Settings {
         launch: &Launch,
         config: &anyhow::Result<Config>,
     ) -> Result<Self, Faults> {
+        match Self::resolve_leniently(places, launch, config)? {
+            (settings, faults) if faults.is_empty() => Ok(settings),
+            (_, faults) => Err(Faults(faults)),
+        }
+    }
+
+    /// Puts defaults in place of faulty values, for commands that must work while something is wrong.
+    pub fn resolve_leniently(
+        places: Places,
+        launch: &Launch,
+        config: &anyhow::Result<Config>,
+    ) -> Result<(Self, Vec<String>), Faults> {
         let mut faults = Vec::new();
         let flag_edge = launch.edge.spec(&places.home).unwrap_or_else(|more| {
             faults.extend(more);
@@ -97,46 +111,50 @@ impl Settings {
         let host = reader
             .parse("GATEKEEPER_HOST", host)
             .unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let gate = SocketAddr::new(host, reader.parse("GATEKEEPER_PORT", port).unwrap_or(9999));
-        let panel_port = reader.parse("PANEL_PORT", port).unwrap_or(9998);
+        let gate = SocketAddr::new(
+            host,
+            reader.parse("GATEKEEPER_PORT", port).unwrap_or(GATE_PORT),
+        );
+        let panel_port = reader.parse("PANEL_PORT", port).unwrap_or(PANEL_PORT);
         let skip_open = reader
             .parse("MCP_SKIP_BROWSER_OPEN", switch)
             .unwrap_or(false);
         reader.parse("MCP_REQUEST_TIMEOUT_MS", timeout);
-        if gate.port() == panel_port && panel_port != 0 {
-            faults.push(format!(
-                "GATEKEEPER_PORT and PANEL_PORT are both {panel_port}; the panel is never on the gate's port, so change one"
-            ));
-        }
+        faults.extend(port_clash(gate.port(), panel_port));
         let own_exe = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("edgeward"));
         let probe = check_edge_variables(&places, &values, gate, &own_exe, &mut faults);
         let roots = roots(&places, &launch.roots, &values, &mut faults);
 
-        match probe {
-            Some(probe) if faults.is_empty() => Ok(Self {
-                config_file: ConfigFile {
-                    path: places.config_file(),
-                },
-                places,
-                env_file: env_file.map(|(path, _)| path),
-                overrides,
-                values,
-                gate,
-                panel_port,
-                open_browser: !launch.no_open && !skip_open,
-                roots,
-                probe,
-                own_exe,
-                flag_edge,
-                public_origin,
-            }),
-            _ => Err(Faults(faults)),
-        }
+        let probe = probe
+            .map_or_else(|| ProbeSettings::new(&|_| None), Ok)
+            .map_err(Faults)?;
+        let settings = Self {
+            config_file: ConfigFile {
+                path: places.config_file(),
+            },
+            places,
+            env_file: env_file.map(|(path, _)| path),
+            overrides,
+            values,
+            gate,
+            panel_port,
+            open_browser: !launch.no_open && !skip_open,
+            roots,
+            probe,
+            own_exe,
+            flag_edge,
+            public_origin,
+        };
+        Ok((settings, faults))
     }
 
     /// What a launch would say of the variables that `config` sets.
     pub fn check(&self, config: &Config) -> Result<(), Faults> {
         let mut faults = Vec::new();
+        faults.extend(port_clash(
+            config.gate.port.unwrap_or(GATE_PORT),
+            config.panel.port.unwrap_or(PANEL_PORT),
+        ));
         let values = Overrides::default().over(config);
         check_edge_variables(&self.places, &values, self.gate, &self.own_exe, &mut faults);
         if faults.is_empty() {
@@ -180,6 +198,22 @@ impl Reader<'_> {
         let fault = |why| format!("{name} is `{}` in {source}: {why}", printable(text, 200));
         parse(text).map_err(|why| self.faults.push(fault(why))).ok()
     }
+}
+
+fn port_clash(gate: u16, panel: u16) -> Option<String> {
+    (gate == panel && panel != 0).then(|| format!("GATEKEEPER_PORT and PANEL_PORT are both {panel}; the panel is never on the gate's port, so change one"))
+}
+
+/// A value typed for a variable, as `config.toml` holds it. None for one that is saved as it is.
+pub fn saved_form(variable: &str, text: &str) -> Option<Result<toml_edit::Value, String>> {
+    Some(match variable {
+        "GATEKEEPER_HOST" => host(text).map(|host| host.to_string().into()),
+        "GATEKEEPER_PORT" | "PANEL_PORT" => port(text).map(|port| i64::from(port).into()),
+        "MCP_SKIP_BROWSER_OPEN" => switch(text).map(Into::into),
+        "MCP_REQUEST_TIMEOUT_MS" => timeout(text).map(|limit| crate::clock::millis(limit).into()),
+        "ACME_LISTEN" => Ok(text.into()),
+        _ => return None,
+    })
 }
 
 fn host(text: &str) -> Result<IpAddr, String> {

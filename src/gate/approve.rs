@@ -52,19 +52,20 @@ pub async fn decide(
             &gate,
             &headers,
             fields.passphrase.as_ref(),
-            "a visitor",
+            "unverified",
             "approval",
         )
     {
         return pages::form(&UnlockPage { retry: Some(retry) }, Some(retry));
     }
     let page = blocking(move || {
-        let waiting = gate
+        // One that was allowed can still be denied, which withdraws it.
+        let open = gate
             .approvals
             .find(&id)?
-            .filter(|approval| approval.state == Answer::Waiting);
+            .filter(|approval| approval.state != Answer::Denied);
         match (
-            waiting,
+            open,
             fields.answer.filter(|answer| *answer != Answer::Waiting),
         ) {
             (None, _) => Ok(gone()),
@@ -79,7 +80,7 @@ pub async fn decide(
 }
 
 fn gone() -> Response {
-    let advice = "It has expired or was already answered. Ask your chat to try again, and it will get a new link.";
+    let advice = "It has expired, been used or been denied. Ask your chat to try again, and it will get a new link.";
     pages::notice(StatusCode::NOT_FOUND, "Nothing is waiting here", advice)
 }
 
@@ -91,14 +92,9 @@ fn record(
 ) -> rusqlite::Result<Response> {
     let mut entry = Entry {
         edge: gate.supervisor.route(headers, None).to_string(),
-        grant: Some(approval.grant.clone()),
-        ..Entry::new(
-            Kind::Owner,
-            "owner",
-            "approvals.answer",
-            &format!("{}: {}", answer.as_str(), approval.request.command_line()),
-        )
+        ..Entry::new(Kind::Owner, "owner (approval page)", "approvals.answer", "")
     };
+    approval.describe(answer.as_str(), &mut entry);
     let begun = gate.audit.begin(&entry)?;
     let answered = gate.approvals.answer(&approval.id, answer);
     entry.outcome = if answered == Ok(true) {

@@ -75,7 +75,11 @@ pub async fn show(
     };
     with_valid_request(&gate, &headers, &params, |request, _| {
         gate.trace.reached(request.visitor(), Step::Registration);
-        request.page(Profile::default(), None)
+        let previous = gate.authority.previous_grant(&request.name).ok().flatten();
+        request.page(
+            previous.map(|grant| grant.profile).unwrap_or_default(),
+            None,
+        )
     })
 }
 
@@ -99,7 +103,7 @@ pub async fn decide(
             &gate,
             &headers,
             answer.passphrase.as_ref(),
-            &request.name,
+            &super::unverified(&request.name),
             "consent",
         ) {
             Ok(()) => request.approve(challenge, profile),

@@ -7,7 +7,7 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use edgeward_ingress::Origin;
+use edgeward_ingress::{EdgeSpec, Origin};
 use http::{StatusCode, header};
 
 use super::{Shared, authorization, echo, guards::read_body};
@@ -38,6 +38,20 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         Ok(None) => return challenge(&origin, true),
         Err(error) => return oauth::Error::from(error).into_response(),
     };
+    if session
+        .grant
+        .audience
+        .as_ref()
+        .is_some_and(|audience| !audience.is_loopback())
+        && gate.setup.current().edge.spec == EdgeSpec::Local
+    {
+        // An own proxy goes on forwarding after its edge is switched off. Not 401, so that the client keeps its grant.
+        return oauth::Error::new(
+            oauth::Error::UNAVAILABLE,
+            "The owner has turned off public access.",
+        )
+        .into_response();
+    }
     if let Some(connection) = parts.extensions.get::<Arc<Connection>>() {
         connection.trust();
     }

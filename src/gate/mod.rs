@@ -138,6 +138,11 @@ fn visitor(headers: &HeaderMap) -> Visitor<'_> {
     }
 }
 
+/// How the audit names someone who has proved nothing, so that they can't pose as the owner there.
+fn unverified(claimed_name: &str) -> String {
+    format!("unverified: {claimed_name}")
+}
+
 /// The credentials of an `Authorization` header with this scheme.
 fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
     let (given, credentials) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;

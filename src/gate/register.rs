@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{
     Gate, Shared, blocking, header_text,
     metadata::{AUTH_METHODS, GRANT_TYPES, uncached},
-    visitor,
+    unverified, visitor,
 };
 use crate::{
     audit::Outcome,
@@ -100,7 +100,7 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8]) -> Result<Value, Er
             "Its callback is not allowed.",
             uri,
         );
-        let who = name.unwrap_or("unnamed client");
+        let who = &unverified(name.unwrap_or("no name"));
         gate.audit.record(gate.sign_in_entry(
             headers,
             who,
@@ -136,7 +136,7 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8]) -> Result<Value, Er
     );
     gate.audit.record(gate.sign_in_entry(
         headers,
-        &name,
+        &unverified(&name),
         "register",
         first.url().as_str(),
         Outcome::Ok,

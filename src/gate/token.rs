@@ -61,6 +61,17 @@ pub async fn token(
             };
             gate.trace
                 .refused(visitor, Step::Token, error.description, None);
+            // Anybody can cause the other refusals at any rate, so they go to the trace alone.
+            if *error == Error::replayed() {
+                let who = fields.client_id.as_deref().unwrap_or_default();
+                gate.audit.record(gate.sign_in_entry(
+                    &headers,
+                    who,
+                    "token",
+                    error.description,
+                    Outcome::Refused,
+                ));
+            }
         })
     })
     .await?;
@@ -125,25 +136,11 @@ fn refresh(gate: &Gate, headers: &HeaderMap, fields: &Fields) -> Result<Tokens, 
         .as_ref()
         .ok_or(Error::request("refresh_token is missing."))?;
     let asked = resource_origin(fields.resource.as_deref())?;
-    let refreshed = gate
+    let tokens = gate
         .authority
-        .refresh(&client, token, &gate.origin(), asked.as_ref());
-    match &refreshed {
-        Ok(tokens) => gate.audit_grant(headers, &tokens.grant, "refresh"),
-        Err(error) if *error == Error::replayed() => {
-            let who = client.claimed_name.as_ref().unwrap_or(&client.id);
-            gate.audit.record(gate.sign_in_entry(
-                headers,
-                who,
-                "refresh",
-                error.description,
-                Outcome::Refused,
-            ));
-        }
-        // Anybody can cause the other refusals at any rate, so they go to the trace alone.
-        Err(_) => {}
-    }
-    refreshed
+        .refresh(&client, token, &gate.origin(), asked.as_ref())?;
+    gate.audit_grant(headers, &tokens.grant, "refresh");
+    Ok(tokens)
 }
 
 pub async fn revoke(

@@ -114,9 +114,8 @@ impl Authority {
         if let Some(grant) = &issued.grant {
             // Two parties held both the code and its verifier, and either may be the thief.
             self.revoke_grant(grant)?;
-            return Err(Error::grant(
-                "The code was already used, so its grant has ended. Sign in again.",
-            ));
+            codes.remove(&exchange.code.digest());
+            return Err(Error::replayed());
         }
         let tokens = self.grant_consent(consent)?;
         issued.grant = Some(tokens.grant.id.clone());

@@ -93,8 +93,8 @@ impl Grant {
 
     pub(super) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
         db.execute(
-            "INSERT INTO grants (id, kind, name, profile, client_id, audience, scope, created_at, expires_at)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
+            "INSERT INTO grants (id, kind, name, profile, client_id, audience, scope, created_at, expires_at, folders)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
             params![
                 self.id,
                 self.kind,
@@ -105,6 +105,7 @@ impl Grant {
                 self.scope,
                 self.created.as_millisecond(),
                 self.expires.map(Timestamp::as_millisecond),
+ Json(&self.folders),
             ],
         )
         .map(drop)
@@ -157,7 +158,27 @@ impl Authority {
         })
     }
 
-    pub fn change_grant(&self, id: &str, change: &GrantChange) -> rusqlite::Result<()> {
+    /// The latest sign-in under this name that was not revoked. A new one keeps to its limits.
+    pub fn previous_grant(&self, name: &str) -> rusqlite::Result<Option<Grant>> {
+        Ok(self
+            .grants()?
+            .into_iter()
+            .rfind(|grant| grant.kind == GrantKind::OAuth && grant.name == name))
+    }
+
+    pub fn end_work_expired_since(&self, since: Timestamp) -> rusqlite::Result<()> {
+        let expired: Vec<String> = self.0.store.read(|db| {
+            db.prepare_cached("SELECT id FROM grants WHERE expires_at BETWEEN ?1 AND ?2")?
+                .query_map([since.as_millisecond(), clock::now_ms()], |row| row.get(0))?
+                .collect()
+        })?;
+        expired.iter().for_each(|id| (self.0.end_work)(id));
+        Ok(())
+    }
+
+    /// A change that narrows the grant ends its tasks, which still have the old rights.
+    pub fn change_grant(&self, grant: &Grant, change: &GrantChange) -> rusqlite::Result<()> {
+        let id = &grant.id;
         self.0.store.write(|db| match change {
             GrantChange::Profile(profile) => db.execute(
                 "UPDATE grants SET profile = ?2 WHERE id = ?1",
@@ -176,6 +197,14 @@ impl Authority {
             }
         })?;
         self.0.sessions.clear();
+        let narrows = match change {
+            GrantChange::Profile(profile) => *profile < grant.profile,
+            GrantChange::Folders(folders) => !folders.is_empty() && *folders != grant.folders,
+            GrantChange::Expiry(_) | GrantChange::Restore => false,
+        };
+        if narrows {
+            (self.0.end_work)(id);
+        }
         Ok(())
     }
 
@@ -190,7 +219,7 @@ impl Authority {
             db.execute("DELETE FROM approvals WHERE grant_id = ?1", [id])
         })?;
         self.0.sessions.clear();
-        (self.0.on_revoke)(id);
+        (self.0.end_work)(id);
         Ok(())
     }
 

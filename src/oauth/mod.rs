@@ -36,14 +36,14 @@ struct Shared {
     codes: codes::Codes,
     sessions: sessions::Cache,
     throttle: throttle::Throttle,
-    on_revoke: Box<dyn Fn(&str) + Send + Sync>,
+    end_work: Box<dyn Fn(&str) + Send + Sync>,
 }
 
 impl Authority {
-    /// Makes the credentials on first use. `on_revoke` is given each grant that ends.
+    /// Makes the credentials on first use. `end_work` is given each grant that ends or narrows.
     pub fn open(
         store: Store,
-        on_revoke: impl Fn(&str) + Send + Sync + 'static,
+        end_work: impl Fn(&str) + Send + Sync + 'static,
     ) -> anyhow::Result<Self> {
         let credentials = Credentials::load_or_create(&store)
             .context("can't load the credentials from the store")?;
@@ -53,7 +53,7 @@ impl Authority {
             codes: codes::Codes::default(),
             sessions: sessions::Cache::default(),
             throttle: throttle::Throttle::default(),
-            on_revoke: Box::new(on_revoke),
+            end_work: Box::new(end_work),
         })))
     }
 }

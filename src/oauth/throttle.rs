@@ -13,8 +13,9 @@ use governor::{
 use super::Authority;
 use crate::secret::{digest_of, hashes_to};
 
-/// Guesses that start with this many of the right letters (36 bits) have a budget of their own.
-/// A stranger can't reach it, so can't spend it and lock the owner out. An address could not do
+/// Guesses that start with this many of the right letters have a budget of their own, so that a
+/// stranger's flood does not lock the owner out. Finding those letters takes about 2^36 unthrottled
+/// tries and wins only that second budget, with 72 bits still behind it. An address could not do
 /// this job: behind a tunnel it is whatever a header claims.
 const OWNER_LANE_LETTERS: usize = 8;
 
@@ -31,7 +32,7 @@ impl Wait {
 pub enum Guess {
     Right,
     Wrong,
-    /// Not looked at.
+    /// Refused, right or wrong.
     Throttled(Wait),
 }
 

@@ -65,6 +65,10 @@ impl Authority {
             client_id: Some(consent.client_id.clone()),
             audience: Some(consent.audience.clone()),
             scope: Some(consent.scope.clone()),
+            folders: self
+                .previous_grant(&consent.name)?
+                .map(|previous| previous.folders)
+                .unwrap_or_default(),
             ..Grant::new(GrantKind::OAuth, &consent.name, consent.profile)
         };
         let refresh = Secret::generate(REFRESH_PREFIX);
@@ -212,7 +216,9 @@ impl Authority {
 
 impl Error {
     pub fn replayed() -> Self {
-        Self::grant("The refresh token was already used, so its grant has ended. Sign in again.")
+        Self::grant(
+            "The code or refresh token was already used, so its grant has ended. Sign in again.",
+        )
     }
 }
 

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     approvals::{Approval, State},
+    audit::Entry,
     config::commands::Rights,
 };
 
@@ -26,6 +27,8 @@ pub struct ListApprovals {}
 #[derive(Serialize, Deserialize)]
 pub struct Waiting {
     pub approvals: Vec<Shown>,
+    /// Allowed, and not yet used up or expired. Denying one withdraws it.
+    pub standing: Vec<Shown>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,12 +52,15 @@ impl Operation for ListApprovals {
     type Output = Waiting;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Waiting> {
-        let all = owner.services.tools.approvals.list()?.into_iter();
+        let mut open = owner.services.tools.approvals.list()?;
+        open.retain(|approval| approval.state != State::Denied);
+        let (approvals, standing) = open
+            .into_iter()
+            .map(Shown::from)
+            .partition(|shown| shown.approval.state == State::Waiting);
         Ok(Waiting {
-            approvals: all
-                .filter(|approval| approval.state == State::Waiting)
-                .map(Into::into)
-                .collect(),
+            approvals,
+            standing,
         })
     }
 }
@@ -70,7 +76,7 @@ pub struct AnswerApproval {
 pub enum Answer {
     Once,
     Hour,
-    /// Adds the command line to the allowed commands, for every client.
+    /// Adds exactly this command line to the allowed commands, for every client.
     Always,
     Deny,
 }
@@ -80,7 +86,13 @@ impl Operation for AnswerApproval {
     type Output = Shown;
 
     fn change(&self) -> Option<String> {
-        Some(format!("{}: {:?}", self.id, self.answer).to_lowercase())
+        Some(self.id.clone())
+    }
+
+    fn describe(&self, owner: &Owner, entry: &mut Entry) {
+        if let Ok(Some(approval)) = owner.services.tools.approvals.find(&self.id) {
+            approval.describe(&format!("{:?}", self.answer).to_lowercase(), entry);
+        }
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {

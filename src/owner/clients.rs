@@ -114,12 +114,18 @@ impl Operation for ChangeClient {
         Some(format!("{}: {what}", self.id))
     }
 
+    fn is_brake(&self) -> bool {
+        matches!(self.change, Change::Revoke)
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Client> {
         let authority = &owner.services.authority;
         let grant = find(owner, &self.id)?;
         let change = match self.change {
             Change::Revoke => {
-                authority.revoke_grant(&grant.id)?;
+                authority.revoke_grant(&grant.id).map_err(|error| {
+                    anyhow::anyhow!("it is not revoked ({error}); `edgeward pause` works even so")
+                })?;
                 return Ok(Client::new(
                     owner,
                     Grant {
@@ -138,7 +144,7 @@ impl Operation for ChangeClient {
                     .collect::<Result<_, _>>()?,
             ),
         };
-        authority.change_grant(&grant.id, &change)?;
+        authority.change_grant(&grant, &change)?;
         Ok(Client::new(owner, find(owner, &grant.id)?))
     }
 }
@@ -149,6 +155,9 @@ fn find(owner: &Owner, id: &str) -> anyhow::Result<Grant> {
         return Ok(fitting.swap_remove(exact));
     }
     fitting.retain(|grant| grant.name.eq_ignore_ascii_case(id));
+    if fitting.iter().any(Grant::is_live) {
+        fitting.retain(Grant::is_live);
+    }
     if fitting.len() > 1 {
         let ids: Vec<&str> = fitting.iter().map(|grant| grant.id.as_str()).collect();
         bail!(

@@ -42,6 +42,7 @@ fn mcp_url(owner: &Owner) -> String {
 
 impl Operation for GetCredentials {
     const NAME: &'static str = "credentials";
+    const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Credentials;
 
     fn change(&self) -> Option<String> {

@@ -160,6 +160,7 @@ impl Operation for AddFolder {
             }
             Ok(())
         })?;
+        owner.services.settings.places.release_default_folder();
         Ok(list(owner))
     }
 }

@@ -96,6 +96,14 @@ pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
         None
     }
 
+    /// One that only closes access runs even when its audit row can't be written.
+    fn is_brake(&self) -> bool {
+        false
+    }
+
+    /// Adds to the audit row what only the saved state knows.
+    fn describe(&self, _owner: &Owner, _entry: &mut Entry) {}
+
     /// Runs on a thread of its own, so it may block. An error that is [`Faults`] means bad usage.
     fn run(self, owner: &Owner) -> impl Future<Output = anyhow::Result<Self::Output>>;
 }
@@ -134,9 +142,13 @@ impl Owner {
             };
             let (audit, started) = (&self.services.audit, Instant::now());
             let mut entry = Entry::new(Kind::Owner, who, O::NAME, &subject);
-            let begun = audit.begin(&entry).context(
-                "nothing was changed, because the audit can't be written; is the disk full?",
-            )?;
+            operation.describe(&self, &mut entry);
+            let begun = match audit.begin(&entry) {
+                Err(error) if !operation.is_brake() => {
+                    anyhow::bail!("nothing was changed, because the audit can't be written ({error}); `edgeward pause` works even so")
+                }
+                begun => begun.ok(),
+            };
             let result = runtime.block_on(operation.run(&self));
             entry.end(
                 if result.is_ok() {
@@ -146,7 +158,7 @@ impl Owner {
                 },
                 started,
             );
-            audit.finish(entry, Some(begun));
+            audit.finish(entry, begun);
             // The change is made and has its row; only the outcome would be missing.
             let _ = audit.flush();
             result

@@ -9,7 +9,7 @@ use toml_edit::{Array, Item, Value};
 use super::{Operation, Owner, Registered, usage};
 use crate::{
     config::{
-        AddedCallback, Config, file,
+        AddedCallback, Config, file, saved_form,
         variables::{Source, VARIABLES, Variable},
     },
     report::EdgeReport,
@@ -38,6 +38,8 @@ pub struct Shown {
     pub edge: EdgeReport,
     pub settings: Vec<Setting>,
     pub saved: Config,
+    /// Why the file on disk is not the one in force.
+    pub fault: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -83,6 +85,7 @@ impl Operation for ShowConfig {
                 .map(|variable| setting(owner, &setup.config, variable))
                 .collect(),
             saved: setup.config.clone(),
+            fault: owner.services.setup.fault(),
         })
     }
 }
@@ -102,19 +105,31 @@ pub struct Saved {
     pub in_force: Option<Setting>,
 }
 
+impl SetConfig {
+    fn variable(&self) -> Option<&'static Variable> {
+        VARIABLES.iter().find(|variable| {
+            variable.name.eq_ignore_ascii_case(&self.key) || variable.key == Some(&self.key)
+        })
+    }
+}
+
 impl Operation for SetConfig {
     const NAME: &'static str = "config.set";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Saved;
 
     fn change(&self) -> Option<String> {
-        Some(self.key.clone())
+        // Other keys may be a provider's, whose values can hold a secret.
+        let is_plain = self.variable().is_some() || LISTS.contains(&self.key.as_str());
+        Some(match &self.value {
+            None => format!("{} (removed)", self.key),
+            Some(value) if is_plain => format!("{} = {value}", self.key),
+            Some(_) => self.key.clone(),
+        })
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Saved> {
-        let variable = VARIABLES.iter().find(|variable| {
-            variable.name.eq_ignore_ascii_case(&self.key) || variable.key == Some(&self.key)
-        });
+        let variable = self.variable();
         let key = match variable {
             Some(Variable { key: Some(key), .. }) => key,
             Some(Variable {
@@ -128,14 +143,24 @@ impl Operation for SetConfig {
             Some(_) => return Err(usage("save a folder with `edgeward folders add DIR`")),
             None => self.key.as_str(),
         };
-        let value = self
-            .value
-            .as_deref()
-            .map(|text| Item::Value(typed(key, text)));
-        let setup = owner
-            .services
-            .setup
-            .edit(|document| file::set(document, key, value));
+        let value = self.value.as_deref().map(|text| {
+            let checked = variable.and_then(|variable| saved_form(variable.name, text.trim()));
+            checked
+                .unwrap_or_else(|| Ok(typed(key, text)))
+                .map_err(|fault| usage(format!("{key} can't be `{text}`: {fault}")))
+        });
+        let value = value.transpose()?.map(Item::Value);
+        let setup = owner.services.setup.edit(|document| {
+            let is_saved = key
+                .split('.')
+                .try_fold(document.as_item(), |item, name| item.get(name))
+                .is_some();
+            anyhow::ensure!(
+                value.is_some() || is_saved || variable.is_some(),
+                "config.toml has no `{key}`; `edgeward config show` lists the keys"
+            );
+            file::set(document, key, value)
+        });
         let setup = setup.map_err(|error| usage(format!("{error:#}")))?;
         Ok(Saved {
             key: key.to_owned(),
@@ -154,7 +179,7 @@ fn typed(key: &str, text: &str) -> Value {
                 .filter(|item| !item.is_empty())
                 .collect(),
         ),
-        Ok(value) if key != "acme.listen" => value,
+        Ok(value) => value,
         _ => text.trim().into(),
     }
 }
@@ -200,10 +225,13 @@ impl Operation for EditCallbacks {
                 });
                 match (&self, known) {
                     (Self::Add(_), Some(_)) => {}
-                    (Self::Add(_), None) => list.push(callback.url().as_str()),
-                    _ => drop(list.remove(known.context(
-                        "that callback is not on the list; `edgeward callbacks list` shows it",
-                    )?)),
+                    (Self::Add(_), None) => file::push(&mut list, callback.url().as_str()),
+                    _ => file::remove(
+                        &mut list,
+                        known.context(
+                            "that callback is not on the list; `edgeward callbacks list` shows it",
+                        )?,
+                    ),
                 }
                 file::set(document, "gate.callbacks", Some(list.into()))
             })?;

@@ -59,6 +59,7 @@ impl Operation for GetStatus {
                 .filter(|folder| !folder.available)
                 .map(|folder| Finding::folder_unavailable(&folder.path)),
         );
+        report.add(own_findings(owner, &folders));
         let providers = super::providers::summaries(owner);
         report.add(providers.iter().flat_map(Summary::findings));
         let origin = live.supervisor.origin();
@@ -89,6 +90,37 @@ impl Operation for GetStatus {
         status.next_step = next_step(&status);
         Ok(status)
     }
+}
+
+fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
+    let (audit, gate) = (&owner.services.audit, owner.services.settings.gate);
+    let unwritable = audit.fault().map(|fault| {
+        let message = format!("The audit can't be written ({fault}), so every change is refused.");
+        Finding::new(
+            "audit_unwritable",
+            Severity::Error,
+            message,
+            "Free some space on the disk that holds the state folder.",
+        )
+    });
+    let unshared = folders.is_empty().then(|| {
+        let message = "No folder is shared: ~/edgeward would be, but it holds files that you have not chosen to share.";
+        Finding::new("no_folder", Severity::Warning, message, "Share one with `edgeward folders add DIR`.")
+    });
+    let exposed = (!gate.ip().is_loopback()).then(|| {
+        let message =
+            format!("The gate listens on {gate}, where other machines reach it without TLS.");
+        Finding::new(
+            "gate_on_network",
+            Severity::Info,
+            message,
+            "Unset GATEKEEPER_HOST, unless your proxy runs on another machine.",
+        )
+    });
+    [unwritable, unshared, exposed]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn next_step(status: &Status) -> String {
@@ -136,8 +168,19 @@ impl Operation for SetPaused {
         Some(if self.paused { "paused" } else { "resumed" }.to_owned())
     }
 
+    fn is_brake(&self) -> bool {
+        self.paused
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Self> {
-        owner.services.pause.set(self.paused)?;
+        owner.services.pause.set(self.paused).map_err(|error| {
+            match (self.paused, &owner.live) {
+                (true, Some(_)) => anyhow::anyhow!(
+                    "paused, but only until edgeward restarts, since it can't be saved ({error})"
+                ),
+                _ => anyhow::anyhow!("nothing was changed, since it can't be saved ({error})"),
+            }
+        })?;
         Ok(self)
     }
 }

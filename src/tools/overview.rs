@@ -63,7 +63,8 @@ fn about(call: &Call) -> String {
 fn folders(call: &Call) -> String {
     let folders = call.workspace.folders();
     if folders.is_empty() {
-        return "# Shared folders\nNone: the folders that this connection is limited to are no longer shared.".to_owned();
+        return "# Shared folders\nNone. Ask the owner to share one with this connection."
+            .to_owned();
     }
     let mut text = "# Shared folders\nA relative path starts from the first.\n".to_owned();
     for folder in folders {

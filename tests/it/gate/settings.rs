@@ -186,6 +186,50 @@ async fn a_bad_value_can_be_mended_with_config_set() {
         .await
         .ok();
     world.run(&["config", "check"]).await.ok();
+
+    world.write_config("[probe]\nca_file = \"~/gone.pem\"\n");
+    world.write("../.env", "MCP_DATA_DIR=~/gone\n");
+    for command in [
+        &["pause"][..],
+        &["credentials"],
+        &["config", "unset", "probe.ca_file"],
+        &["config", "set", "MCP_SKIP_BROWSER_OPEN", "yes"],
+    ] {
+        world.run(command).await.ok();
+    }
+    assert_has(
+        &world
+            .run(&["config", "set", "gate.port", "9998"])
+            .await
+            .failed(2),
+        "both 9998",
+    );
+    assert_has(
+        &world.run(&["config", "unset", "gate.prot"]).await.failed(2),
+        "has no `gate.prot`",
+    );
+}
+
+#[tokio::test]
+async fn each_callback_keeps_its_own_comment() {
+    let world = World::new();
+    let list = |lines: &[&str]| format!("[gate]\ncallbacks = [\n    {}\n]\n", lines.join("\n    "));
+    let [a, b, c] =
+        ["a", "b", "c"].map(|name| format!("\"https://{name}.example/\", # for {name}"));
+    world.write_config(&list(&[&a, &b, &c]));
+    for (action, name) in [("remove", "a"), ("remove", "c"), ("add", "d")] {
+        world
+            .run(&["callbacks", action, &format!("https://{name}.example/")])
+            .await
+            .ok();
+    }
+    assert_eq!(config(&world), list(&[&b, "\"https://d.example/\","]));
+    for vague in ["chat.example:443/cb", "https://chat.example/*"] {
+        assert_has(
+            &world.run(&["callbacks", "add", vague]).await.failed(2),
+            "write it whole",
+        );
+    }
 }
 
 #[tokio::test]
@@ -211,5 +255,18 @@ async fn a_hand_edit_holds_from_the_next_call_and_a_broken_one_changes_nothing()
             (&json!("local"), &json!("config_invalid"))
         );
         assert_has(status["findings"][0]["message"].as_str().unwrap(), fault);
+        assert_has(
+            &world.run(&["folders", "add", "home"]).await.failed(1),
+            "nothing was changed",
+        );
     }
+    crate::support::eventually("the edit's audit row", async || {
+        world
+            .run(&["audit"])
+            .await
+            .ok()
+            .contains("config.reload")
+            .then_some(())
+    })
+    .await;
 }

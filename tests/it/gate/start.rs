@@ -46,6 +46,36 @@ async fn a_bare_start_serves_locally_and_says_how_to_go_public() {
 }
 
 #[tokio::test]
+async fn the_default_folder_is_shared_only_if_it_began_empty() {
+    let world = World::new();
+    let file = world.write("../home/edgeward/Cargo.toml", "a checkout");
+    let mut instance = world.start(&["--local"]).await;
+    let (mcp, read) = (
+        world.client("tester", "operate").await,
+        json!({"path": file}),
+    );
+    mcp.err("read_text_file", read.clone()).await;
+    assert_eq!(
+        world.json(&["status"]).await["findings"][0]["code"],
+        "no_folder"
+    );
+    instance.stop().await;
+
+    std::fs::remove_file(&file).unwrap();
+    world.start(&["--local"]).await.stop().await;
+    world.write(&file, "made since");
+    let _instance = world.start(&["--local"]).await;
+    let mcp = Mcp::new(&world.gate(), &mcp.token);
+    mcp.ok("read_text_file", read.clone()).await;
+    world
+        .run(&["folders", "add", "~/edgeward", "--read-only"])
+        .await
+        .ok();
+    world.run(&["folders", "remove", "~/edgeward"]).await.ok();
+    mcp.err("read_text_file", read).await;
+}
+
+#[tokio::test]
 async fn credentials_are_made_once_and_reused() {
     let world = World::new();
     let at_once = futures::future::join_all([(); 4].map(|()| world.json(&["credentials"]))).await;

@@ -175,6 +175,9 @@ async fn a_token_made_for_one_origin_is_refused_at_another() {
         "old_url"
     );
 
+    world.run(&["edge", "save", "--local"]).await.ok();
+    assert_eq!(client.mcp(&tokens).status().await, 503);
+
     world
         .run(&["edge", "save", "--origin", "https://old.example"])
         .await

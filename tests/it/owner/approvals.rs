@@ -147,6 +147,31 @@ async fn an_hour_allows_repeats_until_it_is_over() {
     );
 }
 
+#[tokio::test]
+async fn an_hour_can_be_seen_and_withdrawn() {
+    let (world, _instance, mcp) = machine().await;
+    let id = asks(&mcp, "mkdir made").await;
+    world.run(&["approvals", "allow", &id, "--hour"]).await.ok();
+    assert_eq!(
+        world.json(&["approvals", "list"]).await["standing"][0]["id"],
+        id
+    );
+    assert_has(&world.run(&["audit"]).await.ok(), "hour: mkdir made");
+    post(
+        &world,
+        &id,
+        &[
+            ("passphrase", &world.passphrase().await),
+            ("answer", "denied"),
+        ],
+    )
+    .await;
+    assert_has(
+        &mcp.err("run_cmd", json!({"command": "mkdir made"})).await,
+        "denied",
+    );
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn an_approved_command_is_still_confined() {

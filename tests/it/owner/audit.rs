@@ -128,6 +128,14 @@ async fn a_change_whose_row_cannot_be_written_is_not_made() {
     );
     mcp.ok("overview", json!({})).await;
 
+    assert_eq!(
+        world.json(&["status"]).await["findings"][0]["code"],
+        "audit_unwritable"
+    );
+    world.run(&["pause"]).await.ok();
+    world.run(&["resume"]).await.failed(1);
+    assert_eq!(world.json(&["status"]).await["paused"], true);
+
     world.store().execute("DROP TRIGGER fault", []).unwrap();
     let kept = in_brief(&rows(&world, &["--kind", "call"]).await);
     assert_eq!(

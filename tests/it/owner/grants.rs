@@ -210,34 +210,62 @@ async fn rotating_ends_the_old_secrets_at_once_and_keeps_grants() {
     new.sign_in().await;
 }
 
+#[tokio::test]
+async fn signing_in_again_keeps_the_limits() {
+    let world = World::new();
+    let outside = world.write("b.txt", "");
+    world.write("site/a.txt", "");
+    let _instance = world.start_local().await;
+    Client::public(&world, CLAUDE).await.sign_in().await;
+    world
+        .run(&["clients", "folders", "Claude", "shared/site"])
+        .await
+        .ok();
+    world
+        .run(&["clients", "profile", "Claude", "observe"])
+        .await
+        .ok();
+    let again = Client::public(&world, CLAUDE).await;
+    assert_has(
+        &again.consent_page(&[]).await.text().await.unwrap(),
+        r#"value="observe" checked"#,
+    );
+    again
+        .mcp(&again.sign_in().await)
+        .err("read_text_file", json!({"path": outside}))
+        .await;
+}
+
 #[cfg(unix)]
 #[tokio::test]
-async fn revoking_a_grant_ends_its_tasks_and_no_others() {
+async fn a_grant_that_ends_or_narrows_loses_its_tasks_and_no_other_does() {
     let mut world = World::new();
-    let (_instance, mcp) = world.with_system_programs().serve().await;
+    let _instance = world.with_system_programs().start_local().await;
     world.run(&["commands", "add", "sleep"]).await.ok();
-    for client in [&mcp, &world.client("other", "operate").await] {
-        client
-            .ok(
-                "run_cmd",
-                json!({"command": "sleep 300", "background": true}),
-            )
+    for name in ["revoked", "expired", "narrowed", "widened"] {
+        let command = json!({"command": "sleep 300", "background": true});
+        world
+            .client(name, "operate")
+            .await
+            .ok("run_cmd", command)
             .await;
     }
-    world.run(&["clients", "revoke", "tester"]).await.ok();
-    let endings = eventually("the task to end", async || {
-        let store = world.store();
-        let mut query = store
-            .prepare("SELECT ending FROM tasks ORDER BY started_at")
-            .unwrap();
-        let endings: Vec<Option<String>> = query
-            .query_map([], |row| row.get(0))
+    for change in [
+        &["profile", "widened", "autonomous"][..],
+        &["revoke", "revoked"],
+        &["expire", "expired", "1s"],
+        &["profile", "narrowed", "observe"],
+    ] {
+        world.run(&[&["clients"], change].concat()).await.ok();
+    }
+    let running = "SELECT group_concat(name) FROM tasks JOIN grants ON grants.id = grant_id WHERE ending IS NULL";
+    eventually("three tasks to end", async || {
+        (world
+            .store()
+            .query_row(running, [], |row| row.get::<_, String>(0))
             .unwrap()
-            .map(Result::unwrap)
-            .collect();
-        endings[0].is_some().then_some(endings)
+            == "widened")
+            .then_some(())
     })
     .await;
-    assert_has(endings[0].as_ref().unwrap(), "revoked");
-    assert_eq!(endings[1], None);
 }

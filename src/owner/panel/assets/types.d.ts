@@ -116,7 +116,7 @@ export interface Rights {
 }
 
 export interface Commands {
-  commands: (Rights & { prefix?: string; scripts?: string })[];
+  commands: (Rights & { prefix?: string; scripts?: string; exact?: boolean })[];
   defaults: string[];
   confinement: { sandboxed: boolean; detail: string; gaps: string[] };
 }
@@ -165,6 +165,7 @@ export interface Approval {
   id: string;
   client: string;
   operation: string | null;
+  expires: string;
   command: string;
   cwd: string;
 }
@@ -183,7 +184,7 @@ export interface AuditRow {
 
 export interface Operations {
   "approvals.answer": unknown;
-  "approvals.list": { approvals: Approval[] };
+  "approvals.list": { approvals: Approval[]; standing: Approval[] };
   audit: AuditRow[];
   callbacks: { callbacks: string[] };
   "changes.list": { changes: Change[]; has_older: boolean };

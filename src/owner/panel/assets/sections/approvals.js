@@ -3,8 +3,9 @@
 /** @import { Approval } from "../types.js" */
 import { perform } from "../api.js";
 import { h } from "../dom.js";
+import { when } from "../format.js";
 import { live } from "../live.js";
-import { button, confirmed } from "../widgets.js";
+import { button, card, confirmed, list } from "../widgets.js";
 
 /** A client chooses when its request appears, which could be under a click meant for something else. */
 const SETTLE_MS = 700;
@@ -12,18 +13,35 @@ const SETTLE_MS = 700;
 export function approvals() {
   return live(
     () => perform("approvals.list"),
-    ({ approvals }) => approvals.map(request),
+    ({ approvals }) => {
+      const denyAll = () => Promise.all(approvals.map(({ id }) => perform("approvals.answer", { id, answer: "deny" })));
+      const more = h("div", { class: "actions" }, `${approvals.length - 1} more waiting`, button("Deny all", denyAll, { class: "danger" }));
+      return [approvals.length > 0 && request(approvals[0]), approvals.length > 1 && more];
+    },
   );
+}
+
+export function standingApprovals() {
+  const describe = (/** @type {Approval} */ { id, client, command, cwd, expires }) => ({
+    title: h("code", {}, command),
+    detail: ["For ", h("bdi", {}, client), ` in ${cwd}, until `, when(expires)],
+    actions: button("Withdraw", () => perform("approvals.answer", { id, answer: "deny" }), { class: "danger", "data-key": id }),
+  });
+  const region = live(
+    () => perform("approvals.list"),
+    ({ standing }) => list(standing, "None just now.", describe),
+  );
+  return card("Approved for now", "", region);
 }
 
 /** @param {Approval} approval */
 function request({ id, client, operation, command, cwd }) {
   const answer = (/** @type {string} */ answer) => perform("approvals.answer", { id, answer });
   const always = async () => {
-    const consequence = "Every client with the operate profile may then run this, also with more words after it, in any shared folder.";
+    const consequence = "Every client with the operate profile may then run exactly this, in any shared folder.";
     if (await confirmed("Always allow this?", consequence, "Always allow")) await answer("always");
   };
-  const card = h(
+  const element = h(
     "section",
     { class: "card request", "aria-label": "Request" },
     h("h2", {}, h("bdi", {}, client), operation ? ` asks to run the destructive operation ${operation}` : " asks to run a command"),
@@ -38,8 +56,8 @@ function request({ id, client, operation, command, cwd }) {
       button("Deny", () => answer("deny"), { class: "danger", "data-key": `deny ${id}` }),
     ),
   );
-  const buttons = card.querySelectorAll("button");
+  const buttons = element.querySelectorAll("button");
   buttons.forEach((button) => (button.disabled = true));
   setTimeout(() => buttons.forEach((button) => (button.disabled = false)), SETTLE_MS);
-  return card;
+  return element;
 }

@@ -5,6 +5,7 @@ import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
 import { badge, button, card, checkbox, confirmed, form, hint, input, list } from "../widgets.js";
+import { standingApprovals } from "./approvals.js";
 
 /** @param {Rights} rights */
 function rightsOf({ network, read_only, unconfined }) {
@@ -33,15 +34,16 @@ export function commands() {
       live(load, ({ commands }) => list(commands, "None yet. Add your test command, such as `cargo test`.", describe)),
       form("Allow command", add, input("Starts with", { name: "prefix", required: true, placeholder: "cargo test" }), checkbox("Network", { name: "network" }), checkbox("Read-only", { name: "read_only" })),
     ),
+    standingApprovals(),
     card("Always allowed", "These only read, whatever their flags.", live(load, defaults)),
   ];
 }
 
 /** @param {Commands["commands"][number]} command */
 function describe(command) {
-  const { prefix, scripts } = command;
+  const { prefix, scripts, exact } = command;
   return {
-    title: [h("code", {}, prefix ?? scripts), scripts && badge("Folder of scripts"), ...rightsOf(command)],
+    title: [h("code", {}, prefix ?? scripts), scripts && badge("Folder of scripts"), exact && badge("Exactly"), ...rightsOf(command)],
     actions: button("Remove", () => perform("commands.remove", { prefix, scripts }), { class: "danger", "aria-label": `Remove ${prefix ?? scripts}` }),
   };
 }

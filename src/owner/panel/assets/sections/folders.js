@@ -24,7 +24,7 @@ export function folders() {
     "Clients see only these. Credentials and `.env` files stay protected inside them.",
     live(
       () => perform("folders.list"),
-      ({ folders }) => list(folders, "", describe),
+      ({ folders }) => list(folders, "Nothing is shared yet.", describe),
     ),
     form("Share folder", add, input("Folder", { name: "path", required: true, placeholder: "~/projects" }), checkbox("Read-only", { name: "read_only" })),
   );
