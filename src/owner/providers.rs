@@ -122,7 +122,7 @@ impl Operation for AddProvider {
             anyhow::Ok((definitions, choice))
         };
         let tried = tried.await.inspect_err(|_| {
-            // Its trial may have filled a cache.
+            // Its trial made it a folder.
             let _ = has_room(owner, &name).and_then(|()| providers(owner).forget(&name));
         });
         let (definitions, choice) = tried.with_context(|| format!("{name} was not added"))?;

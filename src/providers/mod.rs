@@ -266,11 +266,11 @@ impl Providers {
         record::create(&self.0.context.store, name, secrets, definitions)
     }
 
-    /// Deletes what is kept of a provider that `config.toml` does not name. Blocks.
+    /// Deletes the secrets and pins of a provider that `config.toml` does not name. Blocks.
     pub fn forget(&self, name: &ProviderName) -> anyhow::Result<()> {
         self.all();
-        // It holds caches only, so what can't be removed does no harm.
-        let _ = std::fs::remove_dir_all(self.0.context.folder.join(name.as_str()));
+        // Only if it is empty: a server may keep the owner's data there, even inside its package.
+        let _ = std::fs::remove_dir(self.0.context.folder.join(name.as_str()));
         record::delete(&self.0.context.store, name).context("can't delete its secrets")
     }
 

@@ -123,8 +123,20 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         }
         Command::Import { file, only } => import::run(&file, &only, session).await,
         Command::Remove { name } => {
-            let left = session.perform(RemoveProvider { name }).await?;
-            session.show(&left, show::list)
+            let folder = session
+                .places
+                .state_dir
+                .join("providers")
+                .join(name.to_ascii_lowercase());
+            session.show(&session.perform(RemoveProvider { name }).await?, |left| {
+                show::list(left);
+                if folder.exists() {
+                    output::line(format_args!(
+                        "Its own files stay in {}.",
+                        output::clean(folder.display())
+                    ));
+                }
+            })
         }
         Command::List => session.show(
             &session.perform(ListProviders { fresh: false }).await?,

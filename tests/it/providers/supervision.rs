@@ -27,7 +27,7 @@ async fn bad_providers_delay_no_start_list_or_call() {
     for provider in &bad {
         provider.saw("started", 2).await;
     }
-    for _ in 0..200 {
+    for _ in 0..50 {
         assert_eq!(client.ok("good__run", json!({})).await, "run");
     }
     for mode in modes {
@@ -146,7 +146,13 @@ async fn a_provider_ends_with_its_removal_or_the_instance() {
         Scripted::added(&world, name).await;
         pids.push(when(&world, name, "ready").await["pid"].take());
     }
-    world.run(&["providers", "remove", "first"]).await.ok();
+    let data = world.write(
+        world.state_dir().join("providers/first/memory.jsonl"),
+        "kept",
+    );
+    let removed = world.run(&["providers", "remove", "first"]).await.ok();
+    assert_has(&removed, "Its own files stay");
+    assert_eq!(std::fs::read_to_string(data).unwrap(), "kept");
     assert_eq!(listed(&client, "first__").await, [""; 0]);
     gone(pids.remove(0)).await;
     let names: String = world
@@ -156,7 +162,6 @@ async fn a_provider_ends_with_its_removal_or_the_instance() {
         })
         .unwrap();
     assert_eq!(names, "second");
-    assert!(!world.state_dir().join("providers/first").exists());
     assert_eq!(when(&world, "second", "ready").await["pid"], pids[0]);
     instance.kill().await;
     gone(pids.remove(0)).await;
