@@ -13,7 +13,7 @@ mod settings;
 mod survey;
 mod target;
 
-pub use diagnose::{Diagnosis, Mark, Stage, Verdict, diagnose};
+pub use diagnose::{Diagnosis, Mark, Stage, Verdict, diagnose, port_warning};
 pub use echo::Echo;
 pub use finding::{Code, Finding, Severity, Step};
 pub use observation::Observation;

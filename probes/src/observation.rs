@@ -28,6 +28,11 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// Whether some request provably reached this process.
+    pub fn was_heard(&self) -> bool {
+        self.walks.iter().any(Walk::was_heard)
+    }
+
     /// The cloudflared connectors that carried an echo to the gate.
     pub fn connectors(&self) -> BTreeSet<&str> {
         let echoes = self.walks.iter().flat_map(|walk| &walk.echoes);
@@ -134,6 +139,12 @@ pub struct Walk {
     pub echoes: Vec<EchoExchange>,
 }
 
+impl Walk {
+    pub fn was_heard(&self) -> bool {
+        self.echoes.iter().any(|echo| echo.heard.is_some())
+    }
+}
+
 /// How long each stage of the first request took. A stage that did not finish has no time.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Times {
@@ -172,9 +183,20 @@ impl Exchange {
         self.outcome.as_ref().ok()
     }
 
+    /// No reply, or a server's error: what any request may meet on an edge that is flaky.
+    pub fn is_lost(&self) -> bool {
+        is_lost(&self.outcome)
+    }
+
     pub fn first_try(&self) -> &Outcome {
         self.hiccup.as_ref().unwrap_or(&self.outcome)
     }
+}
+
+pub(crate) fn is_lost(outcome: &Outcome) -> bool {
+    outcome
+        .as_ref()
+        .map_or(true, |reply| reply.status.is_server_error())
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,7 +1,9 @@
 //! From the edge's own account and the last probe to a state, and to findings without their echoes.
 
 use edgeward_ingress::{EdgeKind, EdgeStatus, Evidence, Phase, Repair};
-use edgeward_probes::{Code, Diagnosis, Mark, Observation, Step, Verdict, diagnose};
+use edgeward_probes::{
+    Code, Diagnosis, Mark, Observation, Step, Target, Verdict, diagnose, port_warning,
+};
 
 use super::readiness::{Ladder, Outcome, Standing};
 use crate::report::{Finding, Severity, State};
@@ -18,6 +20,7 @@ impl Probed {
         let mut diagnosis = diagnose(seen);
         // Our gate is up, so what only some requests meet lies behind another connector.
         let strays = edge.connector_id.is_some()
+            && seen.was_heard()
             && matches!(
                 diagnosis.flaky_cause,
                 Some(Code::WrongServer | Code::EdgeOriginDown)
@@ -86,14 +89,30 @@ impl Case<'_> {
             .any(|finding| finding.severity == Severity::Error);
         let mut outside = self
             .probed
-            .map(|probed| self.outside(probed))
-            .unwrap_or_default();
+            .map_or_else(|| self.before_a_probe(), |probed| self.outside(probed));
         outside.retain(|finding| !(knows_why && finding.severity == Severity::Error));
         outside.retain(|finding| own.iter().all(|known| known.code != finding.code));
         own.into_iter()
             .chain(outside)
             .chain(self.repairs())
             .collect()
+    }
+
+    fn before_a_probe(&self) -> Vec<Finding> {
+        let port = target(self.edge)
+            .as_ref()
+            .and_then(port_warning)
+            .map(Into::into);
+        let is_awaited = self.edge.phase == Phase::Up && self.state() == State::NeedsAttention;
+        let pending = is_awaited.then(|| {
+            Finding::new(
+                "probe_pending",
+                Severity::Info,
+                "The edge says that it is up, but no probe from outside has confirmed that yet.",
+                "`edgeward status` shows the result in a few seconds.",
+            )
+        });
+        port.into_iter().chain(pending).collect()
     }
 
     fn outside(&self, probed: &Probed) -> Vec<Finding> {
@@ -158,6 +177,11 @@ impl Case<'_> {
             remedy,
         ))
     }
+}
+
+/// The URL that clients are given.
+pub fn target(edge: &EdgeStatus) -> Option<Target> {
+    Target::parse(&format!("{}/mcp", edge.origin.as_ref()?)).ok()
 }
 
 pub fn in_words(repair: Repair) -> &'static str {

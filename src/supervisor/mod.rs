@@ -11,7 +11,7 @@ use std::{net::SocketAddr, sync::Arc, time::Instant};
 use edgeward_ingress::{
     Choice, EdgeKind, EdgeStatus, Evidence, Ingress, Inspection, Origin, Phase, Severity,
 };
-use edgeward_probes::{Depth, Diagnosis, Echo, Target, observe};
+use edgeward_probes::{Depth, Diagnosis, Echo, observe};
 use http::{HeaderMap, header};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
@@ -277,7 +277,7 @@ impl Supervisor {
     }
 
     async fn probe(&self, edge: &EdgeStatus) -> Option<Probed> {
-        let target = Target::parse(&format!("{}/mcp", edge.origin.as_ref()?)).ok()?;
+        let target = assess::target(edge)?;
         let seen = observe(
             &target,
             &self.0.services.settings.probe,

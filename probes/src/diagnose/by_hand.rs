@@ -65,7 +65,15 @@ fn dig(host: &str, lookup: &Lookup) -> Option<String> {
     command("dig", &words)
 }
 
-fn curl(seen: &Observation, Request { walk, url, agent }: Request) -> Option<String> {
+fn curl(
+    seen: &Observation,
+    Request {
+        walk,
+        exchange,
+        agent,
+    }: Request,
+) -> Option<String> {
+    let url = &exchange.url;
     let mut words = vec!["-i".to_owned()];
     let mut option = |name: &str, value: &str| words.extend([name, value].map(str::to_owned));
     if url.origin() == seen.target.url().origin() && seen.dns.literal.is_none() {

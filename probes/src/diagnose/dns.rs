@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use super::list;
 use crate::finding::{Code, Finding};
 use crate::observation::{Answer, Family, Lookup, Observation};
-use crate::target::is_private;
+use crate::target::{Target, is_private};
 
 pub fn judge(seen: &Observation) -> Vec<Finding> {
     if !seen.target.is_https() {
@@ -15,17 +15,24 @@ pub fn judge(seen: &Observation) -> Vec<Finding> {
             "Put the server behind an edge that ends TLS, and probe its https:// URL.",
         )];
     }
-    let port = (seen.target.port() != 443).then(|| {
+    port_warning(&seen.target)
+        .into_iter()
+        .chain(name(seen))
+        .collect()
+}
+
+/// The one finding that needs no probe.
+pub fn port_warning(target: &Target) -> Option<Finding> {
+    (target.is_https() && target.port() != 443).then(|| {
         Finding::new(
             Code::PortNot443,
             format!(
                 "The URL uses port {}. claude.ai is widely reported to connect to port 443 only.",
-                seen.target.port()
+                target.port()
             ),
             "Serve on port 443 if Claude is to connect.",
         )
-    });
-    port.into_iter().chain(name(seen)).collect()
+    })
 }
 
 fn name(seen: &Observation) -> Option<Finding> {

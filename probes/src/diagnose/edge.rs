@@ -22,7 +22,7 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
             ),
             "Start or restart cloudflared, and check that the name's DNS record points at this tunnel.",
         ))
-    } else if is_challenge(reply, &body) {
+    } else if is_challenge(reply) {
         Some(Finding::new(
             Code::EdgeChallenge,
             format!(
@@ -37,7 +37,7 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
         Some(login_wall(format!(
             "The edge answers {path} with a login of its own ({status})"
         )))
-    } else if matches!(status, 502..=504 | 520..=526) {
+    } else if is_gateway_error(reply) {
         Some(Finding::new(
             Code::EdgeOriginDown,
             format!(
@@ -64,11 +64,15 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
     }
 }
 
-fn is_challenge(reply: &Reply, body: &str) -> bool {
+pub fn is_gateway_error(reply: &Reply) -> bool {
+    matches!(reply.status.as_u16(), 502..=504 | 520..=526 | 530) && !is_challenge(reply)
+}
+
+fn is_challenge(reply: &Reply) -> bool {
     ["cf-mitigated", "x-vercel-mitigated", "x-amzn-waf-action"]
         .iter()
         .any(|name| matches!(reply.header(name), "challenge" | "captcha"))
-        || (!reply.status.is_success() && body.contains("<title>just a moment"))
+        || (!reply.status.is_success() && reply.body.contains("<title>Just a moment"))
 }
 
 fn asks_for_login(reply: &Reply, body: &str) -> bool {
@@ -181,17 +185,13 @@ fn summary(reply: &Reply) -> String {
 /// The same request fares worse under an AI client's name.
 pub fn blocks_agents(walk: &Walk) -> Option<Fault<'_>> {
     let usual = walk.challenge.reply()?.status;
-    // A dead origin or a rate limit would have hit any name.
-    let is_blocked = |exchange: &Exchange| match exchange.reply() {
-        Some(reply) => {
+    // A rate limit or a dead origin would have hit any name.
+    let is_blocked = |exchange: &Exchange| {
+        exchange.reply().is_none_or(|reply| {
             reply.status != usual
-                && !matches!(reply.status.as_u16(), 401 | 404 | 429 | 502 | 504 | 520..)
-        }
-        None => walk
-            .discovery
-            .resource
-            .iter()
-            .all(|other| other.outcome.is_ok()),
+                && !matches!(reply.status.as_u16(), 401 | 429)
+                && !is_gateway_error(reply)
+        })
     };
     let blocked: Vec<_> = walk
         .agents
@@ -216,7 +216,7 @@ pub fn blocks_agents(walk: &Walk) -> Option<Fault<'_>> {
         finding,
         shown_by: Some(Request {
             walk,
-            url: &exchange.url,
+            exchange,
             agent: Some(*agent),
         }),
     })

@@ -13,11 +13,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use url::Url;
 
 use crate::finding::{Code, Finding, Severity};
 use crate::observation::{Agent, Exchange, Failure, Observation, Outcome, TcpFailure, Walk};
 
+pub use self::dns::port_warning;
 pub use self::stages::{Mark, Stage};
 
 const MOST_QUOTED_CHARS: usize = 120;
@@ -92,7 +92,7 @@ struct Fault<'a> {
 #[derive(Clone, Copy)]
 struct Request<'a> {
     walk: &'a Walk,
-    url: &'a Url,
+    exchange: &'a Exchange,
     agent: Option<Agent>,
 }
 
@@ -102,7 +102,7 @@ impl<'a> Fault<'a> {
             finding,
             shown_by: Some(Request {
                 walk,
-                url: &exchange.url,
+                exchange,
                 agent: None,
             }),
         }
@@ -127,11 +127,11 @@ pub fn diagnose(seen: &Observation) -> Diagnosis {
     {
         faults.extend(judge_walks(seen, &mut flaky_cause));
     }
-    // Being offline explains why nothing else is known, so it leads the warnings.
+    // Being offline or flaky casts doubt on all else that was seen, so each leads its severity.
     faults.sort_by_key(|Fault { finding, .. }| {
         (
             finding.severity,
-            finding.code != Code::ProbeOffline,
+            !matches!(finding.code, Code::ProbeOffline | Code::EdgeFlaky),
             finding.code,
         )
     });
@@ -189,12 +189,18 @@ fn judge_walks<'a>(seen: &'a Observation, flaky_cause: &mut Option<Code>) -> Vec
             ..fault
         });
     }
-    for walk in passed {
-        faults.extend(transport::expiring(seen, walk));
-        faults.extend(edge::blocks_agents(walk));
-        faults.extend(edge::tampering(walk));
-        faults.extend(oauth::judge(seen, walk));
-    }
+    let further = passed.into_iter().flat_map(|walk| {
+        let early = transport::expiring(seen, walk)
+            .into_iter()
+            .chain(edge::blocks_agents(walk));
+        early
+            .chain(edge::tampering(walk))
+            .chain(oauth::judge(seen, walk))
+    });
+    let is_echo = |fault: &Fault| {
+        flaky_cause.is_some() && fault.shown_by.is_some_and(|by| by.exchange.is_lost())
+    };
+    faults.extend(further.filter(|fault| !is_echo(fault)));
     let over_ipv6 = seen
         .walks
         .iter()
@@ -228,40 +234,48 @@ pub(crate) fn lacks_ipv6(walk: &Walk) -> bool {
 
 /// What keeps every request to this address from the server.
 fn blockage<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {
-    if walk.echoes.iter().any(|echo| echo.heard.is_some())
-        && walk
-            .challenge
-            .reply()
-            .is_some_and(|reply| reply.status == 401)
-    {
+    if walk.was_heard() {
         return None;
     }
     let first = obstacle(seen, walk, &walk.challenge.outcome)
         .map(|finding| Fault::at(finding, walk, &walk.challenge));
     first.or_else(|| {
-        walk.echoes
-            .iter()
-            .all(|echo| echo.heard.is_none())
-            .then(|| stray_echo(seen, walk))
-            .flatten()
+        stray_echo(seen, walk).filter(|_| !walk.echoes.iter().all(|echo| echo.exchange.is_lost()))
     })
 }
 
 /// What kept some request to this address from the server, although others got there.
 fn hiccup<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {
-    let mut exchanges = std::iter::once(&walk.challenge)
-        .chain(walk.agents.iter().map(|(_, exchange)| exchange))
+    let fault = |exchange, outcome: Option<&Outcome>| {
+        Some(Fault::at(obstacle(seen, walk, outcome?)?, walk, exchange))
+    };
+    let for_mcp = walk.agents.iter().map(|(_, exchange)| exchange);
+    let mut all = (for_mcp.clone().chain([&walk.challenge]))
         .chain(walk.echoes.iter().map(|echo| &echo.exchange))
         .chain(walk.discovery.resource.iter().chain(&walk.discovery.server))
         .filter(|exchange| exchange.url.origin() == seen.target.url().origin());
-    let passing = exchanges.find_map(|exchange| {
-        Some(Fault::at(
-            obstacle(seen, walk, exchange.hiccup.as_ref()?)?,
-            walk,
-            exchange,
-        ))
-    });
-    passing.or_else(|| stray_echo(seen, walk))
+    // What fails before a request is sent can't depend on its path or its User-Agent.
+    let unsent = |outcome: &&Outcome| {
+        outcome
+            .as_ref()
+            .is_err_and(|failure| !matches!(failure, Failure::Http(_)))
+    };
+    let mut by_gateway =
+        for_mcp.filter(|exchange| exchange.reply().is_some_and(edge::is_gateway_error));
+    fault(&walk.challenge, Some(&walk.challenge.outcome))
+        .or_else(|| {
+            all.find_map(|exchange| {
+                fault(
+                    exchange,
+                    exchange
+                        .hiccup
+                        .as_ref()
+                        .or(Some(&exchange.outcome).filter(unsent)),
+                )
+            })
+        })
+        .or_else(|| by_gateway.find_map(|exchange| fault(exchange, Some(&exchange.outcome))))
+        .or_else(|| stray_echo(seen, walk))
 }
 
 fn stray_echo<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {

@@ -210,6 +210,20 @@ fn metadata_is_compared_as_clients_compare_it() {
 }
 
 #[test]
+fn a_request_lost_on_a_flaky_edge_is_no_bot_rule_and_no_missing_document() {
+    let agent = Agent {
+        client: "Claude",
+        user_agent: "Claude-User",
+    };
+    for lost in [Err(Failure::TlsDropped("eof".into())), reply(502, &[], "")] {
+        let mut seen = healthy();
+        seen.walks[0].agents = vec![(agent, exchange("/mcp", lost.clone()))];
+        seen.walks[0].discovery.server[0].outcome = lost;
+        assert_eq!(codes(&seen), ["edge_flaky"]);
+    }
+}
+
+#[test]
 fn different_public_answers_are_no_disagreement() {
     let mut seen = healthy();
     seen.dns

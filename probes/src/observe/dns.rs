@@ -10,7 +10,7 @@ use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
 use hickory_resolver::net::{DnsError, NetError};
 use hickory_resolver::proto::op::ResponseCode;
-use hickory_resolver::proto::rr::RecordType;
+use hickory_resolver::proto::rr::{Name, RecordType};
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
@@ -179,10 +179,11 @@ async fn ask(
         Family::V4 => RecordType::A,
         Family::V6 => RecordType::AAAA,
     };
-    match resolver
-        .lookup(format!("{}.", host.trim_end_matches('.')), record)
-        .await
-    {
+    // The URL's host is ASCII already. One that DNS can't spell has no record.
+    let Ok(name) = Name::from_ascii(format!("{}.", host.trim_end_matches('.'))) else {
+        return Some(Answer::NoRecord);
+    };
+    match resolver.lookup(name, record).await {
         Ok(lookup) => {
             let addresses: Vec<_> = lookup
                 .answers()

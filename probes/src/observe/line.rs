@@ -17,6 +17,7 @@ use super::{Depth, Probe};
 use crate::echo::{Echo, MARK_HEADER, TICKET_HEADER, Ticket};
 use crate::observation::{
     Agent, Certificate, EchoExchange, Exchange, Failure, Heard, Outcome, Reply, TcpFailure, Times,
+    is_lost,
 };
 use crate::target::port_of;
 
@@ -133,11 +134,11 @@ impl<'a> Line<'a> {
             TRIES
         };
         for _ in 1..tries {
-            if !may_pass(&outcome) || started.elapsed() > QUICK_FAILURE {
+            if !is_lost(&outcome) || started.elapsed() > QUICK_FAILURE {
                 break;
             }
             let (again, seen) = attempt().await;
-            if !may_pass(&again) {
+            if !is_lost(&again) {
                 return (
                     Exchange {
                         url: url.clone(),
@@ -272,13 +273,6 @@ impl<'a> Line<'a> {
             Failure::Http(why)
         }
     }
-}
-
-/// Whether this is a failure that the next try might not have.
-fn may_pass(outcome: &Outcome) -> bool {
-    outcome
-        .as_ref()
-        .map_or(true, |reply| reply.status.is_server_error())
 }
 
 struct Reading {

@@ -76,6 +76,19 @@ async fn it_prints_the_path_then_the_cause_the_remedy_and_the_proof() {
 }
 
 #[tokio::test]
+async fn until_a_probe_is_back_the_state_is_not_ready() {
+    let lab = Lab::new(NAME).await;
+    lab.relay(ADDRESS, 8443).await;
+    lab.fate(|| Fate::Hang);
+    let instance = lab.world.start(&["--origin", "mcp.example.com:8443"]).await;
+    assert_has(&instance.printed("(probe_pending)").await, "(port_not_443)");
+    assert_eq!(
+        lab.world.json(&["status"]).await["state"],
+        "needs_attention"
+    );
+}
+
+#[tokio::test]
 async fn faults_of_this_machine() {
     let lab = Lab::new(NAME).await;
     let _instance = lab.world.start_local().await;

@@ -151,6 +151,20 @@ async fn a_connection_that_is_dropped_now_and_then() {
 }
 
 #[tokio::test]
+async fn an_edge_that_drops_half_is_never_blamed_on_anything_else() {
+    let (lab, _instance) = Lab::own_edge("keepalive_timeout 0;").await;
+    let mut dice = fastrand::Rng::with_seed(4);
+    lab.fate(move || if dice.bool() { Fate::Drop } else { Fate::Pass });
+    for command in [&["probe", URL][..], &["doctor"]].repeat(10) {
+        let report = lab.world.json(command).await;
+        assert!(
+            matches!(codes(&report)[..], [] | ["edge_flaky"] | ["tls_dropped"]),
+            "{report:#}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn faults_of_the_certificate() {
     let (mut lab, _instance) = Lab::own_edge("").await;
     for (from, to, code) in [

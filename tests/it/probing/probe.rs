@@ -113,6 +113,14 @@ async fn bad_input_exits_2_and_no_run_makes_a_state_folder() {
             words,
         );
     }
-    lab.probe_finds("other.example.com", "dns_no_record").await;
+    for name in [
+        "other.example.com",
+        "my_box.example.com",
+        "bücher.example",
+        "nas.local",
+        &"a".repeat(70),
+    ] {
+        lab.probe_finds(name, "dns_no_record").await;
+    }
     assert!(!lab.world.state_dir().exists());
 }
