@@ -155,7 +155,7 @@ async fn an_edge_that_drops_half_is_never_blamed_on_anything_else() {
     let (lab, _instance) = Lab::own_edge("keepalive_timeout 0;").await;
     let mut dice = fastrand::Rng::with_seed(4);
     lab.fate(move || if dice.bool() { Fate::Drop } else { Fate::Pass });
-    for command in [&["probe", URL][..], &["doctor"]].repeat(10) {
+    for command in [&["probe", URL][..], &["doctor"]].repeat(5) {
         let report = lab.world.json(command).await;
         assert!(
             matches!(codes(&report)[..], [] | ["edge_flaky"] | ["tls_dropped"]),

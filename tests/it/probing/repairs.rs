@@ -274,7 +274,7 @@ async fn a_live_cloudflared_with_no_connector_is_restarted() {
 }
 
 #[tokio::test]
-async fn a_crash_is_audited_and_ends_verified() {
+async fn a_crash_is_audited_and_takes_verified_back_to_ready() {
     let tunnel = Tunnel::cloudflare().await;
     let _instance = tunnel.start().await;
     tunnel.lab.state_becomes("ready").await;

@@ -157,6 +157,18 @@ async fn healthy_tunnels_give_no_finding_and_name_their_programs() {
 }
 
 #[tokio::test]
+async fn a_quick_tunnel_is_ready_although_it_buffers() {
+    let mut tunnel = Tunnel::cloudflare().await;
+    tunnel.flags = vec!["--quick".to_owned()];
+    tunnel.lab.name = "*.trycloudflare.com".to_owned();
+    tunnel.lab.certificate = tunnel.lab.authority.certify(&tunnel.lab.name);
+    tunnel.lab.publish(&[ADDRESS]).await;
+    tunnel.lab.proxy(CLOUDFLARE).await;
+    let _instance = tunnel.start().await;
+    assert_eq!(codes(&tunnel.lab.state_becomes("ready").await), [""; 0]);
+}
+
+#[tokio::test]
 async fn a_second_connector_on_this_machine() {
     let mut tunnel = Tunnel::cloudflare().await;
     tunnel.lab.upstream = tunnel.lab.world.gate();
