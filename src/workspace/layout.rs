@@ -11,7 +11,7 @@ use std::{
 use cap_std::fs::Metadata;
 
 use super::{
-    Access, Fault, Level, ProtectedName, ProtectedPlace, WorkspaceSpec, escaped,
+    Access, Fault, Level, ProtectedPlace, WorkspaceSpec, escaped,
     links::{LastLink, follow},
     protection::Protection,
     secrets::Secrets,
@@ -219,11 +219,6 @@ impl Layout {
     /// The protections with a fixed place: edgeward's own, those in the home folder, and `PATH`.
     pub fn protected_places(&self) -> &[ProtectedPlace] {
         &self.whole.protection.places
-    }
-
-    /// The protections that hold at any depth. [`Layout::protection`] knows their exceptions.
-    pub fn protected_names(&self) -> &[ProtectedName] {
-        &self.whole.protection.names
     }
 
     /// How a real path is protected, by its names alone, whether it is shared or not.

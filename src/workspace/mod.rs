@@ -26,7 +26,7 @@ use serde::Serialize;
 pub use error::{Fault, PathError};
 pub use layout::{Layout, Root};
 pub use links::{LastLink, follow};
-pub use protection::{ProtectedName, ProtectedPlace};
+pub use protection::ProtectedPlace;
 pub use resolve::Access;
 pub use rules::{Level, check_lifted};
 pub use spelling::{comparable, escaped, size};

@@ -20,13 +20,6 @@ pub struct ProtectedPlace {
     pub group: &'static Group,
 }
 
-/// A protection that holds at any depth, such as `.env.*` or `.docker/config.json`.
-#[derive(Clone, Debug)]
-pub struct ProtectedName {
-    pub pattern: &'static str,
-    pub level: Level,
-}
-
 #[derive(Default)]
 pub struct Protection {
     /// By the last name of the rule.
@@ -34,7 +27,6 @@ pub struct Protection {
     /// Those whose last name has a `*`.
     wild: Vec<(Name, Rule)>,
     lifted_paths: Vec<PathBuf>,
-    pub names: Vec<ProtectedName>,
     pub places: Vec<ProtectedPlace>,
     /// The links that lead to the places.
     pub links: Vec<PathBuf>,
@@ -99,7 +91,7 @@ impl Protection {
                 .filter(|pattern| group.name.is_none() || !is_lifted(pattern))
             {
                 if !pattern.starts_with('/') {
-                    protection.add_name(pattern, group);
+                    protection.add(pattern.split('/').map(Name::pattern), group);
                 }
                 if !pattern.contains('*') {
                     protection.add_store(&home.real.join(pattern), group);
@@ -119,14 +111,6 @@ impl Protection {
             }
         }
         protection
-    }
-
-    fn add_name(&mut self, pattern: &'static str, group: &'static Group) {
-        self.names.push(ProtectedName {
-            pattern,
-            level: group.level,
-        });
-        self.add(pattern.split('/').map(Name::pattern), group);
     }
 
     /// Also covers the files that its entries link to, as when dotfiles are kept in a repository.
