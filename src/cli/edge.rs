@@ -63,6 +63,7 @@ fn print(change: &EdgeChange) {
     if let Some(origin) = &change.edge.origin {
         output::field("MCP URL", format_args!("{origin}/mcp"));
     }
+    warn_of_proxy(change);
     if let Some(previous) = &change.previous_origin {
         output::line(format_args!(
             "The URL has changed: clients that use {previous}/mcp must reconnect with the new one."
@@ -89,6 +90,7 @@ fn print_off(off: &EdgeOff) {
             at.unwrap_or_default()
         ));
     }
+    warn_of_proxy(&off.change);
     let (kind, by) = (off.change.edge.kind, outranked_by(&off.change));
     output::line(match kind {
         EdgeKind::Local => {
@@ -98,6 +100,14 @@ fn print_off(off: &EdgeOff) {
         EdgeKind::External => format!("{by} names your own proxy, which only you can stop."),
         _ => format!("{by} outranks the saved edge, so the next start with it publishes again."),
     });
+}
+
+fn warn_of_proxy(change: &EdgeChange) {
+    if let Some(origin) = &change.abandoned_proxy {
+        output::line(format_args!(
+            "Your proxy at {origin} still forwards to the gate. Stop it, since edgeward can't."
+        ));
+    }
 }
 
 fn outranked_by(change: &EdgeChange) -> &'static str {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
-use edgeward_ingress::{EdgeSpec, Origin, Source, Withdrawal};
+use edgeward_ingress::{EdgeKind, EdgeSpec, Origin, Source, Withdrawal};
 use serde::{Deserialize, Serialize};
 
 use super::{Operation, Owner, Registered};
@@ -35,6 +35,8 @@ pub struct EdgeChange {
     pub outranked: bool,
     /// The public origin that clients were using, if it is now another.
     pub previous_origin: Option<Origin>,
+    /// The owner's own proxy, if that was the edge and another kind has taken its place.
+    pub abandoned_proxy: Option<Origin>,
 }
 
 impl Operation for SaveEdge {
@@ -52,6 +54,7 @@ impl Operation for SaveEdge {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
         let before = in_force(owner).origin;
+        let chosen_before = owner.services.setup.current().edge.spec.clone();
         let table = self.spec.as_ref().map(file::table_of).transpose()?;
         owner
             .services
@@ -64,6 +67,10 @@ impl Operation for SaveEdge {
         let edge = in_force(owner);
         Ok(EdgeChange {
             saved: self.spec,
+            abandoned_proxy: match chosen_before {
+                EdgeSpec::External { origin } if edge.kind != EdgeKind::External => Some(origin),
+                _ => None,
+            },
             running: owner.live.is_some(),
             outranked: matches!(edge.source, Source::Flag | Source::Env),
             previous_origin: before

@@ -228,3 +228,19 @@ async fn off_stops_even_a_tunnel_that_a_flag_chose() {
     assert_eq!(world.json(&["status"]).await["edge"]["phase"], "off");
     assert_eq!(issuer(&world).await, json!(world.gate()));
 }
+
+#[tokio::test]
+async fn leaving_an_own_proxy_says_that_it_still_forwards() {
+    let world = World::new();
+    let _instance = world.start(&[]).await;
+    for command in [&["edge", "off"][..], &["edge", "save", "--local"]] {
+        assert_lacks(
+            &world.run(&["edge", "save", "--origin", HOST]).await.ok(),
+            "still forwards",
+        );
+        assert_has(
+            &world.run(command).await.ok(),
+            &format!("{ORIGIN} still forwards"),
+        );
+    }
+}

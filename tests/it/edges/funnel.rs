@@ -233,3 +233,23 @@ async fn off_fails_aloud_when_it_cannot_withdraw() {
     world.run(&["edge", "off"]).await.ok();
     assert_eq!(serve(&standins), json!({}));
 }
+
+#[tokio::test]
+async fn a_users_handler_that_a_crash_left_off_is_put_back_and_stays_theirs() {
+    for (flag, public) in [("--funnel", true), ("--funnel", false), ("--local", true)] {
+        let (world, standins) = machine_with::<Tailscale>();
+        let target = format!("http://localhost:{}/", world.gate_port);
+        // What a toggle has written when it turns the handler off.
+        let ledger = json!({"lifted": {"target": target, "public": public}});
+        world.write(
+            world.state_dir().join("edge/funnel.json"),
+            ledger.to_string(),
+        );
+        let mut instance = world.start(&[flag]).await;
+        let handlers = json!({"/": proxy(&target)});
+        let is_back = async || (serve(&standins) == serving(handlers.clone(), true)).then_some(());
+        eventually("the handler to be back", is_back).await;
+        instance.stop().await;
+        assert_eq!(serve(&standins), serving(handlers, public));
+    }
+}

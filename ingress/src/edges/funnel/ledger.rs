@@ -19,9 +19,18 @@ pub(super) struct Ledger {
     pub targets: Vec<String>,
     /// The target of a tailnet-only handler of the user's, for which we turned Funnel on.
     pub borrowed: Option<String>,
+    /// The user's handler, while a toggle has it off. Putting it back comes before all else.
+    pub lifted: Option<Lifted>,
     /// Where Tailscale told us that Funnel can be allowed.
     pub enable_link: Option<String>,
     toggles: Vec<Timestamp>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Lifted {
+    pub target: String,
+    /// Whether the user had Funnel on for it.
+    pub public: bool,
 }
 
 impl Ledger {
@@ -35,7 +44,7 @@ impl Ledger {
     }
 
     pub fn has_claims(&self) -> bool {
-        !self.targets.is_empty() || self.borrowed.is_some()
+        !self.targets.is_empty() || self.borrowed.is_some() || self.lifted.is_some()
     }
 
     /// Drops the claim to whatever is gone, so that the same handler made by hand is the user's.
@@ -46,6 +55,8 @@ impl Ledger {
                 .any(|(_, root)| root.proxy.as_ref() == Some(target))
         };
         self.targets.retain(exists);
+        self.lifted
+            .take_if(|_| config.root(&site_key(origin)).is_some());
         self.borrowed
             .take_if(|target| !exists(target) || !config.is_public(&site_key(origin)));
     }

@@ -161,6 +161,7 @@ impl Watcher {
     }
 
     async fn publish(&mut self, session: &mut Session<'_>) -> Result<(), Finding> {
+        session.restore().await?;
         let change = session.view().to_publish()?;
         self.asked_for_link &= !session.node.allowed;
         if let Some(change) = change.filter(|_| !self.asked_for_link) {
@@ -235,6 +236,7 @@ async fn park(context: &Context) -> Result<(), Finding> {
     }
     let mut session = Session::observe(context).await?;
     session.save_ledger();
+    session.restore().await?;
     match session.view().to_park() {
         Some(change) => session.apply(&change).await,
         None => Ok(()),
@@ -262,6 +264,7 @@ pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
             };
         }
     };
+    session.restore().await?;
     match session.view().to_withdraw() {
         Some(change) => session.apply(&change).await.map(|()| Withdrawal::Removed),
         None if session.view().users_handler_is_public() => Ok(Withdrawal::LeftUsersHandler),

@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 
 use jiff::Timestamp;
 
-use super::ledger::Ledger;
+use super::ledger::{Ledger, Lifted};
 use super::node::Node;
 use super::serve::{Handler, ServeConfig, site_key};
 use crate::origin::leads_to_gate;
@@ -47,11 +47,11 @@ impl Target {
         match self {
             Self::Proxy(url) => Handler {
                 proxy: Some(url.clone()),
-                text: None,
+                ..Handler::default()
             },
             Self::Parked => Handler {
-                proxy: None,
                 text: Some(PARKED_TEXT.into()),
+                ..Handler::default()
             },
         }
     }
@@ -136,6 +136,14 @@ impl View<'_> {
     pub fn ledger_for(&self, change: &Change) -> Ledger {
         let mut ledger = self.ledger.clone();
         match (change, self.root()) {
+            (_, Root::Empty) if ledger.lifted.is_some() => {}
+            (Change::Remove, Root::Users(target)) => {
+                let public = ledger.borrowed.is_none();
+                ledger.lifted = Some(Lifted {
+                    target: target.to_owned(),
+                    public,
+                });
+            }
             (Change::Public(_), Root::Users(_)) if self.is_public() => {}
             (Change::Public(_), Root::Users(target)) => ledger.borrowed = Some(target.to_owned()),
             (Change::Public(Target::Proxy(target)), _) if !ledger.targets.contains(target) => {
@@ -144,6 +152,22 @@ impl View<'_> {
             _ => {}
         }
         ledger
+    }
+
+    /// The change that puts back the user's handler after a toggle, even one cut short by a crash.
+    pub fn to_restore(&self) -> Option<Change> {
+        let lifted = self.ledger.lifted.as_ref()?;
+        let target = Target::Proxy(lifted.target.clone());
+        // What the user has added meanwhile stays as visible as it is.
+        let public = match self.neighbours().next() {
+            Some(_) => self.is_public(),
+            None => lifted.public,
+        };
+        Some(if public {
+            Change::Public(target)
+        } else {
+            Change::Private(target)
+        })
     }
 
     /// The change that takes the gate's port off the internet, and leaves Funnel as it is.
@@ -170,21 +194,23 @@ impl View<'_> {
             return None;
         };
         let borrowed = self.ledger.borrowed.as_deref() == Some(target);
-        (borrowed && self.is_public() && self.neighbours().next().is_none())
+        let is_plain = self.config.root(&self.site())?.extras.is_empty();
+        (borrowed && is_plain && self.is_public() && self.neighbours().next().is_none())
             .then(|| Change::Private(Target::Proxy(target.to_owned())))
     }
 
     /// The first change of a repair that can help. The rest is publishing again.
     pub fn to_repair(&self, repair: Repair, now: Timestamp) -> Option<Change> {
         let healthy = self.node.allowed && self.node.online && self.node.bad_version.is_none();
-        if !healthy || !self.is_public() || self.to_publish() != Ok(None) {
+        let can_be_set_again = self.config.root(&self.site())?.extras.is_empty();
+        if !healthy || !can_be_set_again || !self.is_public() || self.to_publish() != Ok(None) {
             return None;
         }
         match (repair, self.root()) {
             (Repair::Reapply, Root::Ours(target) | Root::Users(target)) => {
                 Some(Change::Public(Target::Proxy(target.to_owned())))
             }
-            (Repair::Toggle, Root::Ours(_)) => {
+            (Repair::Toggle, Root::Ours(_) | Root::Users(_)) => {
                 // The control plane hears of a toggle only if nothing else keeps Funnel on.
                 let everywhere = self.config.sessions().chain([self.config]);
                 let only_funnel = everywhere.flat_map(ServeConfig::public_sites).count() == 1;
@@ -282,7 +308,11 @@ impl View<'_> {
         };
         match &handler.proxy {
             Some(target) if self.ledger.targets.contains(target) => Root::Ours(target),
-            Some(target) if self.is_gate(handler) => Root::Users(target),
+            Some(target)
+                if self.is_gate(handler) && (self.is_public() || handler.extras.is_empty()) =>
+            {
+                Root::Users(target)
+            }
             _ if *handler == Target::Parked.handler() => Root::Parked,
             _ => Root::Foreign(handler),
         }

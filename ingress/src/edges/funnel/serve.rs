@@ -39,6 +39,9 @@ pub(super) struct Site {
 pub(super) struct Handler {
     pub proxy: Option<String>,
     pub text: Option<String>,
+    /// Settings that setting the handler again would lose.
+    #[serde(flatten)]
+    pub extras: BTreeMap<String, serde_json::Value>,
 }
 
 pub(super) fn site_key(origin: &Origin) -> String {

@@ -61,6 +61,14 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Puts back a handler of the user's that a toggle has left off.
+    pub async fn restore(&mut self) -> Result<(), Finding> {
+        match self.view().to_restore() {
+            Some(change) => self.apply(&change).await,
+            None => Ok(()),
+        }
+    }
+
     /// Writes down the claims that were dropped. If that fails, the next observation drops them again.
     pub fn save_ledger(&self) {
         if Ledger::load(self.context).unwrap_or_default() != self.ledger {

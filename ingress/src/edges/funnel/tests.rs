@@ -41,6 +41,8 @@ struct World {
     /// By path: the handler, and whether the user made it.
     handlers: BTreeMap<String, (Handler, bool)>,
     public: bool,
+    /// What a toggle took from the user, and must put back.
+    lifted: Option<Handler>,
 }
 
 impl World {
@@ -61,6 +63,7 @@ impl World {
             ledger: Ledger::default(),
             handlers: BTreeMap::new(),
             public: false,
+            lifted: None,
         }
     }
 
@@ -104,7 +107,12 @@ impl World {
         let change = plan(&view)?;
         self.ledger = view.ledger_for(&change);
 
-        let (users, was_public) = (self.users_handlers(), self.public);
+        let (mut users, was_public) = (self.users_handlers(), self.public);
+        let restored = self.lifted.take();
+        users.extend(restored.clone().map(|handler| ("/".to_owned(), handler)));
+        if change == Change::Remove && self.ledger.lifted.is_some() {
+            self.lifted = users.remove("/");
+        }
         let by_user = users.contains_key("/");
         match &change {
             Change::Public(_) if !self.node.allowed => {}
@@ -126,7 +134,7 @@ impl World {
                 "{change:?} changed who can see {users:?}"
             );
         }
-        if self.public && !was_public {
+        if self.public && !was_public && restored.is_none() {
             assert!(
                 self.root_leads_to_gate(),
                 "{change:?} published something else"
@@ -193,7 +201,11 @@ impl World {
                 if self.act(|view| view.to_repair(repair, now)) == Some(Change::Remove) {
                     assert!(self.handlers.is_empty(), "a toggle beside another handler");
                     self.ledger.count_toggle(now);
-                    assert!(self.publish().is_some() && self.public);
+                    // Only the ledger and the configuration carry over, as after a crash.
+                    self.act(|view| view.to_restore());
+                    self.publish();
+                    assert!(self.lifted.is_none() && self.ledger.lifted.is_none());
+                    assert!(self.public && self.root_leads_to_gate());
                 }
             }
         }
