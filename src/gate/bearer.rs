@@ -21,7 +21,11 @@ use crate::{
 const BODY_TIME: Duration = Duration::from_secs(120);
 
 pub async fn mcp(State(gate): Shared, request: Request) -> Response {
-    let (parts, body) = request.into_parts();
+    let (mut parts, body) = request.into_parts();
+    // HTTP/2 names the host in the URI, and the route is told from the header.
+    if let Some(Ok(host)) = parts.uri.authority().map(|host| host.as_str().parse()) {
+        parts.headers.entry(header::HOST).or_insert(host);
+    }
     if let Some(echo) = echo::answer(&gate, &parts.headers) {
         return echo;
     }

@@ -158,3 +158,19 @@ async fn a_probe_registers_nothing_and_leaves_strangers_nothing() {
         401
     );
 }
+
+#[tokio::test]
+async fn a_named_token_verifies_over_http2_too() {
+    let (lab, _instance) = Lab::own_edge("").await;
+    let gate = ([127, 0, 0, 1], lab.world.gate_port).into();
+    let http = crate::support::http_builder().tls_certs_only([]);
+    let mut client = lab.world.client("script", "operate").await;
+    client.http = http
+        .http2_prior_knowledge()
+        .resolve(NAME, gate)
+        .build()
+        .unwrap();
+    client.url = format!("http://{NAME}/mcp");
+    client.ok("overview", serde_json::json!({})).await;
+    lab.state_becomes("verified").await;
+}
