@@ -1,10 +1,14 @@
 //! Allowed commands, catalogue operations and tasks.
 
+mod tasks;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut, Item, Table};
+
+pub use tasks::{CancelTask, ListTasks, ShowTask};
 
 use super::{Operation, Owner, Registered, folders::existing_folder, usage};
 use crate::{
@@ -12,10 +16,7 @@ use crate::{
         commands::{Added, Allowed, Anchored, CATALOGUE, CatalogueName, Prefix, Rights},
         file::{self, through_link},
     },
-    exec::{
-        self, Confinement,
-        tasks::{Outcome, Record},
-    },
+    exec::{self, Confinement},
     platform::sandbox,
 };
 
@@ -343,111 +344,4 @@ fn set_members(
         &format!("operations.{list}"),
         (!members.is_empty()).then(|| members.into()),
     )
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Tasks {
-    /// Running ones first, then the newest.
-    pub tasks: Vec<Task>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Task {
-    #[serde(flatten)]
-    pub record: Record,
-    /// In words.
-    pub state: String,
-    /// The end of its output. Only `tasks.show` fills it.
-    pub output: Option<String>,
-}
-
-impl From<Record> for Task {
-    fn from(record: Record) -> Self {
-        Self {
-            state: record.state(),
-            record,
-            output: None,
-        }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ListTasks {}
-
-impl Operation for ListTasks {
-    const NAME: &'static str = "tasks.list";
-    type Output = Tasks;
-
-    async fn run(self, owner: &Owner) -> anyhow::Result<Tasks> {
-        let tasks = &owner.services.tools.exec.tasks;
-        if owner.live.is_none() {
-            tasks.recover()?;
-        }
-        let running: Vec<Record> = tasks.running().iter().map(|task| task.record()).collect();
-        let mut kept = tasks.list()?;
-        kept.retain(|record| running.iter().all(|other| other.id != record.id));
-        Ok(Tasks {
-            tasks: running.into_iter().chain(kept).map(Task::from).collect(),
-        })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct ShowTask {
-    pub id: String,
-}
-
-impl Operation for ShowTask {
-    const NAME: &'static str = "tasks.show";
-    type Output = Task;
-
-    async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
-        let mut all = ListTasks {}.run(owner).await?.tasks.into_iter();
-        let task = all.find(|task| task.record.id == self.id);
-        let task = task.with_context(|| {
-            format!(
-                "there is no task `{}`; `edgeward tasks list` shows them",
-                self.id
-            )
-        })?;
-        let page = owner
-            .services
-            .tools
-            .exec
-            .tasks
-            .last_page(&task.record)
-            .context("can't read the task's output")?;
-        Ok(Task {
-            output: page.map(|page| page.text),
-            ..task
-        })
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct CancelTask {
-    pub id: String,
-}
-
-impl Operation for CancelTask {
-    const NAME: &'static str = "tasks.cancel";
-    type Output = Task;
-
-    fn change(&self) -> Option<String> {
-        Some(self.id.clone())
-    }
-
-    async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
-        for task in owner
-            .services
-            .tools
-            .exec
-            .tasks
-            .stop_where(|task| task.id == self.id, &Outcome::Cancelled)
-        {
-            task.ended().await;
-            owner.services.tools.exec.tasks.keep(&task).await;
-        }
-        ShowTask { id: self.id }.run(owner).await
-    }
 }

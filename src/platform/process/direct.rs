@@ -89,11 +89,11 @@ pub fn start(launch: &Launch) -> io::Result<(Child, ChildStdout, ChildStderr)> {
         parent: rustix::process::getpid(),
         failure: None,
     };
+    let handle = clone(&mut orders)?;
+    // SAFETY: an `OwnedFd` stays open, and the same, for as long as it is owned.
+    let handle = unsafe { AsyncFd::register_with_interest(handle, Interest::READABLE) }?;
     let child = Child {
-        handle: Some(AsyncFd::with_interest(
-            clone(&mut orders)?,
-            Interest::READABLE,
-        )?),
+        handle: Some(handle),
     };
     if let Some(failure) = orders.failure {
         return Err(failure);
