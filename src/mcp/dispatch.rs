@@ -6,7 +6,7 @@ use edgeward_ingress::{EdgeKind, Origin, printable};
 use futures::FutureExt;
 use rmcp::{
     ErrorData,
-    model::{CallToolResult, ContentBlock, JsonObject, ListToolsResult},
+    model::{CacheScope, CallToolResult, ContentBlock, JsonObject, ListToolsResult},
 };
 use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
@@ -22,6 +22,8 @@ use crate::{
     },
 };
 
+/// Short, since the owner can change a profile or add a provider at any time.
+const TOOL_LIST_TTL_MS: u64 = 60_000;
 const MAX_CALLS_AT_ONCE: usize = 256;
 /// Tools are asked to finish this long before the limit, so that their own answer gets out.
 const WRAP_UP: Duration = Duration::from_millis(500);
@@ -96,10 +98,18 @@ impl Dispatcher {
             .tools
             .iter()
             .filter(|tool| principal.may_use(tool.profile));
-        self.state.providers.list_after(
-            usable.map(|tool| tool.definition.clone()).collect(),
-            principal,
-        )
+        self.state
+            .providers
+            .list_after(
+                usable.map(|tool| tool.definition.clone()).collect(),
+                principal,
+            )
+            .with_ttl_ms(TOOL_LIST_TTL_MS)
+            .with_cache_scope(CacheScope::Private)
+    }
+
+    pub fn is_built_in(&self, name: &str) -> bool {
+        self.tools.iter().any(|tool| tool.definition.name == name)
     }
 
     fn look_up(&self, principal: &Principal, name: &str, arguments: JsonObject) -> Option<Wanted> {

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
+        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
         PaginatedRequestParams, ServerCapabilities, ServerConfig,
     },
     service::RequestContext,
 };
 
 use super::{Caller, Dispatcher, INSTRUCTIONS};
-
-/// Short, since the owner can change a profile or add a provider at any time.
-const TOOL_LIST_TTL_MS: u64 = 60_000;
 
 #[derive(Clone)]
 pub(super) struct Handler(pub Arc<Dispatcher>);
@@ -44,11 +41,7 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        Ok(self
-            .0
-            .list(&caller(&context)?.principal)
-            .with_ttl_ms(TOOL_LIST_TTL_MS)
-            .with_cache_scope(CacheScope::Private))
+        Ok(self.0.list(&caller(&context)?.principal))
     }
 
     async fn call_tool(

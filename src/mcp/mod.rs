@@ -2,6 +2,7 @@
 
 mod dispatch;
 mod handler;
+mod shortcut;
 mod transport;
 
 pub use dispatch::{Caller, Dispatcher, Route};

@@ -15,16 +15,19 @@ use rmcp::transport::streamable_http_server::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Caller, Dispatcher, handler::Handler};
+use super::{Caller, Dispatcher, handler::Handler, shortcut::Shortcut};
 
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_BATCH: usize = 32;
 pub const VERSION_HEADER: &str = "mcp-protocol-version";
-const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const INVALID_REQUEST: i32 = -32600;
 const PARSE_ERROR: i32 = -32700;
 
-pub struct Endpoint(StreamableHttpService<Handler, NeverSessionManager>);
+pub struct Endpoint {
+    shortcut: Shortcut,
+    rmcp: StreamableHttpService<Handler, NeverSessionManager>,
+}
 
 impl Endpoint {
     pub fn new(dispatcher: Arc<Dispatcher>) -> Self {
@@ -35,16 +38,25 @@ impl Endpoint {
             .with_json_response(true)
             .with_max_request_body_bytes(MAX_REQUEST_BYTES)
             .disable_allowed_hosts();
-        let handler = Handler(dispatcher);
-        Self(StreamableHttpService::new(
-            move || Ok(handler.clone()),
-            Arc::default(),
-            config,
-        ))
+        let handler = Handler(Arc::clone(&dispatcher));
+        Self {
+            shortcut: Shortcut::new(dispatcher),
+            rmcp: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
+        }
     }
 
     pub async fn serve(&self, caller: Caller, mut parts: Parts, body: Bytes) -> Response {
+        if parts.method == http::Method::POST
+            && let Some(response) = self.shortcut.answer(&caller, &parts.headers, &body).await
+        {
+            return response;
+        }
         parts.extensions.insert(caller);
+        // Boxed, or every request would carry the room that rmcp's futures need.
+        Box::pin(self.serve_by_rmcp(parts, body)).await
+    }
+
+    async fn serve_by_rmcp(&self, mut parts: Parts, body: Bytes) -> Response {
         // Clients send `*/*` or JSON alone, and the answer is JSON anyway.
         parts.headers.insert(
             header::ACCEPT,
@@ -58,7 +70,7 @@ impl Endpoint {
     }
 
     async fn serve_one(&self, parts: Parts, body: Bytes) -> Response {
-        self.0
+        self.rmcp
             .handle(Request::from_parts(parts, Full::new(body)))
             .await
             .map(Body::new)
