@@ -3,7 +3,7 @@
 use edgeward_probes::Diagnosis;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered};
+use super::{Operation, Owner, Registered, status::GetStatus};
 use crate::{
     clock,
     doctor::{self, Checkup},
@@ -28,13 +28,29 @@ impl Operation for RunDoctor {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Checkup> {
         let live = owner.live()?;
-        doctor::of_instance(
+        let mut checkup = doctor::of_instance(
             &owner.services,
             &live.supervisor,
             &live.trace,
             self.asked_by,
         )
-        .await
+        .await?;
+        // `doctor` never knows less than `status`, and still answers when the store does not.
+        if let Ok(status) = (GetStatus {}).run(owner).await {
+            let supervised = live.supervisor.report().findings;
+            let is_known = |code: &String| {
+                checkup
+                    .report
+                    .findings
+                    .iter()
+                    .chain(&supervised)
+                    .any(|known| known.code == *code)
+            };
+            let mut others = status.report.findings;
+            others.retain(|finding| !is_known(&finding.code));
+            checkup.report.add(others);
+        }
+        Ok(checkup)
     }
 }
 

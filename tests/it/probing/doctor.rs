@@ -119,6 +119,14 @@ async fn faults_of_this_machine() {
 }
 
 #[tokio::test]
+async fn what_status_knows_doctor_shows_too() {
+    let mut lab = Lab::new(NAME).await;
+    lab.world.set("GATEKEEPER_HOST", "0.0.0.0");
+    let _instance = lab.world.start_local().await;
+    lab.doctor_finds("gate_on_network").await;
+}
+
+#[tokio::test]
 async fn a_disk_that_is_nearly_full() {
     let mut lab = Lab::new(NAME).await;
     lab.world

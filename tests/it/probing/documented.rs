@@ -46,6 +46,10 @@ fn every_code_has_a_row_and_every_row_a_code() {
             .iter()
             .map(|code| code.as_str().to_owned()),
     );
+    codes.extend(captures(
+        r#""(provider_[a-z]+)","#,
+        &read("src/providers/view.rs"),
+    ));
     codes.extend(of_edges.iter().cloned());
 
     let mut documented = rows("docs/troubleshooting.md");
