@@ -60,13 +60,24 @@ fn print(change: &EdgeChange) {
         if change.running { "Edge" } else { "Next start" },
         edge_in_words(&change.edge),
     );
-    if let Some(origin) = &change.edge.origin {
-        output::field("MCP URL", format_args!("{origin}/mcp"));
+    let origin = change.edge.origin.as_ref();
+    let public = origin.filter(|origin| !origin.is_loopback());
+    if let Some(origin) = origin {
+        let note = match (public, change.edge.kind) {
+            (None, _) => " (not public)",
+            (_, EdgeKind::Quick) => " (temporary)",
+            _ => "",
+        };
+        output::field("MCP URL", format_args!("{origin}/mcp{note}"));
+    }
+    for finding in &change.findings {
+        output::finding(finding, true);
     }
     warn_of_proxy(change);
     if let Some(previous) = &change.previous_origin {
+        let when = public.map_or("once there is a new one", |_| "with the new one");
         output::line(format_args!(
-            "The URL has changed: clients that use {previous}/mcp must reconnect with the new one."
+            "The URL has changed: clients that use {previous}/mcp must reconnect {when}."
         ));
     }
 }
@@ -76,7 +87,8 @@ fn print_off(off: &EdgeOff) {
         Withdrawal::Removed => "Withdrew what edgeward had published with Funnel.",
         Withdrawal::LeftUsersHandler => {
             "Funnel still leads to the gate, through a handler that edgeward did not make. \
-             Remove it with `tailscale funnel --https=443 --set-path=/ off`."
+             `tailscale funnel status` shows it; remove one on `/` with \
+             `tailscale funnel --https=PORT --set-path=/ off`."
         }
         Withdrawal::Nothing => "edgeward publishes nothing now.",
     });

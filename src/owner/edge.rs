@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-use edgeward_ingress::{EdgeKind, EdgeSpec, Origin, Source, Withdrawal};
+use anyhow::{Context, anyhow};
+use edgeward_ingress::{EdgeKind, EdgeSpec, Origin, Phase, Withdrawal};
 use serde::{Deserialize, Serialize};
 
 use super::{Operation, Owner, Registered};
-use crate::{config::file, report::EdgeReport};
+use crate::{
+    config::file,
+    report::{EdgeReport, Finding},
+};
 
 /// How long to wait for the new edge to learn its name.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
@@ -31,7 +34,9 @@ pub struct EdgeChange {
     /// The edge in force, or the one that the next start will pick.
     pub edge: EdgeReport,
     pub running: bool,
-    /// A flag or `PUBLIC_ORIGIN` outranks what was saved.
+    /// Why the running edge is not up.
+    pub findings: Vec<Finding>,
+    /// A flag or `PUBLIC_ORIGIN` picks another edge than the one saved.
     pub outranked: bool,
     /// The public origin that clients were using, if it is now another.
     pub previous_origin: Option<Origin>,
@@ -60,8 +65,14 @@ impl Operation for SaveEdge {
             .services
             .setup
             .edit(|document| file::set(document, "edge", table.map(Into::into)))?;
+        let chosen = owner.services.setup.current().edge.spec.clone();
+        let is_chosen = chosen == *self.spec.as_ref().unwrap_or(&EdgeSpec::Funnel);
         if let Some(live) = &owner.live {
             live.supervisor.apply_choice().await;
+            // After `edge off`, the choice may be the same as before and its edge stopped.
+            if is_chosen {
+                live.supervisor.ingress().switch(chosen).await;
+            }
             let _ = tokio::time::timeout(SETTLE_TIME, live.supervisor.settled()).await;
         }
         let edge = in_force(owner);
@@ -72,7 +83,11 @@ impl Operation for SaveEdge {
                 _ => None,
             },
             running: owner.live.is_some(),
-            outranked: matches!(edge.source, Source::Flag | Source::Env),
+            findings: match (&owner.live, edge.phase) {
+                (Some(live), Phase::Blocked | Phase::Failing) => live.supervisor.report().findings,
+                _ => Vec::new(),
+            },
+            outranked: !is_chosen,
             previous_origin: before
                 .filter(|before| !before.is_loopback() && Some(before) != edge.origin.as_ref()),
             edge,
@@ -102,6 +117,10 @@ impl Operation for TurnEdgeOff {
         Some("off".to_owned())
     }
 
+    fn is_brake(&self) -> bool {
+        true
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeOff> {
         let (setup, settings) = (&owner.services.setup, &owner.services.settings);
         let replaced = setup
@@ -115,25 +134,31 @@ impl Operation for TurnEdgeOff {
             Some(live) => live.supervisor.ingress().withdraw().await,
             None => edgeward_ingress::withdraw(&settings.edge_context(settings.gate)?).await,
         };
-        let mut change = SaveEdge {
-            spec: Some(EdgeSpec::Local),
-        }
-        .run(owner)
-        .await?;
+        let spec = Some(EdgeSpec::Local);
+        let saved = SaveEdge { spec }.run(owner).await;
         let chosen = setup.current().edge.spec.clone();
         // These two publish nothing, so they go on.
         if let (Some(live), EdgeSpec::Local | EdgeSpec::External { .. }) = (&owner.live, &chosen) {
             live.supervisor.ingress().switch(chosen).await;
             live.supervisor.settled().await;
-            change.edge = in_force(owner);
         }
-        change.previous_origin = None;
         let withdrawal = withdrawal
             .context("Funnel may still be on; fix this, and run `edgeward edge off` again")?;
+        let change = saved.map_err(|error| {
+            anyhow!(
+                "the edge is off, but the next start may publish again, since config.toml can't \
+                 be changed ({}); fix that, and run `edgeward edge off` again",
+                error.root_cause()
+            )
+        })?;
         Ok(EdgeOff {
             withdrawal,
             replaced,
-            change,
+            change: EdgeChange {
+                edge: in_force(owner),
+                previous_origin: None,
+                ..change
+            },
         })
     }
 }

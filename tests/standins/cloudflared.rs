@@ -235,6 +235,11 @@ fn dial(tunnel: &mut Tunnel, steering: &Cloudflared, http2: bool, retry_is_due: 
         );
     } else if !reachable && retry_is_due {
         let (message, error) = match steering.network {
+            // By its source, the reason is lost over QUIC.
+            Network::Refused if !http2 => (
+                "Serve tunnel error",
+                "control stream encountered a failure while serving",
+            ),
             Network::Refused => (
                 "Register tunnel error from server side",
                 "Unauthorized: Invalid tunnel secret",

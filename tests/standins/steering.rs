@@ -89,6 +89,8 @@ pub struct Tailscale {
     pub shields_up: bool,
     /// What `funnel status --json` prints.
     pub serve: serde_json::Value,
+    /// The next `funnel status` comes before the daemon has logged in, and so prints `{}`.
+    pub still_logging_in: bool,
     /// While set, the control plane does not know that Funnel is on, so a test should drop TLS.
     /// The stand-in clears it when the cure is applied.
     pub desync: Option<Cure>,
@@ -107,6 +109,7 @@ impl Default for Tailscale {
             operator: true,
             shields_up: false,
             serve: serde_json::json!({}),
+            still_logging_in: false,
             desync: None,
         }
     }

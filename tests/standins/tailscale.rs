@@ -24,6 +24,10 @@ pub fn main(folder: &Path, args: &[String]) {
         ["status", "--json"] | ["status", "--json", "--peers=false"] => {
             println!("{:#}", status(&node))
         }
+        ["serve" | "funnel", "status", "--json"] if node.still_logging_in => {
+            Tailscale::update(folder, |node| node.still_logging_in = false);
+            println!("{{}}");
+        }
         ["serve" | "funnel", "status", "--json"] => println!("{:#}", node.serve),
         ["serve" | "funnel", "reset"] => Tailscale::update(folder, |node| node.serve = json!({})),
         [command @ ("serve" | "funnel"), ..] => configure(folder, command == "funnel", &args[1..]),
@@ -159,6 +163,16 @@ fn set(
             Cure::Nothing => false,
         });
         println!("Available on the internet:\n\nhttps://{}/\n", node.name);
+        for handler in node.serve["Web"][&key]["Handlers"]
+            .as_object()
+            .unwrap()
+            .values()
+        {
+            println!(
+                "|-- proxy {}",
+                handler["Proxy"].as_str().unwrap_or_default()
+            );
+        }
         println!("Funnel started and running in the background.");
     } else {
         forget(&mut node.serve, "AllowFunnel", &key);

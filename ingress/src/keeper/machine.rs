@@ -26,7 +26,7 @@ pub(crate) struct Patience {
 pub(crate) enum Transport {
     /// The program's own choice.
     Preferred,
-    /// TCP, because UDP did not get through.
+    /// TCP, because QUIC did not work.
     Fallback,
 }
 
@@ -38,7 +38,7 @@ pub(crate) enum Event {
     Exited(String),
     Connected(bool),
     Refused(String),
-    UdpBlocked,
+    QuicFailed,
     /// The machine slept or changed networks.
     Woke,
     /// The owner changed the credentials.
@@ -221,7 +221,7 @@ impl Machine {
                 self.trouble = Some(Trouble::Refused(why));
                 return self.stop(RETRY_REFUSED, now);
             }
-            Event::UdpBlocked if self.transport == Transport::Preferred => {
+            Event::QuicFailed if self.transport == Transport::Preferred => {
                 self.next_transport = Transport::Fallback;
                 if !again {
                     return self.stop(Duration::ZERO, now);

@@ -60,7 +60,7 @@ pub(crate) enum Heard {
     /// Worth quoting if the child exits or does not connect.
     Complaint(String),
     Refused(String),
-    UdpBlocked,
+    QuicFailed,
 }
 
 /// Runs the connector's program until the link says stop.
@@ -165,7 +165,7 @@ impl<C: Connector> Keeper<C> {
             Heard::Change => self.poll_at = Instant::now(),
             Heard::Complaint(text) => self.complaint = Some(printable(&text, 200)),
             Heard::Refused(why) => return Some(Event::Refused(printable(&why, 200))),
-            Heard::UdpBlocked => return Some(Event::UdpBlocked),
+            Heard::QuicFailed => return Some(Event::QuicFailed),
         }
         None
     }

@@ -110,7 +110,7 @@ impl World {
                 if fault == Fault::Refused {
                     self.send(Event::Refused(String::new()));
                 } else if over_udp && age >= secs(5) {
-                    self.send(Event::UdpBlocked);
+                    self.send(Event::QuicFailed);
                 }
             }
         }
@@ -253,7 +253,7 @@ fn step() -> impl Strategy<Value = Step> {
         Event::Woke,
         Event::SecretChanged,
         Event::Restart,
-        Event::UdpBlocked,
+        Event::QuicFailed,
         Event::Refused(String::new()),
         Event::Connected(false),
     ];

@@ -227,6 +227,26 @@ async fn off_stops_even_a_tunnel_that_a_flag_chose() {
     assert!(!standins.is_alive(&standins.calls::<Cloudflared>()[0]));
     assert_eq!(world.json(&["status"]).await["edge"]["phase"], "off");
     assert_eq!(issuer(&world).await, json!(world.gate()));
+
+    world.run(&["edge", "reset"]).await.ok();
+    assert_eq!(world.json(&["status"]).await["edge"]["phase"], "off");
+    let credentials = standins.credentials_file();
+    let same = ["--tunnel", credentials.to_str().unwrap(), "--origin", HOST];
+    let said = world
+        .run(&[&["edge", "save"][..], &same].concat())
+        .await
+        .ok();
+    assert_lacks(&said, "nothing switches");
+    up(&world).await;
+}
+
+#[tokio::test]
+async fn saving_an_edge_that_cannot_come_up_says_why() {
+    let world = World::new();
+    let _instance = world.start(&[]).await;
+    let said = world.run(&["edge", "save", "--quick"]).await.ok();
+    assert_has(&said, "cloudflared is not installed");
+    assert_has(&said, "(not public)");
 }
 
 #[tokio::test]

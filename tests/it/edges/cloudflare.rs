@@ -107,11 +107,14 @@ async fn refused_credentials_block_until_the_file_changes() {
         &finding(&world, "tunnel_credentials_refused", "blocked").await,
         "Invalid tunnel secret",
     );
-    gone(&standins, &nth_call::<Cloudflared>(&standins, 1).await).await;
+    // The first run was over QUIC, where cloudflared does not say why it failed.
+    gone(&standins, &nth_call::<Cloudflared>(&standins, 2).await).await;
     set_network(&standins, Network::Open);
     standins.credentials_file();
     up(&world).await;
-    assert_eq!(standins.calls::<Cloudflared>().len(), 2);
+    let calls = standins.calls::<Cloudflared>();
+    let over_http2 = calls.iter().map(|call| call.args.contains(&"http2".into()));
+    assert_eq!(Vec::from_iter(over_http2), [false, true, false]);
 }
 
 #[tokio::test]

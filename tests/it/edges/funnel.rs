@@ -2,7 +2,7 @@
 
 use super::standins::*;
 use super::*;
-use crate::support::{assert_has, free_port};
+use crate::support::{assert_has, assert_lacks, free_port};
 
 const SITE: &str = "box.tail0.ts.net:443";
 
@@ -240,7 +240,7 @@ async fn a_users_handler_that_a_crash_left_off_is_put_back_and_stays_theirs() {
         let (world, standins) = machine_with::<Tailscale>();
         let target = format!("http://localhost:{}/", world.gate_port);
         // What a toggle has written when it turns the handler off.
-        let ledger = json!({"lifted": {"target": target, "public": public}});
+        let ledger = json!({"box.tail0.ts.net": {"lifted": {"target": target, "public": public}}});
         world.write(
             world.state_dir().join("edge/funnel.json"),
             ledger.to_string(),
@@ -252,4 +252,99 @@ async fn a_users_handler_that_a_crash_left_off_is_put_back_and_stays_theirs() {
         instance.stop().await;
         assert_eq!(serve(&standins), serving(handlers, public));
     }
+}
+
+#[tokio::test]
+async fn a_daemon_that_is_still_logging_in_is_not_taken_for_empty() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let users = serving(json!({"/": proxy("http://127.0.0.1:3000")}), false);
+    set(&standins, &users);
+    standins.steer(|node: &mut Tailscale| node.still_logging_in = true);
+    let _instance = world.start(&[]).await;
+    finding(&world, "funnel_port_in_use", "blocked").await;
+    assert_eq!((serve(&standins), changes(&standins)), (users, vec![]));
+}
+
+#[tokio::test]
+async fn our_handler_is_still_ours_after_a_switch_of_accounts() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    let home = standins.state::<Tailscale>();
+    standins.steer(|node: &mut Tailscale| {
+        node.name = "box.work.ts.net".into();
+        node.serve = json!({});
+        node.policy = Policy::DeniedAndExitsZero;
+    });
+    finding(&world, "funnel_not_allowed", "blocked").await;
+    standins.steer(|node: &mut Tailscale| *node = home);
+    up(&world).await;
+    instance.stop().await;
+    assert_eq!(serve(&standins), serving(json!({"/": parked()}), true));
+}
+
+#[tokio::test]
+async fn a_borrowed_handler_is_made_private_again_though_the_gate_has_moved() {
+    let (mut world, standins) = machine_with::<Tailscale>();
+    let users = serving(json!({"/": proxy(&world.gate())}), false);
+    set(&standins, &users);
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    instance.kill().await;
+    world.set("GATEKEEPER_PORT", free_port().to_string());
+    world.run(&["edge", "off"]).await.ok();
+    assert_eq!(serve(&standins), users);
+}
+
+#[tokio::test]
+async fn off_names_any_funnel_of_the_users_that_still_leads_to_the_gate() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let root = serving(json!({"/": proxy(&world.gate())}), true);
+    let path = json!({"/mcp": proxy(&format!("{}/mcp", world.gate()))});
+    let other_port = serde_json::from_str(&root.to_string().replace(":443", ":8443")).unwrap();
+    for users in [
+        json!({"Foreground": {"a1": root}}),
+        serving(path, true),
+        other_port,
+    ] {
+        set(&standins, &users);
+        assert_has(
+            &world.run(&["edge", "off"]).await.ok(),
+            "still leads to the gate",
+        );
+        assert_eq!(serve(&standins), users);
+    }
+}
+
+#[tokio::test]
+async fn off_closes_the_way_in_when_nothing_can_be_saved_and_reset_opens_it_again() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let _instance = world.start(&[]).await;
+    up(&world).await;
+    let no_audit = "CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT RAISE(FAIL, ''); END";
+    world.store().execute(no_audit, []).unwrap();
+    world.write_config("oops = [");
+    let said = world.run(&["edge", "off"]).await.failed(1);
+    assert_has(&said, "the edge is off");
+    assert_lacks(&said, "nothing was changed");
+    assert_eq!(serve(&standins), json!({}));
+
+    world.store().execute("DROP TRIGGER full", []).unwrap();
+    world.write_config("");
+    world.run(&["edge", "reset"]).await.ok();
+    assert_eq!(up(&world).await["kind"], "funnel");
+}
+
+#[tokio::test]
+async fn a_neighbours_target_is_not_taken_for_the_link_that_allows_funnel() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let nas = json!({"/nas": proxy("https://localhost:5001")});
+    set(&standins, &serving(nas, true));
+    let _instance = world.start(&[]).await;
+    up(&world).await;
+    standins.steer(|node: &mut Tailscale| node.policy = Policy::DeniedAndExitsZero);
+    assert_lacks(
+        &finding(&world, "funnel_not_allowed", "blocked").await,
+        "localhost",
+    );
 }

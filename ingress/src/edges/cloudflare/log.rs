@@ -45,9 +45,16 @@ impl Line {
             _ if self.error.contains("Unauthorized") => Some(Heard::Refused(self.error)),
             _ if rate_limited => Some(Heard::Refused("too many requests".into())),
             "Failed to dial a quic connection" if !self.error.contains("unreachable") => {
-                Some(Heard::UdpBlocked)
+                Some(Heard::QuicFailed)
             }
-            "precheck complete" if self.suggested_protocol == "http2" => Some(Heard::UdpBlocked),
+            // All that is said of a refusal over QUIC. Over HTTP/2 the reason is given.
+            _ if self
+                .error
+                .starts_with("control stream encountered a failure") =>
+            {
+                Some(Heard::QuicFailed)
+            }
+            "precheck complete" if self.suggested_protocol == "http2" => Some(Heard::QuicFailed),
             // One request's failure, the hint after a fatal error, and what every shutdown says.
             "" | "failed to serve incoming request" | "no more connections active and exiting" => {
                 None
@@ -78,11 +85,15 @@ mod tests {
             ),
             (
                 r#"{"error":"failed to dial to edge with quic: timeout: no recent network activity","level":"error","message":"Failed to dial a quic connection"}"#,
-                Some(Heard::UdpBlocked),
+                Some(Heard::QuicFailed),
+            ),
+            (
+                r#"{"connIndex":0,"error":"control stream encountered a failure while serving","level":"error","message":"Serve tunnel error"}"#,
+                Some(Heard::QuicFailed),
             ),
             (
                 r#"{"hard_fail":false,"level":"info","message":"precheck complete","suggested_protocol":"http2"}"#,
-                Some(Heard::UdpBlocked),
+                Some(Heard::QuicFailed),
             ),
             (
                 r#"{"error":"invalid character 'e'","level":"error","message":"Error unmarshaling QuickTunnel response: error code: 1015","status_code":"429 Too Many Requests"}"#,

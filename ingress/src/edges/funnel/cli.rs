@@ -96,10 +96,9 @@ fn short_form(url: &str) -> &str {
 
 /// The link that the CLI prints when Funnel must first be allowed.
 pub(super) fn enable_link(output: &Captured, node: &Node) -> Option<String> {
-    let mut links = output
-        .stdout
-        .split_whitespace()
-        .filter(|word| word.starts_with("https://"));
+    // It stands alone on its line, unlike the targets of the handlers that a success lists.
+    let lines = output.stdout.lines().map(str::trim);
+    let mut links = lines.filter(|line| line.starts_with("https://"));
     links
         .find(|link| !link.starts_with(node.origin.as_str()))
         .map(|link| printable(link, 300))

@@ -1,5 +1,7 @@
 //! What edgeward has done to Funnel. Tailscale does not record who made a handler, so we do.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +14,8 @@ const DAY: SignedDuration = SignedDuration::from_hours(24);
 const TOGGLES_A_DAY: usize = 3;
 
 /// Written before each change, so that a crash can't leave a handler that nobody owns.
+///
+/// There is one for each name of the node, since `tailscale switch` hides the others' handlers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Ledger {
@@ -34,13 +38,19 @@ pub(super) struct Lifted {
 }
 
 impl Ledger {
-    /// `None` if edgeward has never touched Funnel.
-    pub fn load(context: &Context) -> Option<Self> {
-        storage::read_json(&context.file(FILE))
+    /// By host name. Empty if edgeward has never touched Funnel.
+    pub fn all(context: &Context) -> BTreeMap<String, Self> {
+        storage::read_json(&context.file(FILE)).unwrap_or_default()
     }
 
-    pub fn save(&self, context: &Context) -> Result<(), Finding> {
-        storage::write_json(&context.file(FILE), self)
+    pub fn load(context: &Context, origin: &Origin) -> Self {
+        Self::all(context).remove(origin.host()).unwrap_or_default()
+    }
+
+    pub fn save(&self, context: &Context, origin: &Origin) -> Result<(), Finding> {
+        let mut all = Self::all(context);
+        all.insert(origin.host().to_owned(), self.clone());
+        storage::write_json(&context.file(FILE), &all)
     }
 
     pub fn has_claims(&self) -> bool {
@@ -49,16 +59,13 @@ impl Ledger {
 
     /// Drops the claim to whatever is gone, so that the same handler made by hand is the user's.
     pub fn forget_missing(&mut self, config: &ServeConfig, origin: &Origin) {
-        let exists = |target: &String| {
-            config
-                .roots()
-                .any(|(_, root)| root.proxy.as_ref() == Some(target))
-        };
+        let site = site_key(origin);
+        let root = config.root(&site);
+        let exists = |target: &String| root.is_some_and(|root| root.proxy.as_ref() == Some(target));
         self.targets.retain(exists);
-        self.lifted
-            .take_if(|_| config.root(&site_key(origin)).is_some());
+        self.lifted.take_if(|_| root.is_some());
         self.borrowed
-            .take_if(|target| !exists(target) || !config.is_public(&site_key(origin)));
+            .take_if(|target| !exists(target) || !config.is_public(&site));
     }
 
     /// Each toggle can cost the public name and a certificate, so they are rationed.

@@ -185,7 +185,7 @@ impl Watcher {
         }
         tracing::info!("turning Funnel off and on to repair the edge");
         session.ledger.count_toggle(Timestamp::now());
-        session.ledger.save(&context)?;
+        session.ledger.save(&context, &session.node.origin)?;
         session.apply(&change).await?;
         self.link.reporter.update(|status| {
             status.phase = Phase::Starting;
@@ -231,7 +231,7 @@ fn report_up(status: &mut EdgeStatus, session: &Session) {
 
 /// Swaps our handler for a fixed text, so that the next program on the gate's port is not public.
 async fn park(context: &Context) -> Result<(), Finding> {
-    if !Ledger::load(context).is_some_and(|ledger| ledger.has_claims()) {
+    if !Ledger::all(context).values().any(Ledger::has_claims) {
         return Ok(());
     }
     let mut session = Session::observe(context).await?;
@@ -256,8 +256,8 @@ pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
         Err(finding) => {
             // A parked handler needs no claim, but it went with Tailscale if that was removed.
             let may_be_there =
-                |ledger: Ledger| ledger.has_claims() || finding.code != Code::TailscaleMissing;
-            return if Ledger::load(context).is_some_and(may_be_there) {
+                |ledger: &Ledger| ledger.has_claims() || finding.code != Code::TailscaleMissing;
+            return if Ledger::all(context).values().any(may_be_there) {
                 Err(finding)
             } else {
                 Ok(Withdrawal::Nothing)
@@ -265,9 +265,13 @@ pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
         }
     };
     session.restore().await?;
-    match session.view().to_withdraw() {
-        Some(change) => session.apply(&change).await.map(|()| Withdrawal::Removed),
-        None if session.view().users_handler_is_public() => Ok(Withdrawal::LeftUsersHandler),
-        None => Ok(Withdrawal::Nothing),
+    let change = session.view().to_withdraw();
+    if let Some(change) = &change {
+        session.apply(change).await?;
     }
+    Ok(match change {
+        _ if session.view().gate_is_public() => Withdrawal::LeftUsersHandler,
+        Some(_) => Withdrawal::Removed,
+        None => Withdrawal::Nothing,
+    })
 }

@@ -190,12 +190,10 @@ impl View<'_> {
 
     /// Makes a borrowed handler tailnet-only again, unless the user has published more beside it.
     fn to_give_back(&self) -> Option<Change> {
-        let Root::Users(target) = self.root() else {
-            return None;
-        };
-        let borrowed = self.ledger.borrowed.as_deref() == Some(target);
+        // Not by `root`: the gate may have moved to another port since.
+        let target = self.ledger.borrowed.as_deref()?;
         let is_plain = self.config.root(&self.site())?.extras.is_empty();
-        (borrowed && is_plain && self.is_public() && self.neighbours().next().is_none())
+        (is_plain && self.neighbours().next().is_none())
             .then(|| Change::Private(Target::Proxy(target.to_owned())))
     }
 
@@ -246,8 +244,26 @@ impl View<'_> {
         self.config.is_public(&self.site())
     }
 
-    pub fn users_handler_is_public(&self) -> bool {
-        matches!(self.root(), Root::Users(_)) && self.is_public()
+    /// Whether any public handler leads to the gate: on any port or path, or from a terminal.
+    pub fn gate_is_public(&self) -> bool {
+        let own_name = format!("{}:", self.node.origin.host());
+        self.config.sessions().chain([self.config]).any(|config| {
+            let sites = config
+                .public_sites()
+                .filter(|site| site.starts_with(&own_name));
+            sites
+                .flat_map(|site| config.handlers(site))
+                .any(|(path, handler)| self.mounts_gate(path, handler))
+        })
+    }
+
+    /// Whether a handler on `path` leads to the same path of the gate.
+    fn mounts_gate(&self, path: &str, handler: &Handler) -> bool {
+        let target = handler.proxy.as_deref().unwrap_or_default();
+        let base = target
+            .trim_end_matches('/')
+            .strip_suffix(path.trim_end_matches('/'));
+        base.is_some_and(|url| leads_to_gate(url, self.gate))
     }
 
     fn check_neighbours(&self) -> Result<(), Finding> {
@@ -264,16 +280,9 @@ impl View<'_> {
         }
         for (path, handler) in self.neighbours() {
             let first_segment = path.split('/').nth(1).unwrap_or_default();
-            let target = handler
-                .proxy
-                .as_deref()
-                .unwrap_or_default()
-                .trim_end_matches('/');
-            let base = target.strip_suffix(path.trim_end_matches('/'));
-            let to_gate = base.is_some_and(|url| leads_to_gate(url, self.gate));
             let harm = if !self.is_public() {
                 "to your tailnet only, and turning Funnel on would put it on the internet"
-            } else if GATE_PATHS.contains(&first_segment) && !to_gate {
+            } else if GATE_PATHS.contains(&first_segment) && !self.mounts_gate(path, handler) {
                 "and edgeward needs that path"
             } else {
                 continue;

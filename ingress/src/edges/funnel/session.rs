@@ -20,8 +20,12 @@ impl<'a> Session<'a> {
     pub async fn observe(context: &'a Context) -> Result<Self, Finding> {
         let tailscale = Tailscale::find(context)?;
         let (status, config) = tokio::join!(tailscale.status(), tailscale.serve_config());
-        let (node, config) = (status?.into_node()?, config?);
-        let mut ledger = Ledger::load(context).unwrap_or_default();
+        let (node, mut config) = (status?.into_node()?, config?);
+        // A daemon that is still logging in shows no handlers. Now it is known to be done.
+        if config == ServeConfig::default() {
+            config = tailscale.serve_config().await?;
+        }
+        let mut ledger = Ledger::load(context, &node.origin);
         ledger.forget_missing(&config, &node.origin);
         Ok(Self {
             context,
@@ -44,7 +48,7 @@ impl<'a> Session<'a> {
     /// Records the change, makes it, and reads it back.
     pub async fn apply(&mut self, change: &Change) -> Result<(), Finding> {
         self.ledger = self.view().ledger_for(change);
-        let recorded = self.ledger.save(self.context);
+        let recorded = self.ledger.save(self.context, &self.node.origin);
         // A full disk must not keep us from closing a way in.
         if change.opens_the_gate() {
             recorded?;
@@ -71,8 +75,8 @@ impl<'a> Session<'a> {
 
     /// Writes down the claims that were dropped. If that fails, the next observation drops them again.
     pub fn save_ledger(&self) {
-        if Ledger::load(self.context).unwrap_or_default() != self.ledger {
-            self.ledger.save(self.context).ok();
+        if Ledger::load(self.context, &self.node.origin) != self.ledger {
+            self.ledger.save(self.context, &self.node.origin).ok();
         }
     }
 
