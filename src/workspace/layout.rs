@@ -14,10 +14,10 @@ use super::{
     Access, Fault, Level, ProtectedPlace, WorkspaceSpec, escaped,
     links::{LastLink, follow},
     protection::Protection,
-    secrets::Secrets,
+    secrets::{Nearby, Secrets},
     spelling::folded_parts,
 };
-use crate::platform::fs;
+use crate::{config::expand_home, platform::fs};
 
 /// How long the links to folders and places are taken to lead where they did.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
@@ -209,11 +209,8 @@ impl Layout {
         &self.roots
     }
 
-    pub(super) fn expand_home(&self, path: &Path) -> PathBuf {
-        let rest = ["~", "$HOME", "${HOME}"]
-            .iter()
-            .find_map(|name| path.strip_prefix(name).ok());
-        rest.map_or_else(|| path.to_owned(), |rest| self.whole.home.join(rest))
+    pub fn expand_home(&self, path: &Path) -> PathBuf {
+        expand_home(path, &self.whole.home)
     }
 
     /// The protections with a fixed place: edgeward's own, those in the home folder, and `PATH`.
@@ -280,33 +277,28 @@ impl Layout {
         metadata: &Metadata,
         access: Access,
     ) -> Result<(), Fault> {
-        match self
-            .whole
-            .secrets
-            .of(&self.whole.protection, real, file, metadata)?
-        {
+        self.permits_content_near(&Nearby::of(real), real, file, metadata, access)
+    }
+
+    /// For the many files of one tree, which have the same folders above them.
+    pub(super) fn permits_content_near(
+        &self,
+        nearby: &Nearby,
+        real: &Path,
+        file: &File,
+        metadata: &Metadata,
+        access: Access,
+    ) -> Result<(), Fault> {
+        let Whole {
+            secrets,
+            protection,
+            ..
+        } = &*self.whole;
+        match secrets.of(protection, real, file, metadata, nearby)? {
             Some(group) if access != Access::Read || group.level > Level::NoWrite => {
                 Err(Fault::Protected(group))
             }
             _ => Ok(()),
-        }
-    }
-
-    /// The policy on a file whose name alone is to change, which leaves its other names as they are.
-    pub(super) fn permits_renaming(
-        &self,
-        real: &Path,
-        file: &File,
-        metadata: &Metadata,
-    ) -> Result<(), Fault> {
-        let is_key = self
-            .whole
-            .secrets
-            .is_key(&self.whole.protection, real, file, metadata)?;
-        if is_key {
-            Err(Fault::Protected(&super::rules::KEYS))
-        } else {
-            Ok(())
         }
     }
 

@@ -1,4 +1,4 @@
-//! What is protected, as data. docs/tools.md repeats these tables for the owner.
+//! What is protected, as data. docs/paths.md sums up these tables for the owner.
 
 use std::path::Path;
 

@@ -1,6 +1,6 @@
 //! Secrets that a name does not give away: keys by their content, and hard links to protected files.
 
-use std::{collections::HashMap, fs::File, io, path::Path, sync::OnceLock};
+use std::{cell::OnceCell, collections::HashMap, fs::File, io, path::Path, sync::OnceLock};
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
@@ -8,7 +8,7 @@ use memchr::memmem;
 
 use super::{
     protection::Protection,
-    rules::{self, Group, Level},
+    rules::{self, Group},
 };
 use crate::platform::fs::{self, Identity};
 
@@ -35,7 +35,7 @@ impl Secrets {
         }
     }
 
-    pub fn is_key(
+    fn is_key(
         &self,
         protection: &Protection,
         real: &Path,
@@ -57,6 +57,7 @@ impl Secrets {
         real: &Path,
         file: &File,
         metadata: &Metadata,
+        nearby: &Nearby,
     ) -> io::Result<Option<&'static Group>> {
         if self.is_key(protection, real, file, metadata)? {
             return Ok(Some(&rules::KEYS));
@@ -72,7 +73,7 @@ impl Secrets {
             .copied();
         let groups = in_a_place
             .into_iter()
-            .chain(named_nearby(protection, real, identity));
+            .chain(nearby.naming(protection, identity));
         Ok(groups
             .filter(|group| !protection.is_lifted(real, group))
             .max_by_key(|group| group.level))
@@ -133,25 +134,46 @@ fn linked_files(protection: &Protection) -> HashMap<Identity, &'static Group> {
     linked
 }
 
-/// A protected name for the same file, in its own folder or one above.
-fn named_nearby(
-    protection: &Protection,
-    real: &Path,
-    identity: Identity,
-) -> Option<&'static Group> {
-    let mut strictest: Option<&Group> = None;
-    for folder in real.ancestors().skip(1) {
-        let Ok(dir) = fs::open_dir(folder) else {
-            continue;
-        };
-        let _ = fs::list(&dir, |name, _| {
-            if let Some(group) = protection.naming(folder, name)
-                && strictest.is_none_or(|known| known.level == Level::NoWrite)
-                && fs::stat(&folder.join(name)).is_ok_and(|found| fs::identity(&found) == identity)
-            {
-                strictest = Some(group);
-            }
-        });
+/// The files with a protected name beside a path, or in a folder above. Found when first needed.
+pub struct Nearby<'a> {
+    real: &'a Path,
+    files: OnceCell<Vec<(Identity, &'static Group)>>,
+}
+
+impl<'a> Nearby<'a> {
+    pub fn of(real: &'a Path) -> Self {
+        Self {
+            real,
+            files: OnceCell::new(),
+        }
     }
-    strictest
+
+    fn naming(
+        &self,
+        protection: &Protection,
+        identity: Identity,
+    ) -> impl Iterator<Item = &'static Group> {
+        let files = self.files.get_or_init(|| self.find(protection));
+        files
+            .iter()
+            .filter(move |(file, _)| *file == identity)
+            .map(|(_, group)| *group)
+    }
+
+    fn find(&self, protection: &Protection) -> Vec<(Identity, &'static Group)> {
+        let mut files = Vec::new();
+        for folder in self.real.ancestors().skip(1) {
+            let Ok(dir) = fs::open_dir(folder) else {
+                continue;
+            };
+            let _ = fs::list(&dir, |name, _| {
+                if let Some(group) = protection.naming(folder, name)
+                    && let Ok(found) = fs::stat(&folder.join(name))
+                {
+                    files.push((fs::identity(&found), group));
+                }
+            });
+        }
+        files
+    }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::{
     changing::{self, Existing, LARGEST_EDITED, Report, mixed_encodings},
@@ -12,7 +13,7 @@ use super::{
         Document, diff,
         edit::{self, Miss},
         endings::with_lf,
-        nearest,
+        excerpt, nearest,
     },
 };
 use crate::{
@@ -92,6 +93,12 @@ impl EditFile {
             }
             let applied = if must_stop(call) {
                 Err("was not reached in time; send fewer edits.".to_owned())
+            } else if document.format.is_legacy
+                && let Some(line) = edit.may_split_a_character(&text)
+            {
+                Err(format!(
+                    "also matches at line {line} right after a byte that is not UTF-8, so maybe inside a character. Quote more of the text before each place."
+                ))
             } else {
                 edit.apply(&text)
             };
@@ -122,6 +129,37 @@ impl EditFile {
 }
 
 impl Edit {
+    /// In Shift JIS, GBK and Big5 a character's second byte may look like a letter or a `\`. Gives
+    /// the line where `replaceAll` would hit such a byte unseen.
+    fn may_split_a_character(&self, text: &[u8]) -> Option<usize> {
+        let old = self.old_text.as_bytes();
+        if self.replace_all != Some(true) || !matches!(old, [b'@'..=b'~', ..]) {
+            return None;
+        }
+        let text = with_lf(text);
+        let at = memchr::memmem::find_iter(&text, &with_lf(old))
+            .find(|at| !text[at.saturating_sub(1)].is_ascii())?;
+        Some(memchr::memchr_iter(b'\n', &text[..at]).count() + 1)
+    }
+
+    /// For a miss that quoting the nearest text would not explain, since the two look the same.
+    fn unseen_cause(&self, text: &[u8]) -> Option<String> {
+        if self.old_text.contains('\u{fffd}') && str::from_utf8(text).is_err() {
+            return Some("Its \u{fffd} stands for bytes that are not UTF-8; quote only the text beside them.".to_owned());
+        }
+        let (text, old) = (with_lf(text), &self.old_text);
+        let spelled = [old.nfd().collect::<String>(), old.nfc().collect()]
+            .into_iter()
+            .find(|spelled| {
+                spelled != old && memchr::memmem::find(&text, spelled.as_bytes()).is_some()
+            })?;
+        let start = excerpt(spelled.as_bytes(), 0, 300);
+        Some(format!(
+            "The file composes its accents in another way: \"{}\".",
+            start.escape_default()
+        ))
+    }
+
     /// An error goes on from "Edit 1 of 2".
     fn apply(&self, text: &[u8]) -> Result<(Vec<u8>, usize), String> {
         if self.old_text.is_empty() && text.is_empty() {
@@ -147,7 +185,7 @@ impl Edit {
             Miss::NoMatch => {
                 let is_there = self.new_text.len() > 8 && memchr::memmem::find(&with_lf(text), &with_lf(self.new_text.as_bytes())).is_some();
                 let remark = if is_there { " Its `newText` is there already, so it may have been applied before." } else { "" };
-                let near = nearest::describe(text, &self.old_text).unwrap_or_else(|| "Nothing like it is there; read the file again.".to_owned());
+                let near = self.unseen_cause(text).or_else(|| nearest::describe(text, &self.old_text)).unwrap_or_else(|| "Nothing like it is there; read the file again.".to_owned());
                 format!("matches nothing; `oldText` must be exact.{remark} {near}")
             }
         })

@@ -47,9 +47,15 @@ impl Tool for FindPath {
 impl FindPath {
     fn find(self, call: &Call) -> Result<Reply, ToolError> {
         let layout = call.workspace.layout();
-        let query = Query::new(&self.query)?;
         let walk = Walk::new(call, &layout, self.include_ignored == Some(true))
             .starting_at(self.path.as_deref())?;
+        let query = Query::new(&self.query, &walk)?;
+        let if_empty = match &query {
+            Query::Glob { glob, .. } if glob.spans_folders && !self.query.starts_with("**/") => {
+                "No path matches. A glob with a `/` is matched from the searched folder; start it with `**/` for any depth."
+            }
+            _ => "No path matches.",
+        };
         let limit = search::result_limit(self.limit);
         // One more than the limit tells whether there are more.
         let workers = walk.run(&Ranking {
@@ -80,7 +86,7 @@ impl FindPath {
                 ),
             );
         }
-        Ok(lines.reply("No path matches.", &notes))
+        Ok(lines.reply(if_empty, &notes))
     }
 }
 
@@ -91,7 +97,7 @@ enum Query {
 }
 
 impl Query {
-    fn new(typed: &str) -> Result<Self, ToolError> {
+    fn new(typed: &str, walk: &Walk) -> Result<Self, ToolError> {
         if typed.is_empty() || typed.len() > 1000 {
             return Err(ToolError::Failed(
                 "`query` must be 1 to 1,000 bytes. Use `*` to match everything.".to_owned(),
@@ -99,10 +105,12 @@ impl Query {
         }
         if typed.contains(['*', '?']) {
             return Ok(Self::Glob {
-                glob: Glob::new(typed.trim_end_matches('/'))?,
+                glob: Glob::new(typed.trim_end_matches('/'), walk)?,
                 folders_only: typed.ends_with('/'),
             });
         }
+        let below = walk.below_a_start(typed).map(|rest| format!("/{rest}"));
+        let typed = below.as_deref().unwrap_or(typed);
         let text = lowered(typed.strip_prefix("./").unwrap_or(typed).as_ref());
         Ok(Self::Text(Box::new(Finder::new(&text).into_owned())))
     }

@@ -2,10 +2,10 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsStr,
     io,
     ops::Range,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
 };
 
 use cap_std::fs::{Dir, Metadata};
@@ -15,9 +15,7 @@ use serde::Deserialize;
 
 use super::{
     answer::Lines,
-    search::{
-        self, Folder, Glob, Grep, Hits, Omission, Pattern, Visitor, Walk, lowered, lowered_folder,
-    },
+    search::{self, Filter, Folder, Grep, Hits, Omission, Pattern, Visitor, Walk, lowered_folder},
 };
 use crate::{
     platform::fs::{self, Kind},
@@ -77,12 +75,13 @@ impl SearchContent {
             self.case_sensitive == Some(true),
             context,
         )?;
-        let filter = self
-            .glob
-            .as_deref()
-            .filter(|glob| !glob.is_empty())
-            .map(Filter::new)
-            .transpose()?;
+        let mut if_empty = if self.literal != Some(true)
+            && self.query.contains(['(', '[', '$', '?', '+', '\\'])
+        {
+            "No line matches. `query` was taken as a Rust regex; set `literal` to search for plain text."
+        } else {
+            "No line matches."
+        };
         let limit = search::result_limit(self.limit);
         let layout = call.workspace.layout();
         let mut walk = Walk::new(call, &layout, self.include_ignored == Some(true));
@@ -108,14 +107,19 @@ impl SearchContent {
             }
             _ => {
                 walk = walk.starting_at(self.path.as_deref())?;
+                let filter = self.glob.as_deref().map(|glob| Filter::new(glob, &walk));
                 let search = Search {
                     walk: &walk,
                     pattern: &pattern,
-                    filter,
+                    filter: filter.transpose()?,
+                    has_passed_a_file: AtomicBool::new(false),
                     limit,
                     found: RwLock::default(),
                 };
                 walk.run(&search);
+                if search.filter.is_some() && !search.has_passed_a_file.into_inner() {
+                    if_empty = "No file was searched: `glob` let none through. Write it like `*.rs,*.md`. One with a `/` is matched from the searched folder; start it with `**/` for any depth.";
+                }
                 search.found.into_inner().files.into_values().collect()
             }
         };
@@ -131,7 +135,7 @@ impl SearchContent {
                 ),
             );
         }
-        Ok(lines.reply("No line matches.", &notes))
+        Ok(lines.reply(if_empty, &notes))
     }
 }
 
@@ -169,43 +173,11 @@ fn render(
     (lines, None)
 }
 
-#[derive(Clone)]
-struct Filter {
-    glob: Glob,
-    excludes: bool,
-}
-
-impl Filter {
-    fn new(typed: &str) -> Result<Self, ToolError> {
-        let (excludes, typed) = typed
-            .strip_prefix('!')
-            .map_or((false, typed), |rest| (true, rest));
-        let glob = if typed.contains(',') && !typed.contains('{') {
-            Glob::new(&format!("{{{}}}", typed.replace(", ", ",")))
-        } else {
-            Glob::new(typed)
-        };
-        Ok(Self {
-            glob: glob?,
-            excludes,
-        })
-    }
-
-    fn passes(&self, folder: &str, name: &OsStr) -> bool {
-        let name = lowered(name);
-        let subject = if self.glob.spans_folders {
-            format!("{folder}{name}")
-        } else {
-            name
-        };
-        self.glob.matches(subject.as_bytes()) != self.excludes
-    }
-}
-
 struct Search<'a> {
     walk: &'a Walk<'a>,
     pattern: &'a Pattern,
     filter: Option<Filter>,
+    has_passed_a_file: AtomicBool,
     limit: usize,
     found: RwLock<Found>,
 }
@@ -272,6 +244,9 @@ impl Visitor for Search<'_> {
                 || !self.walk.admits(folder, index)
             {
                 continue;
+            }
+            if dir.is_none() {
+                self.has_passed_a_file.store(true, Ordering::Relaxed);
             }
             let omission = match dir.get_or_insert_with(|| fs::open_dir(&folder.path)) {
                 _ if kind == Kind::Link => Some(Omission::Link),

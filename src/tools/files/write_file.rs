@@ -9,7 +9,7 @@ use super::{
     changing::{self, Existing, LARGEST_EDITED, Report, mixed_encodings},
     text::{
         self, Document, Format, diff,
-        endings::{self, Ending, with_lf},
+        endings::{self, Ending},
     },
 };
 use crate::{
@@ -146,14 +146,14 @@ impl WriteFile {
         }
         let content = format.without_own_bom(&self.content).as_bytes();
         let mut new = Vec::with_capacity(content.len());
-        let mut remark = (format.is_legacy && !content.is_ascii())
+        let remark = (format.is_legacy && !content.is_ascii())
             .then(|| "It was in another encoding, and is now UTF-8.".to_owned());
-        if *document.text != *content && with_lf(&document.text) == with_lf(content) {
-            new.extend_from_slice(content);
-            remark =
-                Some("Only the line endings differed, so they were written as given.".to_owned());
-        } else {
-            endings::adapt(&document.text, content, Ending::Lf, &mut new);
+        endings::adapt(&document.text, content, Ending::Lf, &mut new);
+        if is_small && new == *document.text && new != content {
+            return Ok(Reply::text(format!(
+                r#"`{}` already has this content, with CRLF endings; nothing was changed. To convert it, use edit_file to replace all "\r\n" with "\n"."#,
+                existing.name()
+            )));
         }
         let diff = if is_small {
             diff::unified(&document.text, &new)
@@ -177,7 +177,13 @@ impl WriteFile {
         writer: &Writer,
         existing: &Existing,
     ) -> Result<Reply, ToolError> {
-        let (name, head) = (existing.name(), existing.read(0, 64 << 10)?);
+        // ASCII suits any encoding. For more, the first byte that tells may come late.
+        let telling = if self.content.is_ascii() {
+            64 << 10
+        } else {
+            LARGEST_EDITED
+        };
+        let (name, head) = (existing.name(), existing.read(0, telling)?);
         if text::is_binary(&head) {
             return Err(ToolError::Failed(format!(
                 "`{name}` is binary, so text can't be appended to it. Nothing was changed."

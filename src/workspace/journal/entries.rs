@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     platform::fs::{self, Kind},
-    workspace::{Access, Fault, PathError, Target, spelling::folded},
+    workspace::{Access, Fault, PathError, Target, secrets::Nearby, spelling::folded},
 };
 
 const MOST_ENTRIES: u64 = 500_000;
@@ -113,8 +113,9 @@ impl Writer<'_> {
     /// Gives the tree's digest, and its stamp from before it was read.
     fn save_tree(&self, top: Spot, real: &Path) -> Result<(Digest, Digest), Fault> {
         let (mut bytes, mut entries, device) = (0, 0, top.0.dir_metadata()?.dev());
+        let nearby = Nearby::of(real);
         self.check_each(top, real, |entry| {
-            self.may_take(entry, real)?;
+            self.may_take(entry, real, &nearby)?;
             entries += 1;
             bytes += if entry.kind == Kind::File {
                 entry.metadata.len()
@@ -158,8 +159,9 @@ impl Writer<'_> {
             let (dir, name) = from.in_parent()?;
             let source = (&dir, name);
             let kind = tree::kind(source)?.ok_or(io::Error::from(io::ErrorKind::NotFound))?;
+            let nearby = Nearby::of(from.real());
             self.check_each(source, from.real(), |entry| {
-                self.may_take(entry, from.real())?;
+                self.may_take(entry, from.real(), &nearby)?;
                 let arrival = entry.path_under(to.real());
                 self.may_have(&arrival).map_err(|fault| {
                     Fault::Holds(Box::new(self.error(&Target::new(arrival), fault)))
@@ -238,7 +240,8 @@ impl Writer<'_> {
             .map_or(Ok(()), |layout| layout.permits(real, Access::Rename))
     }
 
-    fn may_take(&self, entry: &Entry, top: &Path) -> Result<(), Fault> {
+    /// A hard link to a protected file stays too: moved or restored, it would pass for an ordinary one.
+    fn may_take(&self, entry: &Entry, top: &Path, nearby: &Nearby) -> Result<(), Fault> {
         let real = entry.path_under(top);
         self.may_have(&real)?;
         // An undo goes ahead only on the very content that a client's change left.
@@ -246,10 +249,12 @@ impl Writer<'_> {
             .layout()
             .filter(|_| entry.kind == Kind::File && self.undoing.is_none())
         {
-            Some(layout) => layout.permits_renaming(
+            Some(layout) => layout.permits_content_near(
+                nearby,
                 &real,
                 &fs::open_file_in(entry.dir, entry.name)?,
                 &entry.metadata,
+                Access::Rename,
             ),
             None => Ok(()),
         }

@@ -120,7 +120,10 @@ async fn secrets_are_neither_read_nor_written_under_any_name() {
     );
     let at = |name| world.shared.join(name);
     symlink(".env", at("alias")).unwrap();
-    fs::hard_link(at(".env"), at("app/twin")).unwrap();
+    fs::create_dir_all(at("twins/deep")).unwrap();
+    for twin in ["app/twin", "twins/deep/twin"] {
+        fs::hard_link(at(".env"), at(twin)).unwrap();
+    }
     fs::hard_link(
         world.write(world.home.join(".aws/credentials"), "SECRET"),
         at("aws-twin"),
@@ -168,6 +171,9 @@ async fn secrets_are_neither_read_nor_written_under_any_name() {
         "certs",
         "certs/server.pem",
         "dotfiles",
+        "app/twin",
+        "aws-twin",
+        "twins",
     ] {
         assert_immovable(&mcp, path, "protected").await;
     }

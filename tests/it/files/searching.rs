@@ -333,3 +333,78 @@ async fn a_search_stops_when_its_time_is_up_and_says_so() {
         .await;
     assert_has(&answer, "The time ran out");
 }
+
+#[tokio::test]
+async fn globs_and_paths_work_as_models_type_them() {
+    let world = World::new();
+    let [id, next, a, b] = [
+        "app/[user-id]/p.tsx",
+        "next.js/n.md",
+        "src/a.rs",
+        "src/ui/b.tsx",
+    ];
+    for name in [id, next, a, b] {
+        world.write(name, "hit");
+    }
+    let (_instance, mcp) = world.serve().await;
+    let absolute = |rest| format!("{}/{rest}", world.shared.display());
+    for (path, glob, expected) in [
+        (".", "src", &[a, b][..]),
+        (".", "ui/", &[b]),
+        (".", "!src", &[id, next]),
+        (".", "!**/ui,!*.js", &[id, next, a]),
+        (".", "*.tsx, !src/**", &[id]),
+        (".", "!*.rs,!*.tsx", &[next]),
+        (".", "*.{rs,ts},*.md", &[next, a]),
+        (".", "[ab].*", &[a, b]),
+        (".", "app/[user-id]/*.tsx", &[id]),
+        (".", &absolute("src/*.rs"), &[a]),
+        ("src", "src/**/*.tsx", &[b]),
+    ] {
+        let arguments = json!({"query": "hit", "path": path, "glob": glob});
+        let expected: Vec<_> = expected
+            .iter()
+            .map(|name| format!("{name}:1:hit"))
+            .collect();
+        assert_eq!(
+            lines(&mcp, "search_content", arguments).await,
+            expected,
+            "{glob}"
+        );
+    }
+    for (path, query, expected) in [
+        (".", &*absolute(a), a),
+        (".", &absolute("src/*.rs"), a),
+        (".", "app/[user-id]/*", id),
+        ("src", "src/ui/b", b),
+    ] {
+        let arguments = json!({"query": query, "path": path});
+        assert_eq!(
+            lines(&mcp, "find_path", arguments).await,
+            [expected],
+            "{query}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn an_empty_result_names_its_likely_cause() {
+    let world = World::new();
+    world.write("src/ui/a.rs", "f(x)");
+    world.write("menu.csv", b"caf\xE9 noir");
+    let (_instance, mcp) = world.serve().await;
+    for (arguments, why) in [
+        (json!({"query": "f", "glob": ".rs"}), "let none through"),
+        (json!({"query": "f(x)"}), "set `literal`"),
+        (json!({"query": "café"}), "not even `.` matches (menu.csv)"),
+        (json!({"query": "caf.*noir"}), "not UTF-8"),
+    ] {
+        assert_has(&mcp.ok("search_content", arguments).await, why);
+    }
+    let plain = json!({"query": "absent", "glob": "*.csv"});
+    assert_eq!(mcp.ok("search_content", plain).await, "No line matches.");
+    assert_has(
+        &mcp.ok("find_path", json!({"query": "ui/*.rs"})).await,
+        "`**/`",
+    );
+}

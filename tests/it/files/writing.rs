@@ -40,7 +40,8 @@ async fn only_the_requested_bytes_change() {
             write("f", "\u{feff}b", "overwrite"),
             b"\xEF\xBB\xBFb",
         ),
-        (b"a\r\n", write("f", "a\n", "overwrite"), b"a\n"),
+        (b"a\r\n", edit("f", "\r\n", "\n"), b"a\n"),
+        (b"a\n", write("f", "a\r\n", "overwrite"), b"a\r\n"),
         (b"a\n", write("f", "b\r\n", "overwrite"), b"b\r\n"),
         (&be("a\r\n"), write("f", "é\n", "overwrite"), &be("é\r\n")),
         (b"\0\x01", write("f", "text", "overwrite"), b"text"),
@@ -68,6 +69,9 @@ async fn only_the_requested_bytes_change() {
 async fn what_would_damage_a_file_is_refused() {
     let world = World::new();
     world.write("legacy", b"caf\xE9\nn=1\n");
+    world.write("late", [&b"a\n".repeat(50_000)[..], b"caf\xE9\n"].concat());
+    world.write("shift-jis", b"a\\b\n\x95\\\n");
+    world.write("decomposed", "cafe\u{301}");
     world.write("broken16", b"\xFF\xFEa\0\x00\xD8b\0");
     world.write("binary", b"a\0b");
     world.write("log", "many lines\n");
@@ -88,6 +92,18 @@ async fn what_would_damage_a_file_is_refused() {
             "only ASCII",
         ),
         ("write_file", write("legacy", "é", "append"), "only ASCII"),
+        ("write_file", write("late", "é", "append"), "only ASCII"),
+        (
+            "edit_file",
+            edit("legacy", "caf\u{fffd}", "x"),
+            "text beside them",
+        ),
+        ("edit_file", edit("decomposed", "café", "x"), "cafe\\u{301}"),
+        (
+            "edit_file",
+            json!({"path": "shift-jis", "edits": [{"oldText": "\\", "newText": "/", "replaceAll": true}]}),
+            "line 2 right after",
+        ),
         ("edit_file", edit("broken16", "a", "b"), "damaged"),
         ("edit_file", edit("binary", "a", "b"), "binary"),
         ("write_file", write("binary", "a", "append"), "binary"),
@@ -317,4 +333,18 @@ async fn the_definitions_leave_room_for_the_other_tools() {
         .to_string()
         .len();
     assert!(bytes < 8000, "{bytes}");
+}
+
+#[tokio::test]
+async fn an_overwrite_sent_twice_keeps_the_line_endings() {
+    let world = World::new();
+    let path = world.write("f", "a\r\nb\r\n");
+    let (_instance, mcp) = world.serve().await;
+    let arguments = write("f", "a\nc\n", "overwrite");
+    mcp.ok("write_file", arguments.clone()).await;
+    assert_has(
+        &mcp.ok("write_file", arguments).await,
+        "nothing was changed",
+    );
+    assert_eq!(read(path).unwrap(), b"a\r\nc\r\n");
 }

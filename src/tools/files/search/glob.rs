@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use globset::GlobBuilder;
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::Walk;
 use crate::{tools::ToolError, workspace::comparable};
 
 /// The form in which names and queries are compared.
@@ -38,29 +39,24 @@ pub struct Glob {
 }
 
 impl Glob {
-    pub fn new(typed: &str) -> Result<Self, ToolError> {
+    /// It also matches as if typed from the searched folder, and with its brackets as plain
+    /// characters, which they are in `app/[id]/*.tsx`.
+    pub fn new(typed: &str, walk: &Walk) -> Result<Self, ToolError> {
         let bad = |fault: &dyn std::fmt::Display| {
             ToolError::Failed(format!(
                 "That glob is not valid: {fault}. Write it like `*.rs`, `src/**/*.ts` or `*.{{md,txt}}`."
             ))
         };
-        let pattern = lowered(
-            typed
-                .trim_start_matches("./")
-                .trim_start_matches('/')
-                .as_ref(),
-        );
-        let glob = GlobBuilder::new(&pattern)
-            .literal_separator(true)
-            .empty_alternates(true)
-            .build();
-        let glob = glob.map_err(|error| bad(error.kind()))?;
-        // globset's `?` is one byte; here it is one character.
-        let source = glob
-            .regex()
-            .replace("[^/]", "(?u:[^/])")
-            .replace("(?u:[^/])*", "[^/]*");
-        let regex = RegexBuilder::new(&source)
+        let mut forms = vec![typed.to_owned()];
+        forms.extend(walk.below_a_start(typed));
+        if typed.contains('[') {
+            forms.extend(forms.clone().iter().map(|form| form.replace('[', "[[]")));
+        }
+        let sources: Vec<_> = forms.iter().flat_map(|form| regex_source(form)).collect();
+        if sources.is_empty() {
+            regex_source(typed).map_err(|error| bad(error.kind()))?;
+        }
+        let regex = RegexBuilder::new(&sources.join("|"))
             .dot_matches_new_line(true)
             .build()
             .map_err(|_| bad(&"it is too long"))?;
@@ -72,5 +68,74 @@ impl Glob {
 
     pub fn matches(&self, lowered: &[u8]) -> bool {
         self.regex.is_match(lowered)
+    }
+}
+
+fn regex_source(glob: &str) -> Result<String, globset::Error> {
+    let pattern = lowered(
+        glob.trim_start_matches("./")
+            .trim_start_matches('/')
+            .as_ref(),
+    );
+    let glob = GlobBuilder::new(&pattern)
+        .literal_separator(true)
+        .empty_alternates(true)
+        .build()?;
+    // globset's `?` is one byte; here it is one character.
+    let source = glob
+        .regex()
+        .replace("[^/]", "(?u:[^/])")
+        .replace("(?u:[^/])*", "[^/]*");
+    Ok(format!("(?:{source})"))
+}
+
+/// Which files to search: a list of globs, where `!` excludes.
+#[derive(Clone, Default)]
+pub struct Filter {
+    included: Vec<Glob>,
+    excluded: Vec<Glob>,
+}
+
+impl Filter {
+    pub fn new(typed: &str, walk: &Walk) -> Result<Self, ToolError> {
+        if typed.len() > 1000 {
+            return Err(ToolError::Failed(
+                "`glob` is at most 1,000 bytes.".to_owned(),
+            ));
+        }
+        let (mut filter, mut braces) = (Self::default(), 0);
+        let items = typed.split(|c| {
+            braces += i32::from(c == '{') - i32::from(c == '}');
+            c == ',' && braces == 0
+        });
+        for item in items.map(str::trim).filter(|item| !item.is_empty()) {
+            let (globs, item) = match item.strip_prefix('!') {
+                Some(rest) => (&mut filter.excluded, rest),
+                None => (&mut filter.included, item),
+            };
+            globs.push(Glob::new(item, walk)?);
+            // `tests` or `tests/` stands for all in such a folder, but `*.js` not for `next.js/`.
+            if item
+                .rsplit('/')
+                .next()
+                .is_some_and(|last| !last.contains('*'))
+            {
+                let folder = item.trim_end_matches('/');
+                let anywhere = if folder.contains('/') { "" } else { "**/" };
+                globs.push(Glob::new(&format!("{anywhere}{folder}/**"), walk)?);
+            }
+        }
+        Ok(filter)
+    }
+
+    /// `folder` is a [`lowered_folder`].
+    pub fn passes(&self, folder: &str, name: &OsStr) -> bool {
+        let path = format!("{folder}{}", lowered(name));
+        let fits = |glob: &Glob| {
+            let start = if glob.spans_folders { 0 } else { folder.len() };
+            glob.matches(&path.as_bytes()[start..])
+        };
+        (self.included.is_empty() || self.included.iter().any(fits))
+            && !self.excluded.iter().any(fits)
     }
 }

@@ -21,6 +21,8 @@ const SHOWN_OF_A_LINE: usize = 400;
 pub struct Pattern {
     matcher: RegexMatcher,
     pub context: usize,
+    /// Whether bytes in an unknown encoding could hide a match.
+    needs_decoding: bool,
 }
 
 impl Pattern {
@@ -51,7 +53,12 @@ impl Pattern {
                 "`query` can't be used: {fault}. It is a Rust regex that matches within one line; set `literal` to search for plain text."
             ))
         })?;
-        Ok(Self { matcher, context })
+        let needs_decoding = !query.is_ascii() || (!literal && query.contains('.'));
+        Ok(Self {
+            matcher,
+            context,
+            needs_decoding,
+        })
     }
 }
 
@@ -72,6 +79,7 @@ pub struct Hits {
 
 pub struct Grep {
     matcher: RegexMatcher,
+    needs_decoding: bool,
     searcher: Searcher,
     buffer: Box<[u8]>,
 }
@@ -86,6 +94,7 @@ impl Grep {
             .build();
         Self {
             matcher: pattern.matcher.clone(),
+            needs_decoding: pattern.needs_decoding,
             searcher,
             buffer: vec![0; FIRST_READ].into(),
         }
@@ -117,6 +126,9 @@ impl Grep {
             hits: Hits::default(),
             most,
         };
+        if self.needs_decoding && text::Format::of_head(head).is_legacy {
+            sink.hits.omission = Some(Omission::NotUtf8);
+        }
         let searched = if reads_in_full && length < FIRST_READ {
             self.searcher.search_slice(&self.matcher, head, &mut sink)
         } else {

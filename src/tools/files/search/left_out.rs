@@ -20,16 +20,18 @@ pub enum Omission {
     Link,
     Binary,
     LongLine,
+    NotUtf8,
 }
 
 impl Omission {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Ignored,
         Self::Protected,
         Self::Unreadable,
         Self::Link,
         Self::Binary,
         Self::LongLine,
+        Self::NotUtf8,
     ];
 
     fn label(self) -> &'static str {
@@ -40,6 +42,9 @@ impl Omission {
             Self::Link => "links, which are not followed",
             Self::Binary => "binary files",
             Self::LongLine => "the rest of files with a line over 16 MiB",
+            Self::NotUtf8 => {
+                "all but ASCII in files that are not UTF-8, which not even `.` matches"
+            }
         }
     }
 }

@@ -19,7 +19,7 @@ use std::{
 use tokio::sync::Semaphore;
 
 use cache::Cache;
-pub use glob::{Glob, lowered, lowered_folder};
+pub use glob::{Filter, Glob, lowered, lowered_folder};
 pub use grep::{Grep, Hits, Pattern};
 pub use left_out::Omission;
 use listing::Listing;

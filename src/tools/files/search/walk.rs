@@ -132,6 +132,25 @@ impl<'a> Walk<'a> {
         )
     }
 
+    /// The rest of a typed path or glob that begins with the path of a searched folder.
+    pub fn below_a_start(&self, typed: &str) -> Option<String> {
+        let typed = self
+            .layout
+            .expand_home(typed.trim_start_matches("./").as_ref());
+        let names = |start: &PathBuf| {
+            let roots = self.layout.roots().filter(|root| root.real == *start);
+            let mut names: Vec<_> = roots.map(|root| root.named.clone()).collect();
+            names.extend([start.clone(), self.layout.shown(start).into()]);
+            names
+        };
+        let rest = self
+            .starts
+            .iter()
+            .flat_map(names)
+            .find_map(|name| typed.strip_prefix(name).ok())?;
+        Some(rest.to_str()?.replace(std::path::MAIN_SEPARATOR, "/")).filter(|rest| !rest.is_empty())
+    }
+
     /// Whether the caller has gone or the time is up.
     pub fn must_stop(&self) -> bool {
         let stop = must_stop(self.call);
