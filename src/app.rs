@@ -38,7 +38,7 @@ const CONFIG_POLL: Duration = Duration::from_secs(1);
 pub struct App {
     pub owner: Arc<Owner>,
     pub supervisor: Supervisor,
-    gate: JoinHandle<()>,
+    gate: JoinHandle<Vec<()>>,
     stop: CancellationToken,
     claim: Claim,
 }
@@ -54,9 +54,9 @@ impl App {
             ),
         };
         // The ports are ours before any edge points at them.
-        let (gate_listener, panel_listener) = bind(&settings).await?;
+        let (gate_listeners, panel_listener) = bind(&settings).await?;
         let (gate_address, panel) = (
-            gate_listener.local_addr()?,
+            gate_listeners[0].local_addr()?,
             Origin::loopback(panel_listener.local_addr()?),
         );
 
@@ -73,11 +73,11 @@ impl App {
         let trace = Trace::default();
         let supervisor = Supervisor::start(services.clone(), trace.clone(), gate_address)?;
         let stop = CancellationToken::new();
-        let gate = tokio::spawn(listener::serve(
-            gate_listener,
-            gate(&services, &supervisor, &trace).router(),
-            stop.clone(),
-        ));
+        let router = gate(&services, &supervisor, &trace).router();
+        let served = gate_listeners
+            .into_iter()
+            .map(|socket| listener::serve(socket, router.clone(), stop.clone()));
+        let gate = tokio::spawn(futures::future::join_all(served));
 
         let card = Card {
             pid: std::process::id(),
@@ -183,11 +183,23 @@ async fn keep_house(services: Services) {
     }
 }
 
-async fn bind(settings: &Settings) -> anyhow::Result<(TcpListener, TcpListener)> {
-    let panel = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), settings.panel_port);
+/// The gate's sockets, of which the first is reachable on loopback, and the panel's.
+async fn bind(settings: &Settings) -> anyhow::Result<(Vec<TcpListener>, TcpListener)> {
+    let loopback = |port| SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port);
+    let gate = async {
+        let chosen = listen(settings.gate, "GATEKEEPER_PORT").await?;
+        // Tunnels and local clients always use loopback, also when a proxy needs another address.
+        match chosen.local_addr() {
+            Ok(bound) if !bound.ip().is_loopback() && !bound.ip().is_unspecified() => Ok(vec![
+                listen(loopback(bound.port()), "GATEKEEPER_PORT").await?,
+                chosen,
+            ]),
+            _ => Ok(vec![chosen]),
+        }
+    };
     match (
-        listen(settings.gate, "GATEKEEPER_PORT").await,
-        listen(panel, "PANEL_PORT").await,
+        gate.await,
+        listen(loopback(settings.panel_port), "PANEL_PORT").await,
     ) {
         (Ok(gate), Ok(panel)) => Ok((gate, panel)),
         (gate, panel) => Err(anyhow!(Faults(

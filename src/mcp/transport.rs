@@ -18,11 +18,12 @@ use serde_json::{Value, json, value::RawValue};
 use super::{Caller, Dispatcher, handler::Handler, shortcut::Shortcut};
 
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// Two bytes of JSON can take a hundred once parsed, so the size alone does not bound memory.
+const MAX_VALUES: usize = 100_000;
 const MAX_BATCH: usize = 32;
 pub const VERSION_HEADER: &str = "mcp-protocol-version";
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const INVALID_REQUEST: i32 = -32600;
-const PARSE_ERROR: i32 = -32700;
 
 pub struct Endpoint {
     shortcut: Shortcut,
@@ -46,6 +47,15 @@ impl Endpoint {
     }
 
     pub async fn serve(&self, caller: Caller, mut parts: Parts, body: Bytes) -> Response {
+        if has_too_many_values(&body) {
+            let why =
+                format!("A request holds at most {MAX_VALUES} JSON values. Send less at once.");
+            return (
+                StatusCode::PAYLOAD_TOO_LARGE,
+                Json(error(&Value::Null, INVALID_REQUEST, &why)),
+            )
+                .into_response();
+        }
         if parts.method == http::Method::POST
             && let Some(response) = self.shortcut.answer(&caller, &parts.headers, &body).await
         {
@@ -95,12 +105,13 @@ impl Endpoint {
                 "This protocol revision has no batches. Send one message a request.",
             );
         }
-        let Ok(Batch(messages)) = serde_json::from_slice(&body) else {
+        let messages: Vec<&RawValue> = serde_json::from_slice(&body).unwrap_or_default();
+        if !(1..=MAX_BATCH).contains(&messages.len()) {
             return refuse(
-                PARSE_ERROR,
+                INVALID_REQUEST,
                 &format!("A batch is a JSON array of 1 to {MAX_BATCH} messages."),
             );
-        };
+        }
         let answers = messages.into_iter().map(|message| {
             self.answer_in_batch(parts.clone(), body.slice_ref(message.get().as_bytes()))
         });
@@ -129,33 +140,17 @@ impl Endpoint {
     }
 }
 
-/// Stops reading at the limit, so that a huge array costs no memory.
-struct Batch<'a>(Vec<&'a RawValue>);
-
-impl<'de> serde::Deserialize<'de> for Batch<'de> {
-    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Batch(Vec::new()))
+fn has_too_many_values(json: &[u8]) -> bool {
+    if json.len() <= MAX_VALUES {
+        return false;
     }
-}
-
-impl<'de> serde::de::Visitor<'de> for Batch<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("a short array")
-    }
-
-    fn visit_seq<A: serde::de::SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while self.0.len() <= MAX_BATCH
-            && let Some(message) = items.next_element()?
-        {
-            self.0.push(message);
-        }
-        match self.0.len() {
-            1..=MAX_BATCH => Ok(self),
-            length => Err(serde::de::Error::invalid_length(length, &self)),
-        }
-    }
+    let (mut in_string, mut escaped) = (false, false);
+    let mut separators = json.iter().filter(|&&byte| {
+        in_string ^= byte == b'"' && !escaped;
+        escaped = byte == b'\\' && !escaped;
+        !in_string && matches!(byte, b',' | b'[' | b'{')
+    });
+    separators.nth(MAX_VALUES).is_some()
 }
 
 fn error(id: &Value, code: i32, message: &str) -> Value {

@@ -1,5 +1,7 @@
 //! Starting, settings, OAuth and MCP.
 
+#[cfg(target_os = "linux")]
+mod abuse;
 mod conformance;
 mod limits;
 mod mcp;

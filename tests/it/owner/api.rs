@@ -142,6 +142,26 @@ async fn the_panel_stays_on_loopback_when_the_gate_does_not() {
     );
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_gate_on_one_network_address_is_also_on_loopback() {
+    let mut world = World::new();
+    let mut add = world.program(crate::support::program("ip"));
+    crate::support::Output::of(add.args(["addr", "add", "203.0.113.2/32", "dev", "lo"]))
+        .await
+        .ok();
+    let (_instance, local) = world.set("GATEKEEPER_HOST", "203.0.113.2").serve().await;
+    let proxy = crate::support::Mcp::new(
+        &format!("http://203.0.113.2:{}", world.gate_port),
+        &local.token,
+    );
+    assert_eq!((local.status().await, proxy.status().await), (200, 200));
+    assert_eq!(
+        world.json(&["status"]).await["findings"][0]["code"],
+        "gate_on_network"
+    );
+}
+
 #[tokio::test]
 async fn uploaded_credentials_are_checked_kept_private_and_removed_when_replaced() {
     let world = World::new();
