@@ -37,7 +37,7 @@ impl Registered {
         }
     }
 
-    pub fn prepare(&self, arguments: JsonObject) -> Result<Prepared, ToolError> {
+    pub fn prepare(&self, mut arguments: JsonObject) -> Result<Prepared, ToolError> {
         // Ignoring a misspelt `dry_run` would do what the caller meant to avoid.
         let known = self
             .definition
@@ -64,13 +64,35 @@ impl Registered {
                 },
             )));
         }
+        take_as_meant(&mut arguments, &self.definition.input_schema);
         (self.parse)(arguments)
     }
 }
 
-fn parse<T: Tool>(mut arguments: JsonObject) -> Result<Prepared, ToolError> {
-    // Models write null for a parameter that they mean to leave out.
-    arguments.retain(|_, value| !value.is_null());
+/// Models write null or "" for what they mean to leave out, 2.0 for 2, and JSON inside a string.
+fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
+    let required = schema.get("required").and_then(Value::as_array);
+    arguments.retain(|name, value| {
+        let wanted = schema
+            .get("properties")
+            .and_then(|all| all[name]["type"].as_str());
+        if wanted.is_some_and(|wanted| wanted != "string")
+            && let Some(Ok(inner)) = value.as_str().map(serde_json::from_str)
+        {
+            *value = inner;
+        }
+        if let Some(number) = value
+            .as_f64()
+            .filter(|n| value.is_f64() && n.fract() == 0.0)
+        {
+            *value = (number as i64).into();
+        }
+        let is_required = required.is_some_and(|names| names.iter().any(|known| known == name));
+        !value.is_null() && (is_required || *value != "")
+    });
+}
+
+fn parse<T: Tool>(arguments: JsonObject) -> Result<Prepared, ToolError> {
     let tool: T = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
         let fault = edgeward_ingress::printable(&error.to_string(), 300);
         ToolError::Failed(format!(

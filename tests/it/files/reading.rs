@@ -284,3 +284,19 @@ async fn lists_a_folder_in_order_and_in_pages() {
         "not a folder",
     );
 }
+
+#[tokio::test]
+async fn parameters_are_taken_as_models_mean_them() {
+    let world = World::new();
+    let (_instance, mcp) = world.serve().await;
+    let empty = json!({"path": "f", "content": "", "mode": ""});
+    mcp.ok("write_file", empty).await;
+    let edits = json!([{"oldText": "", "newText": "a\nb\n"}]).to_string();
+    let quoted = json!({"path": "f", "edits": edits, "dryRun": "false"});
+    mcp.ok("edit_file", quoted).await;
+    for head in [json!(1.0), json!("1")] {
+        let arguments = json!({"path": "f", "head": head});
+        assert_eq!(mcp.ok("read_text_file", arguments).await, "a\n");
+    }
+    mcp.ok("undo_change", json!({"id": ""})).await;
+}
