@@ -63,6 +63,22 @@ pub struct Running {
     pub as_service: bool,
 }
 
+impl Running {
+    /// Makes nothing, in a folder that may be somebody else's.
+    pub fn on(state_dir: &Path) -> anyhow::Result<Option<Self>> {
+        if !state_dir.join(instance::LOCK_FILE).exists() {
+            return Ok(None);
+        }
+        Ok(match instance::find(state_dir)? {
+            Presence::Running(card) => Some(Self {
+                pid: card.pid,
+                as_service: card.as_service,
+            }),
+            Presence::Absent(_) => None,
+        })
+    }
+}
+
 impl Fitness {
     pub fn here(places: &Places) -> anyhow::Result<Self> {
         let state_dir = &places.state_dir;
@@ -72,13 +88,7 @@ impl Fitness {
             store_format: store_file::format(&state_dir.join(store::FILE_NAME)).ok(),
             has_saved_store: store_file::saved_before_upgrade(state_dir).is_some(),
             config_fault: saved_config(places).err().map(|fault| format!("{fault:#}")),
-            running: match instance::find(state_dir)? {
-                Presence::Running(card) => Some(Running {
-                    pid: card.pid,
-                    as_service: card.as_service,
-                }),
-                Presence::Absent(_) => None,
-            },
+            running: Running::on(state_dir)?,
         })
     }
 

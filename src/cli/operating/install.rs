@@ -14,11 +14,10 @@ use super::{
 use crate::{
     cli::output::{self, clean},
     config::{Config, Launch, Places, SavedFolder, expand_home},
-    instance,
     operating::{
         VERSION, binary,
         launch::Given,
-        seat::{self, Fitness, Step},
+        seat::{self, Running, Step},
         service::Service,
     },
     owner::operating::{KeepForService, Kept},
@@ -64,10 +63,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         roots: args.roots,
         ..Launch::default()
     })?;
-    // Root must not be the one to make the lock file in somebody's folder.
-    if source.places.state_dir.join(instance::LOCK_FILE).exists() {
-        refuse_foreground(Fitness::here(&source.places)?.running)?;
-    }
+    refuse_foreground(Running::on(&source.places.state_dir)?)?;
     service.manager.reach()?;
 
     // After its first install, the system service's settings are its own.

@@ -14,9 +14,10 @@ use crate::{
     operating::{
         backup, repair,
         restore::{self, Restored},
-        seat::{Fitness, Health},
+        seat::{Health, Running},
         service::Service,
     },
+    platform::runtime,
 };
 
 pub fn backup(file: &Path, force: bool, session: &Session) -> Exit {
@@ -44,8 +45,10 @@ struct Outcome {
 pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit {
     let places = &session.places;
     let checked = restore::check(places, &places.absolute(file))?;
-    let running = Fitness::here(places)?.running;
+    let running = Running::on(&places.state_dir)?;
     refuse_foreground(running)?;
+    // From here on, Ctrl+C or a dropped SSH connection would leave the service stopped.
+    let _signals_are_held = runtime::stop_signal()?;
     let service = Service::of_user(places);
     let program = program(&service)?;
     if running.is_some() {

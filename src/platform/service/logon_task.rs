@@ -83,7 +83,8 @@ impl Manager for LogonTask {
     }
 
     fn render(&self, definition: &Definition) -> anyhow::Result<Vec<u8>> {
-        self.render_for(&run("whoami", &[])?, definition)
+        let user = std::env::var("USERNAME").context("USERNAME must name your account")?;
+        self.render_for(&user, definition)
     }
 
     fn reach(&self) -> anyhow::Result<()> {

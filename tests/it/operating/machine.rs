@@ -44,6 +44,14 @@ impl Machine {
         self.run(&[&["--json"], args].concat()).await.json()
     }
 
+    pub fn on_a_terminal(&self, args: &[&str]) -> tokio::process::Command {
+        let words = [&[self.binary.to_str().unwrap()], args].concat();
+        let mut script = self.world.program(program("script"));
+        script.args(["-qec", &shlex::try_join(words).unwrap(), "/dev/null"]);
+        script.env("TERM", "xterm");
+        script
+    }
+
     pub fn unit(&self) -> PathBuf {
         self.world
             .home

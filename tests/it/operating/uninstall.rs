@@ -51,11 +51,8 @@ async fn on_a_terminal_it_asks() {
     let machine = Machine::new().await;
     for (answer, stays) in [("\n", true), ("y\n", false)] {
         let typed = machine.world.write("typed", answer);
-        let mut terminal = machine.world.program(program("script"));
-        terminal
-            .args(["-qec", "\"$EDGEWARD\" uninstall", "/dev/null"])
-            .env("EDGEWARD", &machine.binary)
-            .stdin(std::fs::File::open(typed).unwrap());
+        let mut terminal = machine.on_a_terminal(&["uninstall"]);
+        terminal.stdin(std::fs::File::open(typed).unwrap());
         assert_has(&Output::of(&mut terminal).await.stdout, "Go on? [y/N]");
         assert_eq!(machine.binary.exists(), stays);
     }

@@ -7,7 +7,7 @@ use super::{
     machine::{Machine, VERSION},
     releases::{Releases, new_key, newer_version},
 };
-use crate::support::assert_has;
+use crate::support::{Output, assert_has};
 
 /// A version 9.9.9 that passes the trial run, and does `otherwise` when it is run in any other way.
 fn script(reads_format: u32, otherwise: &str) -> String {
@@ -222,7 +222,11 @@ async fn with_no_service_the_binary_is_swapped_and_nothing_is_started() {
     let releases = Releases::start(&mut machine.world).await;
     let _foreground = machine.world.start_local().await;
     releases.publish_newer_build(&machine.world).await;
-    assert_has(&releases.update(&machine, &[]).await.ok(), "Restart it");
+    let shown = Output::of(&mut machine.on_a_terminal(&releases.arguments()))
+        .await
+        .ok();
+    assert_has(&shown, "MiB of ");
+    assert_has(&shown, "Restart it");
     assert_eq!(machine.versions().await, (newer_version(), json!(VERSION)));
 }
 
