@@ -55,6 +55,7 @@ const LOCAL: &[&str] = &[
     REPLACED,
     VERSIONS,
     "config.lock",
+    "default-folder",
     "store.lock",
     instance::CARD_FILE,
     instance::LOCK_FILE,
@@ -112,7 +113,7 @@ pub fn shared_folders(places: &Places, more: &[PathBuf]) -> anyhow::Result<Vec<P
     let saved = config.folders.iter();
     folders.extend(saved.map(|saved| expand_home(&saved.path, &places.home)));
     folders.extend_from_slice(more);
-    folders.push(places.home.join("edgeward"));
+    folders.extend(places.default_folder());
     Ok(folders.iter().map(|path| through_link(path)).collect())
 }
 

@@ -43,7 +43,8 @@ async fn it_withdraws_the_funnel_handler() {
     let said = machine.run(&["uninstall", "--yes", "--purge"]).await.ok();
 
     assert_has(&said, "Withdrew the Funnel handler");
-    assert!(!is_published() && !machine.world.state_dir().exists());
+    assert!(!is_published(), "{}", standins.state::<Tailscale>().serve);
+    assert!(!machine.world.state_dir().exists(), "{said}");
 }
 
 #[tokio::test]
