@@ -325,6 +325,7 @@ impl Operation for SetProviderSecrets {
         let provider = named(owner, &self.name)?;
         let mut secrets = provider.secrets.clone();
         secrets.update(self.secrets);
+        secrets.check_fit(&provider.source).map_err(usage)?;
         providers(owner).set_secrets(&provider.name, &secrets)?;
         Ok(named(owner, &self.name)?.details())
     }

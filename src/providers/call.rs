@@ -7,7 +7,7 @@ use std::{
 
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResponse, CallToolResult, JsonObject},
+    model::{CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, JsonObject},
 };
 use tokio::time::timeout;
 
@@ -27,6 +27,12 @@ use crate::{
 
 /// How long the supervisor gets to confirm that a connection is dead.
 const VERDICT_TIME: Duration = Duration::from_secs(3);
+/// Passed on, these would make a client doubt its own connection to the gate.
+const ERRORS_OF_ONE_HOP: [ErrorCode; 3] = [
+    ErrorCode::UNSUPPORTED_PROTOCOL_VERSION,
+    ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY,
+    ErrorCode::HEADER_MISMATCH,
+];
 
 /// A provider's tool, by the name that a client used.
 pub struct Found {
@@ -123,7 +129,16 @@ impl Found {
         }
         Err(ToolError::Failed(match answer {
             Ok(CallToolResponse::Complete(result)) => return Ok(as_our_own(result)),
+            Err(ServiceError::McpError(error)) if ERRORS_OF_ONE_HOP.contains(&error.code) => {
+                format!(
+                    "The provider {name} refused the way that edgeward called it ({}), so nothing was done. Use another tool.",
+                    signals.clean(&error.message)
+                )
+            }
             Err(ServiceError::McpError(error)) => return Err(ToolError::Protocol(error)),
+            Err(ServiceError::UnexpectedResponse) => format!(
+                "The provider {name} answered, but not with a valid MCP tool result. The call has probably run, so check before you repeat it."
+            ),
             Ok(_) => format!(
                 "The provider {name} asks for more input, which edgeward can't pass on. Give the tool all that it needs in its arguments."
             ),

@@ -20,8 +20,7 @@ use rmcp::{
         RunningService,
     },
     transport::{
-        StreamableHttpClientTransport, async_rw::AsyncRwTransport,
-        common::client_side_sse::FixedInterval,
+        StreamableHttpClientTransport, common::client_side_sse::FixedInterval,
         streamable_http_client::StreamableHttpClientTransportConfig,
     },
 };
@@ -34,10 +33,11 @@ use super::{
     launch::{Launch, Program},
     pace::{self, Paced},
     provider::MAX_CALLS_AT_ONCE,
+    stdio::StdioTransport,
 };
 use crate::platform::private;
 
-const MAX_MESSAGE_BYTES: usize = 16 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 const MAX_TOOLS: usize = 500;
 const MAX_DEFINITION_BYTES: usize = 2 << 20;
 /// Long enough for `npx` to fetch a package.
@@ -162,8 +162,7 @@ impl Connection {
                 let pipes = child.process.stdout.take().zip(child.process.stdin.take());
                 let (stdout, stdin) = pipes.ok_or("it has no pipes")?;
                 let stdout = pace::pipe(stdout, pace::MESSAGE, signals);
-                let transport =
-                    AsyncRwTransport::new(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
+                let transport = StdioTransport::new(stdout, stdin);
                 (
                     client.serve_with_lifecycle(transport, lifecycle).await,
                     Some(child),

@@ -76,12 +76,19 @@ fn server(entry: &Value, around: &Surroundings) -> anyhow::Result<Found> {
         fields.retain(|_, value| !value.is_null());
     }
     // serde's own message would quote the value, which may be a secret.
-    let entry: Entry = serde_path_to_error::deserialize(entry).map_err(|error| {
+    let mut entry: Entry = serde_path_to_error::deserialize(entry).map_err(|error| {
         anyhow!(
             "`{}` has the wrong type; correct it in the file",
             error.path()
         )
     })?;
+    // The editors ignore what does not apply.
+    if entry.command.is_some() {
+        entry.headers.clear();
+    } else {
+        entry.env.clear();
+        entry.env_file = None;
+    }
     if entry.disabled || entry.enabled == Some(false) {
         return Ok(Found::Skipped("it is disabled there"));
     }
@@ -119,7 +126,7 @@ fn server(entry: &Value, around: &Surroundings) -> anyhow::Result<Found> {
     let mut command = Vec::from_iter(entry.command.as_ref().map(fill).transpose()?);
     // Cursor takes a whole line as the command.
     if let [line] = &command[..]
-        && entry.args.is_empty()
+        && (entry.args.is_empty() || Path::new(line).is_relative())
         && !line.contains('\\')
         && !Path::new(line).exists()
     {
@@ -240,7 +247,9 @@ mod tests {
             "d": {"url": "https://d/mcp", "headers": {"X": "Bearer ${env:API_KEY}"}},
             "e": {"command": "x", "disabled": true},
             "f": {"command": "/bin/edgeward", "args": ["bridge"]},
-            "g": {"command": "x", "args": "hunter2"}}}"#;
+            "g": {"command": "x", "args": "hunter2"},
+            "h": {"command": "npx -y", "args": ["h"], "headers": {"X": "unused"}},
+            "i": {"url": "https://i/mcp", "env": {"K": "${UNSET}"}}}}"#;
         assert_eq!(
             outcomes(file),
             [
@@ -251,6 +260,8 @@ mod tests {
                 "e skipped: it is disabled there",
                 "f skipped: it is edgeward's own bridge",
                 "g faulty: `args` has the wrong type; correct it in the file",
+                "h: npx|-y|h []",
+                "i: https://i/mcp []",
             ]
         );
     }

@@ -70,13 +70,11 @@ impl Launch {
         source: &Source,
         secrets: &Secrets,
     ) -> Result<Self, String> {
+        secrets.check_fit(source)?;
         let (program, args, cwd) = match source {
             Source::Url(url) => return remote(&secrets.fill(url), secrets),
             Source::Command { program, args, cwd } => (program, args, cwd),
         };
-        if !secrets.headers.is_empty() {
-            return Err("headers go with a URL; give a command its secrets with --env".to_owned());
-        }
         let setup = &context.setup.current();
         let own = context.folder.join(name.as_str());
         let at_home = |path: &Path| expand_home(path, setup.workspace.home());
@@ -147,12 +145,6 @@ fn remote(url: &str, secrets: &Secrets) -> Result<Launch, String> {
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("its URL is not valid; write it whole, as in https://example.com/mcp")?;
-    if !secrets.env.is_empty() {
-        return Err(
-            "variables go with a command; give a URL its secrets with --header or --token-file"
-                .to_owned(),
-        );
-    }
     let mut builder = reqwest::Client::builder();
     if url.scheme() == "http" {
         if !url.host().is_some_and(|host| is_nearby(&host)) {

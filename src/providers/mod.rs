@@ -13,6 +13,7 @@ mod pace;
 mod provider;
 mod record;
 mod secrets;
+mod stdio;
 mod supervise;
 mod task;
 mod trust;

@@ -13,7 +13,10 @@ use rmcp::{
     model::{ClientJsonRpcMessage, ServerJsonRpcMessage},
     transport::Transport,
 };
-use tokio::{io::AsyncRead, time::Instant};
+use tokio::{
+    io::{AsyncBufRead, AsyncRead},
+    time::Instant,
+};
 use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::connection::Signals;
@@ -66,7 +69,7 @@ pub fn pipe(
     pipe: impl AsyncRead + Send + Unpin + 'static,
     line: Duration,
     signals: &Arc<Signals>,
-) -> impl AsyncRead + Send + Unpin + 'static {
+) -> impl AsyncBufRead + Send + Unpin + 'static {
     let start = (
         ReaderStream::with_capacity(pipe, 64 << 10),
         Pace::new(signals),

@@ -25,7 +25,7 @@ const CHECK_TIME: Duration = Duration::from_secs(3);
 pub struct Provider {
     pub name: ProviderName,
     pub secrets: Secrets,
-    pub(super) source: Source,
+    pub source: Source,
     pub(super) context: Arc<Context>,
     pub(super) signals: Arc<Signals>,
     pub(super) link: watch::Sender<Link>,

@@ -27,13 +27,16 @@ pub struct Secrets {
 static LOOKS_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?xi)
           ://[!-~&&[^/:@]]*:([!-~&&[^/]]+)@
-        | NAME"?[=:]\ ?"?(?:(?:bearer|basic)\ )?([!-~&&[^&;"]]+)"#;
+        | ://([a-z0-9_-]{16,})@
+        | (eyJ[a-z0-9_-]+\.eyJ[a-z0-9_.-]+)
+        | NAME"?[=:]\ ?"?(?:(?:bearer|basic|token|api-?key)\ )?([!-~&&[^&;"]]+)"#;
     Regex::new(&pattern.replace("NAME", SECRET_NAME)).expect("the pattern is valid")
 });
 static SECRET_FLAG: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(&format!("(?i-u)^-[a-z_-]*{SECRET_NAME}$")).expect("the pattern is valid")
+    Regex::new(&format!("(?i-u)^-[a-z0-9_-]*{SECRET_NAME}$")).expect("the pattern is valid")
 });
-const SECRET_NAME: &str = "(?:key|token|secret|password|passwd|pwd|authorization|bearer)";
+const SECRET_NAME: &str =
+    "(?:key|token|secret|pass(?:word|wd|phrase)|[_-]pass|pwd|[_-]pat|authorization|bearer|cookie)";
 
 impl Secrets {
     pub fn names(&self) -> Vec<String> {
@@ -46,6 +49,13 @@ impl Secrets {
 
     /// Takes in newer values. An empty one removes its name.
     pub fn update(&mut self, newer: Self) {
+        let set = |kept: &mut BTreeMap<String, String>, name: String, value: String| {
+            if value.is_empty() {
+                kept.remove(&name);
+            } else {
+                kept.insert(name, value);
+            }
+        };
         for (name, value) in newer.env.into_iter().chain(newer.inline) {
             let is_inline = self.inline.contains_key(&name);
             let kept = if is_inline {
@@ -53,15 +63,29 @@ impl Secrets {
             } else {
                 &mut self.env
             };
-            kept.insert(name, value);
+            set(kept, name, value);
         }
         for (name, value) in newer.headers {
             self.headers
                 .retain(|old, _| !old.eq_ignore_ascii_case(&name));
-            self.headers.insert(name, value);
+            set(&mut self.headers, name, value);
         }
-        for kept in [&mut self.env, &mut self.headers, &mut self.inline] {
-            kept.retain(|_, value| !value.is_empty());
+    }
+
+    /// Refuses a secret that would never reach the provider.
+    pub fn check_fit(&self, source: &Source) -> Result<(), &'static str> {
+        let is_named_in = |url: &String, name: &String| {
+            let mut texts = self.headers.values().chain([url]);
+            texts.any(|text| text.contains(&placeholder(name)))
+        };
+        match source {
+            Source::Command { .. } if !self.headers.is_empty() => {
+                Err("headers go with a URL; give a command its secrets with --env")
+            }
+            Source::Url(url) if !self.env.keys().all(|name| is_named_in(url, name)) => Err(
+                "a URL has no use for a variable unless it or a header names it as ${NAME}; give it its secrets with --header or --token-file",
+            ),
+            _ => Ok(()),
         }
     }
 
@@ -69,14 +93,20 @@ impl Secrets {
     pub fn fill(&self, text: &str) -> String {
         let values = self.inline.iter().chain(&self.env);
         values.fold(text.to_owned(), |text, (name, value)| {
-            text.replace(&format!("${{{name}}}"), value)
+            text.replace(&placeholder(name), value)
         })
     }
 
-    /// Each word of each value, longest first, since a provider may print just one.
+    /// Longest first: each word of each value, and each secret inside one, such as the password in
+    /// a database's URL. A provider may print just that part.
     pub fn words(&self) -> Vec<String> {
+        let mut inside = Self::default();
+        for (_, value) in self.entries() {
+            inside.lift_parts(value);
+        }
         let words = self
             .entries()
+            .chain(inside.entries())
             .flat_map(|(_, value)| value.split_whitespace());
         let mut words: Vec<String> = words
             .filter(|word| word.len() >= SHORTEST_SECRET && *word != "Bearer")
@@ -144,8 +174,12 @@ impl Secrets {
         }
         let name = format!("SECRET_{}", self.inline.len() + 1);
         self.inline.insert(name.clone(), secret.to_owned());
-        format!("${{{name}}}")
+        placeholder(&name)
     }
+}
+
+fn placeholder(name: &str) -> String {
+    format!("${{{name}}}")
 }
 
 fn looks_random(word: &str) -> bool {
@@ -157,6 +191,39 @@ fn looks_random(word: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn env(variables: &[(&str, &str)]) -> Secrets {
+        let owned = variables
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()));
+        Secrets {
+            env: owned.collect(),
+            ..Secrets::default()
+        }
+    }
+
+    #[test]
+    fn a_secret_inside_a_value_is_a_word_of_its_own() {
+        let words = env(&[
+            ("DATABASE_URL", "postgres://me:hush-one@db/x"),
+            (
+                "HEADERS",
+                r#"{"Authorization": "Bearer hush-two", "V": "1"}"#,
+            ),
+            ("ODBC", "Server=db;Password=hush-three;"),
+        ])
+        .words();
+        for secret in ["hush-one", "hush-two", "hush-three"] {
+            assert!(words.iter().any(|word| word == secret), "{words:?}");
+        }
+    }
+
+    #[test]
+    fn an_update_removes_only_what_it_names() {
+        let mut secrets = env(&[("EMPTY", ""), ("OLD", "1")]);
+        secrets.update(env(&[("OLD", ""), ("NEW", "2")]));
+        assert_eq!(secrets.names(), ["EMPTY", "NEW"]);
+    }
 
     #[test]
     fn secrets_leave_a_command_line_and_come_back_unchanged() {
@@ -188,6 +255,24 @@ mod tests {
                 "'https://h/s/${SECRET_1}/mcp'",
             ),
             ("sk_live_4eC39HqLyjWDarjtT1zdp7dc", "'${SECRET_1}'"),
+            (
+                "--auth0-token a --pat b --db-pass c",
+                "--auth0-token '${SECRET_1}' --pat '${SECRET_2}' --db-pass '${SECRET_3}'",
+            ),
+            (
+                "-H 'Authorization: Token abc'",
+                "-H 'Authorization: Token ${SECRET_1}'",
+            ),
+            ("-H 'Cookie: sid=abc'", "-H 'Cookie: ${SECRET_1}'"),
+            (
+                "https://ghp_abcdefghijklmnop@h/x",
+                "'https://${SECRET_1}@h/x'",
+            ),
+            ("eyJhbGciOiJ9.eyJzdWIiOiJ9.c2ln", "'${SECRET_1}'"),
+            (
+                "--bypass a --compat b git+ssh://git@h/x",
+                "--bypass a --compat b git+ssh://git@h/x",
+            ),
             ("--token '${MINE}'", "--token '${MINE}'"),
             (
                 "-y @scope/server-filesystem@2026.8.31 é",

@@ -51,7 +51,8 @@ pub async fn within_limit(
     let task = tasks.start(identity, terms, |task| finish(task, answer)).map_err(|no_room| {
         ToolError::Failed(format!("The provider has not answered in time, and the call was cancelled; it may have partly run. It can't go on as a task: {no_room}."))
     })?;
-    tasks.keep(&task).await;
+    // On a slow disk the save goes on, and the client still learns the task's id.
+    let _ = timeout_at(call.deadline, tasks.keep(&task)).await;
     outcome_so_far(call, tool, task).await
 }
 

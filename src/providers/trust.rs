@@ -70,7 +70,7 @@ fn code_of(program: &Program) -> Vec<PathBuf> {
             wants_folder = is_in(CODE_FLAGS, word);
             continue;
         }
-        let path = program.cwd.join(word);
+        let path = as_path(word, program);
         let extension = path
             .extension()
             .unwrap_or_default()
@@ -93,10 +93,27 @@ fn code_of(program: &Program) -> Vec<PathBuf> {
         code.extend(
             words(&value, &program.cwd)
                 .into_iter()
-                .map(|word| program.cwd.join(word)),
+                .map(|word| as_path(word, program)),
         );
     }
     code
+}
+
+/// As a shell would read it, which may be what the program is: `~` and `$NAME` start a path.
+fn as_path(word: &str, program: &Program) -> PathBuf {
+    let (first, rest) = word.split_once('/').unwrap_or((word, ""));
+    let variable = match first {
+        "~" => Some("HOME"),
+        _ => first.strip_prefix('$'),
+    };
+    match variable.and_then(|name| program.env.get(name.trim_matches(['{', '}']))) {
+        Some(value) => {
+            let mut path = program.cwd.join(value);
+            path.extend(Path::new(rest.trim_start_matches('/')));
+            path
+        }
+        None => program.cwd.join(word),
+    }
 }
 
 /// The paths that an argument may hold: `--config=FILE`, `A:B`, or a whole line for a shell.
@@ -157,7 +174,7 @@ mod tests {
         };
         let is_refused = |line: &str| {
             let mut args = shlex::split(&line.replace('@', top.to_str().unwrap())).unwrap();
-            let mut env = std::collections::BTreeMap::new();
+            let mut env = std::collections::BTreeMap::from([("HOME".into(), top.clone().into())]);
             if let Some((name, value)) = args[0].clone().split_once('=') {
                 env.insert(name.to_owned(), value.into());
                 args.remove(0);
@@ -190,6 +207,10 @@ mod tests {
             "server --config=@/shared/s.js",
             "sh -c 'cd @/shared && make serve'",
             r#"sh -c 'exec tool "@/shared/my app/s.js"'"#,
+            "bash -c 'cd ~/shared && npm start'",
+            r#"sh -c 'node "$HOME/shared/s.js"'"#,
+            "APP=@/shared/s.js sh -c 'exec tool ${APP}'",
+            "server --config=~/shared/s.js",
             "PYTHONPATH=/lib:@/shared python -m server",
             "NODE_OPTIONS='--require @/shared/s.js' node @/safe/s.js",
         ] {
@@ -201,6 +222,7 @@ mod tests {
             "uvx server-sqlite --db-path @/shared/notes.db",
             "uvx server-git --repository '@/shared/my app'",
             "docker run -i -v @/shared:/data image",
+            "sh -c 'node ~/safe/s.js ~/shared'",
             "npx remote https://example.com/mcp",
         ] {
             assert!(!is_refused(line), "{line}");

@@ -43,6 +43,25 @@ async fn results_errors_and_cancellation_pass_intact() {
 }
 
 #[tokio::test]
+async fn a_faulty_answer_ends_its_call_and_says_what_was_wrong() {
+    let world = World::new();
+    let (_instance, client) = world.serve().await;
+    Scripted::added(&world, "p").await;
+    assert_eq!(
+        client.ok("p__run", json!({"cut": true})).await,
+        "ok \u{fffd}"
+    );
+    let no_data = json!({"result": {"content": [{"type": "image"}]}});
+    assert_has(
+        &client.err("p__run", no_data).await,
+        "not with a valid MCP tool result",
+    );
+    let code = rmcp::model::ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY;
+    let wants_more = json!({"error": {"code": code, "message": "needs sampling"}});
+    assert_has(&client.err("p__run", wants_more).await, "needs sampling");
+}
+
+#[tokio::test]
 async fn long_text_is_cut_and_a_huge_answer_fails_only_its_own_call() {
     let world = World::new();
     let (_instance, client) = world.serve().await;
@@ -178,7 +197,7 @@ async fn a_provider_gets_its_own_secrets_and_never_the_clients_token() {
     let [node, args @ ..] = provider.command();
     let server = Process::spawn(world.program(node).args(args).arg(&port));
     server.printed("listening").await;
-    let url = format!("http://127.0.0.1:{port}/mcp?api_key=hush-in-url");
+    let url = format!("http://127.0.0.1:{port}/mcp?api_key=hush-in-url&user=${{WHO}}");
     let added = world
         .run(&[
             "providers",
@@ -188,6 +207,8 @@ async fn a_provider_gets_its_own_secrets_and_never_the_clients_token() {
             &url,
             "--header",
             "X-Key: hush-first",
+            "--env",
+            "WHO=hush-named",
         ])
         .await
         .ok();
@@ -201,6 +222,10 @@ async fn a_provider_gets_its_own_secrets_and_never_the_clients_token() {
         ])
         .await
         .ok();
+    let misfit = world
+        .run(&["providers", "secrets", "p", "--env", "A=b"])
+        .await;
+    assert_has(&misfit.failed(2), "--header");
     client.ok("p__run", json!({})).await;
 
     let log = provider.log();
@@ -209,7 +234,7 @@ async fn a_provider_gets_its_own_secrets_and_never_the_clients_token() {
         .find(|line| line.contains("tools/call"))
         .unwrap();
     assert_has(call, r#""x-key":"hush-second""#);
-    assert_has(call, "api_key=hush-in-url");
+    assert_has(call, "api_key=hush-in-url&user=hush-named");
     assert_lacks(&log, &client.token);
     assert_lacks(&log, "authorization");
 

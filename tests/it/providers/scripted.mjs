@@ -26,9 +26,10 @@ async function answer({ method, params }) {
     if (mode === "strict") process.exit(1);
     return { error: { code: -32601, message: "Method not found" } };
   }
-  const { until, announce, bytes, result, error } = params.arguments ?? {};
+  const { until, announce, bytes, cut, result, error } = params.arguments ?? {};
   while (until && !existsSync(`${folder}/${until}`)) await sleep(20);
   if (announce) send({ method: "notifications/tools/list_changed" });
+  if (cut) return { result: text("ok 😀".slice(0, -1)) };
   return error ? { error } : { result: result ?? text(bytes ? "x".repeat(bytes) : params.name) };
 }
 

@@ -33,6 +33,7 @@ async fn it_becomes_a_task_whose_result_is_whole_even_after_a_restart() {
         id,
         "a repeat attaches"
     );
+    provider.saw("tools/call", 1).await;
     assert_eq!(provider.log().matches("tools/call").count(), 1);
     assert_has(
         &client.ok("overview", json!({})).await,
