@@ -119,7 +119,7 @@ impl App {
         let deadline = Instant::now() + STOP_TIME;
         // The edge stays up meanwhile, since the answers leave through it.
         let _ = timeout(DRAIN_TIME, self.gate).await;
-        let _ = timeout_at(deadline, async {
+        let stopped = timeout_at(deadline, async {
             tokio::join!(
                 services.tools.exec.shutdown(),
                 services.tools.providers.shutdown(),
@@ -127,6 +127,11 @@ impl App {
             )
         })
         .await;
+        if stopped.is_err() {
+            tracing::warn!(
+                "the edge or a command was slow to stop; `edgeward edge off` makes sure that nothing stays published"
+            );
+        }
         if let Err(error) = services.audit.flush() {
             tracing::error!("can't write the last audit rows: {error}");
         }

@@ -8,6 +8,9 @@ use serde_json::Value;
 use super::{Call, Effect, Reply, Tool, ToolError};
 use crate::policy::Profile;
 
+/// JSON inside a string has not met the transport's limit on values.
+const MAX_QUOTED_JSON_BYTES: usize = 256 << 10;
+
 pub struct Registered {
     pub definition: model::Tool,
     pub profile: Profile,
@@ -77,7 +80,10 @@ fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
             .get("properties")
             .and_then(|all| all[name]["type"].as_str());
         if wanted.is_some_and(|wanted| wanted != "string")
-            && let Some(Ok(inner)) = value.as_str().map(serde_json::from_str)
+            && let Some(Ok(inner)) = value
+                .as_str()
+                .filter(|text| text.len() <= MAX_QUOTED_JSON_BYTES)
+                .map(serde_json::from_str)
         {
             *value = inner;
         }
