@@ -72,6 +72,8 @@ pub struct EdgeStatus {
     /// A new name or certificate may be on its way until this time. Until then a failed probe is
     /// no reason to repair, unless an earlier one has passed.
     pub settling_until: Option<Timestamp>,
+    /// The edge says that it is getting its certificate right now.
+    pub fetching_certificate: bool,
     /// The origin changes whenever the edge restarts.
     pub temporary_origin: bool,
     /// Streams are known to be buffered, so a probe that sees it has found no fault.
@@ -106,6 +108,7 @@ impl EdgeStatus {
             repairs: Vec::new(),
             lookup_after: None,
             settling_until: None,
+            fetching_certificate: false,
             temporary_origin: kind == EdgeKind::Quick,
             buffers_streams: kind == EdgeKind::Quick,
             connector_id: None,

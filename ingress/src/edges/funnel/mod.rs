@@ -224,6 +224,7 @@ fn report_up(status: &mut EdgeStatus, session: &Session) {
     status
         .repairs
         .retain(|repair| session.view().to_repair(*repair, now).is_some());
+    status.fetching_certificate = node.fetching_certificate;
     if node.fetching_certificate {
         status.settling_until = status.settling_until.max(Some(now + CERTIFICATE_MAY_TAKE));
     }
