@@ -108,10 +108,6 @@ impl Dispatcher {
             .with_cache_scope(CacheScope::Private)
     }
 
-    pub fn is_built_in(&self, name: &str) -> bool {
-        self.tools.iter().any(|tool| tool.definition.name == name)
-    }
-
     fn look_up(&self, principal: &Principal, name: &str, arguments: JsonObject) -> Option<Wanted> {
         if let Some(tool) = self.tools.iter().find(|tool| tool.definition.name == name) {
             return Some(Wanted {

@@ -68,8 +68,7 @@ impl Shortcut {
         let era = era(&message, headers)?;
         match (message.method, message.params.name) {
             ("tools/list", None) => self.list(caller, era, &message.id),
-            // Only built-in tools, as the others can end in protocol errors with statuses of their own.
-            ("tools/call", Some(name)) if self.dispatcher.is_built_in(&name) => Some(
+            ("tools/call", Some(name)) => Some(
                 self.call(caller, era, &message.id, name, message.params.arguments)
                     .await,
             ),
