@@ -138,10 +138,18 @@ impl Scene {
     /// These show names and sizes. That is allowed for a protected file, and not inside a protected folder.
     fn check_listing(&self, parsed: &Parsed) -> Result<Checked, ExecError> {
         let kind = parsed.rule.operands;
+        let check = |word: &String| match word.as_str() {
+            // `df /` tells no more than `df` does.
+            "/" if parsed.rule.reports => Ok(Operand {
+                word: word.clone(),
+                real: self.cwd.clone(),
+            }),
+            _ => self.operand(word),
+        };
         let mut operands = parsed
             .operands
             .iter()
-            .map(|word| self.operand(word))
+            .map(check)
             .collect::<Result<Vec<_>, _>>()?;
         if operands.is_empty() && kind != Operands::Named {
             operands.push(self.operand(".")?);

@@ -183,9 +183,15 @@ fn blame_sandbox(output: &str, rights: Rights) -> Option<String> {
     // Without namespaces, a refused socket reads "operation not permitted".
     let offline =
         !rights.network && (shows(&NETWORK_SIGNS) || shows(&["operation not permitted", "eperm"]));
-    let causes: Vec<&str> = [(offline, network), (shows(&FILE_SIGNS), files)]
-        .into_iter()
-        .filter_map(|(seen, cause)| seen.then_some(cause))
-        .collect();
+    let sockets = "It can't reach the machine's Unix sockets, such as Docker's; only `--unconfined` allows that.";
+    let denied = shows(&FILE_SIGNS);
+    let causes: Vec<&str> = [
+        (offline, network),
+        (denied, files),
+        (denied && shows(&[".sock", "unix", ".s.pgsql"]), sockets),
+    ]
+    .into_iter()
+    .filter_map(|(seen, cause)| seen.then_some(cause))
+    .collect();
     (!causes.is_empty()).then(|| format!("The sandbox may be the cause. {}", causes.join(" ")))
 }

@@ -151,6 +151,19 @@ impl Git<'_> {
             if word.contains(char::is_control) || word.contains(':') && word.contains("..") {
                 return refuse("can't be checked. Write it without `..` and control characters.");
             }
+            let path = self.scene.cwd.join(word);
+            // A colon usually follows a revision, yet a file or folder may have one in its name.
+            if !word.contains(':')
+                || Path::new(word).is_absolute()
+                || path.symlink_metadata().is_ok()
+            {
+                // Given a path outside, `git diff` would compare plain folders.
+                if !self.scene.operand(word)?.real.starts_with(&self.top)
+                    || leaves(&path, &self.top)
+                {
+                    return refuse("is outside this repository. Use `diff` for other files.");
+                }
+            }
             if [":!", ":^", ":(exclude"]
                 .iter()
                 .any(|magic| word.starts_with(magic))
@@ -169,18 +182,19 @@ impl Git<'_> {
                     .operand(&format!("./{}", path.trim_start_matches('/')), Some(base))?;
                 self.refuse_by_name(word, &base.join(path.trim_start_matches('/')))?;
             }
-            if !word.contains(':') || Path::new(word).is_absolute() {
-                // Given a path outside, `git diff` would compare plain folders.
-                if !self.scene.operand(word)?.real.starts_with(&self.top)
-                    || leaves(&self.scene.cwd.join(word), &self.top)
-                {
-                    return refuse("is outside this repository. Use `diff` for other files.");
-                }
-            }
         }
         let mut words = operands.clone();
         if let Some(index) = *separator {
             words.insert(index, "--".to_owned());
+        }
+        // Away from a terminal and with no revision, it would take its empty stdin for the log.
+        if self.parsed.subcommand == Some("shortlog")
+            && separator.unwrap_or(operands.len()) == 0
+            && !self
+                .parsed
+                .has(&["--all", "--branches", "--remotes", "--tags"])
+        {
+            words.insert(0, "HEAD".to_owned());
         }
         Ok(words)
     }
@@ -252,11 +266,15 @@ impl Git<'_> {
                 "That names a file or folder in a way that hides its path, or is ambiguous. Name a commit, `COMMIT:FILE`, or `COMMIT -- FOLDER`.".to_owned(),
             ));
         }
-        Ok(kinds[commit_count..]
-            .iter()
-            .filter(|kind| **kind == "blob")
-            .count()
-            == revisions.len())
+        let blobs = kinds.iter().filter(|kind| **kind == "blob").count();
+        // Git would open the other operand as a file, whatever pathspec magic it has, and the run
+        // for names would not tell of it.
+        if *subcommand == Some("diff") && blobs > 0 && blobs < operands.len() {
+            return Err(ExecError::Refused(
+                "`COMMIT:FILE` can be compared only with another `COMMIT:FILE`. For the working tree, use `git diff COMMIT -- FILE`.".to_owned(),
+            ));
+        }
+        Ok(blobs == revisions.len())
     }
 
     /// Runs the command for names only, and excludes the protected ones until none is left.

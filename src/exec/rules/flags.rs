@@ -13,7 +13,8 @@ const SHARED: [(&str, &str); 4] = [
     ),
     (
         "@commit",
-        "--abbrev[=] --abbrev-commit --date= --decorate[=] --format= --no-decorate --oneline --pretty[=]",
+        "--abbrev[=] --abbrev-commit --date= --decorate[=] --format= --no-decorate --oneline --pretty[=] \
+         --relative-date",
     ),
     (
         "@history",

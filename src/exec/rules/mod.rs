@@ -30,6 +30,8 @@ pub struct Rule {
     number: Option<String>,
     /// What the values of some flags must match as a whole.
     value_patterns: BTreeMap<String, String>,
+    /// The git subcommand that runs in place of the one typed.
+    runs: Option<String>,
     /// Passed first, every time.
     pub always: String,
     pub operands: Operands,
@@ -103,7 +105,7 @@ pub fn parse(words: &[String]) -> Result<Parsed, String> {
         .map_or((name.as_str(), None), |(git, sub)| (git, Some(sub)));
     let mut parsed = Parsed {
         program,
-        subcommand,
+        subcommand: rule.runs.as_deref().or(subcommand),
         rule,
         folders,
         flags: Vec::new(),
@@ -141,6 +143,9 @@ fn name_of(words: &[String]) -> (String, Vec<String>, &[String]) {
             {
                 rest
             }
+            [group, verb, rest @ ..] if RULES.contains_key(&format!("git {group} {verb}")) => {
+                return (format!("git {group} {verb}"), folders, rest);
+            }
             [subcommand, rest @ ..] => return (format!("git {subcommand}"), folders, rest),
             [] => return ("git".to_owned(), folders, rest),
         };
@@ -150,6 +155,7 @@ fn name_of(words: &[String]) -> (String, Vec<String>, &[String]) {
 fn instead_of(name: &str) -> &'static str {
     match name {
         "rg" | "ag" | "egrep" | "git grep" => " `search_content` or `grep -rn` does that.",
+        "git config" => " `git remote -v` and `git branch -vv` show remotes and upstreams.",
         "tree" | "fd" | "dir" => " `list_directory` or `find_path` does that.",
         "sed" | "awk" | "less" | "more" | "type" => {
             " `read_text_file` shows a range of lines, and `edit_file` changes them."
@@ -176,7 +182,8 @@ impl Parsed {
         let fixed = self
             .subcommand
             .into_iter()
-            .chain(self.rule.always.split_whitespace())
+            .chain([self.rule.always.as_str()])
+            .flat_map(str::split_whitespace)
             .map(str::to_owned);
         fixed
             .chain(self.flags.iter().flat_map(Flag::words))

@@ -4,7 +4,8 @@
 
 use std::{
     io,
-    os::unix::process::CommandExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
+    path::Path,
     process::ExitCode,
     sync::mpsc::{self, Receiver, RecvTimeoutError},
     thread,
@@ -32,7 +33,7 @@ pub fn run() -> ExitCode {
     let status = read_launch().and_then(|launch| {
         let status = start(&launch).and_then(watch);
         if let Some(temp) = &launch.temp {
-            let _ = std::fs::remove_dir_all(temp);
+            remove(temp);
         }
         status
     });
@@ -43,6 +44,22 @@ pub fn run() -> ExitCode {
             ExitCode::from(CANNOT_START)
         }
     }
+}
+
+/// Go's module cache and many test suites leave folders that are read-only.
+fn remove(temp: &Path) {
+    if std::fs::remove_dir_all(temp).is_ok() {
+        return;
+    }
+    let mut waiting = vec![temp.to_owned()];
+    while let Some(path) = waiting.pop() {
+        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+            let _ = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700));
+            let entries = path.read_dir().into_iter().flatten().flatten();
+            waiting.extend(entries.map(|entry| entry.path()));
+        }
+    }
+    let _ = std::fs::remove_dir_all(temp);
 }
 
 fn read_launch() -> io::Result<Launch> {

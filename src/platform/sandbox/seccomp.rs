@@ -3,8 +3,9 @@
 use std::{borrow::Cow, collections::BTreeMap, io, sync::OnceLock};
 
 use seccompiler::{
-    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen::Dword, SeccompCmpOp,
-    SeccompCondition, SeccompFilter, SeccompRule, TargetArch, sock_filter,
+    BackendError, BpfProgram, SeccompAction,
+    SeccompCmpArgLen::{Dword, Qword},
+    SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule, TargetArch, sock_filter,
 };
 
 use super::{Plan, landlock};
@@ -63,6 +64,11 @@ fn compile(families: &[i32]) -> Result<BpfProgram, BackendError> {
         .into_iter()
         .map(|call| (call, Vec::new()))
         .collect();
+
+    // Landlock lets a command lower the limits of the user's other processes, which can end them.
+    let sets_limit = SeccompCondition::new(2, Qword, SeccompCmpOp::Ne, 0)?;
+    let of_another = SeccompRule::new(vec![test(0, SeccompCmpOp::Ne, 0)?, sets_limit])?;
+    refused.insert(libc::SYS_prlimit64, vec![of_another]);
 
     let mut sockets = Vec::new();
     if !families.is_empty() {

@@ -5,9 +5,6 @@ use std::os::unix::fs::symlink;
 use super::*;
 use crate::support::assert_has;
 
-const KEY: &str =
-    "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2-secret\n-----END OPENSSH PRIVATE KEY-----\n";
-
 #[tokio::test]
 async fn every_example_of_the_rules_runs_and_changes_nothing() {
     let rules: toml_edit::DocumentMut = include_str!("../../../src/exec/rules/defaults.toml")
@@ -19,7 +16,7 @@ async fn every_example_of_the_rules_runs_and_changes_nothing() {
         by_hand(
             &world,
             "mkdir src docs; echo one >a.txt; echo two >b.txt; echo '// TODO one' >src/main.rs; echo x >docs/x.md
-             git init -qb main; git add .; git commit -qm first; git tag -am v1 v1
+             git init -qb main; git add .; git commit -qm first; git tag -am v1 v1; git remote add origin ../origin
              echo two >>a.txt; git commit -qam second; echo three >>a.txt; touch -t 202001010000 b.txt",
         )
         .await;

@@ -24,7 +24,7 @@ async fn it_answers_as_plain_git_does() {
          for n in $(seq 60); do git commit -q --allow-empty -m \"commit $n\"; done; git tag v1
          cd ../shared; git clone -q --depth 50 \"file://$PWD/../origin\" clone; cd clone
          git remote add web https://me:hunter2-secret@example.com/a.git
-         echo z >>y; git commit -qam ahead; git pack-refs --all; git worktree add -q -b side ../linked
+         echo z >>y; git commit -qam ahead; echo s >>y; git stash -q; git pack-refs --all; git worktree add -q -b side ../linked
          echo '*.local' >.git/info/exclude; touch a.mine a.local new; echo w >>sub/x; echo v >>../linked/y",
     )
     .await;
@@ -43,6 +43,10 @@ async fn it_answers_as_plain_git_does() {
             "git branch --show-current",
             "git branch -r",
             "git ls-files",
+            "git ls-tree -r HEAD",
+            "git reflog",
+            "git stash list",
+            "git remote get-url origin",
             "git describe --tags",
             "git rev-parse --show-toplevel --abbrev-ref HEAD",
         ] {
@@ -60,6 +64,10 @@ async fn it_answers_as_plain_git_does() {
             );
         }
     }
+    assert_eq!(
+        stdout(&mcp, "git -C clone shortlog -sn").await,
+        by_hand(&world, "git -C clone shortlog -sn HEAD").await
+    );
     assert_has(&stdout(&mcp, "git -C linked branch").await, "* side");
     assert_has(
         &stdout(&mcp, "git -C clone remote -v").await,
@@ -166,6 +174,8 @@ async fn protected_files_stay_out_of_diffs_and_history() {
         let world = machine();
         world.write_config(config);
         by_hand(&world, HISTORY).await;
+        world.write("a:b/deploy", KEY);
+        by_hand(&world, "git add a:b").await;
         let names = by_hand(&world, "git tag -am t sneaky HEAD:.env; git rev-parse HEAD:.env HEAD:sub/.aws; git hash-object -t tree /dev/null").await;
         let [blob, tree, empty] = names.lines().collect::<Vec<_>>()[..] else {
             panic!("{names}")
@@ -193,6 +203,10 @@ async fn protected_files_stay_out_of_diffs_and_history() {
         }
         assert_eq!(stdout(&mcp, "git log --oneline -S hunter2").await, "");
         assert_has(&stdout(&mcp, "git log --stat").await, "only the secret");
+        assert_has(
+            &stdout(&mcp, "git diff HEAD:a.txt HEAD:sub/b.txt").await,
+            "+kept",
+        );
         assert_eq!(stdout(&mcp, "git show HEAD:sub/b.txt").await, "kept\n");
         for line in [
             "show HEAD:.env".to_owned(),
@@ -205,6 +219,11 @@ async fn protected_files_stay_out_of_diffs_and_history() {
             "blame .env".to_owned(),
             "blame HEAD~1 -- .env".to_owned(),
             "diff HEAD:a.txt HEAD:.env".to_owned(),
+            "diff HEAD:a.txt ':(top).env'".to_owned(),
+            "diff HEAD:a.txt ':!.env'".to_owned(),
+            "diff HEAD:a.txt -- ':(literal).env'".to_owned(),
+            "diff HEAD:a.txt a:b/deploy".to_owned(),
+            "blame a:b/deploy".to_owned(),
             "diff a.txt ../home".to_owned(),
             format!("show {blob}"),
             format!("show {}", &blob[..8]),

@@ -21,6 +21,8 @@ use crate::support::{Answer, Mcp, Output, Process, World, assert_lacks, program}
 
 /// In every file that no command may show.
 const SECRET: &str = "hunter2-secret";
+const KEY: &str =
+    "-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2-secret\n-----END OPENSSH PRIVATE KEY-----\n";
 const NO_SANDBOX: &str = "[commands]\nsandbox = false\n";
 
 fn machine() -> World {
