@@ -13,6 +13,8 @@ use crate::target::{Target, is_private};
 
 /// The most addresses that one probe dials. IPv4 comes first.
 const MOST_ADDRESSES: usize = 16;
+/// A [`Failure`]'s words when time ran out.
+pub(crate) const NO_ANSWER: &str = "no answer in time";
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -31,6 +33,14 @@ impl Observation {
     /// Whether some request provably reached this process.
     pub fn was_heard(&self) -> bool {
         self.walks.iter().any(Walk::was_heard)
+    }
+
+    /// Whether some request over IPv4 was left waiting on an open connection.
+    pub fn has_stalled(&self) -> bool {
+        let over_ipv4 = self.walks.iter().filter(|walk| walk.address.is_ipv4());
+        over_ipv4
+            .flat_map(Walk::exchanges)
+            .any(|exchange| exchange.outcome.as_ref().is_err_and(Failure::is_stall))
     }
 
     /// The cloudflared connectors that carried an echo to the gate.
@@ -143,6 +153,13 @@ impl Walk {
     pub fn was_heard(&self) -> bool {
         self.echoes.iter().any(|echo| echo.heard.is_some())
     }
+
+    pub(crate) fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
+        (self.agents.iter().map(|(_, exchange)| exchange))
+            .chain([&self.challenge])
+            .chain(self.echoes.iter().map(|echo| &echo.exchange))
+            .chain(self.discovery.resource.iter().chain(&self.discovery.server))
+    }
 }
 
 /// How long each stage of the first request took. A stage that did not finish has no time.
@@ -232,6 +249,12 @@ pub enum Failure {
     Certificate(CertificateFault),
     /// The connection stood, but no HTTP reply came.
     Http(String),
+}
+
+impl Failure {
+    pub(crate) fn is_stall(&self) -> bool {
+        matches!(self, Self::TlsDropped(why) | Self::Http(why) if why == NO_ANSWER)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,14 +13,17 @@ use crate::report::{Finding, Severity, State};
 pub struct Probed {
     pub diagnosis: Diagnosis,
     second_connector: bool,
+    stalled: bool,
 }
 
 impl Probed {
     pub fn new(seen: &Observation, edge: &EdgeStatus) -> Self {
         let mut diagnosis = diagnose(seen);
+        let stalled = seen.has_stalled();
         // Our gate is up, so what only some requests meet lies behind another connector.
         let strays = edge.connector_id.is_some()
             && seen.was_heard()
+            && !stalled
             && matches!(
                 diagnosis.flaky_cause,
                 Some(Code::WrongServer | Code::EdgeOriginDown)
@@ -47,11 +50,21 @@ impl Probed {
         Self {
             diagnosis,
             second_connector,
+            stalled,
         }
     }
 
     pub fn outcome(&self) -> Outcome {
-        match (self.diagnosis.verdict, self.diagnosis.findings.first()) {
+        let findings = &self.diagnosis.findings;
+        let is_spreading = findings
+            .iter()
+            .any(|finding| finding.code == Code::DnsResolversDisagree);
+        match (self.diagnosis.verdict, findings.first()) {
+            (_, Some(cause))
+                if cause.code == Code::TlsDropped && (self.stalled || is_spreading) =>
+            {
+                Outcome::TlsLate
+            }
             (Verdict::Unreachable, Some(cause)) => Outcome::Failed(cause.code),
             (Verdict::Reachable, _) => Outcome::Passed,
             _ => Outcome::Inconclusive,

@@ -94,6 +94,7 @@ impl Known {
             temporary_origin: status.temporary_origin,
             lookup_after: status.lookup_after.and_then(ahead),
             settling_until: status.settling_until.and_then(ahead),
+            fetching_certificate: status.fetching_certificate,
         };
         self.readiness.handle(Event::Edge(edge), now);
         self.edge = status;
@@ -254,7 +255,7 @@ impl Supervisor {
     }
 
     /// Probes now, unless the edge is down, needs no probe, or has a name too new to look up.
-    /// The result informs the state, but never leads to a repair.
+    /// The result informs the state, but is not counted towards a repair.
     pub async fn glance(&self) -> Option<Diagnosis> {
         let edge = {
             let known = self.known();

@@ -45,6 +45,12 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
             ),
             ORIGIN_DOWN_REMEDY,
         ))
+    } else if status == 429 {
+        Some(Finding::new(
+            Code::HttpUnexpected,
+            format!("A rate limit refuses {path} (429)."),
+            "Let the edge take a burst of 20 requests from one address: a probe sends one, and so does a client that connects.",
+        ))
     } else if status == 421
         || (matches!(status, 400 | 403)
             && ["host header", "invalid host"]
@@ -79,8 +85,13 @@ fn asks_for_login(reply: &Reply, body: &str) -> bool {
     let other_scheme =
         matches!(reply.status.as_u16(), 401 | 407) && !metadata::challenges(reply).is_empty();
     let access = reply.status.is_client_error() && reply.headers.contains_key("cf-access-domain");
-    let form =
-        reply.header("content-type").starts_with("text/html") && body.contains("type=\"password\"");
+    // A style sheet may name password fields, and a site's "not found" page may carry its login box.
+    let form = matches!(reply.status.as_u16(), 200 | 401 | 403)
+        && reply.header("content-type").starts_with("text/html")
+        && body.split("<input").skip(1).any(|rest| {
+            let tag = rest.split('>').next().unwrap_or_default();
+            tag.replace(['"', '\''], "").contains("type=password")
+        });
     (other_scheme || access || form) && !metadata::offers_bearer(reply)
 }
 
@@ -146,9 +157,7 @@ pub fn not_mcp(url: &Url, reply: &Reply, own_gate: bool) -> Option<Finding> {
         return None;
     }
     let remedy = match status {
-        403 | 429 => {
-            "Look for a firewall, country or rate rule at the edge that refuses this request."
-        }
+        403 => "Look for a firewall or country rule at the edge that refuses this request.",
         _ if own_gate && status < 500 => return Some(wrong_server(url, reply)),
         500.. => "Read the logs of the server and of the proxy.",
         _ => {

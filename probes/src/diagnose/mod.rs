@@ -250,15 +250,15 @@ fn hiccup<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {
         Some(Fault::at(obstacle(seen, walk, outcome?)?, walk, exchange))
     };
     let for_mcp = walk.agents.iter().map(|(_, exchange)| exchange);
-    let mut all = (for_mcp.clone().chain([&walk.challenge]))
-        .chain(walk.echoes.iter().map(|echo| &echo.exchange))
-        .chain(walk.discovery.resource.iter().chain(&walk.discovery.server))
+    let mut all = walk
+        .exchanges()
         .filter(|exchange| exchange.url.origin() == seen.target.url().origin());
-    // What fails before a request is sent can't depend on its path or its User-Agent.
+    // What fails before a request is sent can't depend on its path or its User-Agent, and one
+    // that stalls may never have been sent.
     let unsent = |outcome: &&Outcome| {
         outcome
             .as_ref()
-            .is_err_and(|failure| !matches!(failure, Failure::Http(_)))
+            .is_err_and(|failure| failure.is_stall() || !matches!(failure, Failure::Http(_)))
     };
     let mut by_gateway =
         for_mcp.filter(|exchange| exchange.reply().is_some_and(edge::is_gateway_error));
@@ -284,11 +284,8 @@ fn stray_echo<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {
         .iter()
         .find(|echo| echo.heard.is_none())?
         .exchange;
-    let finding = match &exchange.outcome {
-        Ok(reply) => edge::interference(&exchange.url, reply)
-            .unwrap_or_else(|| edge::wrong_server(&exchange.url, reply)),
-        Err(failure) => transport::explain(seen.target.url(), walk, failure),
-    };
+    let finding = obstacle(seen, walk, &exchange.outcome)
+        .or_else(|| Some(edge::wrong_server(&exchange.url, exchange.reply()?)))?;
     Some(Fault::at(finding, walk, exchange))
 }
 

@@ -138,6 +138,18 @@ fn replies_are_told_apart() {
             reply(403, &[json], "{\"error\":\"Invalid Host header\"}"),
             "http_host_refused",
         ),
+        (
+            reply(200, &[html], "<input name=p type='password'>"),
+            "edge_login_wall",
+        ),
+        (
+            reply(404, &[html], "<input type=\"password\">"),
+            "http_unexpected",
+        ),
+        (
+            reply(200, &[html], "<style>input[type=\"password\"]{}</style>"),
+            "http_unexpected",
+        ),
         (reply(403, &[json], "{}"), "oauth_no_challenge"),
         (reply(403, &[html], "denied"), "http_unexpected"),
         (reply(200, &[html], "<h1>Welcome</h1>"), "http_unexpected"),
@@ -215,11 +227,31 @@ fn a_request_lost_on_a_flaky_edge_is_no_bot_rule_and_no_missing_document() {
         client: "Claude",
         user_agent: "Claude-User",
     };
-    for lost in [Err(Failure::TlsDropped("eof".into())), reply(502, &[], "")] {
+    for lost in [
+        Err(Failure::TlsDropped("eof".into())),
+        Err(Failure::Http(NO_ANSWER.into())),
+        reply(502, &[], ""),
+    ] {
         let mut seen = healthy();
         seen.walks[0].agents = vec![(agent, exchange("/mcp", lost.clone()))];
         seen.walks[0].discovery.server[0].outcome = lost;
         assert_eq!(codes(&seen), ["edge_flaky"]);
+    }
+}
+
+#[test]
+fn a_refusal_by_a_rule_is_no_missing_document_and_no_other_server() {
+    let mut seen = healthy();
+    seen.walks[0].discovery.server[0].outcome = reply(429, &[], "");
+    assert_eq!(codes(&seen), ["http_unexpected"]);
+    for status in [403, 429] {
+        let mut seen = healthy();
+        seen.own_gate = true;
+        seen.walks[0].echoes = vec![EchoExchange {
+            exchange: exchange("/mcp", reply(status, &[], "")),
+            heard: None,
+        }];
+        assert_eq!(codes(&seen), ["http_unexpected"]);
     }
 }
 

@@ -16,8 +16,8 @@ use super::tls::{Handshake, Watch};
 use super::{Depth, Probe};
 use crate::echo::{Echo, MARK_HEADER, TICKET_HEADER, Ticket};
 use crate::observation::{
-    Agent, Certificate, EchoExchange, Exchange, Failure, Heard, Outcome, Reply, TcpFailure, Times,
-    is_lost,
+    Agent, Certificate, EchoExchange, Exchange, Failure, Heard, NO_ANSWER, Outcome, Reply,
+    TcpFailure, Times, is_lost,
 };
 use crate::target::port_of;
 
@@ -251,7 +251,7 @@ impl<'a> Line<'a> {
         };
         let why = causes()
             .last()
-            .map_or_else(|| "no answer in time".to_owned(), |cause| cause.to_string());
+            .map_or_else(|| NO_ANSWER.to_owned(), |cause| cause.to_string());
         let kind = causes()
             .find_map(|cause| cause.downcast_ref::<std::io::Error>())
             .map(std::io::Error::kind);

@@ -40,6 +40,7 @@ pub struct Edge {
     pub temporary_origin: bool,
     pub lookup_after: Option<Instant>,
     pub settling_until: Option<Instant>,
+    pub fetching_certificate: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +49,19 @@ pub enum Outcome {
     Inconclusive,
     /// With its root cause.
     Failed(Code),
+    /// `tls_dropped`, in a way that a new name explains: the handshake waits, as it does for a first
+    /// certificate, or some resolvers don't have the name yet.
+    TlsLate,
+}
+
+impl Outcome {
+    fn cause(self) -> Option<Code> {
+        match self {
+            Self::Passed | Self::Inconclusive => None,
+            Self::Failed(code) => Some(code),
+            Self::TlsLate => Some(Code::TlsDropped),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +72,7 @@ pub enum Event {
         epoch: u64,
         outcome: Outcome,
     },
-    /// `doctor` looked. That is evidence, but it never brings a repair nearer.
+    /// `doctor` looked. That is evidence, but only the supervisor's own probes count towards a repair.
     Glanced {
         epoch: u64,
         outcome: Outcome,
@@ -145,7 +159,15 @@ impl Readiness {
                     self.plan(outcome, now);
                 }
             }
-            Event::Glanced { epoch, outcome } if self.is_current(epoch) => self.learn(outcome, now),
+            Event::Glanced { epoch, outcome } if self.is_current(epoch) => {
+                if self.last == Some(Outcome::Passed) && outcome != Outcome::Passed {
+                    // Or the failure would stand for a whole interval, however soon it ends.
+                    self.next_probe = self
+                        .next_probe
+                        .min(now + Duration::from_secs(RETRY_SECS[0]));
+                }
+                self.learn(outcome, now);
+            }
             Event::Glanced { .. } => {}
             Event::Repaired => (self.busy, self.next_probe) = (None, now + AFTER_REPAIR),
             Event::Traffic => (self.last_traffic, self.due) = (Some(now), None),
@@ -188,10 +210,8 @@ impl Readiness {
             Some(Outcome::Passed) => Standing::Reached,
             Some(outcome) if self.is_refuted(outcome, now) => Standing::Refuted,
             Some(Outcome::Inconclusive) => Standing::Unknown,
-            Some(Outcome::Failed(code)) if self.is_settling(now) && comes_with_time(code) => {
-                Standing::Settling
-            }
-            Some(Outcome::Failed(_)) => Standing::Failing,
+            Some(outcome) if self.may_pass_with_time(outcome, now) => Standing::Settling,
+            Some(_) => Standing::Failing,
         }
     }
 
@@ -233,8 +253,16 @@ impl Readiness {
 
     fn plan(&mut self, outcome: Outcome, now: Instant) {
         let standing = self.standing(now);
+        let repairable = outcome
+            .cause()
+            .filter(|&code| standing == Standing::Failing && self.is_repairable(code));
+        if repairable.is_some() && self.failures == 0 {
+            // A long wait for a name or for the network must not slow the repair that follows it.
+            self.retries = 0;
+        }
         let wait = match standing {
-            Standing::Reached | Standing::Refuted => self.interval,
+            Standing::Reached => self.interval,
+            Standing::Refuted => self.interval.min(REFUTES_REPAIRABLE),
             _ => {
                 self.retries += 1;
                 Duration::from_secs(RETRY_SECS[self.retries.min(RETRY_SECS.len()) - 1])
@@ -242,18 +270,14 @@ impl Readiness {
             }
         };
         self.next_probe = now + wait;
-        match outcome {
-            Outcome::Failed(code)
-                if standing == Standing::Failing
-                    && !self.is_settling(now)
-                    && self.is_repairable(code) =>
-            {
+        match repairable {
+            Some(code) => {
                 self.failures += 1;
                 self.due = self
                     .next_rung(code, now)
                     .map(|repair| Action::Repair(repair, code));
             }
-            _ => self.failures = 0,
+            None => self.failures = 0,
         }
     }
 
@@ -308,14 +332,24 @@ impl Readiness {
         self.helpful(code).next().is_some()
     }
 
-    fn is_settling(&self, now: Instant) -> bool {
-        !self.has_passed && self.edge.settling_until.is_some_and(|until| now < until)
+    /// Whether the failure is one that a name or certificate shows until it has arrived.
+    fn may_pass_with_time(&self, outcome: Outcome, now: Instant) -> bool {
+        let is_new = !self.has_passed && self.edge.settling_until.is_some_and(|until| now < until);
+        match outcome {
+            // The name has arrived, or there would have been nothing to dial.
+            Outcome::Failed(Code::TlsDropped) => self.edge.fetching_certificate,
+            Outcome::TlsLate => self.edge.fetching_certificate || is_new,
+            Outcome::Failed(
+                Code::DnsNoRecord | Code::DnsNoIpv4 | Code::EdgeNoConnector | Code::EdgeFlaky,
+            ) => is_new,
+            _ => false,
+        }
     }
 
     fn is_refuted(&self, outcome: Outcome, now: Instant) -> bool {
-        let lasts = match outcome {
-            Outcome::Failed(code) if !stops_all_traffic(code) => return false,
-            Outcome::Failed(code) if self.is_repairable(code) => REFUTES_REPAIRABLE,
+        let lasts = match outcome.cause() {
+            Some(code) if !stops_all_traffic(code) => return false,
+            Some(code) if self.is_repairable(code) => REFUTES_REPAIRABLE,
             _ => REFUTES,
         };
         self.last_traffic
@@ -330,16 +364,4 @@ fn stops_all_traffic(code: Code) -> bool {
         code,
         Code::EdgeNoConnector | Code::EdgeOriginDown | Code::WrongServer
     ) || (code.step() <= Step::Tls && code != Code::TlsExpired)
-}
-
-/// Faults that a new name or certificate shows until it has arrived.
-fn comes_with_time(code: Code) -> bool {
-    matches!(
-        code,
-        Code::DnsNoRecord
-            | Code::DnsNoIpv4
-            | Code::TlsDropped
-            | Code::EdgeNoConnector
-            | Code::EdgeFlaky
-    )
 }

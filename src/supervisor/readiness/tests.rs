@@ -227,7 +227,7 @@ fn one_clients_traffic_does_not_refute_a_rule_against_another() {
 
 #[test]
 fn a_new_name_is_not_looked_up_early_nor_repaired_while_it_settles() {
-    let mut edge = Simulation::new(&FUNNEL, DROPPED);
+    let mut edge = Simulation::new(&FUNNEL, Outcome::TlsLate);
     edge.change(|edge, now| {
         (edge.lookup_after, edge.settling_until) = (Some(now + secs(20)), Some(now + secs(600)))
     });
@@ -242,17 +242,45 @@ fn a_new_name_is_not_looked_up_early_nor_repaired_while_it_settles() {
 }
 
 #[test]
+fn a_new_name_that_has_arrived_but_drops_tls_is_cured_within_a_minute() {
+    let mut edge = Simulation::new(&FUNNEL, Outcome::Failed(Code::DnsNoRecord));
+    edge.change(|edge, now| edge.settling_until = Some(now + secs(600)));
+    edge.run(200);
+    assert_eq!(edge.standing(), Standing::Settling);
+    (edge.outcome, edge.cure) = (DROPPED, Some(Repair::Toggle));
+    edge.run(50);
+    assert_eq!(
+        (edge.rungs(), edge.standing()),
+        (FUNNEL.to_vec(), Standing::Reached)
+    );
+}
+
+#[test]
+fn nothing_is_repaired_while_a_certificate_is_being_fetched() {
+    let mut edge = Simulation::new(&FUNNEL, DROPPED);
+    edge.change(|edge, _| edge.fetching_certificate = true);
+    edge.run(3_600);
+    assert_eq!(
+        (edge.rungs(), edge.standing()),
+        (vec![], Standing::Settling)
+    );
+    edge.change(|edge, _| edge.fetching_certificate = false);
+    edge.run(50);
+    assert_eq!(edge.rungs(), FUNNEL);
+}
+
+#[test]
 fn settling_ends_with_the_first_probe_that_passes() {
     let mut edge = Simulation::new(&FUNNEL, Outcome::Passed);
     edge.change(|edge, now| edge.settling_until = Some(now + secs(600)));
     edge.run(1);
-    edge.outcome = DROPPED;
+    edge.outcome = Outcome::TlsLate;
     edge.run(90);
     assert_eq!(edge.rungs(), FUNNEL);
 }
 
 #[test]
-fn doctor_informs_but_brings_no_repair() {
+fn a_failure_that_doctor_sees_is_soon_checked_again_and_brings_no_repair() {
     let mut edge = Simulation::new(&FUNNEL, Outcome::Passed);
     edge.run(1);
     (0..5).for_each(|_| {
@@ -261,10 +289,11 @@ fn doctor_informs_but_brings_no_repair() {
             outcome: DROPPED,
         })
     });
-    edge.run(50);
+    assert_eq!(edge.standing(), Standing::Failing);
+    edge.run(2);
     assert_eq!(
         (edge.probes.len(), edge.rungs(), edge.standing()),
-        (1, vec![], Standing::Failing)
+        (2, vec![], Standing::Reached)
     );
 }
 

@@ -206,6 +206,17 @@ async fn a_web_site_in_place_of_the_gate() {
 }
 
 #[tokio::test]
+async fn a_wrong_path_on_our_own_gate() {
+    let (lab, _instance) = Lab::own_edge("").await;
+    for url in ["mcp.example.com/", "mcp.example.com/sse"] {
+        assert_has(
+            &lab.probe_finds(url, "http_unexpected").await.to_string(),
+            "Check the URL's path",
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_proxy_that_strips_authorization() {
     let (lab, _instance) = Lab::own_edge("proxy_set_header Authorization '';").await;
     assert_eq!(

@@ -206,12 +206,12 @@ async fn nothing_is_repaired_when_the_probe_cannot_tell() {
 }
 
 #[tokio::test]
-async fn a_new_name_is_neither_looked_up_at_once_nor_repaired() {
+async fn a_new_name_is_not_looked_up_at_once_and_is_repaired_only_once_it_has_arrived() {
     let tunnel = Tunnel::funnel().await;
     tunnel
         .standins
         .steer(|node: &mut Tailscale| node.serve = json!({}));
-    tunnel.lab.fate(|| Fate::Drop);
+    tunnel.lab.publish(&[]).await;
     let _instance = tunnel.start().await;
     tunnel
         .lab
@@ -222,10 +222,14 @@ async fn a_new_name_is_neither_looked_up_at_once_nor_repaired() {
         tunnel.lab.world.json(&["doctor"]).await["stages"],
         json!([])
     );
-    tunnel.more_probes("failed", 5).await;
-    let report = tunnel.finds("tls_dropped", "needs_attention").await;
+    let report = tunnel.finds("dns_no_record", "needs_attention").await;
     assert_has(report["findings"][0]["remedy"].as_str().unwrap(), "Wait");
     assert_eq!(tunnel.changes(), ["on"]);
+
+    tunnel.desync(Cure::Toggle);
+    tunnel.lab.publish(&[ADDRESS]).await;
+    tunnel.lab.state_becomes("ready").await;
+    assert_eq!(tunnel.changes(), ["on", "on", "off", "on"]);
 }
 
 #[tokio::test]
