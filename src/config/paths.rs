@@ -49,6 +49,13 @@ impl Places {
                 self.state_dir.display()
             );
         }
+        // The marker lets `uninstall --purge` delete in it.
+        if !self.has_default_state_dir() && holds_other_things(&self.state_dir) {
+            bail!(
+                "EDGEWARD_HOME is {}, which holds other files; give edgeward a folder of its own",
+                self.state_dir.display()
+            );
+        }
         private::create_dir(&self.state_dir)
             .and_then(|()| private::restrict_dir(&self.state_dir))
             .and_then(|()| private::open(&marker).map(drop))
@@ -96,6 +103,14 @@ impl Places {
         let path = expand_home(typed, &self.home);
         std::path::absolute(&path).map_or(path, |absolute| absolute.components().collect())
     }
+}
+
+/// Whether a folder with no store has more than settings, or what a new disk comes with.
+fn holds_other_things(folder: &Path) -> bool {
+    let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.any(|entry| !["config.toml", "lost+found"].map(Into::into).contains(&entry.file_name()))
+        // Looked at last: a launch at the same moment makes the marker before all else.
+        && !["store.db", MARKER].iter().any(|name| folder.join(name).exists())
 }
 
 /// Replaces a leading `~`, or `$HOME` as people write it in `.env` files.

@@ -93,6 +93,11 @@ async fn purge_deletes_only_what_is_edgewards() {
     );
     assert!(theirs.exists() && machine.binary.exists());
 
+    assert_has(
+        &machine.run(&["credentials"]).await.failed(1),
+        "holds other files",
+    );
+    machine.world.write(documents.join(".edgeward-state"), "");
     machine.world.passphrase().await;
     machine.world.set("MCP_DATA_DIR", documents.join("tasks"));
     assert_has(
