@@ -15,7 +15,7 @@ const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 const DEFAULT_RESOLVERS: &str = "1.1.1.1,8.8.8.8";
 
 /// The variables that may hold the OpenAI tunnel's key, in order of precedence.
-pub(crate) const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
+pub const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
 
 #[derive(Clone, Debug)]
 pub struct Context {

@@ -22,7 +22,7 @@ mod text;
 mod wake;
 
 pub use backoff::Backoff;
-pub use context::{AcmeSettings, Context, Programs};
+pub use context::{API_KEY_VARIABLES, AcmeSettings, Context, Programs};
 pub use edges::{Withdrawal, inspect, withdraw};
 pub use finding::{Code, Finding, Severity};
 pub use flags::EdgeFlags;

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use edgeward_ingress::{EdgeFlags, EdgeKind, EdgeSpec};
+use edgeward_ingress::{API_KEY_VARIABLES, EdgeFlags, EdgeKind, EdgeSpec};
 use serde::Serialize;
 
 use super::{
@@ -23,8 +23,6 @@ use crate::{
     owner::operating::{KeepForService, Kept},
     platform::service::{Definition, account},
 };
-
-const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
 
 /// Install and start the service, with the edge, folders and PATH of the last run in the foreground
 #[derive(clap::Args)]
