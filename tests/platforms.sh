@@ -8,9 +8,10 @@ cd "$(dirname "$0")/.."
 
 # Every unit test, and the tests of the binary that need no other program.
 portable_tests() {
-  local status=0
+  local status=0 skips
+  read -ra skips <<<"${SKIPS-}"
   cargo test --workspace --locked --no-fail-fast "$@" --lib --bins || status=$?
-  cargo test --workspace --locked "$@" --test it -- files:: gate::oauth gate::tokens operating:: || status=$?
+  cargo test --workspace --locked "$@" --test it -- files:: gate::oauth gate::tokens operating:: ${skips[@]+"${skips[@]}"} || status=$?
   return $status
 }
 
@@ -46,7 +47,8 @@ STUB
 
 tests_under_wine() {
   install_programs wine:wine x86_64-w64-mingw32-gcc:gcc-mingw-w64-x86-64-win32
-  local build=(--target-dir target/wine --target x86_64-pc-windows-gnu)
+  # Stripped, since Wine reads the whole binary at each start.
+  local build=(--target-dir target/wine --target x86_64-pc-windows-gnu --config profile.dev.package.edgeward.strip=true)
   if [ ! -d "$(rustc --print target-libdir --target x86_64-pc-windows-gnu)" ]; then
     install_from_conda "$tools/wine" "\`rustup target add x86_64-pc-windows-gnu\`" rust=1.95.0 rust-src=1.95.0
     export PATH=$tools/wine/bin:$PATH RUSTC_BOOTSTRAP=1
@@ -60,9 +62,13 @@ __declspec(dllexport) int ProcessPrng(void *bytes, unsigned long long length) {
   return SystemFunction036(bytes, length);
 }
 DLL
-  export WINEPREFIX=$tools/wine-prefix WINEDEBUG=-all CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
+  export WINEPREFIX=$tools/wine-prefix WINEDEBUG=-all WINEDLLOVERRIDES=winedbg.exe=d
+  export CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER=wine
   cargo test --workspace --locked "${build[@]}" --lib --bins --test it --no-run
-  step "Tests under Wine"
+  # Wine 8 can't rename over an open file, as Windows 10 can. So each edit takes a second and two
+  # change ids on its way to being written in place, which these tests don't allow for.
+  export SKIPS="--skip any_sequence_undone --skip two_clients_editing --skip undo_steps_back --skip the_owner_sees_and_undoes"
+  step "Tests under Wine, with $SKIPS"
   # shellcheck disable=SC2016 # The inner shell expands them.
   unshare --net --map-root-user bash -ec "$(declare -f portable_tests)"'
     ip link set lo up

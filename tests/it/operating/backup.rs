@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::support::{
-    Mcp, World, assert_has,
+    World, assert_has,
     oauth::{CLAUDE, Client, text},
 };
 
@@ -105,16 +105,16 @@ async fn restore_keeps_what_it_replaces_and_revives_no_client() {
 
     let replaced = text(&world.json(&["restore", &file]).await["replaced"]);
 
-    assert_eq!(world.passphrase().await, first);
-    let mut instance = world.start_local().await;
-    assert_eq!(Mcp::status(&revoked).await, 401);
-    instance.stop().await;
     world.set("EDGEWARD_HOME", replaced);
     assert_eq!(world.passphrase().await, second);
     assert_eq!(
         world.json(&["folders", "list"]).await["folders"][0]["source"],
         "saved"
     );
+    world.unset("EDGEWARD_HOME");
+    assert_eq!(world.passphrase().await, first);
+    let _instance = world.start_local().await;
+    assert_eq!(revoked.status().await, 401);
 }
 
 #[tokio::test]

@@ -2,6 +2,8 @@
 
 mod backup;
 #[cfg(target_os = "linux")]
+mod fixtures;
+#[cfg(target_os = "linux")]
 mod machine;
 #[cfg(target_os = "linux")]
 mod releases;
@@ -14,6 +16,8 @@ mod system_service;
 mod uninstall;
 #[cfg(target_os = "linux")]
 mod update;
+#[cfg(windows)]
+mod windows_processes;
 
 use crate::support::{World, assert_has};
 

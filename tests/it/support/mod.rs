@@ -11,7 +11,9 @@ mod world;
 use std::time::{Duration, Instant};
 
 pub use mcp::{Answer, Mcp};
-pub use nginx::{Nginx, TlsProxy};
+#[cfg(target_os = "linux")]
+pub use nginx::Nginx;
+pub use nginx::TlsProxy;
 pub use pki::Authority;
 pub use process::{Output, Process, program};
 pub use world::World;

@@ -51,7 +51,9 @@ impl World {
             ("GATEKEEPER_PORT", gate_port.to_string().into()),
             ("PANEL_PORT", panel_port.to_string().into()),
         ];
-        let system = std::env::var_os("SYSTEMROOT").map(|root| ("SYSTEMROOT", root));
+        let system = ["COMSPEC", "PATHEXT", "SYSTEMROOT"]
+            .into_iter()
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
         let env = env
             .into_iter()
             .chain(system)
