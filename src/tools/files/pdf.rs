@@ -78,7 +78,7 @@ pub async fn text(
             return Ok(Some("Only the first 32 MiB of a PDF's text can be read."));
         }
         match child.wait_with_output().await {
-            Ok(ended) if ended.status.success() => Ok(None),
+            Ok(ended) if ended.stderr.ends_with(FINISHED.as_bytes()) => Ok(None),
             ended => Err(ended.map(|ended| ended.stderr).unwrap_or_default()),
         }
     };
@@ -102,6 +102,8 @@ pub async fn text(
 
 /// Marks the child's own reason for failing, among whatever the runtime prints.
 const REASON: &str = "pdf-text: ";
+/// The child's last word. An exit code is less sure: under Wine a stack overflow gives 0.
+const FINISHED: &str = "pdf-text finished";
 
 /// The child: reads a PDF from stdin and prints its text, page by page. Says whether it could.
 pub fn print_text() -> bool {
@@ -109,6 +111,7 @@ pub fn print_text() -> bool {
     // A page that makes the parser panic is reported in its place.
     std::panic::set_hook(Box::new(|_| {}));
     print_pages()
+        .inspect(|()| eprint!("{FINISHED}"))
         .inspect_err(|fault| eprintln!("{REASON}{fault}"))
         .is_ok()
 }

@@ -105,7 +105,8 @@ impl Writer<'_> {
                 return Err(Fault::ChangedSince);
             }
             let plan = Plan::new(target.real(), kind, Action::Delete { tree }, diff);
-            self.commit(plan, |change| take_away((&dir, name), change, &stamp))
+            // Moved in, and so closed in time: Windows can't remove an emptied folder that is open.
+            self.commit(plan, move |change| take_away((&dir, name), change, &stamp))
         };
         delete().map_err(|fault| self.error(target, fault))
     }
@@ -183,7 +184,8 @@ impl Writer<'_> {
                     "",
                 )
             };
-            let renamed = self.commit(plan(false), |_| {
+            let renamed = self.commit(plan(false), move |_| {
+                let source = (&dir, name);
                 let (parent, name) = to.in_parent()?;
                 if is_respelling {
                     fs::rename(source, (&parent, name))?
@@ -196,6 +198,8 @@ impl Writer<'_> {
             {
                 return renamed;
             }
+            let (dir, name) = from.in_parent()?;
+            let source = (&dir, name);
             let (_, stamp) = self.save_tree(source, from.real())?;
             self.commit(plan(true), |change| {
                 put(to, change, |spot| {

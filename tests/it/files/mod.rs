@@ -10,7 +10,6 @@ mod images;
 mod pdf;
 mod reading;
 mod searching;
-#[cfg(unix)]
 mod undoing;
 mod writing;
 

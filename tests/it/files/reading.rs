@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::{body, note, number_after, utf16};
-use crate::support::{World, assert_has, assert_lacks};
+use crate::support::{World, assert_has};
 
 #[tokio::test]
 async fn gives_the_lines_asked_for_as_they_are() {
@@ -240,7 +240,7 @@ async fn a_miss_suggests_near_names() {
         &mcp.err("list_directory", json!({"path": "srcs"})).await,
         "`src`",
     );
-    assert_lacks(
+    crate::support::assert_lacks(
         &mcp.err("read_text_file", json!({"path": "env"})).await,
         ".env",
     );

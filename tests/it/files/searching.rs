@@ -315,6 +315,8 @@ async fn a_search_covers_every_shared_folder_once() {
     );
 }
 
+// NTFS allows a file 1,024 names.
+#[cfg(unix)]
 #[tokio::test]
 async fn a_search_stops_when_its_time_is_up_and_says_so() {
     let mut world = World::new();

@@ -1,11 +1,12 @@
-use std::{
-    fs,
-    os::unix::fs::{MetadataExt, symlink},
-};
+use std::fs;
+#[cfg(unix)]
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use serde_json::json;
 
-use super::{edit, id_of, set_mode, tree, utf16, write};
+#[cfg(unix)]
+use super::set_mode;
+use super::{edit, id_of, tree, utf16, write};
 use crate::support::{World, assert_has, assert_lacks};
 
 #[tokio::test]
@@ -16,12 +17,16 @@ async fn any_sequence_undone_in_reverse_restores_the_tree() {
     for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);
         let top = world.shared.join(seed.to_string());
-        set_mode(&world.write(top.join("a"), "x\r\ny\n"), 0o755);
+        world.write(top.join("a"), "x\r\ny\n");
         world.write(top.join("b/a"), utf16("x é\r\n", u16::to_be_bytes));
         world.write(top.join("b/b/a"), b"x caf\xE9");
         world.write(top.join("b/b/c"), b"\0x");
-        set_mode(&top.join("b/b"), 0o750);
-        symlink("a", top.join("b/c")).unwrap();
+        #[cfg(unix)]
+        {
+            set_mode(&top.join("a"), 0o755);
+            set_mode(&top.join("b/b"), 0o750);
+            symlink("a", top.join("b/c")).unwrap();
+        }
 
         let mut history = Vec::new();
         for step in 0..40 {
@@ -68,6 +73,7 @@ async fn any_sequence_undone_in_reverse_restores_the_tree() {
     assert_eq!(made.len(), 6, "{made:?}");
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn a_deleted_folder_comes_back_whole_after_a_restart() {
     let world = World::new();
@@ -212,10 +218,10 @@ async fn undo_steps_back_through_the_callers_own_changes() {
 #[tokio::test]
 async fn the_owner_sees_and_undoes_changes_with_or_without_an_instance() {
     let world = World::new();
-    let path = world.write("a\x1b[2J", "\told\n");
+    let name = if cfg!(windows) { "a" } else { "a\x1b[2J" };
+    let path = world.write(name, "\told\n");
     let (mut instance, mcp) = world.serve().await;
-    mcp.ok("edit_file", edit("a\x1b[2J", "old", "new\x1b[2J"))
-        .await;
+    mcp.ok("edit_file", edit(name, "old", "new\x1b[2J")).await;
     let listed = world.json(&["changes"]).await;
     let change = &listed["changes"][0];
     assert_eq!(
@@ -245,6 +251,7 @@ async fn the_owner_sees_and_undoes_changes_with_or_without_an_instance() {
     assert_has(&world.run(&["undo", "77"]).await.failed(1), "no change-77");
 }
 
+#[cfg(unix)]
 #[tokio::test]
 async fn what_the_journal_cannot_keep_is_not_changed() {
     let world = World::new();

@@ -146,6 +146,8 @@ async fn what_would_damage_a_file_is_refused() {
             write("log/below", "", "create"),
             "can't be used",
         ),
+        // Wine calls such a name missing.
+        #[cfg(unix)]
         (
             "write_file",
             write(&format!("new/{}", "n".repeat(300)), "", "create"),
