@@ -118,11 +118,6 @@ impl EdgeStatus {
             wakes: 0,
         }
     }
-
-    /// Whether a new name or certificate may still be on its way.
-    pub fn is_settling(&self, now: Timestamp) -> bool {
-        self.settling_until.is_some_and(|until| now < until)
-    }
 }
 
 /// A fresh look at what an edge needs, taken without changing anything.

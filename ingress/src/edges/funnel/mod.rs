@@ -32,7 +32,6 @@ const CHECK_WHILE_DOWN: Duration = Duration::from_secs(2);
 /// The daemon tells the control plane in the background, and must say "off" before "on".
 const TOGGLE_PAUSE: Duration = Duration::from_secs(3);
 const NEW_NAME_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
-const CERTIFICATE_MAY_TAKE: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct Funnel;
 
@@ -225,9 +224,6 @@ fn report_up(status: &mut EdgeStatus, session: &Session) {
         .repairs
         .retain(|repair| session.view().to_repair(*repair, now).is_some());
     status.fetching_certificate = node.fetching_certificate;
-    if node.fetching_certificate {
-        status.settling_until = status.settling_until.max(Some(now + CERTIFICATE_MAY_TAKE));
-    }
 }
 
 /// Swaps our handler for a fixed text, so that the next program on the gate's port is not public.
