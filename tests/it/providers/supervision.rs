@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Scripted, listed, tool, when};
-use crate::support::{World, assert_has, assert_lacks, eventually};
+use crate::support::{World, assert_has, assert_lacks};
 
 #[tokio::test]
 async fn bad_providers_delay_no_start_list_or_call() {
@@ -139,7 +139,7 @@ async fn a_provider_ends_with_its_removal_or_the_instance() {
             std::fs::read_to_string(&stat)
                 .map_or(Some(()), |stat| stat.contains(") Z").then_some(()))
         };
-        eventually("the provider to end", has_ended).await;
+        crate::support::eventually("the provider to end", has_ended).await;
     };
     let mut pids = Vec::new();
     for name in ["first", "second"] {
