@@ -41,7 +41,16 @@ const CACHES: [(&str, Option<&str>); 13] = [
 const CARGO_CACHES: [&str; 4] = ["registry", "git", ".package-cache", ".package-cache-mutate"];
 
 /// What an installation keeps beside its `bin`.
-const BESIDE_BIN: [&str; 6] = ["lib", "lib64", "libexec", "include", "pyvenv.cfg", "etc"];
+const BESIDE_BIN: [&str; 8] = [
+    "lib",
+    "lib64",
+    "libexec",
+    "include",
+    "pyvenv.cfg",
+    "etc",
+    "ssl/openssl.cnf",
+    "ssl/cacert.pem",
+];
 
 fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
     dunce::canonicalize(path).ok()

@@ -16,6 +16,7 @@ const FAILURES: u32 = 3;
 const RETRY_SECS: [u64; 8] = [2, 2, 3, 5, 5, 10, 15, 30];
 /// Between a repair and the probe that judges it.
 const AFTER_REPAIR: Duration = Duration::from_secs(2);
+const LONGEST_PROBE: Duration = Duration::from_secs(15);
 /// No repair follows a real request sooner than this, even one from before the failure.
 const QUIET: Duration = Duration::from_secs(15);
 /// How long a request that arrived while probes failed goes on refuting them. Where a repair
@@ -352,9 +353,15 @@ impl Readiness {
             Some(code) if self.is_repairable(code) => REFUTES_REPAIRABLE,
             _ => REFUTES,
         };
+        // A probe that can't tell says nothing against a call that came while it was out.
+        let overlap = if outcome == Outcome::Inconclusive {
+            LONGEST_PROBE
+        } else {
+            Duration::ZERO
+        };
         self.last_traffic
             .zip(self.unproven_since)
-            .is_some_and(|(last, since)| last >= since && now < last + lasts)
+            .is_some_and(|(last, since)| last + overlap >= since && now < last + lasts)
     }
 }
 

@@ -248,7 +248,9 @@ async fn a_files_name_never_becomes_a_flag() {
 #[tokio::test]
 async fn ps_shows_no_environment() {
     let mut world = machine();
-    world.set("TOKEN", SECRET).write_config(NO_SANDBOX);
+    // Other tests have the usual secret in their command lines.
+    let secret = "only-in-the-environment";
+    world.set("TOKEN", secret).write_config(NO_SANDBOX);
     let (instance, mcp) = world.serve().await;
     assert_has(
         &stdout(&mcp, &format!("ps -ww -p {} -o args", instance.pid)).await,
@@ -268,7 +270,7 @@ async fn ps_shows_no_environment() {
         "-- axe",
         "-ww -eo environ",
     ] {
-        assert_lacks(&run(&mcp, &format!("ps {flags}")).await.text, "hunter2");
+        assert_lacks(&run(&mcp, &format!("ps {flags}")).await.text, secret);
     }
 }
 

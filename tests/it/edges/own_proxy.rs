@@ -32,7 +32,13 @@ async fn assert_it_carries_mcp(world: &World, authority: &Authority) {
     assert_calls_work(&client).await;
     let padded = json!({"_meta": {"padding": "x".repeat(8 << 20)}});
     assert!(client.rpc("tools/list", padded).await["result"].is_object());
-    assert_eq!(world.json(&["status"]).await["state"], "verified");
+    // No resolver answers here, and a probe that can't tell must not undo what the calls proved.
+    let status = world
+        .status_when("a probe", |status| {
+            status.to_string().contains("probe_offline")
+        })
+        .await;
+    assert_eq!(status["state"], "verified");
 }
 
 #[tokio::test]

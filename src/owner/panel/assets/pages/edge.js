@@ -84,7 +84,7 @@ function current({ edge, url, findings }) {
 }
 
 function chooser() {
-  const details = h("div", { class: "live" });
+  const details = h("div", { class: "stack" });
   const choices = CHOICES.map((choice) => {
     const change = async () => {
       const gate = (await perform("status")).local_url.replace(/\/mcp$/, "");
