@@ -18,7 +18,7 @@ async fn results_errors_and_cancellation_pass_intact() {
             {"type": "resource", "resource": {"uri": "x://a", "text": "inside"}},
             {"type": "resource_link", "uri": "x://b", "name": "b"},
         ],
-        "structuredContent": {"n": [1, 2.5, null]},
+        "structuredContent": {"n": [1, 102.81536850101739, null]},
         "isError": true,
         "_meta": {"trace": "t"},
     });
