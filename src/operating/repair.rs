@@ -39,7 +39,7 @@ pub fn run(places: &Places) -> anyhow::Result<Repairs> {
     // it, the marker can't be seen.
     let marker = state_dir.join(layout::MARKER).try_exists();
     anyhow::ensure!(
-        marker.unwrap_or(true) || state_dir.join(store::FILE_NAME).exists(),
+        marker.unwrap_or(true),
         "{} is not a state folder of edgeward's, so nothing was changed; check EDGEWARD_HOME",
         state_dir.display()
     );

@@ -97,6 +97,11 @@ impl Checked {
     pub fn put_in_place(self, places: &Places, _no_instance: &Claim) -> anyhow::Result<Restored> {
         let state_dir = &places.state_dir;
         let kept = layout::folder_for_replaced(state_dir)?;
+        let store = state_dir.join(store::FILE_NAME);
+        let mut notes = Vec::new();
+        if store.exists() && store_file::revoked_grants(&store).is_err() {
+            notes.push("The replaced store can't be read, so a client that you revoked after the backup works again. Look at `edgeward clients list`.".to_owned());
+        }
         self.swap(state_dir, &kept).with_context(|| {
             format!(
                 "the restore stopped half way; run it again. What it has replaced is in {}",
@@ -115,10 +120,14 @@ impl Checked {
                 folder.display()
             )
         };
+        notes.extend(missing.map(note));
+        if store_file::is_paused(&store).unwrap_or_default() {
+            notes.push("Clients are paused, until `edgeward resume`.".to_owned());
+        }
         Ok(Restored {
             made: self.contents.made,
             replaced: (!was_empty).then_some(kept),
-            notes: missing.map(note).collect(),
+            notes,
         })
     }
 

@@ -51,6 +51,10 @@ pub fn put_in_place(snapshot: &Path, state_dir: &Path, kept: &Path) -> anyhow::R
     let revoked = revoked_grants(&file).unwrap_or_default();
     let mut older = open(snapshot, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     revoke(&mut older, &revoked)?;
+    // Going back in time must not release the owner's brake.
+    if is_paused(&file).unwrap_or_default() {
+        older.execute("INSERT OR IGNORE INTO switches VALUES ('paused')", [])?;
+    }
     older.execute_batch("PRAGMA journal_mode = WAL")?;
     drop(older);
 
@@ -68,7 +72,13 @@ pub fn put_in_place(snapshot: &Path, state_dir: &Path, kept: &Path) -> anyhow::R
     Ok(private::sync_dir(state_dir)?)
 }
 
-fn revoked_grants(file: &Path) -> anyhow::Result<Vec<(String, i64)>> {
+pub fn is_paused(file: &Path) -> anyhow::Result<bool> {
+    let store = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let mut query = store.prepare("SELECT 1 FROM switches WHERE name = 'paused'")?;
+    Ok(query.exists([])?)
+}
+
+pub fn revoked_grants(file: &Path) -> anyhow::Result<Vec<(String, i64)>> {
     let store = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
     let mut query = store.prepare("SELECT id, revoked_at FROM grants WHERE revoked_at NOTNULL")?;
     let rows = query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;

@@ -58,7 +58,14 @@ pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit
         );
         service.stop(&program).await?;
     }
-    let restored = checked.put_in_place(places, &claim(session)?)?;
+    let mut restored = claim(session).and_then(|claim| checked.put_in_place(places, &claim));
+    if running.is_some() {
+        // Half a restore may mix two policies, so the service is not started on it.
+        restored = restored.context(
+            "the service is left stopped; once this is mended, run `edgeward service restart`",
+        );
+    }
+    let restored = restored?;
     let health = match running {
         Some(_) => {
             let started = service.restart(&program, patience.time()).await;

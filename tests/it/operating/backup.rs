@@ -118,6 +118,31 @@ async fn restore_keeps_what_it_replaces_and_revives_no_client() {
 }
 
 #[tokio::test]
+async fn restore_does_not_end_a_pause() {
+    let world = World::new();
+    let client = world.client("tester", "observe").await;
+    let file = back_up(&world).await;
+    world.run(&["pause"]).await.ok();
+
+    assert_has(&world.run(&["restore", &file]).await.ok(), "are paused");
+
+    let _instance = world.start_local().await;
+    assert_has(&client.err("overview", json!({})).await, "paused");
+}
+
+#[tokio::test]
+async fn restore_says_when_it_cannot_tell_who_was_revoked() {
+    let world = World::new();
+    world.passphrase().await;
+    let file = back_up(&world).await;
+    let said = world.run(&["restore", &file]).await.ok();
+    assert!(!said.contains("works again"), "{said}");
+
+    world.write(world.state_dir().join("store.db"), "no store".repeat(600));
+    assert_has(&world.run(&["restore", &file]).await.ok(), "works again");
+}
+
+#[tokio::test]
 async fn a_bad_file_is_refused_before_anything_changes() {
     let world = World::new();
     world.run(&["edge", "save", "--local"]).await.ok();

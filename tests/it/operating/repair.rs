@@ -61,6 +61,24 @@ async fn it_mends_modes_and_follows_no_link() {
 }
 
 #[tokio::test]
+async fn another_programs_folder_is_left_alone() {
+    let mut world = World::new();
+    let theirs = world.dir.join("theirs");
+    world.write(theirs.join("store.db"), "another program's");
+    let draft = world.write(theirs.join(".tmp-draft"), "hours of work");
+    let file = std::fs::File::options().write(true).open(&draft).unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(7200))
+        .unwrap();
+    drop(file);
+    world.set("EDGEWARD_HOME", &theirs);
+
+    let error = world.run(&["repair"]).await.failed(1);
+
+    assert_has(&error, "not a state folder");
+    assert!(draft.exists());
+}
+
+#[tokio::test]
 async fn malformed_settings_are_named_and_left() {
     let world = World::new();
     world.passphrase().await;

@@ -166,6 +166,20 @@ async fn repair_puts_back_a_missing_unit() {
 }
 
 #[tokio::test]
+async fn a_failed_restore_says_that_the_service_is_stopped() {
+    let machine = Machine::with_service().await;
+    let world = &machine.world;
+    machine.run(&["backup", "backup.tar"]).await.ok();
+    world.write(world.state_dir().join("replaced"), "in the way");
+
+    let error = machine.run(&["restore", "backup.tar"]).await.failed(1);
+
+    assert_has(&error, "the service is left stopped");
+    machine.run(&["service", "status"]).await.failed(1);
+    machine.run(&["service", "restart"]).await.ok();
+}
+
+#[tokio::test]
 async fn restore_restarts_the_service() {
     let machine = Machine::with_service().await;
     let before = machine.world.client("before", "observe").await;
