@@ -105,12 +105,12 @@ impl Places {
     }
 }
 
-/// Whether a folder with no store has more than settings, or what a new disk comes with.
+/// Whether a folder with no marker has more than settings, or what a new disk comes with.
 fn holds_other_things(folder: &Path) -> bool {
     let mut entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     entries.any(|entry| !["config.toml", "lost+found"].map(Into::into).contains(&entry.file_name()))
         // Looked at last: a launch at the same moment makes the marker before all else.
-        && !["store.db", MARKER].iter().any(|name| folder.join(name).exists())
+        && !folder.join(MARKER).exists()
 }
 
 /// Replaces a leading `~`, or `$HOME` as people write it in `.env` files.

@@ -103,7 +103,9 @@ pub fn folder_for_replaced(state_dir: &Path) -> io::Result<PathBuf> {
         .strftime("%Y%m%dT%H%M%SZ-")
         .to_string();
     let folder = tempfile::TempDir::with_prefix_in(now, parent)?.keep();
-    private::restrict_dir(&folder).map(|()| folder)
+    private::restrict_dir(&folder)?;
+    // So that it can be opened as a state folder.
+    private::open(&folder.join(MARKER)).map(|_| folder)
 }
 
 /// The real paths of the folders that are shared, or were at the last launch, and of `more`.

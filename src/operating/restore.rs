@@ -108,7 +108,9 @@ impl Checked {
                 kept.display()
             )
         })?;
-        let was_empty = std::fs::remove_dir(&kept).is_ok();
+        // It starts out with the marker alone.
+        let was_empty =
+            std::fs::read_dir(&kept)?.count() == 1 && std::fs::remove_dir_all(&kept).is_ok();
         let folders = saved_config(places)?.folders;
         let missing = folders
             .iter()

@@ -85,6 +85,8 @@ async fn purge_deletes_only_what_is_edgewards() {
     let documents = machine.world.dir.join("documents");
     let thesis = machine.world.write(documents.join("thesis.txt"), "years");
     let theirs = machine.world.write(documents.join("tasks/list.txt"), "");
+    // Another program may have a file of this name.
+    machine.world.write(documents.join("store.db"), "");
     machine.world.set("EDGEWARD_HOME", &documents);
     let purge = ["uninstall", "--yes", "--purge"];
     assert_has(
