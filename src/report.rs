@@ -125,6 +125,11 @@ impl Finding {
         )
     }
 
+    /// For a running instance, which keeps what it had.
+    pub fn config_not_reloaded(fault: &str) -> Self {
+        Self::config_invalid(&format!("{fault}; the last good settings stay in force"))
+    }
+
     pub fn config_invalid(fault: &str) -> Self {
         Self::new(
             "config_invalid",

@@ -35,10 +35,7 @@ pub struct Args {
 
 impl Args {
     pub fn is_used(&self) -> bool {
-        !self.roots.is_empty()
-            || self.no_open
-            || serde_json::to_value(&self.edge).ok()
-                != serde_json::to_value(EdgeFlags::default()).ok()
+        !self.roots.is_empty() || self.no_open || self.edge != EdgeFlags::default()
     }
 }
 

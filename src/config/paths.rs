@@ -11,7 +11,7 @@ const DEFAULT_STATE_DIR: &str = ".edgeward";
 /// Says that `~/edgeward` was empty when edgeward first shared it.
 const DEFAULT_FOLDER_CLAIM: &str = "default-folder";
 /// Marks a folder as edgeward's own.
-const MARKER: &str = ".edgeward-state";
+pub const MARKER: &str = ".edgeward-state";
 
 #[derive(Clone, Debug)]
 pub struct Places {

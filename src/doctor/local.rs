@@ -28,9 +28,9 @@ pub fn files(settings: &Settings, live: &LiveSetup) -> [Checked; 4] {
     } else {
         "no config.toml: the defaults".to_owned()
     };
-    let fault = live.fault().map(|fault| {
-        Finding::config_invalid(&format!("{fault}; the last good settings stay in force"))
-    });
+    let fault = live
+        .fault()
+        .map(|fault| Finding::config_not_reloaded(&fault));
     [
         Checked::new("Config", words, fault),
         modes(settings, &setup),

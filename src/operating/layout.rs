@@ -15,7 +15,7 @@ use crate::{
     store,
 };
 
-pub const MARKER: &str = ".edgeward-state";
+pub use crate::config::MARKER;
 pub const CONFIG: &str = "config.toml";
 /// A copy of the edge's secret, where its own file is out of reach.
 pub const EDGE_SECRET: &str = "edge-secret";

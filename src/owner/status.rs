@@ -50,9 +50,12 @@ impl Operation for GetStatus {
         let (services, live) = (&owner.services, owner.live()?);
         let folders = folders::list(owner).folders;
         let mut report = live.supervisor.report();
-        report.add(services.setup.fault().map(|fault| {
-            Finding::config_invalid(&format!("{fault}; the last good settings stay in force"))
-        }));
+        report.add(
+            services
+                .setup
+                .fault()
+                .map(|fault| Finding::config_not_reloaded(&fault)),
+        );
         report.add(
             folders
                 .iter()
