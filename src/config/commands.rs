@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use super::env_file::trust::EnvTrust;
-pub use operations::{CATALOGUE, CatalogueName, Kind, OperationsConfig, Recipe};
+pub use operations::{
+    CATALOGUE, CatalogueName, Kind, MAX_TIMEOUT_SECONDS, OperationsConfig, Recipe,
+};
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

@@ -109,7 +109,12 @@ impl Job {
     async fn run_steps(&mut self, task: &Task) -> io::Result<Outcome> {
         if let Some(trust) = self.env_trust.take() {
             let writable: Vec<_> = self.plans().flat_map(|plan| plan.write.clone()).collect();
-            tokio::task::spawn_blocking(move || trust.expose(&writable)).await??;
+            let exposed = tokio::task::spawn_blocking(move || trust.expose(&writable)).await?;
+            exposed.map_err(|error| {
+                io::Error::other(format!(
+                    "edgeward can't write its state folder ({error}). Ask the owner to run `edgeward doctor`"
+                ))
+            })?;
         }
         let mut overall = 1;
         for step in &self.steps {

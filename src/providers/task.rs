@@ -1,19 +1,16 @@
 //! A provider's call that outlasts the request limit goes on as a task, as a command does.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use futures::future::BoxFuture;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 use tokio::time::{Instant, timeout_at};
 
 use crate::{
-    exec::tasks::{DEFAULT_TIME_LIMIT, Ending, Identity, Outcome, Task, Terms},
+    exec::tasks::{DEFAULT_TIME_LIMIT, Ending, Identity, Outcome, TIME_TO_SAVE, Task, Terms},
     secret::digest_of,
     tools::{Call, Reply, ToolError},
 };
-
-/// Left for saving the task before the call must be answered.
-const TIME_TO_SAVE: Duration = Duration::from_millis(100);
 
 /// Dropping it tells the provider that the call is cancelled.
 pub type Answer = BoxFuture<'static, Result<CallToolResult, ToolError>>;
@@ -76,7 +73,7 @@ async fn outcome_so_far(call: &Call, tool: &Tool, task: Arc<Task>) -> Result<Rep
     if record.ending.is_some() {
         return call
             .blocking(move |call| {
-                let result = call.state.exec.tasks.result(&record);
+                let result = call.state.exec.tasks.result(&record.id);
                 result
                     .map(Reply)
                     .ok_or_else(|| ToolError::Failed(format!("{}: {}", record.id, record.state())))

@@ -3,6 +3,7 @@
 //! Every run is a [`Task`] in memory. Only one that a client will come back for is *kept*: it then
 //! has a row in the store and a log on disk. The work is any future, so it need not be a process.
 
+mod kept;
 mod output;
 mod record;
 mod task;
@@ -18,22 +19,22 @@ use std::{
 };
 
 use futures::FutureExt;
-use jiff::Timestamp;
 use parking_lot::Mutex;
-use rmcp::model::CallToolResult;
 use tokio::time::Instant;
 
 pub use output::{Page, RESULT_BYTES, Stream};
 pub use record::{Ending, Outcome, Record};
 pub use task::Task;
 
-use crate::{platform::private, store::Store};
+use crate::{config::commands::MAX_TIMEOUT_SECONDS, store::Store};
 
 pub const MAX_TASKS: usize = 8;
 /// Brief runs are not tasks yet, and have a limit of their own.
 const MAX_RUNS: usize = 256;
 pub const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
-pub const MAX_TIME_LIMIT: Duration = Duration::from_secs(2 * 60 * 60);
+pub const MAX_TIME_LIMIT: Duration = Duration::from_secs(MAX_TIMEOUT_SECONDS);
+/// Left for saving a task before its call must be answered.
+pub const TIME_TO_SAVE: Duration = Duration::from_millis(100);
 
 /// Two calls that agree in this ask for the same thing.
 #[derive(Clone, PartialEq, Eq)]
@@ -65,47 +66,21 @@ struct Shared {
     store: Store,
     folder: PathBuf,
     running: Mutex<Vec<Arc<Task>>>,
+    /// Those that have ended and could not be saved yet, oldest first.
+    unsaved: Mutex<Vec<Arc<Task>>>,
     closing: AtomicBool,
 }
 
 impl Tasks {
     pub fn new(store: Store, state_dir: &Path) -> Self {
-        let (running, closing) = Default::default();
+        let (running, unsaved, closing) = Default::default();
         Self(Arc::new(Shared {
             store,
             folder: state_dir.join("tasks"),
             running,
+            unsaved,
             closing,
         }))
-    }
-
-    /// Marks what the last instance left running, and removes logs that no row names.
-    pub fn recover(&self) -> rusqlite::Result<()> {
-        let Shared { store, folder, .. } = &*self.0;
-        let mut records = self.list()?;
-        for record in records.iter_mut().filter(|record| record.ending.is_none()) {
-            let bytes = record::log_path(folder, &record.id)
-                .metadata()
-                .map_or(0, |log| log.len());
-            (record.ended, record.ending) =
-                (Some(Timestamp::now()), Some(Outcome::Interrupted.into()));
-            store.write_lazily(|db| record.save(db, bytes))?;
-        }
-        for log in folder
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-        {
-            if !records
-                .iter()
-                .any(|record| log.file_stem().is_some_and(|id| *id == *record.id))
-            {
-                let _ = std::fs::remove_file(log);
-            }
-        }
-        Ok(())
     }
 
     /// The running task that a repeated call means.
@@ -177,11 +152,15 @@ impl Tasks {
             (_, _, never) = async { tokio::join!(keep, time_out, std::future::pending()) } => never,
         });
         let is_cut = task.output().is_cut();
-        if is_cut || task.kept.load(SeqCst) {
-            self.save(&task).await;
+        let is_unsaved = (is_cut || task.kept.load(SeqCst)) && !self.save(&task).await;
+        if is_unsaved {
+            self.hold(&task);
         }
         self.0.running.lock().retain(|other| other.id != task.id);
         task.done.send_replace(true);
+        if is_unsaved {
+            self.save_later(Arc::downgrade(&task));
+        }
     }
 
     /// Makes the task's id good for later calls. A brief run that finds no place is ended instead.
@@ -201,16 +180,6 @@ impl Tasks {
         true
     }
 
-    async fn save(&self, task: &Arc<Task>) {
-        let (shared, task) = (Arc::clone(&self.0), Arc::clone(task));
-        let save = move || {
-            if let Err(error) = shared.save(&task) {
-                tracing::error!("can't save {}: {error}", task.id);
-            }
-        };
-        let _ = tokio::task::spawn_blocking(save).await;
-    }
-
     /// Those that hold a place.
     pub fn running(&self) -> Vec<Arc<Task>> {
         self.0
@@ -220,49 +189,6 @@ impl Tasks {
             .filter(|task| task.has_place.load(SeqCst))
             .cloned()
             .collect()
-    }
-
-    /// Blocks.
-    pub fn find(&self, id: &str) -> rusqlite::Result<Option<Record>> {
-        match self.running().iter().find(|task| task.id == id) {
-            Some(task) => Ok(Some(task.record())),
-            None => self.0.store.read(|db| record::find(db, id)),
-        }
-    }
-
-    /// The kept ones, newest first. Blocks.
-    pub fn list(&self) -> rusqlite::Result<Vec<Record>> {
-        self.0.store.read(record::list)
-    }
-
-    /// None if the cursor lies past the end. Blocks.
-    pub fn page(&self, task: &Record, cursor: u64) -> std::io::Result<Option<Page>> {
-        if let Some(running) = self.running().iter().find(|running| running.id == task.id) {
-            running.kept.store(true, SeqCst);
-            running.output().save();
-        }
-        output::page(&record::log_path(&self.0.folder, &task.id), cursor)
-    }
-
-    /// What [`Task::set_result`] was given. Blocks.
-    pub fn result(&self, task: &Record) -> Option<CallToolResult> {
-        let running = self
-            .running()
-            .into_iter()
-            .find(|running| running.id == task.id);
-        let json = match running {
-            Some(running) => running.result.get()?.clone(),
-            None => std::fs::read(record::result_path(&self.0.folder, &task.id)).ok()?,
-        };
-        serde_json::from_slice(&json).ok()
-    }
-
-    /// The last page of the output. Blocks.
-    pub fn last_page(&self, task: &Record) -> std::io::Result<Option<Page>> {
-        let length = self
-            .page(task, 0)?
-            .map_or(0, |first| first.next + first.left);
-        self.page(task, length.saturating_sub(RESULT_BYTES as u64 / 4))
     }
 
     /// Gives the tasks that were told to stop.
@@ -284,26 +210,10 @@ impl Tasks {
         for task in self.stop_where(|_| true, &Outcome::Interrupted) {
             task.ended().await;
         }
-    }
-}
-
-impl Shared {
-    fn save(&self, task: &Task) -> anyhow::Result<()> {
-        let _alone = task.saving.lock();
-        task.output().save();
-        let (record, result) = (task.record(), task.result.get());
-        let bytes = task.output().end() + result.map_or(0, |json| json.len() as u64);
-        let dropped = self
-            .store
-            .write(|db| record.save(db, bytes).and_then(|()| record::prune(db)))?;
-        for id in dropped {
-            let _ = std::fs::remove_file(record::log_path(&self.folder, &id));
-            let _ = std::fs::remove_file(record::result_path(&self.folder, &id));
+        let unsaved = self.0.unsaved.lock().clone();
+        for task in &unsaved {
+            self.save(task).await;
         }
-        if let Some(json) = result {
-            private::replace(&record::result_path(&self.folder, &task.id), json)?;
-        }
-        Ok(())
     }
 }
 

@@ -16,6 +16,10 @@ use crate::platform::private;
 /// The most output in one result, which leaves room under its limit for the words around it.
 pub const RESULT_BYTES: usize = 90_000;
 const MAX_LOG_BYTES: u64 = 64 << 20;
+/// Left in the log for the write that fills it, the notice, and the end of each stream.
+const RESERVED_BYTES: u64 = 512 << 10;
+/// What waits in memory while the log can't be written.
+const MAX_UNWRITTEN_BYTES: usize = 1 << 20;
 const MAX_PIECE_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,11 +52,11 @@ pub struct Output {
     path: PathBuf,
     /// Most commands end, with little output, before anyone needs the file.
     file: Option<File>,
+    /// The end of the log, which the file lacks so far.
     unwritten: Vec<u8>,
     logged: u64,
-    /// How many bytes of each stream came after the log was full.
+    /// How many bytes of each stream have come since the log was full.
     unlogged: Option<[usize; 2]>,
-    fault: Option<io::Error>,
 }
 
 impl Output {
@@ -69,7 +73,6 @@ impl Output {
             unwritten: Vec::new(),
             logged: 0,
             unlogged: None,
-            fault: None,
         }
     }
 
@@ -83,30 +86,42 @@ impl Output {
             let rest = self.clips[stream as usize].push(&[], true);
             self.log(stream, &rest);
         }
-        for (stream, unlogged) in Stream::BOTH
-            .into_iter()
-            .zip(self.unlogged.take().unwrap_or_default())
-        {
+        self.log_ends();
+    }
+
+    fn log(&mut self, stream: Stream, text: &str) {
+        if let Some(unlogged) = &mut self.unlogged {
+            unlogged[stream as usize] += text.len();
+            if self.save().is_ok() && self.why_full().is_none() {
+                self.log_ends();
+            }
+            return;
+        }
+        self.append(stream, text);
+        if let Some(why) = self.why_full() {
+            self.append(stream, &format!("\n[Cut: {why}.]\n"));
+            self.unlogged = Some([0, 0]);
+        }
+    }
+
+    fn why_full(&self) -> Option<&'static str> {
+        if self.logged > MAX_LOG_BYTES - RESERVED_BYTES {
+            Some("64 MiB of output are kept. The last part follows when the task ends")
+        } else {
+            (self.unwritten.len() > MAX_UNWRITTEN_BYTES).then_some(
+                "edgeward's disk is full or read-only. The last part follows when it has room, or the task ends",
+            )
+        }
+    }
+
+    /// Of all that came while the log was full, each stream's end is still known.
+    fn log_ends(&mut self) {
+        let unlogged = self.unlogged.take().unwrap_or_default();
+        for (stream, unlogged) in Stream::BOTH.into_iter().zip(unlogged) {
             let end = self.clips[stream as usize]
                 .end(unlogged.min(RESULT_BYTES / 2))
                 .to_owned();
             self.append(stream, &end);
-        }
-    }
-
-    fn log(&mut self, stream: Stream, text: &str) {
-        if self.unlogged.is_none()
-            && self.logged + text.len() as u64 > MAX_LOG_BYTES - 2 * RESULT_BYTES as u64
-        {
-            self.append(
-                stream,
-                "\n[Cut: 64 MiB of output are kept. The last part follows when the task ends.]\n",
-            );
-            self.unlogged = Some([0, 0]);
-        }
-        match &mut self.unlogged {
-            Some(unlogged) => unlogged[stream as usize] += text.len(),
-            None => self.append(stream, text),
         }
     }
 
@@ -117,19 +132,13 @@ impl Output {
             self.logged += 1 + piece.len() as u64;
         }
         if self.file.is_some() || self.is_cut() {
-            self.save();
+            // The task's own save tries again, and reports.
+            let _ = self.save();
         }
     }
 
-    /// From now on the log is on disk.
-    pub fn save(&mut self) {
-        if self.fault.is_none() {
-            self.fault = self.write_out().err();
-        }
-        self.unwritten.clear();
-    }
-
-    fn write_out(&mut self) -> io::Result<()> {
+    /// From now on the log is on disk. What can't be written stays for the next try.
+    pub fn save(&mut self) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
             none => {
@@ -137,12 +146,19 @@ impl Output {
                 none.insert(private::open(&self.path)?)
             }
         };
-        file.write_all(&self.unwritten)
+        while !self.unwritten.is_empty() {
+            match file.write(&self.unwritten)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => drop(self.unwritten.drain(..written)),
+            }
+        }
+        Ok(())
     }
 
-    /// Why the log lacks the later output.
-    pub fn fault(&self) -> Option<&io::Error> {
-        self.fault.as_ref()
+    /// None if the cursor lies past the end.
+    pub fn page(&self, cursor: u64) -> io::Result<Option<Page>> {
+        let written = self.logged - self.unwritten.len() as u64;
+        page(&self.path, written, &self.unwritten, cursor)
     }
 
     /// The cursor after all output so far.
@@ -226,18 +242,27 @@ pub struct Page {
     pub left: u64,
 }
 
-/// None if the cursor lies past the end.
-pub fn page(log: &Path, cursor: u64) -> io::Result<Option<Page>> {
-    let mut file = File::open(log)?;
-    let length = file.metadata()?.len();
+/// For a task that is no longer in memory. None if the cursor lies past the end.
+pub fn saved_page(log: &Path, cursor: u64) -> io::Result<Option<Page>> {
+    page(log, log.metadata()?.len(), &[], cursor)
+}
+
+/// Reads a log that has its first bytes in a file, and the rest in memory.
+fn page(log: &Path, written: u64, unwritten: &[u8], cursor: u64) -> io::Result<Option<Page>> {
+    let length = written + unwritten.len() as u64;
     if cursor > length {
         return Ok(None);
     }
     let behind = cursor.min(MAX_PIECE_BYTES as u64 + 1);
-    file.seek(SeekFrom::Start(cursor - behind))?;
+    let (from, to) = (cursor - behind, length.min(cursor + RESULT_BYTES as u64));
     let mut bytes = Vec::new();
-    file.take(behind + RESULT_BYTES as u64)
-        .read_to_end(&mut bytes)?;
+    if from < written {
+        let mut file = File::open(log)?;
+        file.seek(SeekFrom::Start(from))?;
+        file.take(to.min(written) - from).read_to_end(&mut bytes)?;
+    }
+    let [from, to] = [from, to].map(|offset| offset.saturating_sub(written) as usize);
+    bytes.extend(&unwritten[from..to]);
     let (before, wanted) = bytes
         .split_at_checked(behind as usize)
         .ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -252,6 +277,7 @@ pub fn page(log: &Path, cursor: u64) -> io::Result<Option<Page>> {
         let starts_character = byte & 0xC0 != 0x80;
         match Stream::marked_by(byte) {
             Some(marked) => stream = marked,
+            None if !starts_character && shown.is_none() => {}
             // A character has at most four bytes and a mark, so the last one that starts here is whole.
             None if starts_character && text.len().max(index) + 5 > RESULT_BYTES => break,
             None => {
@@ -309,19 +335,45 @@ mod tests {
             .for_each(|chunk| output.write(Stream::Err, chunk));
         let (mut read, mut cursor) = (String::new(), 0);
         while cursor < output.end() {
-            let page = page(&output.path, cursor).unwrap().unwrap();
+            let page = saved_page(&output.path, cursor).unwrap().unwrap();
             read.push_str(page.text.strip_prefix("--- stderr ---\n").unwrap());
             cursor = page.next;
         }
         assert!(read == text);
-        assert!(page(&output.path, cursor + 1).unwrap().is_none());
+        assert!(output.page(cursor + 1).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_page_never_starts_inside_a_character() {
+        let (_folder, mut output) = output();
+        output.write(Stream::Out, "😀ok".as_bytes());
+        assert_eq!(output.page(2).unwrap().unwrap().text, "--- stdout ---\nok");
+    }
+
+    #[test]
+    fn a_log_that_cannot_be_written_stays_small_and_goes_on_later() {
+        let folder = tempfile::tempdir().unwrap();
+        let obstacle = folder.path().join("tasks");
+        std::fs::write(&obstacle, "").unwrap();
+        let mut output = Output::new(obstacle.join("log"));
+        (0..100).for_each(|_| output.write(Stream::Out, &[b'x'; 64 << 10]));
+        assert!(output.unwritten.len() < 2 * MAX_UNWRITTEN_BYTES);
+        let cut_at = output.end() - 200;
+        let notice = output.page(cut_at).unwrap().unwrap().text;
+        assert!(notice.contains("x\n[Cut: edgeward's disk"), "{notice}");
+
+        std::fs::remove_file(obstacle).unwrap();
+        output.write(Stream::Out, b"one ");
+        output.write(Stream::Out, b"two");
+        let rest = saved_page(&output.path, cut_at).unwrap().unwrap().text;
+        assert!(rest.starts_with(&notice) && rest.ends_with("xone two"));
     }
 
     #[test]
     fn streams_that_take_turns_still_fit_a_result() {
         let (_folder, mut output) = output();
         (0..100_000).for_each(|turn| output.write(Stream::BOTH[turn % 2], b"x"));
-        assert!(page(&output.path, 0).unwrap().unwrap().text.len() < RESULT_BYTES + 100);
+        assert!(output.page(0).unwrap().unwrap().text.len() < RESULT_BYTES + 100);
     }
 
     #[test]
@@ -331,7 +383,7 @@ mod tests {
         output.write(Stream::Out, b"the end");
         output.finish();
         assert!(output.path.metadata().unwrap().len() <= MAX_LOG_BYTES);
-        let last = page(&output.path, output.end() - 60_000).unwrap().unwrap();
+        let last = output.page(output.end() - 60_000).unwrap().unwrap();
         assert!(last.text.contains("[Cut: 64 MiB") && last.text.ends_with("the end"));
     }
 }

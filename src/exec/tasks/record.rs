@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::{clock, store::Json};
 
 const KEEP_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+/// The most that the time between two endings counts for, so that a jump of the clock drops none.
+const LONGEST_GAP: Duration = Duration::from_secs(24 * 60 * 60);
 const KEEP_COUNT: u32 = 200;
 const KEEP_BYTES: i64 = 1 << 30;
 
@@ -64,7 +66,7 @@ impl fmt::Display for Outcome {
             Self::Cancelled => f.write_str("cancelled, and ended with all that it started"),
             Self::Revoked => f.write_str("ended, because the owner revoked its client"),
             Self::Interrupted => f.write_str(
-                "interrupted: edgeward stopped or restarted while it ran, so it did not finish",
+                "interrupted: edgeward stopped or restarted before it had recorded an end, so take it as unfinished",
             ),
             Self::Failed { why } => write!(f, "failed: {why}"),
         }
@@ -110,6 +112,20 @@ impl Record {
             })
     }
 
+    pub(super) fn note(&mut self, note: String) {
+        if let Some(ending) = &mut self.ending {
+            ending.notes.push(note);
+        }
+    }
+
+    /// For the row of a task that this instance does not run.
+    pub(super) fn or_interrupted(mut self) -> Self {
+        self.ended.get_or_insert_with(Timestamp::now);
+        self.ending.get_or_insert(Outcome::Interrupted.into());
+        self
+    }
+
+    /// Each save gives the row a new, highest `rowid`, which orders tasks whatever the clock did.
     pub(super) fn save(&self, db: &Connection, output_bytes: u64) -> rusqlite::Result<()> {
         let (started, ended) = (
             self.started.as_millisecond(),
@@ -153,23 +169,32 @@ pub fn find(db: &Connection, id: &str) -> rusqlite::Result<Option<Record>> {
 
 /// Newest first.
 pub fn list(db: &Connection) -> rusqlite::Result<Vec<Record>> {
-    db.prepare_cached(&format!("{SELECT} ORDER BY started_at DESC"))?
+    db.prepare_cached(&format!("{SELECT} ORDER BY rowid DESC"))?
         .query_map([], Record::from_row)?
         .collect()
 }
 
 /// Drops the oldest ended tasks past the limits, and gives their ids.
 pub fn prune(db: &Connection) -> rusqlite::Result<Vec<String>> {
-    let oldest = clock::now_ms() - clock::millis(KEEP_FOR);
+    let limits = params![
+        clock::millis(LONGEST_GAP),
+        clock::millis(KEEP_FOR),
+        KEEP_COUNT,
+        KEEP_BYTES
+    ];
     db.prepare_cached(
-        "DELETE FROM tasks WHERE id IN (
-             SELECT id FROM (
-                 SELECT id, ended_at, row_number() OVER newest AS count, sum(output_bytes) OVER newest AS bytes
-                 FROM tasks WHERE ended_at IS NOT NULL WINDOW newest AS (ORDER BY ended_at DESC, rowid DESC))
-             WHERE ended_at < ?1 OR count > ?2 OR bytes > ?3)
+        "WITH ended AS (
+             SELECT id, rowid AS turn, output_bytes,
+                 min(max(lead(ended_at) OVER (ORDER BY rowid) - ended_at, 0), ?1) AS gap
+             FROM tasks WHERE ended_at IS NOT NULL),
+         summed AS (
+             SELECT id, sum(gap) OVER newest AS age, row_number() OVER newest AS count,
+                 sum(output_bytes) OVER newest AS bytes
+             FROM ended WINDOW newest AS (ORDER BY turn DESC))
+         DELETE FROM tasks WHERE id IN (SELECT id FROM summed WHERE age > ?2 OR count > ?3 OR bytes > ?4)
          RETURNING id",
     )?
-    .query_map(params![oldest, KEEP_COUNT, KEEP_BYTES], |row| row.get(0))?
+    .query_map(limits, |row| row.get(0))?
     .collect()
 }
 
@@ -185,34 +210,45 @@ pub fn log_path(folder: &Path, id: &str) -> PathBuf {
 mod tests {
     use super::*;
 
-    #[test]
-    fn old_and_bulky_tasks_go_and_running_ones_stay() {
+    /// Saves tasks in turn, each with the day on which it ended and its size. Gives those dropped.
+    fn dropped(tasks: impl IntoIterator<Item = (Option<i64>, u64)>) -> Vec<String> {
         let db = Connection::open_in_memory().unwrap();
         db.execute_batch(include_str!("../../store/migrations/003_tasks.sql"))
             .unwrap();
-        let day = 24 * 60 * 60 * 1000;
-        for (id, age, bytes) in [
-            ("running", None, 1 << 30),
-            ("new", Some(0), 1 << 29),
-            ("bulky", Some(day), 1 << 30),
-            ("old", Some(8 * day), 0),
-        ] {
-            let ended = age.map(|age| clock::timestamp(clock::now_ms() - age));
+        let mut dropped = Vec::new();
+        for (id, (day, bytes)) in tasks.into_iter().enumerate() {
             let (grant, command, cwd) = Default::default();
-            Record {
-                id: id.to_owned(),
+            let record = Record {
+                id: id.to_string(),
                 grant,
                 command,
                 cwd,
                 started: Timestamp::MIN,
-                ended,
+                ended: day.map(|day| clock::timestamp(day * 24 * 60 * 60 * 1000)),
                 ending: None,
-            }
-            .save(&db, bytes)
-            .unwrap();
+            };
+            record.save(&db, bytes).unwrap();
+            dropped.extend(prune(&db).unwrap());
         }
-        let mut dropped = prune(&db).unwrap();
-        dropped.sort();
-        assert_eq!(dropped, ["bulky", "old"]);
+        dropped
+    }
+
+    #[test]
+    fn old_and_bulky_tasks_go_and_running_ones_stay() {
+        assert_eq!(
+            dropped([(None, 1 << 30), (Some(0), 1 << 30), (Some(0), 1)]),
+            ["1"]
+        );
+        assert_eq!(dropped((0..10).map(|day| (Some(day), 0))), ["0", "1"]);
+    }
+
+    #[test]
+    fn a_jump_of_the_clock_drops_no_task() {
+        assert_eq!(
+            dropped([0, 0, 4000, 0, -3].map(|day| (Some(day), 0))),
+            [""; 0]
+        );
+        let then_back = [(Some(9), 0); 200].into_iter().chain([(Some(6), 0)]);
+        assert_eq!(dropped(then_back), ["0"]);
     }
 }

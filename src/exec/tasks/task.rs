@@ -23,6 +23,10 @@ pub struct Task {
     pub(super) kept: AtomicBool,
     /// Held while the row is written, so that the last write has the latest facts.
     pub(super) saving: Mutex<()>,
+    /// The store has it as running.
+    pub(super) row_is_open: AtomicBool,
+    /// Why the last save failed.
+    pub(super) unsaved: Mutex<Option<String>>,
     /// As JSON.
     pub(super) result: OnceLock<Vec<u8>>,
     stop: CancellationToken,
@@ -43,6 +47,8 @@ impl Task {
             has_place: AtomicBool::new(has_place),
             kept: AtomicBool::new(false),
             saving: Mutex::default(),
+            row_is_open: AtomicBool::new(false),
+            unsaved: Mutex::default(),
             result: OnceLock::new(),
             stop: CancellationToken::new(),
             stop_reason: OnceLock::new(),
@@ -60,13 +66,7 @@ impl Task {
         if let Some(reason) = self.stop_reason.get() {
             ending.outcome = reason.clone();
         }
-        let mut output = self.output();
-        output.finish();
-        if let Some(fault) = output.fault() {
-            ending
-                .notes
-                .push(format!("Some output could not be saved: {fault}."));
-        }
+        self.output().finish();
         let _ = self.ending.set((Timestamp::now(), ending));
     }
 

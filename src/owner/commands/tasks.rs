@@ -46,11 +46,8 @@ impl Operation for ListTasks {
         if owner.live.is_none() {
             tasks.recover()?;
         }
-        let running: Vec<Record> = tasks.running().iter().map(|task| task.record()).collect();
-        let mut kept = tasks.list()?;
-        kept.retain(|record| running.iter().all(|other| other.id != record.id));
         Ok(Tasks {
-            tasks: running.into_iter().chain(kept).map(Task::from).collect(),
+            tasks: tasks.list()?.into_iter().map(Task::from).collect(),
         })
     }
 }
@@ -78,7 +75,7 @@ impl Operation for ShowTask {
             .tools
             .exec
             .tasks
-            .last_page(&task.record)
+            .last_page(&self.id)
             .context("can't read the task's output")?;
         Ok(Task {
             output: page.map(|page| page.text),
@@ -98,6 +95,11 @@ impl Operation for CancelTask {
 
     fn change(&self) -> Option<String> {
         Some(self.id.clone())
+    }
+
+    /// The task may be what has filled the disk.
+    fn is_brake(&self) -> bool {
+        true
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Task> {

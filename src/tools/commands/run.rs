@@ -12,14 +12,11 @@ use crate::{
     config::commands::split::split,
     exec::{
         Decision, Job, Scene,
-        tasks::{DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, Task, Terms},
+        tasks::{DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, TIME_TO_SAVE, Task, Terms},
     },
     policy::Profile,
     tools::{Call, Effect, Reply, Tool, ToolError},
 };
-
-/// Left for saving the task before the call must be answered.
-const TIME_TO_SAVE: Duration = Duration::from_millis(100);
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

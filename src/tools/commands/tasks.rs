@@ -69,14 +69,14 @@ fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
     // The state is read first, so that a task that has ended has no output still to come.
     let (tasks, task) = (&call.state.exec.tasks, own_task(call, id)?);
     let state = state(&task);
-    if let Some(mut result) = task.ending.as_ref().and_then(|_| tasks.result(&task)) {
+    if let Some(mut result) = task.ending.as_ref().and_then(|_| tasks.result(id)) {
         result.content.insert(0, ContentBlock::text(state));
         return Ok(Reply(result));
     }
     let unreadable = |error| format!("{state}, but its output can't be read: {error}.");
     let past_end = || format!("Cursor {cursor} is past the end. Use the last one given, or 0.");
     let page = tasks
-        .page(&task, cursor)
+        .page(id, cursor)
         .map_err(unreadable)
         .and_then(|page| page.ok_or_else(past_end));
     let Page { text, next, left } = page.map_err(ToolError::Failed)?;
@@ -143,7 +143,7 @@ fn own_task(call: &Call, id: &str) -> Result<Record, ToolError> {
         .filter(|task| task.grant == call.permit.principal().grant);
     task.ok_or_else(|| {
         let id = printable(id, 60);
-        let advice = "`overview` lists your running ones; ended ones are kept for up to 7 days";
+        let advice = "`overview` lists your running ones; ended ones are kept for about a week";
         ToolError::Refused(format!("You have no task `{id}`. {advice}."))
     })
 }

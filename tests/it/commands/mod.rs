@@ -3,6 +3,8 @@
 
 mod allowing;
 mod defaults;
+#[cfg(target_os = "linux")]
+pub mod disks;
 mod git;
 mod operations;
 mod projects;

@@ -86,3 +86,35 @@ async fn revoking_a_client_cancels_a_call_that_is_no_task_yet() {
     assert_has(&told, "revoked");
     provider.saw("notifications/cancelled", 1).await;
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_full_disk_loses_no_result_and_no_secret() {
+    let mut world = World::new();
+    let flags = rustix::mount::MountFlags::empty();
+    let disk = crate::commands::disks::Disk::at(world.state_dir(), flags);
+    let (mut instance, client, provider) = impatient(&mut world).await;
+    let set_secret = async |secret| {
+        world
+            .run(&["providers", "secrets", "p", "--env", secret])
+            .await
+    };
+    set_secret("OLD=1").await.ok();
+    when(&world, "p", "ready").await;
+    let id = id_in(&client.ok("p__run", json!({"until": "go"})).await);
+    let result = async || {
+        let answer = client.call("task_output", json!({"id": id})).await;
+        (answer.result["content"][1]["text"] == "run").then_some(())
+    };
+
+    disk.fill();
+    provider.set("go", "");
+    crate::support::eventually("the result", result).await;
+    assert_has(&set_secret("NEW=2").await.failed(1), "nothing was changed");
+    disk.free();
+    instance.stop().await;
+    let _instance = world.start_local().await;
+    result().await.unwrap();
+    let details = world.json(&["providers", "tools", "p"]).await;
+    assert_eq!(details["secrets"], json!(["OLD"]));
+}
