@@ -5,7 +5,7 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{ExecError, Job, Scene, environment};
+use super::{ExecError, Job, Scene, environment, programs::real};
 use crate::{
     config::commands::{Anchored, Rights},
     platform::{
@@ -51,10 +51,6 @@ const BESIDE_BIN: [&str; 8] = [
     "ssl/openssl.cnf",
     "ssl/cacert.pem",
 ];
-
-fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
-    dunce::canonicalize(path).ok()
-}
 
 fn all_real(paths: &[&str]) -> Vec<PathBuf> {
     let mut paths: Vec<PathBuf> = paths.iter().filter_map(real).collect();
@@ -108,11 +104,12 @@ impl Scene {
                 "It can't be confined, because {why}. It runs only if the owner allows it with `--unconfined`."
             )));
         }
+        let search_path = self.search_path();
         let mut launch = Launch {
             program,
             args: argv.iter().skip(1).map(Into::into).collect(),
             cwd: self.cwd.clone(),
-            env: self.environment(confined),
+            env: self.environment(confined, &search_path),
             ..Launch::default()
         };
         let (folder, temp) = temp_folder("edgeward-")?;
@@ -120,7 +117,7 @@ impl Scene {
             .env
             .extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temp.clone().into())));
         if confined {
-            let mut plan = self.wide_plan(&launch.program, rights);
+            let mut plan = self.wide_plan(&launch.program, search_path, rights);
             for (cache, variable) in CACHES {
                 if let Some(variable) =
                     variable.filter(|_| rights.read_only || !self.home().join(cache).exists())
@@ -142,7 +139,7 @@ impl Scene {
         })
     }
 
-    fn wide_plan(&self, program: &Path, rights: Rights) -> Plan {
+    fn wide_plan(&self, program: &Path, search_path: Vec<PathBuf>, rights: Rights) -> Plan {
         let config = &self.setup.config.commands;
         let owners = |paths: &[Anchored]| {
             paths
@@ -166,25 +163,16 @@ impl Scene {
         if system::is_root() {
             hidden.extend(all_real(system::ROOTS_SECRETS));
         }
+        let writable = self.settled([owners(&config.write), self.caches()].concat());
         let mut write = Vec::new();
         if !rights.read_only {
-            write.extend(
-                roots(false).chain(self.settled([owners(&config.write), self.caches()].concat())),
-            );
+            write.extend(roots(false).chain(writable.clone()));
             write.retain(|path| self.layout.protection(path).is_none());
         }
         let mut read = all_real(&[system::TO_START, system::TO_REPORT, system::TO_BUILD].concat());
-        read.extend(roots(false).chain(roots(true)));
+        read.extend(roots(false).chain(roots(true)).chain(writable));
         read.extend(
-            self.settled(
-                [
-                    owners(&config.read),
-                    owners(&config.write),
-                    self.caches(),
-                    self.toolchains(program),
-                ]
-                .concat(),
-            ),
+            self.settled([owners(&config.read), self.toolchains(program, search_path)].concat()),
         );
         read.retain(|path| !hidden.iter().any(|place| path.starts_with(place)));
         read.sort();
@@ -285,7 +273,7 @@ impl Scene {
             .collect()
     }
 
-    fn toolchains(&self, program: &Path) -> Vec<PathBuf> {
+    fn toolchains(&self, program: &Path, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {
         let mut paths: Vec<PathBuf> = TOOLCHAINS
             .split_whitespace()
             .map(|name| self.home().join(name))
@@ -295,7 +283,6 @@ impl Scene {
                 .into_iter()
                 .map(|(_, folder)| PathBuf::from(folder)),
         );
-        let mut folders = self.search_path();
         // A program that a client can place or link says nothing about what else may be read.
         if let Some(real) = self.settled(vec![program.to_owned()]).pop() {
             folders.extend(

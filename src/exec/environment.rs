@@ -1,6 +1,6 @@
 //! The variables that a command gets. All others of edgeward's stay behind.
 
-use std::ffi::OsString;
+use std::{ffi::OsString, path::PathBuf};
 
 use super::Scene;
 
@@ -67,19 +67,23 @@ pub fn minimal() -> Variables {
     variables
 }
 
+fn path_of(folders: &[PathBuf]) -> (OsString, OsString) {
+    (
+        "PATH".into(),
+        std::env::join_paths(folders).unwrap_or_default(),
+    )
+}
+
 impl Scene {
     pub(super) fn path_variable(&self) -> (OsString, OsString) {
-        (
-            "PATH".into(),
-            std::env::join_paths(self.search_path()).unwrap_or_default(),
-        )
+        path_of(&self.search_path())
     }
 
     /// For added commands and operations.
-    pub(super) fn environment(&self, confined: bool) -> Variables {
+    pub(super) fn environment(&self, confined: bool, search_path: &[PathBuf]) -> Variables {
         let mut variables = minimal();
         variables.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
-        variables.push(self.path_variable());
+        variables.push(path_of(search_path));
         let owners: Vec<&str> = self
             .setup
             .config

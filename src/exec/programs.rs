@@ -5,10 +5,20 @@ use std::path::{Path, PathBuf};
 use edgeward_ingress::printable;
 
 use super::{ExecError, Scene};
-use crate::{setup::Setup, workspace::Layout};
+use crate::{platform::fs, setup::Setup, workspace::Layout};
 
 const NOT_FOUND: &str = "is not installed, or not on edgeward's PATH. Folders that clients can \
     write are never searched; the owner can allow a program there by its path.";
+
+/// None if it is missing. A sandbox's plan asks for hundreds, and `canonicalize` takes a system
+/// call for each name in each.
+pub(super) fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
+    let path = path.as_ref();
+    if path.is_absolute() && fs::is_surely_real(path) {
+        return Some(path.components().collect());
+    }
+    path.exists().then(|| dunce::canonicalize(path).ok())?
+}
 
 /// Whether a file tool or a confined command, of any client, could write this real path.
 pub fn is_client_writable(setup: &Setup, real: &Path) -> bool {
@@ -21,7 +31,7 @@ fn writable(setup: &Setup, layout: &Layout, real: &Path) -> bool {
         .commands
         .write
         .iter()
-        .filter_map(|path| dunce::canonicalize(path.expanded(setup.workspace.home())).ok());
+        .filter_map(|path| self::real(path.expanded(setup.workspace.home())));
     layout.can_write(real)
         || extra.any(|folder| real.starts_with(folder)) && layout.protection(real).is_none()
 }
@@ -44,8 +54,7 @@ impl Scene {
             program
                 .parent()
                 .is_some_and(|folder| self.is_trusted_folder(&layout, folder))
-                && dunce::canonicalize(program)
-                    .is_ok_and(|real| !writable(&self.setup, &layout, &real))
+                && real(program).is_some_and(|real| !writable(&self.setup, &layout, &real))
         };
         let mut found = path_folders().filter_map(|folder| runnable(&folder.join(name)));
         found
@@ -60,9 +69,7 @@ impl Scene {
         } else {
             folder
         };
-        dunce::canonicalize(runnable(&base.join(name))?)
-            .ok()
-            .filter(|real| real.starts_with(folder))
+        real(runnable(&base.join(name))?).filter(|real| real.starts_with(folder))
     }
 
     /// The part of `PATH` that commands get.
@@ -76,11 +83,10 @@ impl Scene {
     /// The policy keeps clients out of folders on `PATH`. Yet one inside a shared project may have
     /// been filled before it was put there, so it counts only when all of home is shared.
     fn is_trusted_folder(&self, layout: &Layout, folder: &Path) -> bool {
-        let Ok(real) = dunce::canonicalize(folder) else {
+        let holds_home = |root: &Path| real(self.home()).is_some_and(|home| home.starts_with(root));
+        let Some(real) = real(folder) else {
             return false;
         };
-        let holds_home =
-            |root: &Path| dunce::canonicalize(self.home()).is_ok_and(|home| home.starts_with(root));
         let in_project = layout
             .roots()
             .any(|root| !root.read_only && real.starts_with(&root.real) && !holds_home(&root.real));

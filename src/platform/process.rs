@@ -144,12 +144,14 @@ async fn start(launch: &Launch) -> io::Result<Started> {
     let mut keeper = piped(std::process::Command::new(OWN_PROGRAM));
     #[cfg(not(target_os = "linux"))]
     let mut keeper = piped(std::process::Command::new(std::env::current_exe()?));
+    keeper.env_clear();
     let mut orders = serde_json::to_vec(launch)?;
     orders.push(b'\n');
+    #[cfg(target_os = "linux")]
+    keeper::linux::lend_port_rules(&mut keeper, launch).await?;
     let mut child = keeper
         .arg0("edgeward")
         .arg(KEEPER_ARGUMENT)
-        .env_clear()
         .stdin(Stdio::piped())
         .spawn()?;
     let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;

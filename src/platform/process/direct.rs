@@ -85,7 +85,9 @@ pub fn start(launch: &Launch) -> io::Result<(Child, ChildStdout, ChildStderr)> {
         env: Strings::new(env)?,
         cwd: CString::new(launch.cwd.as_os_str().as_bytes())?,
         streams: [input.into(), out.into(), err.into()],
-        wall: launch.sandbox.as_ref().map(Wall::build).transpose()?,
+        wall: (launch.sandbox.as_ref())
+            .map(|plan| Wall::build(plan, None))
+            .transpose()?,
         parent: rustix::process::getpid(),
         failure: None,
     };

@@ -140,9 +140,45 @@ fn exit_like(status: Option<WaitStatus>) -> ExitCode {
 }
 
 #[cfg(target_os = "linux")]
-mod linux {
+pub(super) mod linux {
+    use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+
+    use rustix::io::{FdFlags, fcntl_setfd};
+
     use super::*;
     use crate::platform::{process::die_with, sandbox};
+
+    /// Names the descriptor that the keeper has inherited.
+    const PORT_RULES: &str = "PORT_RULES";
+
+    /// Runs in edgeward, which makes those rules once for all commands.
+    #[allow(unsafe_code)]
+    pub async fn lend_port_rules(
+        keeper: &mut tokio::process::Command,
+        launch: &Launch,
+    ) -> io::Result<()> {
+        let Some(barred) = launch.sandbox.as_ref().and_then(sandbox::Plan::barred_port) else {
+            return Ok(());
+        };
+        let rules =
+            tokio::task::spawn_blocking(move || sandbox::linux::port_rules(barred)).await??;
+        keeper.env(PORT_RULES, rules.as_raw_fd().to_string());
+        // SAFETY: the fork makes one system call.
+        unsafe { keeper.pre_exec(move || Ok(fcntl_setfd(&rules, FdFlags::empty())?)) };
+        Ok(())
+    }
+
+    #[allow(unsafe_code)]
+    fn take_port_rules() -> io::Result<Option<OwnedFd>> {
+        let number = std::env::var(PORT_RULES).ok();
+        let Some(number) = number.and_then(|number| number.parse().ok()) else {
+            return Ok(None);
+        };
+        // SAFETY: edgeward left this descriptor open for the keeper, which takes it once.
+        let rules = unsafe { OwnedFd::from_raw_fd(number) };
+        fcntl_setfd(&rules, FdFlags::CLOEXEC)?;
+        Ok(Some(rules))
+    }
 
     #[allow(unsafe_code)]
     pub fn prepare(command: &mut std::process::Command, launch: &Launch) -> io::Result<()> {
@@ -150,12 +186,13 @@ mod linux {
         // Orphans become the keeper's children, so neither `setsid` nor a double fork gets away.
         rustix::process::set_child_subreaper(Some(keeper))?;
         let (plan, cwd) = (launch.sandbox.clone(), launch.cwd.clone());
+        let mut ports = take_port_rules()?;
         // SAFETY: the keeper has only one thread so far, so its fork holds no lock and may allocate.
         unsafe {
             command.pre_exec(move || {
-                let confined = plan
-                    .as_ref()
-                    .map_or(Ok(()), |plan| sandbox::linux::confine(plan, &cwd));
+                let confined = plan.as_ref().map_or(Ok(()), |plan| {
+                    sandbox::linux::confine(plan, ports.take(), &cwd)
+                });
                 confined.inspect_err(|error| {
                     eprintln!("edgeward: the sandbox could not be set up: {error}")
                 })?;

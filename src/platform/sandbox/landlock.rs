@@ -17,7 +17,7 @@ use landlock::{
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
-use super::{Network, Plan, namespaces::SHARED_MEMORY};
+use super::{Plan, namespaces::SHARED_MEMORY};
 
 /// The first ABI that controls each.
 pub const TRUNCATE: i32 = 3;
@@ -59,34 +59,45 @@ pub fn enter(ruleset: &OwnedFd) -> io::Result<()> {
 }
 
 pub fn ruleset(plan: &Plan) -> io::Result<OwnedFd> {
-    let ruleset: Option<OwnedFd> = build(plan).map_err(io::Error::other)?.into();
+    descriptor(build(plan))
+}
+
+/// A second layer, which lets a command connect to every TCP port but one. That takes a rule for
+/// each of the others, and some 60 ms.
+pub fn all_ports_but(barred: u16) -> io::Result<OwnedFd> {
+    let root = open_without_links(Path::new("/"))?;
+    let build = || {
+        // Any layer bars moves between folders, unless it allows them.
+        let mut ruleset = Ruleset::default()
+            .handle_access(AccessFs::Refer)?
+            .handle_access(AccessNet::ConnectTcp)?
+            .create()?
+            .add_rule(PathBeneath::new(root, AccessFs::Refer))?;
+        for port in (0..=u16::MAX).filter(|port| *port != barred) {
+            (&mut ruleset).add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
+        }
+        Ok(ruleset)
+    };
+    descriptor(build())
+}
+
+fn descriptor(built: Result<RulesetCreated, RulesetError>) -> io::Result<OwnedFd> {
+    let ruleset: Option<OwnedFd> = built.map_err(io::Error::other)?.into();
     ruleset.ok_or_else(|| io::Error::other("the kernel has no Landlock"))
 }
 
 fn build(plan: &Plan) -> Result<RulesetCreated, RulesetError> {
     let abi = ABI::from(plan.kernel.landlock_abi.min(UNIX_SOCKETS));
     let all = AccessFs::from_all(abi);
-    let barred_port = match plan.network {
-        Network::AllButPort(port) if plan.kernel.landlock_abi >= PORTS => Some(port),
-        _ => None,
-    };
     let mut ruleset = Ruleset::default().handle_access(all)?;
     if plan.kernel.landlock_abi >= SCOPES {
         ruleset = ruleset.scope(Scope::from_all(abi))?;
-    }
-    if barred_port.is_some() {
-        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
     }
     let mut rules = Rules {
         ruleset: ruleset.create()?,
         abi,
         mounts: plan.kernel.namespaces,
     };
-    if let Some(barred) = barred_port {
-        for port in (0..=u16::MAX).filter(|port| *port != barred) {
-            (&mut rules.ruleset).add_rule(NetPort::new(port, AccessNet::ConnectTcp))?;
-        }
-    }
 
     let hidden: Vec<&Path> = plan.hidden.iter().map(PathBuf::as_path).collect();
     for path in plan.read.iter().chain(&plan.write) {

@@ -2,6 +2,7 @@
 
 use std::{
     borrow::Cow,
+    collections::{BTreeMap, btree_map::Entry},
     io,
     os::fd::OwnedFd,
     path::Path,
@@ -9,6 +10,7 @@ use std::{
     sync::LazyLock,
 };
 
+use parking_lot::Mutex;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
 
@@ -23,12 +25,16 @@ const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
 /// A plan, compiled so that entering it takes only system calls.
 pub struct Wall {
     ruleset: OwnedFd,
+    ports: Option<OwnedFd>,
     filter: Cow<'static, BpfProgram>,
 }
 
 impl Wall {
-    pub fn build(plan: &Plan) -> io::Result<Self> {
+    /// `ports` saves the time to make the plan's [`port_rules`] again.
+    pub fn build(plan: &Plan, ports: Option<OwnedFd>) -> io::Result<Self> {
+        let ports = |barred| ports.map_or_else(|| landlock::all_ports_but(barred), Ok);
         Ok(Self {
+            ports: plan.barred_port().map(ports).transpose()?,
             ruleset: landlock::ruleset(plan)?,
             filter: seccomp::filter(plan)?,
         })
@@ -45,18 +51,31 @@ impl Wall {
         };
         rustix::thread::set_capabilities(None, sets)?;
         landlock::enter(&self.ruleset)?;
+        // Last, since each layer copies the rules of those before it.
+        self.ports.iter().try_for_each(landlock::enter)?;
         seccompiler::apply_filter(&self.filter).map_err(|_| io::Error::last_os_error())
     }
 }
 
+/// The rules that bar a port, made once. Blocks.
+///
+/// Whoever holds the descriptor can add a rule to it, so no command may inherit it.
+pub fn port_rules(barred: u16) -> io::Result<OwnedFd> {
+    static MADE: Mutex<BTreeMap<u16, OwnedFd>> = Mutex::new(BTreeMap::new());
+    match MADE.lock().entry(barred) {
+        Entry::Occupied(made) => made.get().try_clone(),
+        Entry::Vacant(place) => place.insert(landlock::all_ports_but(barred)?).try_clone(),
+    }
+}
+
 /// Confines this process, which must have one thread.
-pub fn confine(plan: &Plan, cwd: &Path) -> io::Result<()> {
+pub fn confine(plan: &Plan, ports: Option<OwnedFd>, cwd: &Path) -> io::Result<()> {
     if plan.kernel.namespaces {
         namespaces::enter(plan)?;
         // The old working folder still refers to the mounts underneath.
         std::env::set_current_dir(cwd)?;
     }
-    Wall::build(plan)?.enter()
+    Wall::build(plan, ports)?.enter()
 }
 
 /// Uses each kind of mount once, on this process, which can't be used for anything afterwards.
@@ -131,6 +150,14 @@ pub(super) fn describe(kernel: Kernel) -> (String, Vec<&'static str>) {
 }
 
 impl Plan {
+    /// None also where the kernel can't bar one.
+    pub fn barred_port(&self) -> Option<u16> {
+        match self.network {
+            Network::AllButPort(port) if self.kernel.landlock_abi >= landlock::PORTS => Some(port),
+            _ => None,
+        }
+    }
+
     /// A namespace gives a command without network a loopback of its own, which tests often need.
     pub(super) fn has_internet_sockets(&self) -> bool {
         self.network != Network::None || self.kernel.namespaces
