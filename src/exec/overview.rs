@@ -7,6 +7,7 @@ use edgeward_ingress::printable;
 use super::{Exec, default_commands};
 use crate::{
     config::Config,
+    platform::sandbox,
     policy::{Permit, Profile},
 };
 
@@ -40,6 +41,9 @@ impl Exec {
         }
         text.push_str(match principal.profile {
             Profile::Observe => "",
+            Profile::Operate if config.commands.sandbox && sandbox::missing().is_some() => {
+                "This machine has no sandbox, so any other command runs only once the owner has added it.\n"
+            }
             Profile::Operate => {
                 "Any other command gives a link at which the owner can approve it.\n"
             }
