@@ -53,13 +53,17 @@ fn named(owner: &Owner, name: &str) -> anyhow::Result<Arc<Provider>> {
 #[derive(Serialize, Deserialize)]
 pub struct ProviderList {
     pub providers: Vec<Details>,
+    /// Names that `config.toml` no longer has, and whose secrets are still kept.
+    #[serde(default)]
+    pub left_over: Vec<String>,
 }
 
-fn list(owner: &Owner) -> ProviderList {
+fn list(owner: &Owner) -> anyhow::Result<ProviderList> {
     let all = providers(owner).all();
-    ProviderList {
+    Ok(ProviderList {
         providers: all.iter().map(|provider| provider.details()).collect(),
-    }
+        left_over: providers(owner).left_over()?,
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -77,7 +81,7 @@ impl Operation for ListProviders {
         if self.fresh {
             providers(owner).check().await;
         }
-        Ok(list(owner))
+        list(owner)
     }
 }
 
@@ -123,7 +127,9 @@ impl Operation for AddProvider {
         };
         let tried = tried.await.inspect_err(|_| {
             // Its trial made it a folder.
-            let _ = has_room(owner, &name).and_then(|()| providers(owner).forget(&name));
+            if has_room(owner, &name).is_ok() {
+                providers(owner).remove_folder(&name);
+            }
         });
         let (definitions, choice) = tried.with_context(|| format!("{name} was not added"))?;
         let table = file::table_of(&SavedProvider { source, choice })?;
@@ -194,7 +200,7 @@ fn with_flags_audited(owner: &Owner, details: Details) -> Details {
     details
 }
 
-/// Its secrets and pinned definitions go with it.
+/// Its secrets and pinned definitions go with it, also if it has left `config.toml` already.
 #[derive(Serialize, Deserialize)]
 pub struct RemoveProvider {
     pub name: String,
@@ -209,6 +215,11 @@ impl Operation for RemoveProvider {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<ProviderList> {
+        let typed = self.name.to_ascii_lowercase();
+        if providers(owner).left_over()?.contains(&typed) {
+            providers(owner).forget(&ProviderName::try_from(typed).map_err(usage)?)?;
+            return list(owner);
+        }
         let name = &named(owner, &self.name)?.name;
         let key = format!("providers.{name}");
         owner
@@ -216,7 +227,7 @@ impl Operation for RemoveProvider {
             .setup
             .edit(|document| file::set(document, &key, None))?;
         providers(owner).forget(name)?;
-        Ok(list(owner))
+        list(owner)
     }
 }
 
@@ -323,7 +334,7 @@ impl Operation for SetProviderSecrets {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Details> {
         let provider = named(owner, &self.name)?;
-        let mut secrets = provider.secrets.clone();
+        let mut secrets = providers(owner).secrets(&provider.name)?;
         secrets.update(self.secrets);
         secrets.check_fit(&provider.source).map_err(usage)?;
         providers(owner).set_secrets(&provider.name, &secrets)?;

@@ -137,7 +137,7 @@ impl Found {
             }
             Err(ServiceError::McpError(error)) => return Err(ToolError::Protocol(error)),
             Err(ServiceError::UnexpectedResponse) => format!(
-                "The provider {name} answered, but not with a valid MCP tool result. The call has probably run, so check before you repeat it."
+                "The provider {name} answered, but not with a valid MCP tool result; a NaN in its JSON is one cause. The call has probably run, so check before you repeat it."
             ),
             Ok(_) => format!(
                 "The provider {name} asks for more input, which edgeward can't pass on. Give the tool all that it needs in its arguments."

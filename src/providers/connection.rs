@@ -13,7 +13,7 @@ use edgeward_ingress::{
 };
 use parking_lot::Mutex;
 use rmcp::{
-    ClientHandler, Peer, RoleClient,
+    ClientHandler, Peer, RoleClient, ServiceError,
     model::{ClientConfig, Implementation, PaginatedRequestParams, ProtocolVersion, Tool},
     service::{
         ClientCacheConfig, ClientLifecycleMode, ClientServiceExt, NotificationContext,
@@ -136,7 +136,8 @@ impl Connection {
                 Ok(connection) => connection,
                 Err(_) => Self::start(launch, second, signals).await?,
             };
-            let tools = list_tools(&connection.peer).await?;
+            let tools = list_tools(&connection.peer).await;
+            let tools = tools.map_err(|fault| fault.to_string())?;
             Ok((connection, tools))
         };
         timeout(START_TIME, opened).await.unwrap_or_else(|_| {
@@ -288,13 +289,19 @@ fn http_config(url: &url::Url) -> StreamableHttpClientTransportConfig {
     config
 }
 
-pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum ListFault {
+    #[error("it can't list its tools: {}", describe(.0))]
+    Request(#[from] ServiceError),
+    #[error("it offers more than {MAX_TOOLS} tools or 2 MiB of definitions, which is the limit")]
+    TooMany,
+}
+
+pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, ListFault> {
     let (mut tools, mut bytes, mut cursor) = (Vec::new(), 0, None);
     for _page in 0..=MAX_TOOLS {
         let request = PaginatedRequestParams::default().with_cursor(cursor);
-        let page = peer.list_tools(Some(request)).await;
-        let page =
-            page.map_err(|error| format!("it can't list its tools: {}", describe(&error)))?;
+        let page = peer.list_tools(Some(request)).await?;
         bytes += serde_json::to_vec(&page.tools).map_or(0, |json| json.len());
         cursor = page.next_cursor.clone().filter(|cursor| !cursor.is_empty());
         tools.extend(catalog::tools_of(page));
@@ -305,7 +312,5 @@ pub async fn list_tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, String> {
             return Ok(tools);
         }
     }
-    Err(format!(
-        "it offers more than {MAX_TOOLS} tools or 2 MiB of definitions, which is the limit"
-    ))
+    Err(ListFault::TooMany)
 }

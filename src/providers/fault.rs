@@ -62,6 +62,14 @@ pub fn was_turned_away(error: &ServiceError) -> bool {
     }
 }
 
+/// Whether the provider itself answered, though not with what was asked for.
+pub fn was_answered(error: &ServiceError) -> bool {
+    matches!(
+        error,
+        ServiceError::McpError(_) | ServiceError::UnexpectedResponse
+    ) && !was_turned_away(error)
+}
+
 fn did_not_connect(error: &DynamicTransportError) -> bool {
     matches!(error.error.downcast_ref(), Some(HttpError::Client(error)) if error.is_connect())
 }

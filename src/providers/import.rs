@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Secrets;
+use crate::config::file::through_link;
 
 /// One server as the file has it, with its variables filled in.
 pub struct Server {
@@ -22,14 +23,14 @@ pub struct Server {
 pub enum Found {
     Server(Server),
     /// It is left out on purpose, for this reason.
-    Skipped(&'static str),
+    Skipped(String),
     Faulty(anyhow::Error),
 }
 
 /// What `${…}` in the file can refer to.
 pub struct Surroundings<'a> {
     pub home: &'a Path,
-    /// The project that the file belongs to.
+    /// The project that the servers belong to.
     pub workspace: &'a Path,
     pub variable: &'a dyn Fn(&str) -> Option<String>,
 }
@@ -52,25 +53,55 @@ struct Entry {
 }
 
 /// Each server by its name in the file. One that is faulty does not spoil the others.
-pub fn read(text: &str, around: &Surroundings) -> anyhow::Result<Vec<(String, Found)>> {
+///
+/// Claude Code's file also has servers for single projects. They are read in place of the others
+/// when `project` names theirs, since one name may mean a different server in each.
+pub fn read(
+    text: &str,
+    project: Option<&Path>,
+    around: &Surroundings,
+) -> anyhow::Result<Vec<(String, Found)>> {
     let file: Value = jsonc_parser::parse_to_serde_value(text, &Default::default())
         .map_err(|error| anyhow!("it is not JSON: {error}"))?;
-    let lists = ["/mcpServers", "/servers", "/mcp/servers", "/mcp.servers"];
-    let servers = lists
-        .iter()
-        .filter_map(|list| file.pointer(list)?.as_object())
-        .find(|list| !list.is_empty());
-    let servers = servers.context("it lists no server under `mcpServers` or `servers`")?;
-    let found = servers.iter().map(|(name, entry)| {
-        (
-            name.clone(),
-            server(entry, around).unwrap_or_else(Found::Faulty),
-        )
-    });
-    Ok(found.collect())
+    let projects = file["projects"].as_object().into_iter().flatten();
+    let mut projects = projects.filter(|(_, settings)| listed(settings).next().is_some());
+    let settings = match project {
+        None => &file,
+        Some(project) => {
+            let is_meant = |folder: &str| through_link(Path::new(folder)) == through_link(project);
+            let found = projects.find(|(folder, _)| is_meant(folder));
+            found.with_context(|| format!("it lists no server for the project {}; without --project it shows those that have one", project.display()))?.1
+        }
+    };
+    let mut found: Vec<_> = listed(settings)
+        .map(|(name, entry)| {
+            let is_off = settings["disabledMcpServers"]
+                .as_array()
+                .is_some_and(|off| off.iter().any(|off| off == name));
+            let found = server(entry, is_off, around);
+            (name.clone(), found.unwrap_or_else(Found::Faulty))
+        })
+        .collect();
+    for (folder, settings) in projects.filter(|_| project.is_none()) {
+        let quoted = shlex::try_quote(folder).unwrap_or_default();
+        let why = format!("it belongs to one project; import it with --project {quoted}");
+        found.extend(listed(settings).map(|(name, _)| (name.clone(), Found::Skipped(why.clone()))));
+    }
+    anyhow::ensure!(
+        !found.is_empty(),
+        "it lists no server under `mcpServers` or `servers`"
+    );
+    Ok(found)
 }
 
-fn server(entry: &Value, around: &Surroundings) -> anyhow::Result<Found> {
+fn listed(settings: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let lists = ["/mcpServers", "/servers", "/mcp/servers", "/mcp.servers"].into_iter();
+    lists
+        .filter_map(|list| settings.pointer(list)?.as_object())
+        .flatten()
+}
+
+fn server(entry: &Value, is_off: bool, around: &Surroundings) -> anyhow::Result<Found> {
     let mut entry = entry.clone();
     if let Some(fields) = entry.as_object_mut() {
         fields.retain(|_, value| !value.is_null());
@@ -89,8 +120,8 @@ fn server(entry: &Value, around: &Surroundings) -> anyhow::Result<Found> {
         entry.env.clear();
         entry.env_file = None;
     }
-    if entry.disabled || entry.enabled == Some(false) {
-        return Ok(Found::Skipped("it is disabled there"));
+    if is_off || entry.disabled || entry.enabled == Some(false) {
+        return Ok(Found::Skipped("it is disabled there".to_owned()));
     }
     let program = entry
         .command
@@ -99,7 +130,7 @@ fn server(entry: &Value, around: &Surroundings) -> anyhow::Result<Found> {
     if program.is_some_and(|program| program == "edgeward")
         && entry.args.first().is_some_and(|arg| arg == "bridge")
     {
-        return Ok(Found::Skipped("it is edgeward's own bridge"));
+        return Ok(Found::Skipped("it is edgeward's own bridge".to_owned()));
     }
     if entry.kind.as_deref() == Some("sse") {
         bail!(
@@ -231,7 +262,7 @@ mod tests {
             Found::Skipped(why) => format!("{name} skipped: {why}"),
             Found::Faulty(fault) => format!("{name} faulty: {fault}"),
         };
-        read(text, &around)
+        read(text, None, &around)
             .unwrap()
             .into_iter()
             .map(shown)

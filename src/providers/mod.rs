@@ -51,6 +51,8 @@ use launch::Launch;
 use view::State;
 
 pub const MAX_PROVIDERS: usize = 32;
+const NOT_STORED: &str =
+    "nothing was changed, because the store can't be written (`edgeward doctor` says why)";
 
 #[derive(Clone)]
 pub struct Providers(Arc<Shared>);
@@ -263,21 +265,41 @@ impl Providers {
         name: &ProviderName,
         secrets: &Secrets,
         definitions: &Definitions,
-    ) -> rusqlite::Result<()> {
-        record::create(&self.0.context.store, name, secrets, definitions)
+    ) -> anyhow::Result<()> {
+        record::create(&self.0.context.store, name, secrets, definitions).context(NOT_STORED)
+    }
+
+    /// Those whose secrets are kept though `config.toml` does not name them. A slip in that file
+    /// looks just like a removal, so only the owner's word deletes them. Blocks.
+    pub fn left_over(&self) -> rusqlite::Result<Vec<String>> {
+        let mut names = record::names_with_secrets(&self.0.context.store)?;
+        names.retain(|name| self.get(name).is_none());
+        Ok(names)
     }
 
     /// Deletes the secrets and pins of a provider that `config.toml` does not name. Blocks.
     pub fn forget(&self, name: &ProviderName) -> anyhow::Result<()> {
         self.all();
-        // Only if it is empty: a server may keep the owner's data there, even inside its package.
+        self.remove_folder(name);
+        record::delete(&self.0.context.store, name).with_context(|| {
+            format!("can't delete its secrets; when the store can be written, run `edgeward providers remove {name}`")
+        })
+    }
+
+    /// Only if it is empty: a server may keep the owner's data there, even inside its package.
+    pub fn remove_folder(&self, name: &ProviderName) {
         let _ = std::fs::remove_dir(self.0.context.folder.join(name.as_str()));
-        record::delete(&self.0.context.store, name).context("can't delete its secrets")
+    }
+
+    /// What the store has, which a provider that could not read it lacks. Blocks.
+    pub fn secrets(&self, name: &ProviderName) -> anyhow::Result<Secrets> {
+        let record = record::load(&self.0.context.store, name);
+        Ok(record.context("can't read its secrets")?.secrets)
     }
 
     /// Replaces a provider's secrets, and starts it again with them. Blocks.
-    pub fn set_secrets(&self, name: &ProviderName, secrets: &Secrets) -> rusqlite::Result<()> {
-        record::set_secrets(&self.0.context.store, name, secrets)?;
+    pub fn set_secrets(&self, name: &ProviderName, secrets: &Secrets) -> anyhow::Result<()> {
+        record::set_secrets(&self.0.context.store, name, secrets).context(NOT_STORED)?;
         self.follow(&mut self.0.roster.lock(), Some(name));
         Ok(())
     }

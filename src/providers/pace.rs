@@ -29,7 +29,7 @@ pub const LOG_LINE: Duration = Duration::from_micros(20);
 const BYTE: Duration = Duration::from_nanos(10);
 /// A provider that has been quiet may spend this much at once.
 const BURST: Duration = Duration::from_secs(1);
-/// What each call earns, so that answers are never slowed.
+/// What each call earns, so that only their size can slow answers.
 const MESSAGES_FOR_A_CALL: u32 = 4;
 
 struct Pace {

@@ -2,13 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
+use anyhow::Context as _;
 use parking_lot::Mutex;
 use rmcp::{Peer, RoleClient};
 use tokio::sync::{Semaphore, watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{
-    Context, Definitions, Secrets,
+    Context, Definitions, NOT_STORED, Secrets,
     catalog::Catalog,
     connection::Signals,
     record, supervise,
@@ -24,7 +25,7 @@ const CHECK_TIME: Duration = Duration::from_secs(3);
 
 pub struct Provider {
     pub name: ProviderName,
-    pub secrets: Secrets,
+    pub(super) secrets: Secrets,
     pub source: Source,
     pub(super) context: Arc<Context>,
     pub(super) signals: Arc<Signals>,
@@ -149,7 +150,7 @@ impl Provider {
             "{} changed its tools again meanwhile, so nothing was accepted; review them again",
             self.name
         );
-        record::set_pinned(&self.context.store, &self.name, &known.offered)?;
+        record::set_pinned(&self.context.store, &self.name, &known.offered).context(NOT_STORED)?;
         self.revise(&known.offered, &known.offered, &known.choice);
         Ok(())
     }

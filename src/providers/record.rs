@@ -35,6 +35,19 @@ pub fn load(store: &Store, name: &ProviderName) -> rusqlite::Result<Record> {
     found.map(Option::unwrap_or_default)
 }
 
+/// Of all that have a secret.
+pub fn names_with_secrets(store: &Store) -> rusqlite::Result<Vec<String>> {
+    let all: Vec<(String, Json<Secrets>)> = store.read(|db| {
+        db.prepare("SELECT name, secrets FROM providers ORDER BY name")?
+            .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
+            .collect()
+    })?;
+    let some = all
+        .into_iter()
+        .filter(|(_, kept)| !kept.0.names().is_empty());
+    Ok(some.map(|(name, _)| name).collect())
+}
+
 pub fn create(
     store: &Store,
     name: &ProviderName,

@@ -1,8 +1,8 @@
-//! rmcp's stdio transport, with two things done to each line before rmcp reads it.
+//! rmcp's stdio transport, with each line looked at before rmcp reads it.
 //!
 //! A tool's result is parsed at once. rmcp would try it as each of twenty other messages, and copy
-//! it several times on the way. And broken text is mended: rmcp drops such a line without a word,
-//! which leaves its call waiting for good.
+//! it several times on the way. And rmcp drops a line that it can't parse without a word, which
+//! leaves its call waiting. So broken text is mended, and an answer that is past mending fails its call.
 
 use std::{io, pin::Pin, sync::LazyLock};
 
@@ -11,7 +11,10 @@ use futures::StreamExt;
 use regex::{Captures, Regex};
 use rmcp::{
     RoleClient,
-    model::{CallToolResult, ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage, ServerResult},
+    model::{
+        CallToolResult, ClientJsonRpcMessage, CustomResult, RequestId, ServerJsonRpcMessage,
+        ServerResult,
+    },
     transport::{Transport, async_rw::AsyncRwTransport},
 };
 use serde::Deserialize;
@@ -82,7 +85,7 @@ struct Sieve<R> {
 }
 
 impl<R: AsyncBufRead + Unpin> Sieve<R> {
-    /// Sends on the results that come first. None at the end of the output.
+    /// Sends on the messages that it can read. None at the end of the output.
     async fn next_for_rmcp(&mut self) -> io::Result<Option<Bytes>> {
         loop {
             let (mut line, is_rest) = (Vec::new(), self.is_mid_line);
@@ -99,10 +102,10 @@ impl<R: AsyncBufRead + Unpin> Sieve<R> {
             if is_rest || self.is_mid_line {
                 return Ok(Some(line.into()));
             }
-            let Some(result) = as_result(&line) else {
-                return Ok(Some(mended(&line).into()));
+            let Some(message) = as_result(&line).or_else(|| as_message(&mended(&line))) else {
+                return Ok(Some(line.into()));
             };
-            let _ = self.found.send(result).await;
+            let _ = self.found.send(message).await;
         }
     }
 }
@@ -116,6 +119,41 @@ fn as_result(line: &[u8]) -> Option<ServerJsonRpcMessage> {
     let Answer { id, result } = serde_json::from_slice(line).ok()?;
     let result = ServerResult::CallToolResult(result);
     Some(ServerJsonRpcMessage::response(result, id))
+}
+
+fn as_message(line: &str) -> Option<ServerJsonRpcMessage> {
+    let line = line.trim_start_matches('\u{feff}');
+    // No request is content with null for a result.
+    let null = ServerResult::CustomResult(CustomResult(serde_json::Value::Null));
+    let invalid = |id| ServerJsonRpcMessage::response(null, id);
+    let parsed = serde_json::from_str(line).ok();
+    parsed.or_else(|| answered_id(line).map(invalid))
+}
+
+/// The request that a line means to answer, going by its outermost keys alone. Whatever else a
+/// provider prints there, even a log of its messages, answers none.
+fn answered_id(line: &str) -> Option<RequestId> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r#"[\[\]{}]|"(?:[^"\\]|\\.)*"(?:[ \t]*:)?"#;
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    if !line.trim_start().starts_with('{') {
+        return None;
+    }
+    let (mut depth, mut id, mut is_rpc) = (0, None, false);
+    for token in TOKEN.find_iter(line) {
+        let key = token.as_str().strip_suffix(':').map(str::trim_end);
+        match (token.as_str(), key.filter(|_| depth == 1)) {
+            ("{" | "[", _) => depth += 1,
+            ("}" | "]", _) => depth -= 1,
+            (_, Some(r#""method""#)) => return None,
+            (_, Some(r#""jsonrpc""#)) => is_rpc = true,
+            (_, Some(r#""id""#)) if id.is_none() => id = Some(&line[token.end()..]),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::Deserializer::from_str(id.filter(|_| is_rpc)?);
+    RequestId::deserialize(&mut value).ok()
 }
 
 /// Puts U+FFFD for bytes that are not UTF-8, and for the half of an emoji that JavaScript writes
@@ -134,6 +172,32 @@ fn mended(line: &[u8]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_answer_is_known_by_its_outermost_keys() {
+        for (line, id) in [
+            (
+                r#"{"jsonrpc": "2.0", "id": 7, "result": {"x": NaN}}"#,
+                Some(7),
+            ),
+            (
+                r#"{"result":{"id":1,"method":"}\"{","x":[NaN]},"jsonrpc":"2.0","id":7}"#,
+                Some(7),
+            ),
+            (r#"{"jsonrpc":"2.0","id":7,"result":{"cut": "he"#, Some(7)),
+            (
+                r#"{"jsonrpc":"2.0","id":7,"method":"ping","params":NaN}"#,
+                None,
+            ),
+            (
+                r#"{"level":30,"id":7,"sent":{"jsonrpc":"2.0","id":7}}"#,
+                None,
+            ),
+            (r#"Sending {"jsonrpc":"2.0","id":7,"result":{}}"#, None),
+        ] {
+            assert_eq!(answered_id(line), id.map(RequestId::Number), "{line}");
+        }
+    }
 
     #[test]
     fn only_broken_text_is_mended() {

@@ -9,17 +9,23 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Provider, catalog,
-    connection::{Connection, Era, list_tools},
+    connection::{Connection, Era, ListFault, list_tools},
+    fault::was_answered,
     launch::Launch,
     provider::{Line, MAX_CALLS_AT_ONCE, Phase},
 };
-use crate::audit::{Entry, Kind};
+use crate::{
+    audit::{Entry, Kind},
+    config::providers::Source,
+};
 
 /// Finds a provider that hangs, and a change that it did not announce.
 const LOOK_EVERY: Duration = Duration::from_secs(30);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 /// However often a provider announces changes, or clients call one that is down.
 const LEAST_PAUSE: Duration = Duration::from_millis(500);
+/// A restart loses all that a program holds in memory, so it may fail to list its tools for a while.
+const REFUSALS_PATIENCE: Duration = Duration::from_secs(60);
 
 pub async fn keep_up(provider: Arc<Provider>) {
     let mut supervisor = Supervisor {
@@ -156,17 +162,30 @@ async fn take_note(provider: &Arc<Provider>, tools: Vec<Tool>) {
     let _ = tokio::task::spawn_blocking(note).await;
 }
 
-/// Asks for the list again and again, until that fails.
+/// Asks for the list again and again, until the provider must be taken for broken.
 async fn watch_tools(provider: &Arc<Provider>, peer: &rmcp::Peer<rmcp::RoleClient>) -> String {
     let is_busy = || provider.slots.available_permits() < MAX_CALLS_AT_ONCE;
-    let mut not_before = Instant::now();
+    let patience = match provider.source {
+        Source::Command { .. } => REFUSALS_PATIENCE,
+        // The error may be of a session that the server has forgotten, and a new one costs nothing.
+        Source::Url(_) => Duration::ZERO,
+    };
+    let (mut not_before, mut refusing_since) = (Instant::now(), None);
     loop {
         let _ = timeout(LOOK_EVERY, provider.signals.look_now.notified()).await;
         sleep_until(not_before).await;
         let was_busy = is_busy();
         match timeout(ANSWER_TIME, list_tools(peer)).await {
-            Ok(Ok(tools)) => take_note(provider, tools).await,
-            Ok(Err(fault)) => return fault,
+            Ok(Ok(tools)) => {
+                refusing_since = None;
+                take_note(provider, tools).await;
+            }
+            // Its pins still serve, and a restart would cut its calls short.
+            Ok(Err(ListFault::Request(error)))
+                if was_answered(&error)
+                    && (refusing_since.get_or_insert_with(Instant::now).elapsed() < patience
+                        || is_busy()) => {}
+            Ok(Err(fault)) => return fault.to_string(),
             // Many servers do one thing at a time.
             Err(_) if was_busy || is_busy() => {}
             Err(_) => return "it stopped answering".to_owned(),

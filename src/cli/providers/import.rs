@@ -45,19 +45,20 @@ enum Outcome {
     },
 }
 
-pub async fn run(file: &Path, only: &[String], session: &Session) -> Exit {
+pub async fn run(file: &Path, project: Option<&Path>, only: &[String], session: &Session) -> Exit {
     let text = typed::read_text(file)?;
     let whole_path = std::path::absolute(file)?;
     let mut folders = whole_path.ancestors().skip(1);
     let workspace =
         folders.find(|folder| !folder.ends_with(".vscode") && !folder.ends_with(".cursor"));
-    let workspace = workspace.unwrap_or(&whole_path);
+    let project = project.map(|folder| session.places.absolute(folder));
+    let workspace = project.as_deref().or(workspace).unwrap_or(&whole_path);
     let around = Surroundings {
         home: &session.places.home,
         workspace,
         variable: &|name| std::env::var(name).ok(),
     };
-    let mut servers = import::read(&text, &around)
+    let mut servers = import::read(&text, project.as_deref(), &around)
         .map_err(|fault| usage(format!("can't import {}: {fault}", file.display())))?;
     if let Some(unknown) = only
         .iter()
@@ -111,23 +112,20 @@ async fn add(
     workspace: &Path,
     session: &Session,
 ) -> anyhow::Result<Outcome> {
+    let server_as_found = match found {
+        Found::Skipped(why) => return Ok(Outcome::Skipped { why }),
+        Found::Faulty(fault) => Err(fault),
+        Found::Server(server) => Ok(server),
+    };
     let name = ProviderName::nearest(server)
         .map_err(anyhow::Error::msg)?
         .to_string();
-    let server = match found {
-        _ if known.contains(&name) => {
-            return Ok(Outcome::Skipped {
-                why: format!("there already is a provider {name}"),
-            });
-        }
-        Found::Skipped(why) => {
-            return Ok(Outcome::Skipped {
-                why: why.to_owned(),
-            });
-        }
-        Found::Faulty(fault) => return Err(fault),
-        Found::Server(server) => server,
-    };
+    if known.contains(&name) {
+        return Ok(Outcome::Skipped {
+            why: format!("there already is a provider {name}"),
+        });
+    }
+    let server = server_as_found?;
     let mut provider = AddProvider {
         name: name.clone(),
         command: server.command,

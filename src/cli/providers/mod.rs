@@ -34,6 +34,9 @@ pub enum Command {
         /// Only the servers with these names
         #[arg(long, value_name = "NAMES", value_delimiter = ',')]
         only: Vec<String>,
+        /// The servers that Claude Code has for this project alone, in place of the others
+        #[arg(long, value_name = "DIR")]
+        project: Option<PathBuf>,
     },
     /// Stop a provider, and delete its secrets
     #[command(after_help = "Example:\n  edgeward providers remove github")]
@@ -121,7 +124,11 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             );
             session.show(&session.perform(provider).await?, show::added)
         }
-        Command::Import { file, only } => import::run(&file, &only, session).await,
+        Command::Import {
+            file,
+            only,
+            project,
+        } => import::run(&file, project.as_deref(), &only, session).await,
         Command::Remove { name } => {
             let folder = session
                 .places

@@ -10,6 +10,15 @@ use crate::{
 };
 
 pub fn list(list: &ProviderList) {
+    table(list);
+    for name in list.left_over.iter().map(clean) {
+        output::line(format_args!(
+            "{WARN}!{WARN:#} config.toml has no provider {name}, but its secrets are still kept. Put it back, or delete them with `edgeward providers remove {name}`."
+        ));
+    }
+}
+
+fn table(list: &ProviderList) {
     if list.providers.is_empty() {
         output::line(
             "No providers. Add one with `edgeward providers add` or `edgeward providers import`.",

@@ -133,3 +133,61 @@ async fn an_editors_file_is_imported_server_by_server() {
         "line 3",
     );
 }
+
+#[tokio::test]
+async fn claude_codes_servers_for_one_project_are_named_and_can_be_imported() {
+    let world = World::new();
+    let provider = Scripted::new(&world, "db", &[tool("run", "Runs.")]);
+    let [node, args @ ..] = provider.command();
+    let project = world.dir.join("my app");
+    std::fs::create_dir(&project).unwrap();
+    let working = json!({"command": node, "args": args});
+    let file = json!({"mcpServers": {}, "projects": {
+        "/other": {"mcpServers": {"db": {"command": "nosuchprogram"}}},
+        "/plain": {"mcpServers": {}},
+        project.to_str().unwrap(): {"mcpServers": {"db": working, "off": working}, "disabledMcpServers": ["off"]},
+    }});
+    world.write(world.dir.join("claude.json"), file.to_string());
+    let import = async |flags: &[&str]| {
+        let args = [&["providers", "import", "claude.json"], flags].concat();
+        world.run(&args).await
+    };
+    let told = import(&[]).await.ok();
+    assert_has(
+        &told,
+        "db: skipped, because it belongs to one project; import it with --project /other\n",
+    );
+    assert_has(&told, "my app'");
+    assert_has(
+        &import(&["--project", "/plain"]).await.failed(2),
+        "no server for the project",
+    );
+    let told = import(&["--project", "my app/"]).await.ok();
+    assert_has(&told, "db: added as db");
+    assert_has(&told, "off: skipped, because it is disabled there");
+}
+
+#[tokio::test]
+async fn secrets_outlast_a_slip_in_the_config_and_go_on_the_owners_word() {
+    let world = World::new();
+    let provider = Scripted::new(&world, "mail", &[tool("run", "Runs.")]);
+    provider.add(&world, &["--env", "KEY=hush-kept"]).await.ok();
+    let config = std::fs::read_to_string(world.state_dir().join("config.toml")).unwrap();
+    let list = async || world.json(&["providers", "list"]).await;
+
+    world.write_config(&config.replace("providers.mail", "providers.mial"));
+    world.start_local().await.stop().await;
+    add(&world, "mail", &[], &["nosuchprogram"]).await.failed(1);
+    assert_has(
+        &world.run(&["providers", "list"]).await.ok(),
+        "`edgeward providers remove mail`",
+    );
+    world.write_config(&config);
+    assert_eq!(list().await["providers"][0]["secrets"], json!(["KEY"]));
+    assert_eq!(list().await["left_over"], json!([]));
+
+    world.write_config("");
+    world.run(&["providers", "remove", "mail"]).await.ok();
+    world.write_config(&config);
+    assert_eq!(list().await["providers"][0]["secrets"], json!([]));
+}

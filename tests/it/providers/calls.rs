@@ -62,6 +62,37 @@ async fn a_faulty_answer_ends_its_call_and_says_what_was_wrong() {
 }
 
 #[tokio::test]
+async fn an_answer_that_is_not_json_ends_its_call_on_every_transport() {
+    let world = World::new();
+    let (_instance, client) = world.serve().await;
+    Scripted::added(&world, "stdio").await;
+    let mut servers = Vec::new();
+    for mode in ["json", "events"] {
+        let provider = Scripted::new(&world, mode, &[tool("run", "Runs.")]);
+        provider.set("mode", mode);
+        let ([node, script, folder], port) = (provider.command(), free_port().to_string());
+        let server = Process::spawn(world.program(node).args([&script, &folder, &port]));
+        server.printed("listening").await;
+        servers.push(server);
+        let url = format!("http://127.0.0.1:{port}/mcp");
+        world
+            .run(&["providers", "add", mode, "--url", &url])
+            .await
+            .ok();
+    }
+    let too_deep = format!("raw:{}{}", "[".repeat(200), "]".repeat(200));
+    for tool in ["stdio__run", "json__run", "events__run"] {
+        for value in ["raw:NaN", "raw:-Infinity", "raw:1e999", "raw:[", &too_deep] {
+            let result = json!({"content": [], "structuredContent": {"x": value}});
+            let told = client.err(tool, json!({"result": result})).await;
+            assert_has(&told, "before you repeat it");
+        }
+        client.err(tool, json!({"error": "only words"})).await;
+        assert_eq!(client.ok(tool, json!({})).await, "run");
+    }
+}
+
+#[tokio::test]
 async fn long_text_is_cut_and_a_huge_answer_fails_only_its_own_call() {
     let world = World::new();
     let (_instance, client) = world.serve().await;

@@ -8,7 +8,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 const [folder, port] = process.argv.slice(2);
 const read = (name) => (existsSync(`${folder}/${name}`) ? readFileSync(`${folder}/${name}`, "utf8") : "");
 const log = (entry) => appendFileSync(`${folder}/log`, `${JSON.stringify(entry)}\n`);
-const send = (message) => process.stdout.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+// A string `raw:X` is written as a bare X.
+const encode = (message) => JSON.stringify({ jsonrpc: "2.0", ...message }).replace(/"raw:([^"]*)"/g, "$1");
+const send = (message) => process.stdout.write(`${encode(message)}\n`);
 const text = (text) => ({ content: [{ type: "text", text }] });
 const mode = read("mode");
 
@@ -18,6 +20,7 @@ async function answer({ method, params }) {
     return { result: { protocolVersion: "2025-06-18", capabilities: { tools: { listChanged: true } }, serverInfo } };
   }
   if (method === "tools/list") {
+    if (read("busy")) return { error: { code: -32603, message: "Try later" } };
     // One tool a page.
     const [tools, at] = [JSON.parse(read("tools.json")), Number(params?.cursor ?? 0)];
     return { result: { tools: tools.slice(at, at + 1), nextCursor: at + 1 < tools.length ? `${at + 1}` : undefined } };
@@ -61,7 +64,8 @@ if (Number(port)) {
     const message = JSON.parse(Buffer.concat(await request.toArray()));
     log({ ...message, url: request.url, headers: request.headers });
     if (message.id === undefined) return void response.writeHead(202).end();
-    const body = JSON.stringify({ jsonrpc: "2.0", id: message.id, ...(await answer(message)) });
+    const body = encode({ id: message.id, ...(await answer(message)) });
+    if (mode === "events") return void response.writeHead(200, { "content-type": "text/event-stream" }).end(`data: ${body}\n\n`);
     response.writeHead(200, { "content-type": "application/json" }).end(body);
   }).listen(port, "127.0.0.1", () => console.error("listening"));
 } else {

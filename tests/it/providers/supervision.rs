@@ -119,6 +119,22 @@ async fn the_owner_sees_why_it_is_down_without_its_secrets() {
 }
 
 #[tokio::test]
+async fn an_error_for_the_list_of_tools_restarts_nothing() {
+    let world = World::new();
+    let (_instance, client) = world.serve().await;
+    let provider = Scripted::added(&world, "p").await;
+    let pid = when(&world, "p", "ready").await["pid"].take();
+    provider.set("busy", "yes");
+    let lists = provider.log().matches("tools/list").count();
+    for more in 1..=2 {
+        client.ok("p__run", json!({"announce": true})).await;
+        provider.saw("tools/list", lists + more).await;
+    }
+    assert_eq!(client.ok("p__run", json!({})).await, "run");
+    assert_eq!(when(&world, "p", "ready").await["pid"], pid);
+}
+
+#[tokio::test]
 async fn an_old_server_that_exits_on_discovery_works() {
     let world = World::new();
     let (_instance, client) = world.serve().await;
