@@ -156,7 +156,6 @@ macro_rules! finding_from {
                 let severity = match finding.severity {
                     $krate::Severity::Error => Severity::Error,
                     $krate::Severity::Warning => Severity::Warning,
-                    $krate::Severity::Info => Severity::Info,
                 };
                 Self::new(
                     finding.code.as_str(),

@@ -3,37 +3,43 @@
 use std::env;
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::SecretString;
 use url::Url;
 
-use crate::spec::expand_home;
-use crate::{Origin, Program, printable, process};
+use crate::{Origin, Program, PublicDns, printable, process};
 
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
-const DEFAULT_RESOLVERS: &str = "1.1.1.1,8.8.8.8";
 
 /// The variables that may hold the OpenAI tunnel's key, in order of precedence.
-pub const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
+pub(crate) const API_KEY_VARIABLES: [&str; 2] = ["CONTROL_PLANE_API_KEY", "OPENAI_API_KEY"];
+
+pub fn openai_key_of_environment() -> Option<SecretString> {
+    let mut keys = API_KEY_VARIABLES
+        .iter()
+        .filter_map(|name| env::var(name).ok());
+    keys.find(|key| !key.trim().is_empty())
+        .map(|key| key.trim().into())
+}
 
 #[derive(Clone, Debug)]
 pub struct Context {
     /// Where the gate is bound.
-    pub gate: SocketAddr,
+    pub(crate) gate: SocketAddr,
     /// The state folder. Edges keep their files in `edge/` under it.
-    pub state_dir: PathBuf,
-    pub programs: Programs,
-    pub acme: AcmeSettings,
-    /// Asked for the origin's name before a certificate is ordered.
-    pub resolvers: Vec<SocketAddr>,
+    pub(crate) state_dir: PathBuf,
+    pub(crate) programs: Programs,
+    pub(crate) acme: AcmeSettings,
+    pub(crate) dns: Option<Arc<dyn PublicDns>>,
     /// This binary, which tunnel-client runs as its bridge.
-    pub own_exe: PathBuf,
+    pub(crate) own_exe: PathBuf,
     pub(crate) openai_key: Option<SecretString>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct AcmeSettings {
+#[derive(Clone, Debug)]
+pub(crate) struct AcmeSettings {
     pub directory: Url,
     /// Roots to trust for the directory, in place of the system's.
     pub ca_file: Option<PathBuf>,
@@ -42,8 +48,8 @@ pub struct AcmeSettings {
 }
 
 impl Context {
-    /// `var` gives a setting by the name of its variable. `PATH` and the OpenAI key come from the
-    /// environment alone. On failure, returns every fault.
+    /// `var` gives a setting by the name of its variable. Where programs are, and the OpenAI key,
+    /// come from the environment alone. On failure, returns every fault.
     pub fn new(
         gate: SocketAddr,
         state_dir: PathBuf,
@@ -58,32 +64,33 @@ impl Context {
         let listen = settings.read("ACME_LISTEN", "443", "a port or IP:PORT", listen_address);
         let email = settings.read("ACME_EMAIL", "", "one e-mail address", email);
         let ca_file = settings.read("ACME_CA_FILE", "", "the path of a PEM file", existing_file);
-        let expected = "a comma-separated list of IP[:PORT] or https:// URLs";
-        let resolvers = settings.read("PROBE_RESOLVERS", DEFAULT_RESOLVERS, expected, nameservers);
-        let (Some(directory), Some(listen), Some(email), Some(ca_file), Some(resolvers)) =
-            (directory, listen, email, ca_file, resolvers)
+        let (Some(directory), Some(listen), Some(email), Some(ca_file)) =
+            (directory, listen, email, ca_file)
         else {
             return Err(settings.faults);
         };
-        let mut keys = API_KEY_VARIABLES
-            .iter()
-            .filter_map(|name| env::var(name).ok());
         Ok(Self {
             gate,
             state_dir,
-            programs: Programs::new(var("EDGEWARD_PROGRAM_DIRS").as_deref()),
+            programs: Programs::of_environment(),
             acme: AcmeSettings {
                 directory,
                 ca_file,
                 email,
                 listen,
             },
-            resolvers,
+            dns: None,
             own_exe,
-            openai_key: keys
-                .find(|key| !key.trim().is_empty())
-                .map(|key| key.trim().into()),
+            openai_key: openai_key_of_environment(),
         })
+    }
+
+    /// Without it, a certificate is ordered with no look at the name.
+    pub fn with_dns(self, dns: impl PublicDns + 'static) -> Self {
+        Self {
+            dns: Some(Arc::new(dns)),
+            ..self
+        }
     }
 
     pub(crate) fn gate_url(&self) -> Origin {
@@ -126,15 +133,11 @@ fn https_url(text: &str) -> Option<Url> {
 }
 
 fn listen_address(text: &str) -> Option<SocketAddr> {
-    match text.strip_prefix(':').unwrap_or(text).parse::<u16>() {
-        Ok(port) => Some((Ipv6Addr::UNSPECIFIED, port).into()),
-        Err(_) => socket_address(text, 443),
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
+        return Some((Ipv6Addr::UNSPECIFIED, port).into());
     }
-}
-
-fn socket_address(text: &str, default_port: u16) -> Option<SocketAddr> {
     let bare = text.trim_matches(['[', ']']).parse::<IpAddr>();
-    bare.map(|ip| SocketAddr::new(ip, default_port))
+    bare.map(|ip| SocketAddr::new(ip, 443))
         .or_else(|_| text.parse())
         .ok()
 }
@@ -149,30 +152,22 @@ fn existing_file(text: &str) -> Option<Option<PathBuf>> {
     if text.is_empty() {
         return Some(None);
     }
-    let path = expand_home(Path::new(text), &env::home_dir().unwrap_or_default());
-    path.is_file().then_some(Some(path))
-}
-
-/// The plain DNS servers of the list. Only the probes use those over HTTPS.
-fn nameservers(text: &str) -> Option<Vec<SocketAddr>> {
-    let entries = text.split(',').map(str::trim);
-    let plain = entries.filter(|entry| !entry.is_empty() && https_url(entry).is_none());
-    plain.map(|entry| socket_address(entry, 53)).collect()
+    Path::new(text).is_file().then(|| Some(text.into()))
 }
 
 /// Finds the edges' programs: on `PATH`, then in their usual places.
 #[derive(Clone, Debug)]
-pub struct Programs {
+pub(crate) struct Programs {
     folders: Vec<PathBuf>,
 }
 
 impl Programs {
-    /// `places`, a list in the form of `PATH`, replaces the usual places.
-    fn new(places: Option<&str>) -> Self {
+    /// `EDGEWARD_PROGRAM_DIRS`, a list in the form of `PATH`, replaces the usual places.
+    fn of_environment() -> Self {
         let mut folders: Vec<_> =
             env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-        match places {
-            Some(places) => folders.extend(env::split_paths(places)),
+        match env::var_os("EDGEWARD_PROGRAM_DIRS") {
+            Some(places) => folders.extend(env::split_paths(&places)),
             None => folders.extend(usual_places()),
         }
         // A relative entry would run whatever lies in the current folder, which may be shared.
@@ -256,10 +251,6 @@ mod tests {
             let context = context(&[("ACME_LISTEN", typed)]).unwrap();
             assert_eq!(context.acme.listen.to_string(), listen);
         }
-        let context =
-            context(&[("PROBE_RESOLVERS", "127.0.0.1, [::1]:5353, https://[::1]/q,")]).unwrap();
-        let expected = ["127.0.0.1:53", "[::1]:5353"].map(|a| a.parse().unwrap());
-        assert_eq!(context.resolvers, expected);
     }
 
     #[test]
@@ -269,7 +260,6 @@ mod tests {
             ("ACME_LISTEN", "99999"),
             ("ACME_EMAIL", "me"),
             ("ACME_CA_FILE", "/no/such/file"),
-            ("PROBE_RESOLVERS", "dns.example"),
         ];
         let faults = context(&bad).unwrap_err();
         assert_eq!(faults.len(), bad.len());

@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 pub enum Severity {
     Error,
     Warning,
-    Info,
 }
 
 macro_rules! codes {

@@ -174,7 +174,8 @@ impl Runner {
             Order::Withdraw(done) => {
                 self.stop().await;
                 self.reporter.update(|status| status.origin = None);
-                done.send(edges::withdraw(&self.reporter.context).await)
+                let context = &self.reporter.context;
+                done.send(edges::withdraw(context.gate, &context.state_dir).await)
                     .ok();
             }
         }

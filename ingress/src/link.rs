@@ -81,8 +81,6 @@ impl Reporter {
             tracing::warn!(
                 "the origin changed from {previous} to {origin}: clients must reconnect to {origin}/mcp"
             );
-            self.status
-                .send_modify(|status| status.previous_origin = Some(previous));
         }
         if let Err(finding) = storage::write_json(&file, origin) {
             tracing::warn!("{finding}");

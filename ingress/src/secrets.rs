@@ -109,12 +109,14 @@ fn find_token(text: &str) -> Option<TunnelSecret> {
     tokens(text).next().or_else(|| tokens(&unwrapped).next())
 }
 
+fn uncommented_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines()
+        .filter(|line| !line.trim_start().starts_with('#'))
+}
+
 fn tokens(text: &str) -> impl Iterator<Item = TunnelSecret> {
-    let in_use = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
     let is_base64 = |c: char| c.is_ascii_alphanumeric() || c == '+' || c == '/';
-    let words = in_use.flat_map(move |line| line.split(move |c| !is_base64(c)));
+    let words = uncommented_lines(text).flat_map(move |line| line.split(move |c| !is_base64(c)));
     words.filter_map(|word| {
         let decoded = BASE64_STANDARD_NO_PAD.decode(word).ok()?;
         let json: Value = serde_json::from_slice(&decoded).ok()?;
@@ -130,11 +132,8 @@ fn tokens(text: &str) -> impl Iterator<Item = TunnelSecret> {
 /// Reads an OpenAI API key: bare, quoted, or assigned to a variable.
 pub(crate) fn api_key(path: &Path) -> Result<SecretString, String> {
     let text = read_text(path)?;
-    let in_use = text
-        .lines()
-        .filter(|line| !line.trim_start().starts_with('#'));
     let is_separator = |c: char| c.is_whitespace() || "=\"'“”‘’".contains(c);
-    let words = in_use.flat_map(|line| line.split(is_separator));
+    let words = uncommented_lines(&text).flat_map(|line| line.split(is_separator));
     let mut words: Vec<_> = words.filter(|word| !word.is_empty()).collect();
     words.dedup();
     if words.len() > 1 {

@@ -1,8 +1,8 @@
 //! What an edge says about itself, in terms that are the same for every kind.
 
 use std::path::PathBuf;
+use std::time::Instant;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{EdgeKind, EdgeSpec, Finding, Origin};
@@ -23,8 +23,7 @@ pub enum Phase {
 }
 
 /// What shows that an edge which is [`Phase::Up`] can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evidence {
     /// A probe of the origin from outside.
     OutsideProbe,
@@ -54,7 +53,7 @@ pub enum RepairOutcome {
     Failed(Finding),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EdgeStatus {
     pub kind: EdgeKind,
     pub phase: Phase,
@@ -68,10 +67,10 @@ pub struct EdgeStatus {
     /// The repairs that can help right now, cheapest first.
     pub repairs: Vec<Repair>,
     /// The name is brand new: a lookup before this time could make resolvers cache its absence.
-    pub lookup_after: Option<Timestamp>,
+    pub lookup_after: Option<Instant>,
     /// A new name or certificate may be on its way until this time. Until then a failed probe is
     /// no reason to repair, unless an earlier one has passed.
-    pub settling_until: Option<Timestamp>,
+    pub settling_until: Option<Instant>,
     /// The edge says that it is getting its certificate right now.
     pub fetching_certificate: bool,
     /// The origin changes whenever the edge restarts.
@@ -82,8 +81,6 @@ pub struct EdgeStatus {
     pub connector_id: Option<String>,
     /// The root cause to show if TLS is dropped outside while the edge says that it is up.
     pub when_tls_dropped: Option<Finding>,
-    /// The public origin before this one, if it changed in this run: clients must reconnect.
-    pub previous_origin: Option<Origin>,
     /// How often the edge's program was started again, or its handler toggled.
     pub restarts: u64,
     /// Grows after each sleep or network change.
@@ -113,7 +110,6 @@ impl EdgeStatus {
             buffers_streams: kind == EdgeKind::Quick,
             connector_id: None,
             when_tls_dropped: None,
-            previous_origin: None,
             restarts: 0,
             wakes: 0,
         }
@@ -121,7 +117,7 @@ impl EdgeStatus {
 }
 
 /// A fresh look at what an edge needs, taken without changing anything.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Inspection {
     pub programs: Vec<Program>,
     pub findings: Vec<Finding>,
@@ -131,7 +127,7 @@ pub struct Inspection {
 }
 
 /// An installed program that the edge runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Program {
     pub name: String,
     pub path: PathBuf,

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 pub enum Severity {
     Error,
     Warning,
-    Info,
 }
 
 /// The steps of a client's path, in the order that it takes them.

@@ -37,10 +37,21 @@ impl Observation {
 
     /// Whether some request over IPv4 was left waiting on an open connection.
     pub fn has_stalled(&self) -> bool {
-        let over_ipv4 = self.walks.iter().filter(|walk| walk.address.is_ipv4());
-        over_ipv4
-            .flat_map(Walk::exchanges)
+        self.exchanges_over_ipv4()
             .any(|exchange| exchange.outcome.as_ref().is_err_and(Failure::is_stall))
+    }
+
+    /// How many requests over IPv4 got this status at their first try.
+    pub fn times_answered(&self, status: StatusCode) -> usize {
+        self.exchanges_over_ipv4()
+            .filter_map(|exchange| exchange.first_try().as_ref().ok())
+            .filter(|reply| reply.status == status)
+            .count()
+    }
+
+    fn exchanges_over_ipv4(&self) -> impl Iterator<Item = &Exchange> {
+        let walks = self.walks.iter().filter(|walk| walk.address.is_ipv4());
+        walks.flat_map(Walk::exchanges)
     }
 
     /// The cloudflared connectors that carried an echo to the gate.
@@ -211,9 +222,9 @@ impl Exchange {
 }
 
 pub(crate) fn is_lost(outcome: &Outcome) -> bool {
-    outcome
-        .as_ref()
-        .map_or(true, |reply| reply.status.is_server_error())
+    outcome.as_ref().map_or(true, |reply| {
+        reply.status.is_server_error() && !reply.is_rate_limit()
+    })
 }
 
 #[derive(Clone, Debug, Default)]
@@ -231,6 +242,20 @@ impl Reply {
             .get(name)
             .and_then(|value| value.to_str().ok())
             .unwrap_or_default()
+    }
+
+    /// nginx's limits answer with its own 503 page by default. For a server that it can't reach, it
+    /// says 502 or 504.
+    pub(crate) fn is_rate_limit(&self) -> bool {
+        match self.status {
+            StatusCode::TOO_MANY_REQUESTS => true,
+            StatusCode::SERVICE_UNAVAILABLE => {
+                self.body
+                    .contains("<h1>503 Service Temporarily Unavailable</h1>")
+                    && self.body.contains("<center>nginx")
+            }
+            _ => false,
+        }
     }
 
     pub fn is_stream(&self) -> bool {

@@ -177,11 +177,7 @@ fn read_roots(path: &str) -> Result<RootCertStore, String> {
     let fault = |why: &dyn fmt::Display| {
         format!("PROBE_CA_FILE: {path:?} {why}. Give a PEM file with BEGIN CERTIFICATE blocks")
     };
-    let file = match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    };
-    let text = std::fs::read_to_string(file)
+    let text = std::fs::read_to_string(path)
         .map_err(|error| fault(&format_args!("can't be read as text: {error}")))?;
     // Pasted certificates often arrive indented or behind a byte order mark.
     let lines: Vec<_> = text

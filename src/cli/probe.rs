@@ -14,9 +14,10 @@ use tokio::time::MissedTickBehavior;
 use super::{
     Exit, Session,
     output::{self, BAD, BOLD, DIM, GOOD, WARN, clean},
+    status::Tolerated,
 };
 use crate::{
-    config::Launch,
+    config::{Faults, variables::VARIABLES},
     owner::usage,
     platform::runtime,
     report::{Finding, SCHEMA},
@@ -55,7 +56,7 @@ struct Versioned<T> {
 
 pub async fn run(args: Args, session: &Session) -> Exit {
     let target = Target::parse(&args.url).map_err(|fault| usage(fault.to_string()))?;
-    let settings = session.resolve(Launch::default())?.0.probe;
+    let settings = probe_settings(session)?;
     let verdict = if let Some(count) = args.count {
         let result = survey(&target, &settings, count, args.every).await?;
         session.show(
@@ -82,6 +83,36 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         Verdict::Unreachable => 1,
         Verdict::Inconclusive => 3,
     }))
+}
+
+/// A fault in another variable does not count. One in a whole file does, since that file may name
+/// the only resolvers to ask.
+fn probe_settings(session: &Session) -> Result<ProbeSettings, Faults> {
+    let Tolerated {
+        settings,
+        mut faults,
+        ..
+    } = Tolerated::by(session)?;
+    let is_used = |name: &str| matches!(name, "PROBE_RESOLVERS" | "PROBE_CA_FILE");
+    for unused in VARIABLES.iter().filter(|variable| !is_used(variable.name)) {
+        faults.retain(|fault| !fault.starts_with(unused.name));
+    }
+    if !faults.is_empty() {
+        return Err(Faults(faults));
+    }
+    // Not `settings.probe`, which is all defaults when only the interval is faulty.
+    ProbeSettings::new(&|name| {
+        let (value, _) = settings.values.get(name).filter(|_| is_used(name))?;
+        Some(match name {
+            "PROBE_CA_FILE" => settings
+                .places
+                .absolute(value.as_ref())
+                .display()
+                .to_string(),
+            _ => value.clone(),
+        })
+    })
+    .map_err(Faults)
 }
 
 /// Ctrl+C ends it early, with the figures so far.

@@ -10,7 +10,8 @@ use super::{
     session::ask,
 };
 use crate::{
-    config::Launch,
+    config::{Config, Faults, Launch, Settings},
+    operating::saved_config,
     owner::status::{GetStatus, SetPaused, Status},
     report::{EdgeReport, Finding, Report, State},
 };
@@ -55,18 +56,38 @@ pub async fn run(session: &Session) -> Exit {
     })
 }
 
-/// The edge that a launch would pick, or why it would not start.
+/// What a launch from here would run with, if defaults stood in for its faulty settings.
+pub struct Tolerated {
+    pub settings: Settings,
+    pub config: Config,
+    pub faults: Vec<String>,
+}
+
+impl Tolerated {
+    pub fn by(session: &Session) -> Result<Self, Faults> {
+        let launch = Launch {
+            env_file: session.env_file.clone(),
+            ..Launch::default()
+        };
+        let config = saved_config(&session.places);
+        let (settings, faults) =
+            Settings::resolve_leniently(session.places.clone(), &launch, &config)?;
+        Ok(Self {
+            settings,
+            config: config.unwrap_or_default(),
+            faults,
+        })
+    }
+}
+
+/// The edge that a launch would pick, and why it would not start.
 pub fn not_running(session: &Session) -> Report {
-    let (choice, findings) = match session.resolve(Launch::default()) {
-        Ok((settings, config)) => (settings.edge(&config), Vec::new()),
-        Err(faults) => (
-            edgeward_ingress::choose(None, None, None),
-            format!("{faults:#}")
-                .lines()
-                .map(Finding::config_invalid)
-                .collect(),
-        ),
+    let (choice, faults) = match Tolerated::by(session) {
+        Ok(launch) => (launch.settings.edge(&launch.config), launch.faults),
+        Err(Faults(faults)) => (edgeward_ingress::choose(None, None, None), faults),
     };
+    let lines = faults.iter().flat_map(|fault| fault.lines());
+    let findings = lines.map(Finding::config_invalid).collect();
     Report::new(
         State::NotConfigured,
         EdgeReport::not_running(&choice),

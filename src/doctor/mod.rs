@@ -13,7 +13,7 @@ use crate::{
     report::{EdgeReport, Finding, Report, Severity, State},
     services::Services,
     setup::LiveSetup,
-    supervisor::Supervisor,
+    supervisor::{Supervisor, edge_context},
     trace::{Attempt, Trace},
 };
 
@@ -201,7 +201,7 @@ async fn inspect(
     spec: &EdgeSpec,
     gate_port: u16,
 ) -> anyhow::Result<Inspection> {
-    let context = settings.edge_context((settings.gate.ip(), gate_port).into())?;
+    let context = edge_context(settings, (settings.gate.ip(), gate_port).into())?;
     Ok(
         tokio::time::timeout(PATIENCE, edgeward_ingress::inspect(spec, &context))
             .await

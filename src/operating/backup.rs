@@ -7,16 +7,20 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
+use edgeward_ingress::EdgeSpec;
 use serde::Serialize;
 
 use super::{
     archive::Writer,
     launch::Given,
-    layout::{self, EDGE_SECRET, JOURNAL_LOCK, PORTABLE},
-    saved_config, store_file,
+    layout::{self, CONFIG, EDGE_SECRET, JOURNAL_LOCK, PORTABLE},
+    save_edge, saved_config, store_file,
 };
 use crate::{
-    config::{Places, file::through_link},
+    config::{
+        Config, Places,
+        file::{ConfigFile, through_link},
+    },
     platform::private,
     store,
 };
@@ -43,12 +47,8 @@ pub fn write(
     );
     let folder = check_destination(places, file, overwrite, launched)?;
     let config = saved_config(places)?;
-    let mut notes = Vec::new();
     let given = Given::to_last_launch(state_dir, &config);
-    if given.edge.is_some() || !given.roots.is_empty() {
-        notes.push("The last launch took its edge or folders from flags, the environment or .env. Those are not in the backup: give them again after a restore.".to_owned());
-    }
-
+    let mut notes = Vec::from_iter(left_out(&given, &config));
     let scratch = layout::scratch_in(state_dir)?;
     let snapshot = scratch.path().join(store::FILE_NAME);
     snapshot_between_changes(state_dir, &snapshot)?;
@@ -56,10 +56,30 @@ pub fn write(
     let partial = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
     let mut writer = Writer::new(partial.as_file());
     add(&mut writer, store::FILE_NAME, &snapshot)?;
-    for name in PORTABLE.iter().filter(|name| **name != EDGE_SECRET) {
+    let mut config_file = through_link(&places.config_file());
+    // With no edge in the backup, the restored machine would publish through Funnel.
+    let unsaved = given.edge.filter(|_| config.edge.is_none());
+    let unsaved = unsaved.map(|edge| edge.value);
+    if let Some(edge) = &unsaved {
+        config_file = copy_with_edge(&config_file, edge, scratch.path())?;
+        notes.push(format!(
+            "No edge is saved, so the backup has that of the last launch: {}.",
+            edge.kind().title()
+        ));
+    }
+    add(&mut writer, CONFIG, &config_file)?;
+    for name in PORTABLE
+        .iter()
+        .filter(|name| ![CONFIG, EDGE_SECRET].contains(name))
+    {
         add(&mut writer, name, &through_link(&state_dir.join(name)))?;
     }
-    for secret in config.edge.iter().flat_map(|edge| edge.secret_files()) {
+    for secret in config
+        .edge
+        .or(unsaved)
+        .iter()
+        .flat_map(|edge| edge.secret_files())
+    {
         if !secret.exists() {
             let secret = secret.display();
             notes.push(format!(
@@ -76,6 +96,34 @@ pub fn write(
         bytes: written.metadata()?.len(),
         notes,
     })
+}
+
+/// Says what the last launch was given beyond `config.toml`, and the backup lacks.
+fn left_out(given: &Given, config: &Config) -> Option<String> {
+    let has_other_edge = (given.edge.as_ref().zip(config.edge.as_ref()))
+        .is_some_and(|(given, saved)| given.value != *saved);
+    let parts = [
+        has_other_edge.then_some("its edge"),
+        (!given.roots.is_empty()).then_some("folders"),
+    ];
+    let variables = given.variables.keys().map(String::as_str);
+    let parts: Vec<_> = parts.into_iter().flatten().chain(variables).collect();
+    (!parts.is_empty()).then(|| {
+        format!(
+            "Not in the backup, since the last launch took them from flags, the environment or .env: {}. Give them again after a restore.",
+            parts.join(", ")
+        )
+    })
+}
+
+fn copy_with_edge(config_file: &Path, edge: &EdgeSpec, into: &Path) -> anyhow::Result<PathBuf> {
+    let copy = ConfigFile {
+        path: into.join(CONFIG),
+    };
+    if config_file.exists() {
+        private::replace(&copy.path, &std::fs::read(config_file)?)?;
+    }
+    save_edge(&copy, edge).map(|()| copy.path)
 }
 
 /// So no change is half made in it, and every file that its rows name has been written.

@@ -99,9 +99,13 @@ fn saved_variable(config: &Config, name: &str) -> Option<String> {
 }
 
 /// Called once an instance has started. The instance works without it, so a failure is only logged.
+///
+/// A service has no launch to remember, and has its log looked after instead.
 pub fn remember(settings: &Settings, config: &Config) {
     if instance::is_service() {
-        return super::service::trim_log(&settings.places.state_dir);
+        let state_dir = settings.places.state_dir.clone();
+        tokio::spawn(super::service::keep_log_small(state_dir));
+        return;
     }
     let file = settings.places.state_dir.join(FILE_NAME);
     if let Err(error) = write_if_changed(&file, &Given::to(settings, config)) {

@@ -18,7 +18,10 @@ use std::path::PathBuf;
 use edgeward_ingress::{EdgeSpec, TunnelAuth};
 
 use crate::{
-    config::{Config, Places, file::ConfigFile},
+    config::{
+        Config, Places,
+        file::{self, ConfigFile},
+    },
     setup,
 };
 
@@ -28,6 +31,15 @@ pub fn saved_config(places: &Places) -> anyhow::Result<Config> {
     setup::load(&ConfigFile {
         path: places.config_file(),
     })
+}
+
+/// For a `config.toml` that is on its way into or out of a backup.
+fn save_edge(staged: &ConfigFile, edge: &EdgeSpec) -> anyhow::Result<()> {
+    let table = file::table_of(edge)?;
+    staged.edit(
+        |document| file::set(document, "edge", Some(table.into())),
+        |_| Ok(()),
+    )
 }
 
 /// The same edge, with its one secret in `file`.

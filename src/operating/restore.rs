@@ -7,21 +7,18 @@ use std::{
 
 use anyhow::{Context, ensure};
 use serde::Serialize;
-use toml_edit::DocumentMut;
 
 use super::{
     archive::{self, Contents},
     launch,
     layout::{self, CONFIG, EDGE_SECRET, MACHINE_HISTORY, PORTABLE},
-    saved_config, store_file, with_secret_in,
+    save_edge, saved_config, store_file, with_secret_in,
 };
 use crate::{
-    config::{
-        Places, expand_home,
-        file::{self, ConfigFile},
-    },
+    config::{Places, expand_home, file::ConfigFile},
     instance::Claim,
     platform::private,
+    report::EdgeReport,
     store,
 };
 
@@ -34,6 +31,8 @@ pub struct Checked {
 #[derive(Serialize)]
 pub struct Restored {
     pub made: jiff::Timestamp,
+    /// What a start with no flag or `PUBLIC_ORIGIN` now picks.
+    pub edge: EdgeReport,
     /// Where the state that it replaced is kept.
     pub replaced: Option<PathBuf>,
     pub notes: Vec<String>,
@@ -86,10 +85,9 @@ fn find_edge_secret(places: &Places, unpacked: &Path) -> anyhow::Result<()> {
     if edge.secret_files().iter().all(is_there) {
         return Ok(());
     }
-    let edge = file::table_of(&with_secret_in(edge, places.state_dir.join(EDGE_SECRET)))?;
-    settings.edit(
-        |document: &mut DocumentMut| file::set(document, "edge", Some(edge.into())),
-        |_| Ok(()),
+    save_edge(
+        &settings,
+        &with_secret_in(edge, places.state_dir.join(EDGE_SECRET)),
     )
 }
 
@@ -111,8 +109,9 @@ impl Checked {
         // It starts out with the marker alone.
         let was_empty =
             std::fs::read_dir(&kept)?.count() == 1 && std::fs::remove_dir_all(&kept).is_ok();
-        let folders = saved_config(places)?.folders;
-        let missing = folders
+        let config = saved_config(places)?;
+        let missing = config
+            .folders
             .iter()
             .map(|saved| expand_home(&saved.path, &places.home))
             .filter(|folder| !folder.is_dir());
@@ -128,6 +127,7 @@ impl Checked {
         }
         Ok(Restored {
             made: self.contents.made,
+            edge: EdgeReport::not_running(&edgeward_ingress::choose(None, None, config.edge)),
             replaced: (!was_empty).then_some(kept),
             notes,
         })

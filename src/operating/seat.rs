@@ -18,7 +18,7 @@ use super::{VERSION, layout, saved_config, store_file};
 use crate::{
     config::{Places, variables::VARIABLES},
     instance::{self, Presence},
-    platform::service::account,
+    platform::service::{account, detach},
     report::{Finding, State},
     store,
 };
@@ -162,6 +162,7 @@ impl Seat {
         } else {
             tokio::process::Command::new(program)
         };
+        detach(command.as_std_mut());
         for variable in VARIABLES {
             command.env_remove(variable.name);
         }

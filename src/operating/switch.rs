@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     config::Places,
-    platform::{private, runtime},
+    platform::{private, runtime, service::has_capabilities},
 };
 
 pub struct Switch {
@@ -101,8 +101,8 @@ impl Switch {
         let (service, seat) = (&self.service, &self.service.seat);
         let runs_us = service.program().as_ref() == Some(&self.program);
         let restarts = runs_us && candidate.running.is_some_and(|running| running.as_service);
+        let mut notes = Vec::from_iter(self.lost_capabilities(restarts)?);
         let before = seat.health(&self.program).await;
-        let mut notes = Vec::new();
 
         if candidate
             .store_format
@@ -160,6 +160,26 @@ impl Switch {
             health,
             notes,
         })
+    }
+
+    /// What to do about them. A service that needs them for port 443 would fail with the new binary,
+    /// and then with the old one's copy too, so that is refused.
+    fn lost_capabilities(&self, restarts: bool) -> anyhow::Result<Option<String>> {
+        if self.service.seat.of_system || !has_capabilities(&self.program) {
+            return Ok(None);
+        }
+        let program = self.program.to_string_lossy();
+        let setcap = format!(
+            "`sudo setcap cap_net_bind_service=+ep {}`",
+            shlex::try_quote(&program)?
+        );
+        ensure!(
+            !restarts,
+            "nothing was changed: the service would lose the rights that setcap gave its binary. Run `edgeward service uninstall`, this command again, {setcap}, and `edgeward service install`"
+        );
+        Ok(Some(format!(
+            "The new binary lacks the rights that setcap gave the old one. For port 443, run {setcap}."
+        )))
     }
 
     /// Exchanges the store if the installed binary is too old for it, and says so.

@@ -132,7 +132,7 @@ impl Operation for TurnEdgeOff {
         // Closing the way in comes first, and is done even if the config can't be written.
         let withdrawal = match &owner.live {
             Some(live) => live.supervisor.ingress().withdraw().await,
-            None => edgeward_ingress::withdraw(&settings.edge_context(settings.gate)?).await,
+            None => edgeward_ingress::withdraw(settings.gate, &settings.places.state_dir).await,
         };
         let spec = Some(EdgeSpec::Local);
         let saved = SaveEdge { spec }.run(owner).await;

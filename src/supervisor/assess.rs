@@ -4,6 +4,7 @@ use edgeward_ingress::{EdgeKind, EdgeStatus, Evidence, Phase, Repair};
 use edgeward_probes::{
     Code, Diagnosis, Mark, Observation, Step, Target, Verdict, diagnose, port_warning,
 };
+use http::StatusCode;
 
 use super::readiness::{Ladder, Outcome, Standing};
 use crate::report::{Finding, Severity, State};
@@ -20,18 +21,19 @@ impl Probed {
     pub fn new(seen: &Observation, edge: &EdgeStatus) -> Self {
         let mut diagnosis = diagnose(seen);
         let stalled = seen.has_stalled();
-        // Our gate is up, so what only some requests meet lies behind another connector.
-        let strays = edge.connector_id.is_some()
-            && seen.was_heard()
-            && !stalled
-            && matches!(
-                diagnosis.flaky_cause,
-                Some(Code::WrongServer | Code::EdgeOriginDown)
-            );
-        let other_tag = edge
-            .connector_id
-            .as_deref()
-            .is_some_and(|ours| seen.connectors().iter().any(|tag| *tag != ours));
+        // Nobody else can connect to a quick tunnel.
+        let connector = edge.connector_id.as_deref();
+        let connector = connector.filter(|_| edge.kind == EdgeKind::Cloudflare);
+        // Our gate is up, so what only some requests meet lies behind another connector. One whose
+        // gate is down says 502, but so does any tunnel once in a while.
+        let meets_another = match diagnosis.flaky_cause {
+            Some(Code::WrongServer) => true,
+            Some(Code::EdgeOriginDown) => seen.times_answered(StatusCode::BAD_GATEWAY) > 1,
+            _ => false,
+        };
+        let strays = connector.is_some() && seen.was_heard() && !stalled && meets_another;
+        let other_tag =
+            connector.is_some_and(|ours| seen.connectors().iter().any(|tag| *tag != ours));
         if strays {
             diagnosis.dismiss(Code::EdgeFlaky, seen);
         }

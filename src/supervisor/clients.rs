@@ -18,7 +18,7 @@ pub fn findings(attempts: &[Attempt], allowed: &[AddedCallback], now: Timestamp)
     let recent = || {
         attempts
             .iter()
-            .filter(|attempt| now.duration_since(attempt.at) < RECENT)
+            .filter(|attempt| now.duration_since(attempt.at).abs() < RECENT)
     };
     let refused = recent().find_map(|attempt| {
         let callback = attempt.refusal.as_ref()?.callback.as_deref()?;
@@ -98,7 +98,14 @@ mod tests {
             .len()
         };
         assert_eq!([9, 10, 3_599, 3_600].map(count), [0, 1, 1, 0]);
+        let refusal = Some("https://chat.example/callback");
+        trace.refused(Visitor::default(), Step::Registration, "", refusal);
+        assert_eq!(
+            [1, -3 * 86_400].map(count),
+            [1, 0],
+            "with the clock set back"
+        );
         trace.first_call("grant");
-        assert_eq!(count(60), 0);
+        assert_eq!(count(60), 1);
     }
 }

@@ -17,6 +17,7 @@ pub const HEARTBEAT: Duration = Duration::from_secs(60);
 const LONGEST_GAP_MS: i64 = 90_000;
 const SLICE_MS: i64 = 5 * 60_000;
 const SLICES: i64 = 288;
+/// About a week. Rows go by count and not by age, or a clock that is wrong for a minute would take all.
 const MOST_ROWS: i64 = 20_000;
 const MOST_INCIDENTS: usize = 500;
 
@@ -83,27 +84,27 @@ pub fn record(store: &Store, row: &Row) -> rusqlite::Result<()> {
     store.write_lazily(|db| {
         db.prepare_cached("INSERT INTO health (at, healthy, event) VALUES (?1, ?2, ?3)")?
             .execute((row.at_ms, row.healthy, row.event.as_ref().map(Json)))?;
-        db.prepare_cached(
-            "DELETE FROM health WHERE id < max(?1, (SELECT id FROM health WHERE at >= ?2 ORDER BY id LIMIT 1))",
-        )?
-        .execute((db.last_insert_rowid() - MOST_ROWS + 1, row.at_ms - SLICES * SLICE_MS))
-        .map(drop)
+        db.prepare_cached("DELETE FROM health WHERE id <= ?1")?
+            .execute([db.last_insert_rowid() - MOST_ROWS])
+            .map(drop)
     })
 }
 
 /// Blocks.
 pub fn read(store: &Store, now_ms: i64) -> rusqlite::Result<History> {
     let rows: Vec<Row> = store.read(|db| {
-        db.prepare_cached("SELECT at, healthy, event FROM health ORDER BY at, id")?
-            .query_map([], |row| {
-                let event: Option<Json<Event>> = row.get(2)?;
-                Ok(Row {
-                    at_ms: row.get(0)?,
-                    healthy: row.get(1)?,
-                    event: event.map(|event| event.0),
-                })
-            })?
-            .collect()
+        db.prepare_cached(
+            "SELECT at, healthy, event FROM health WHERE at BETWEEN ?1 AND ?2 ORDER BY at, id",
+        )?
+        .query_map([now_ms - SLICES * SLICE_MS, now_ms], |row| {
+            let event: Option<Json<Event>> = row.get(2)?;
+            Ok(Row {
+                at_ms: row.get(0)?,
+                healthy: row.get(1)?,
+                event: event.map(|event| event.0),
+            })
+        })?
+        .collect()
     })?;
     Ok(summarize(&rows, now_ms))
 }
@@ -234,23 +235,33 @@ mod tests {
         assert_eq!(history.incidents.len(), 2);
     }
 
+    fn probes_shown(store: &Store, second: i64) -> u32 {
+        let history = read(store, NOON + second * 1_000).unwrap();
+        history.slices.iter().map(|slice| slice.passed).sum()
+    }
+
     #[test]
-    fn the_store_keeps_one_day() {
+    fn one_day_is_shown_of_a_bounded_number_of_rows() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
-        for hour in 0..100 {
+        let hours = MOST_ROWS + 100;
+        for hour in 1..=hours {
             record(&store, &row(hour * 3_600, true, passed(1.0))).unwrap();
         }
         let kept: i64 = store
             .read(|db| db.query_row("SELECT count(*) FROM health", [], |row| row.get(0)))
             .unwrap();
-        let history = read(&store, NOON + 99 * 3_600_000).unwrap();
-        assert_eq!(
-            (
-                kept,
-                history.slices.iter().map(|slice| slice.passed).sum::<u32>()
-            ),
-            (25, 24)
-        );
+        assert_eq!((kept, probes_shown(&store, hours * 3_600)), (MOST_ROWS, 24));
+    }
+
+    #[test]
+    fn a_clock_that_jumps_and_returns_loses_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let (years_ahead, days_back) = (5 * 365 * 86_400, -3 * 86_400);
+        for (second, shown) in [(0, 1), (60, 2), (years_ahead, 1), (days_back, 1), (180, 3)] {
+            record(&store, &row(second, true, passed(1.0))).unwrap();
+            assert_eq!(probes_shown(&store, second), shown, "at {second}");
+        }
     }
 }

@@ -3,19 +3,22 @@
 mod assess;
 mod clients;
 pub mod history;
+mod public_dns;
 mod readiness;
 mod watch;
 
 use std::{net::SocketAddr, sync::Arc, time::Instant};
 
 use edgeward_ingress::{
-    Choice, EdgeKind, EdgeStatus, Evidence, Ingress, Inspection, Origin, Phase, Severity,
+    Choice, EdgeKind, EdgeStatus, Evidence, Ingress, Inspection, OPENAI_BRIDGE, Origin, Phase,
+    Severity,
 };
 use edgeward_probes::{Depth, Diagnosis, Echo, observe};
 use http::{HeaderMap, header};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 
+pub use self::public_dns::edge_context;
 use self::{
     assess::{Case, Probed},
     readiness::{Edge, Event, Readiness, Standing},
@@ -27,9 +30,6 @@ use crate::{
     services::Services,
     trace::Trace,
 };
-
-/// The name under which OpenAI's tunnel runs the bridge.
-const OPENAI_BRIDGE: &str = "openai-tunnel";
 
 #[derive(Clone)]
 pub struct Supervisor(Arc<Shared>);
@@ -71,8 +71,6 @@ impl Known {
     }
 
     fn follow(&mut self, status: EdgeStatus) {
-        let (now, wall) = (Instant::now(), Timestamp::now());
-        let ahead = |at: Timestamp| now.checked_add(at.duration_since(wall).try_into().ok()?);
         // An edge that knows what is wrong with it is not helped by a blind repair.
         let knows_why = status
             .findings
@@ -92,11 +90,11 @@ impl Known {
                 status.repairs.clone()
             },
             temporary_origin: status.temporary_origin,
-            lookup_after: status.lookup_after.and_then(ahead),
-            settling_until: status.settling_until.and_then(ahead),
+            lookup_after: status.lookup_after,
+            settling_until: status.settling_until,
             fetching_certificate: status.fetching_certificate,
         };
-        self.readiness.handle(Event::Edge(edge), now);
+        self.readiness.handle(Event::Edge(edge), Instant::now());
         self.edge = status;
     }
 }
@@ -105,7 +103,7 @@ impl Supervisor {
     /// `gate` is already bound.
     pub fn start(services: Services, trace: Trace, gate: SocketAddr) -> anyhow::Result<Self> {
         let chosen = services.setup.current().edge.clone();
-        let ingress = Ingress::start(chosen.spec.clone(), services.settings.edge_context(gate)?);
+        let ingress = Ingress::start(chosen.spec.clone(), edge_context(&services.settings, gate)?);
         let known = Known {
             edge: EdgeStatus::starting(&chosen.spec),
             readiness: Readiness::new(services.settings.probe.interval, Instant::now()),

@@ -6,10 +6,14 @@ mod funnel;
 mod openai;
 mod passive;
 
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
 use futures::future::BoxFuture;
-use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
+pub use self::openai::OPENAI_BRIDGE;
 use crate::link::Link;
 use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection};
 
@@ -53,9 +57,9 @@ pub(crate) async fn run(spec: EdgeSpec, link: Link) {
 }
 
 /// Marks a name as brand new, so that it is neither looked up too early nor repaired in vain.
-fn announce_new_name(status: &mut EdgeStatus, may_take: SignedDuration) {
-    let now = Timestamp::now();
-    status.lookup_after = Some(now + SignedDuration::from_secs(10));
+fn announce_new_name(status: &mut EdgeStatus, may_take: Duration) {
+    let now = Instant::now();
+    status.lookup_after = Some(now + Duration::from_secs(10));
     status.settling_until = Some(now + may_take);
 }
 
@@ -86,7 +90,10 @@ pub enum Withdrawal {
 
 /// Removes what edgeward has published and what outlives it: its Funnel handler.
 ///
-/// While an edge runs, use [`Ingress::withdraw`](crate::Ingress::withdraw), or it publishes again.
-pub async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
-    funnel::withdraw(context).await
+/// It takes no setting, so that a faulty one can't keep a way in open. While an edge runs, use
+/// [`Ingress::withdraw`](crate::Ingress::withdraw), or it publishes again.
+pub async fn withdraw(gate: SocketAddr, state_dir: &Path) -> Result<Withdrawal, Finding> {
+    let context = Context::new(gate, state_dir.to_owned(), "edgeward".into(), &|_| None)
+        .expect("the defaults are valid");
+    funnel::withdraw(&context).await
 }

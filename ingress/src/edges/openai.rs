@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The name under which the owner sees the tunnel in `edgeward clients list`.
-const CLIENT_NAME: &str = "openai-tunnel";
+pub const OPENAI_BRIDGE: &str = "openai-tunnel";
 const LAST_POLL_METRIC: &str = "commands_poll_last_successful_timestamp_seconds";
 /// One long poll takes up to 30 s.
 const STALE_AFTER_SECS: f64 = 75.0;
@@ -114,7 +114,8 @@ impl FailedPolls {
                 count: 0,
             };
         }
-        self.count < 3 && now - last_success < STALE_AFTER_SECS
+        // A success in the future is from before the clock was set back.
+        self.count < 3 && (now - last_success).abs() < STALE_AFTER_SECS
     }
 }
 
@@ -210,7 +211,7 @@ fn missing() -> Finding {
 fn bridge_command(own_exe: &Path) -> String {
     let path = own_exe.to_string_lossy();
     let quoted = shlex::try_quote(&path).unwrap_or_default();
-    format!("{quoted} bridge --name {CLIENT_NAME}")
+    format!("{quoted} bridge --name {OPENAI_BRIDGE}")
 }
 
 fn last_poll(metrics: &str) -> Option<f64> {
@@ -244,6 +245,7 @@ mod tests {
         assert!(!polls.is_polling(0.0, 1000.0));
         assert!(polls.is_polling(1000.0, 1060.0));
         assert!(!polls.is_polling(1000.0, 1080.0));
+        assert!(!polls.is_polling(1000.0, 100.0));
         polls.count = 3;
         assert!(!polls.is_polling(1000.0, 1010.0));
         assert!(polls.is_polling(1011.0, 1012.0));

@@ -45,12 +45,8 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
             ),
             ORIGIN_DOWN_REMEDY,
         ))
-    } else if status == 429 {
-        Some(Finding::new(
-            Code::HttpUnexpected,
-            format!("A rate limit refuses {path} (429)."),
-            "Let the edge take a burst of 20 requests from one address: a probe sends one, and so does a client that connects.",
-        ))
+    } else if reply.is_rate_limit() {
+        Some(rate_limit(&path, status))
     } else if status == 421
         || (matches!(status, 400 | 403)
             && ["host header", "invalid host"]
@@ -70,8 +66,25 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
     }
 }
 
+fn rate_limit(path: &str, status: u16) -> Finding {
+    let remedy = "Let the edge take a burst of 20 requests from one address: a probe sends one, and so does a client that connects.";
+    if status == 429 {
+        let message = format!("A rate limit refuses {path} (429).");
+        return Finding::new(Code::HttpUnexpected, message, remedy);
+    }
+    Finding::new(
+        Code::HttpUnexpected,
+        format!("nginx itself refuses {path} with {status}, as it does for a rate limit."),
+        format!(
+            "{remedy} See limit_req and limit_conn; with neither, look for a `return 503` or a route that has no server."
+        ),
+    )
+}
+
 pub fn is_gateway_error(reply: &Reply) -> bool {
-    matches!(reply.status.as_u16(), 502..=504 | 520..=526 | 530) && !is_challenge(reply)
+    matches!(reply.status.as_u16(), 502..=504 | 520..=526 | 530)
+        && !is_challenge(reply)
+        && !reply.is_rate_limit()
 }
 
 fn is_challenge(reply: &Reply) -> bool {
@@ -198,7 +211,8 @@ pub fn blocks_agents(walk: &Walk) -> Option<Fault<'_>> {
     let is_blocked = |exchange: &Exchange| {
         exchange.reply().is_none_or(|reply| {
             reply.status != usual
-                && !matches!(reply.status.as_u16(), 401 | 429)
+                && reply.status != 401
+                && !reply.is_rate_limit()
                 && !is_gateway_error(reply)
         })
     };

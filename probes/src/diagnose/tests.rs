@@ -123,6 +123,10 @@ fn replies_are_told_apart() {
         ),
         (reply(524, &[], ""), "edge_origin_down"),
         (
+            reply(503, &[("server", "nginx")], "no available server"),
+            "edge_origin_down",
+        ),
+        (
             reply(302, &[("location", "/oauth2/start?rd=x")], ""),
             "edge_login_wall",
         ),

@@ -61,7 +61,7 @@ fn certificate(host: &str, walk: &Walk, fault: CertificateFault) -> Finding {
                 "{subject}, or one that signed it, has expired. Its own end is {}.",
                 day(certificate.not_after)
             ),
-            RENEW,
+            format!("{RENEW} If that day has not come yet, check this machine's clock."),
         ),
         (CertificateFault::NotYetValid, Some(certificate)) => Finding::new(
             Code::TlsExpired,

@@ -17,7 +17,9 @@ use self::line::{Ask, Line};
 use self::tls::Trust;
 use crate::echo::Echo;
 use crate::metadata;
-use crate::observation::{Agent, Discovery, Exchange, Failure, Observation, Reply, Walk};
+use crate::observation::{
+    Agent, Discovery, Exchange, Failure, Observation, Reply, Resolution, Walk,
+};
 use crate::settings::ProbeSettings;
 use crate::target::{Target, is_internal};
 
@@ -90,6 +92,11 @@ pub async fn observe(target: &Target, settings: &ProbeSettings, depth: Depth<'_>
         dns,
         walks,
     }
+}
+
+/// A probe's first step alone: what the outside resolvers say of the target's name.
+pub async fn resolve(target: &Target, settings: &ProbeSettings) -> Resolution {
+    dns::resolve(target.url(), settings, &Trust::new(settings)).await
 }
 
 struct Probe<'a> {

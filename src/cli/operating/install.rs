@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use edgeward_ingress::{API_KEY_VARIABLES, EdgeFlags, EdgeKind, EdgeSpec};
+use edgeward_ingress::{EdgeFlags, EdgeKind, EdgeSpec, openai_key_of_environment};
+use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::{
@@ -148,7 +149,7 @@ fn to_keep(
         ..folder
     });
     let secret = match &edge {
-        Some(EdgeSpec::OpenAi { key_file: None, .. }) => Some(api_key()?.into_bytes()),
+        Some(EdgeSpec::OpenAi { key_file: None, .. }) => Some(api_key()?),
         Some(edge) if as_other_account => {
             let file = edge.secret_files().pop();
             file.map(|file| {
@@ -167,13 +168,11 @@ fn to_keep(
     })
 }
 
-fn api_key() -> anyhow::Result<String> {
-    let mut keys = API_KEY_VARIABLES
-        .iter()
-        .filter_map(|name| std::env::var(name).ok());
-    keys.find(|key| !key.trim().is_empty()).context(
+fn api_key() -> anyhow::Result<Vec<u8>> {
+    let key = openai_key_of_environment().context(
         "the service needs OpenAI's API key; set CONTROL_PLANE_API_KEY, or give --openai-tunnel ID --openai-key-file FILE",
-    )
+    )?;
+    Ok(key.expose_secret().into())
 }
 
 /// The binary that the service is to run, and whether it has just been put there.

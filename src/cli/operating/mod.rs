@@ -14,11 +14,9 @@ use clap::CommandFactory;
 use super::{
     Cli, Exit, Session,
     output::{self, BOLD, clean},
+    status::Tolerated,
 };
-use crate::{
-    config::Launch,
-    operating::seat::{Health, Running, Step},
-};
+use crate::operating::seat::{Health, Running, Step};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -94,10 +92,9 @@ fn completions(shell: clap_complete::Shell) -> Exit {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The folders that `MCP_DATA_DIR` shares from here.
+/// The folders that `MCP_DATA_DIR` shares from here, or will once another setting is corrected.
 fn folders_of_environment(session: &Session) -> Vec<PathBuf> {
-    let resolved = session.resolve(Launch::default());
-    resolved.map_or_else(|_| Vec::new(), |(settings, _)| settings.roots)
+    Tolerated::by(session).map_or_else(|_| Vec::new(), |tolerated| tolerated.settings.roots)
 }
 
 fn refuse_foreground(running: Option<Running>) -> anyhow::Result<()> {

@@ -1,6 +1,6 @@
 //! `service`.
 
-use std::{path::PathBuf, time::Duration};
+use std::{io::Write, path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 use edgeward_ingress::process::GuardedChild;
@@ -202,7 +202,7 @@ async fn keep_running(state_dir: PathBuf, session: &Session) -> Exit {
     let log_file = places.state_dir.join(LOG_FILE);
     loop {
         private::open(&log_file)?;
-        let log = std::fs::File::options().append(true).open(&log_file)?;
+        let mut log = std::fs::File::options().append(true).open(&log_file)?;
         let mut command = tokio::process::Command::new(&definition.program);
         command
             .arg("--no-open")
@@ -210,10 +210,15 @@ async fn keep_running(state_dir: PathBuf, session: &Session) -> Exit {
             .current_dir(&places.state_dir)
             .stdin(std::process::Stdio::null())
             .stdout(log.try_clone()?)
-            .stderr(log);
+            .stderr(log.try_clone()?);
         // The binary may be missing for a moment while it is updated.
-        if let Ok(mut instance) = GuardedChild::spawn(command) {
-            instance.wait().await?;
+        match GuardedChild::spawn(command) {
+            Ok(mut instance) => drop(instance.wait().await?),
+            Err(error) => drop(writeln!(
+                log,
+                "can't run {}: {error}",
+                definition.program.display()
+            )),
         }
         tokio::time::sleep(RESTART_DELAY).await;
     }

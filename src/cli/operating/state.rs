@@ -10,7 +10,10 @@ use super::{
     refuse_foreground, service::program, step::claim, success_if,
 };
 use crate::{
-    cli::output::{self, clean},
+    cli::{
+        output::{self, clean},
+        status::edge_in_words,
+    },
     operating::{
         backup, repair,
         restore::{self, Restored},
@@ -83,6 +86,7 @@ pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit
             output::line(format_args!("What it replaced is kept in {replaced}."));
         }
         print_sentences(&restored.notes);
+        output::field("Edge", edge_in_words(&restored.edge));
         match health {
             Some(health) => print_health(health),
             None => drop(output::line(

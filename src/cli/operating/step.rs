@@ -8,8 +8,7 @@ use serde_json::to_value;
 
 use super::{Exit, Session, folders_of_environment};
 use crate::{
-    cli::output,
-    config::{Config, Launch, Settings},
+    cli::{output, status::Tolerated},
     instance::Claim,
     operating::{
         layout::{self, Purge},
@@ -64,15 +63,6 @@ fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
 
 /// Unlike `edge off`, it leaves the saved edge as it is, and works with a damaged store.
 async fn withdraw(session: &Session) -> anyhow::Result<Withdrawal> {
-    let settings = match session.resolve(Launch::default()) {
-        Ok((settings, _)) => settings,
-        Err(_) => Settings::resolve(
-            session.places.clone(),
-            &Launch::default(),
-            &Ok(Config::default()),
-        )?,
-    };
-    edgeward_ingress::withdraw(&settings.edge_context(settings.gate)?)
-        .await
-        .map_err(|finding| anyhow!("{} {}", finding.message, finding.remedy))
+    let gate = Tolerated::by(session)?.settings.gate;
+    Ok(edgeward_ingress::withdraw(gate, &session.places.state_dir).await?)
 }

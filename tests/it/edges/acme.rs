@@ -14,7 +14,8 @@ use tokio::net::TcpStream;
 
 use super::pebble::{Pebble, set_default_address};
 use super::*;
-use crate::support::{Nginx, Output, PATIENCE, assert_has, program};
+use crate::probing::resolver::Resolver;
+use crate::support::{Authority, Nginx, Output, PATIENCE, assert_has, program};
 
 const FLAGS: [&str; 5] = ["--acme", "--origin", HOST, "--root", "shared"];
 const NINETY_DAYS: u64 = 90 * 24 * 3600;
@@ -237,6 +238,35 @@ async fn no_order_is_spent_before_the_name_resolves() {
     assert_eq!(pebble.orders(), 0);
     set_default_address("127.0.0.1").await;
     up(&world).await;
+}
+
+#[tokio::test]
+async fn the_name_is_also_looked_up_over_https() {
+    let (mut world, pebble) = machine(NINETY_DAYS).await;
+    let authority = Authority::new(&world.shared);
+    let resolver = Resolver::https("127.0.0.53", "127.0.0.53", &authority).await;
+    // Nothing answers on port 53, and a space parts the two as well as a comma.
+    world
+        .set("PROBE_RESOLVERS", "127.0.0.53 https://127.0.0.53")
+        .set("PROBE_CA_FILE", &authority.file)
+        .set("ACME_LISTEN", "127.0.0.1:443");
+    let _instance = world.start(&FLAGS).await;
+    finding(&world, "acme_dns_not_ready", "blocked").await;
+    assert_eq!(pebble.orders(), 0);
+    resolver.set(HOST, &["127.0.0.1"]).await;
+    up(&world).await;
+}
+
+#[tokio::test]
+async fn a_wait_that_was_set_by_a_clock_years_ahead_does_not_last_years() {
+    let (world, pebble) = machine(NINETY_DAYS).await;
+    let then = Timestamp::now() + SignedDuration::from_hours(5 * 365 * 24);
+    let schedule = json!({"planned_at": then, "not_before": then + SignedDuration::from_secs(1)});
+    let file = format!("edge/acme/127.0.0.1-14000-dir/{HOST}.schedule.json");
+    world.write(world.state_dir().join(file), schedule.to_string());
+    let _instance = world.start(&FLAGS).await;
+    up(&world).await;
+    assert_eq!((pebble.orders(), files(&world).len()), (1, 3));
 }
 
 #[tokio::test]

@@ -218,6 +218,20 @@ async fn off_withdraws_ours_wholly_and_nothing_else() {
 }
 
 #[tokio::test]
+async fn off_withdraws_whatever_setting_is_faulty() {
+    let (mut world, standins) = machine_with::<Tailscale>();
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    instance.kill().await;
+    world.set("ACME_EMAIL", "me").set("PANEL_PORT", "x");
+    assert_has(&world.run(&["edge", "off"]).await.ok(), "Withdrew");
+    assert_eq!(serve(&standins), json!({}));
+    let status = world.json(&["status"]).await;
+    assert_eq!(status["findings"][0]["code"], "config_invalid");
+    assert_eq!(status["edge"]["kind"], "local");
+}
+
+#[tokio::test]
 async fn off_fails_aloud_when_it_cannot_withdraw() {
     let (world, standins) = machine_with::<Tailscale>();
     let mut instance = world.start(&[]).await;

@@ -66,7 +66,13 @@ async fn clients_still_work_on_another_machine() {
 }
 
 #[tokio::test]
-async fn the_edges_secret_comes_along() {
+async fn the_edge_and_its_secret_come_along_also_from_flags() {
+    for is_saved in [true, false] {
+        move_a_tunnel(is_saved).await;
+    }
+}
+
+async fn move_a_tunnel(is_saved: bool) {
     let (old, new) = (World::new(), World::new());
     let secret = json!({
         "AccountTag": "0123456789abcdef0123456789abcdef",
@@ -74,23 +80,45 @@ async fn the_edges_secret_comes_along() {
         "TunnelID": "6ff42ae2-765d-4adf-8112-31c55c1551ef",
     });
     let credentials = old.write(old.home.join("tunnel.json"), secret.to_string());
-    let save = [
-        "edge",
-        "save",
-        "--tunnel",
-        "~/tunnel.json",
-        "--origin",
-        ORIGIN,
-    ];
-    old.run(&save).await.ok();
+    let flags = ["--tunnel", "~/tunnel.json", "--origin", ORIGIN];
+    old.write_config("# Mine.\n");
+    if is_saved {
+        old.run(&[&["edge", "save"], &flags[..]].concat())
+            .await
+            .ok();
+    } else {
+        old.start(&flags).await.stop().await;
+    }
+    let config = |world: &World| std::fs::read_to_string(world.state_dir().join("config.toml"));
+    let before = config(&old).unwrap();
     let file = back_up(&old).await;
+    assert_eq!(config(&old).unwrap(), before);
     std::fs::remove_file(credentials).unwrap();
 
-    new.run(&["restore", &file]).await.ok();
+    let said = new.run(&["restore", &file]).await.ok();
 
+    assert_has(&said, "Cloudflare Tunnel, the saved edge");
+    assert_has(&config(&new).unwrap(), "# Mine.");
     let saved = text(&new.json(&["config", "show"]).await["saved"]["edge"]["credentials_file"]);
     assert!(Path::new(&saved).starts_with(new.state_dir()), "{saved}");
     assert_eq!(std::fs::read_to_string(saved).unwrap(), secret.to_string());
+}
+
+#[tokio::test]
+async fn a_machine_that_ran_with_local_is_not_published_by_a_restore() {
+    let (old, new) = (World::new(), World::new());
+    old.start_local().await.stop().await;
+    new.run(&["restore", &back_up(&old).await]).await.ok();
+    assert_eq!(new.json(&["status"]).await["edge"]["kind"], "local");
+}
+
+#[tokio::test]
+async fn a_faulty_setting_does_not_hide_a_shared_folder_from_backup() {
+    let mut world = World::new();
+    world.passphrase().await;
+    world.set("MCP_DATA_DIR", "shared").set("PANEL_PORT", "x");
+    let error = world.run(&["backup", "shared/b.tar"]).await.failed(1);
+    assert_has(&error, "clients can read");
 }
 
 #[tokio::test]
@@ -212,5 +240,5 @@ async fn a_backup_goes_neither_where_clients_can_read_nor_over_another_file() {
     }
     assert_eq!(std::fs::read_to_string(mine).unwrap(), "mine");
     let said = world.run(&["backup", "~/.edgeward/backup.tar"]).await.ok();
-    assert_has(&said, "Those are not in the backup");
+    assert_has(&said, ".env: folders, GATEKEEPER_PORT");
 }

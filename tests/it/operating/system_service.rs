@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{
-    machine::{Machine, assert_systemd_accepts},
+    machine::{Machine, VERSION, assert_systemd_accepts},
     releases::{Releases, newer_version},
 };
 use crate::support::{Mcp, Output, Process, assert_has, program};
@@ -138,4 +138,29 @@ async fn from_install_to_purge() {
     }
     assert!(!state.exists() && !world.dir.join("root").exists());
     assert!(world.state_dir().exists() && world.shared.join("hello.txt").exists());
+}
+
+/// About a user's service, but only root can do what `setcap` does.
+#[tokio::test]
+async fn an_update_does_not_take_port_443_from_a_running_service() {
+    let mut machine = Machine::with_service().await;
+    let releases = Releases::start(&mut machine.world).await;
+    releases.publish_newer_build(&machine.world).await;
+    let net_bind_service = [0x0200_0001_u32, 1 << 10, 0, 0, 0].map(u32::to_le_bytes);
+    rustix::fs::setxattr(
+        &machine.binary,
+        "security.capability",
+        net_bind_service.as_flattened(),
+        rustix::fs::XattrFlags::empty(),
+    )
+    .unwrap();
+
+    let refusal = releases.update(&machine, &[]).await.failed(1);
+    assert_has(&refusal, "nothing was changed");
+    assert_eq!(machine.versions().await, (VERSION.into(), VERSION.into()));
+
+    machine.run(&["service", "uninstall"]).await.ok();
+    assert_has(&releases.update(&machine, &[]).await.ok(), "sudo setcap");
+    machine.run(&["service", "install"]).await.ok();
+    assert_eq!(machine.versions().await.1, newer_version());
 }

@@ -259,3 +259,27 @@ async fn a_build_with_no_channel_says_how_it_was_installed() {
         assert_has(&machine.run(&["update", "--check"]).await.failed(1), advice);
     }
 }
+
+#[tokio::test]
+async fn ctrl_c_does_not_reach_the_steps_of_an_update() {
+    let mut machine = Machine::with_service().await;
+    let releases = Releases::start(&mut machine.world).await;
+    // A terminal signals only processes of its own session. Field 6 is the session's leader.
+    let seen = machine.world.dir.join("sessions");
+    let note = format!(
+        "#!/bin/sh\n[ $1 = --no-open ] || /usr/bin/cut -d' ' -f1,6 /proc/$$/stat >>'{}'",
+        seen.display()
+    );
+    let version = script(store_format(&machine), "exit 1").replace("#!/bin/sh", &note);
+    releases.publish(&machine.world, "9.9.9", version).await;
+    releases.update(&machine, &[]).await.failed(1);
+    let seen = std::fs::read_to_string(seen).unwrap();
+    let leads_a_session = |line: &str| {
+        line.split_once(' ')
+            .is_some_and(|(id, leader)| id == leader)
+    };
+    assert!(
+        !seen.is_empty() && seen.lines().all(leads_a_session),
+        "{seen}"
+    );
+}

@@ -40,6 +40,8 @@ caused_by_nginx! {
     slash_redirect_to_an_inner_port: "http_redirect", "location /mcp/ { proxy_pass UPSTREAM; }", "/mcp/";
     host_check: "http_host_refused", "return 421 'Invalid Host header';", "Invalid Host header";
     firewall_rule: "http_unexpected", "deny all;", "403";
+    rate_limit: "http_unexpected", "limit_req zone=slow;", "rate limit";
+    rate_limit_that_says_429: "http_unexpected", "limit_req zone=slow; limit_req_status 429;", "rate limit";
     challenge_header_hidden: "oauth_no_challenge", "proxy_hide_header WWW-Authenticate;", "no WWW-Authenticate";
     well_known_not_forwarded: "oauth_metadata_missing", "location /.well-known { return 404; }", "protected resource";
     server_metadata_is_a_web_page: "oauth_metadata_missing",

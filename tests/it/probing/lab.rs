@@ -118,6 +118,7 @@ impl Lab {
         let protocol = if self.http2 { "http2" } else { "" };
         let server = format!(
             "log_format nosy '$uri|$http_user_agent|$http_edgeward_echo'; \
+             limit_req_zone $binary_remote_addr zone=slow:64k rate=1r/m; \
              server {{ listen {address} ssl {protocol}; ssl_certificate {certificate}; ssl_certificate_key {key}; \
              {directives} location / {{ proxy_pass UPSTREAM; }} }}"
         );

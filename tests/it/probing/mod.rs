@@ -8,5 +8,5 @@ mod healthy;
 mod lab;
 mod probe;
 mod repairs;
-mod resolver;
+pub mod resolver;
 mod tunnels;

@@ -1,7 +1,7 @@
 //! The `probe` command: its figures, its words, and its input.
 
 use super::lab::*;
-use crate::support::{Output, Process, assert_has};
+use crate::support::{Output, Process, assert_has, assert_lacks};
 
 #[tokio::test]
 async fn count_gives_each_address_its_failure_rate_and_times() {
@@ -123,4 +123,28 @@ async fn bad_input_exits_2_and_no_run_makes_a_state_folder() {
         lab.probe_finds(name, "dns_no_record").await;
     }
     assert!(!lab.world.state_dir().exists());
+}
+
+#[tokio::test]
+async fn only_the_settings_that_it_uses_can_stop_it() {
+    let mut lab = Lab::new(NAME).await;
+    lab.proxy("default_type application/json; return 200 '{}';")
+        .await;
+    for name in [
+        "PUBLIC_ORIGIN",
+        "GATEKEEPER_PORT",
+        "MCP_DATA_DIR",
+        "PROBE_INTERVAL_SECS",
+        "ACME_EMAIL",
+    ] {
+        lab.world.set(name, "no such thing");
+    }
+    lab.probe_finds(URL, "mcp_unprotected").await;
+
+    lab.world.set("PROBE_CA_FILE", "missing.pem");
+    lab.world.write_config("[probe\n");
+    let error = lab.world.run(&["probe", URL]).await.failed(2);
+    assert_has(&error, "PROBE_CA_FILE");
+    assert_has(&error, "config.toml:1");
+    assert_lacks(&error, "ACME_EMAIL");
 }

@@ -80,6 +80,16 @@ impl Tunnel {
         tunnel
     }
 
+    pub async fn quick() -> Self {
+        let mut tunnel = Self::cloudflare().await;
+        tunnel.flags = vec!["--quick".to_owned()];
+        tunnel.lab.name = "*.trycloudflare.com".to_owned();
+        tunnel.lab.certificate = tunnel.lab.authority.certify(&tunnel.lab.name);
+        tunnel.lab.publish(&[ADDRESS]).await;
+        tunnel.lab.proxy(CLOUDFLARE).await;
+        tunnel
+    }
+
     pub async fn start(&self) -> Process {
         self.lab
             .world
@@ -158,12 +168,7 @@ async fn healthy_tunnels_give_no_finding_and_name_their_programs() {
 
 #[tokio::test]
 async fn a_quick_tunnel_is_ready_although_it_buffers() {
-    let mut tunnel = Tunnel::cloudflare().await;
-    tunnel.flags = vec!["--quick".to_owned()];
-    tunnel.lab.name = "*.trycloudflare.com".to_owned();
-    tunnel.lab.certificate = tunnel.lab.authority.certify(&tunnel.lab.name);
-    tunnel.lab.publish(&[ADDRESS]).await;
-    tunnel.lab.proxy(CLOUDFLARE).await;
+    let tunnel = Tunnel::quick().await;
     let _instance = tunnel.start().await;
     assert_eq!(codes(&tunnel.lab.state_becomes("ready").await), [""; 0]);
 }
@@ -200,4 +205,18 @@ async fn a_second_connector_on_another_machine() {
         })
         .await;
     assert_eq!(status["state"], "ready");
+}
+
+#[tokio::test]
+async fn one_stray_502_is_no_second_connector_and_several_are() {
+    let mut tunnel = Tunnel::cloudflare().await;
+    let _instance = tunnel.start().await;
+    for (agents, code, state) in [
+        ("Claude-User", "edge_flaky", "needs_attention"),
+        ("Claude-User|openai", "tunnel_second_connector", "ready"),
+    ] {
+        let strays = format!("if ($http_user_agent ~ '{agents}') {{ return 502; }}");
+        tunnel.lab.proxy(&format!("{CLOUDFLARE} {strays}")).await;
+        tunnel.finds(code, state).await;
+    }
 }

@@ -17,14 +17,16 @@ use parking_lot::Mutex;
 use super::certificate::{AnyError, Certificate, challenge_answer};
 use super::listener::Identities;
 use super::schedule::{Failure, FailureKind, Window};
+use crate::context::AcmeSettings;
 use crate::text::with_causes;
-use crate::{AcmeSettings, Origin, printable, storage};
+use crate::{Origin, printable, storage};
 
 const REQUEST_TIME_LIMIT: Duration = Duration::from_secs(30);
 const POLLING: RetryPolicy = RetryPolicy::new()
     .backoff(1.5)
     .timeout(Duration::from_secs(120));
 const ADVICE_INTERVAL: SignedDuration = SignedDuration::from_hours(6);
+pub(super) const LONGEST_ADVICE_INTERVAL: SignedDuration = SignedDuration::from_hours(24);
 /// The longest of Let's Encrypt's rate limits.
 const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
 
@@ -80,7 +82,7 @@ impl<'a> Authority<'a> {
             let wait = SignedDuration::try_from(wait).ok()?;
             Some((
                 Some(window),
-                wait.clamp(SignedDuration::from_mins(1), SignedDuration::from_hours(24)),
+                wait.clamp(SignedDuration::from_mins(1), LONGEST_ADVICE_INTERVAL),
             ))
         };
         advice.await.unwrap_or((None, ADVICE_INTERVAL))

@@ -15,7 +15,7 @@ use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use tokio::net::TcpListener;
 
-use self::authority::Authority;
+use self::authority::{Authority, LONGEST_ADVICE_INTERVAL};
 use self::certificate::Certificate;
 use self::listener::Identities;
 use self::schedule::Schedule;
@@ -154,6 +154,7 @@ impl Renewer {
     async fn run(mut self) {
         self.report(None);
         loop {
+            self.follow_clock(Timestamp::now());
             self.take_advice().await;
             let obstacle = self
                 .renew_if_due()
@@ -174,6 +175,14 @@ impl Renewer {
             if let Ok(Request::Check { woke: true }) = request {
                 self.schedule.network_changed();
             }
+        }
+    }
+
+    /// Deadlines that were set by a clock that ran ahead would put renewal off by as much.
+    fn follow_clock(&mut self, now: Timestamp) {
+        self.ask_advice_at = self.ask_advice_at.min(now + LONGEST_ADVICE_INTERVAL);
+        if self.schedule.follow_clock(now) {
+            storage::write_json(&self.files.schedule, &self.schedule).ok();
         }
     }
 

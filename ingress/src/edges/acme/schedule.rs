@@ -42,6 +42,8 @@ pub(super) struct Window {
 pub(super) struct Schedule {
     /// No order is placed before this.
     not_before: Timestamp,
+    /// What the clock said when `not_before` was set.
+    planned_at: Timestamp,
     failures: u32,
     last_failure: Option<Failure>,
     /// The authority's window, and the moment in it that we drew.
@@ -81,7 +83,18 @@ impl Schedule {
     }
 
     pub fn attempting(&mut self, now: Timestamp) {
-        self.not_before = now + AFTER_INTERRUPTION;
+        (self.planned_at, self.not_before) = (now, now + AFTER_INTERRUPTION);
+    }
+
+    /// If the clock has been set back, the wait starts over, and does not last until the old time
+    /// has come round again. Whether it had been.
+    pub fn follow_clock(&mut self, now: Timestamp) -> bool {
+        let was_set_back = now < self.planned_at;
+        if was_set_back {
+            let wait = self.not_before.duration_since(self.planned_at);
+            (self.planned_at, self.not_before) = (now, now + wait.max(SignedDuration::ZERO));
+        }
+        was_set_back
     }
 
     /// Rests even if the new certificate looks due already, as under a wrong clock.
@@ -89,6 +102,7 @@ impl Schedule {
         let rest = (certificate.lifetime() / 3).clamp(SignedDuration::from_secs(1), LONGEST_REST);
         *self = Self {
             not_before: now + rest,
+            planned_at: now,
             ..Self::default()
         };
     }
@@ -115,6 +129,7 @@ impl Schedule {
             .map(|_| backoff.next_delay())
             .fold(Duration::ZERO, |_, last| last);
         self.not_before = (now + delay).max(failure.retry_at.unwrap_or(now));
+        self.planned_at = now;
         self.last_failure = Some(failure);
     }
 
@@ -241,5 +256,27 @@ mod tests {
         let (mut schedule, held) = (Schedule::default(), valid_for(90));
         schedule.succeeded(&held, day(500));
         assert_eq!(schedule.next_order(Some(&held)), day(500) + LONGEST_REST);
+    }
+
+    #[test]
+    fn a_wait_keeps_its_length_when_the_clock_is_set_back() {
+        let plans: [fn(&mut Schedule, Timestamp); 4] = [
+            |schedule, now| schedule.attempting(now),
+            |schedule, now| schedule.succeeded(&valid_for(90), now),
+            |schedule, now| schedule.failed(failure(FailureKind::Validation, None), now),
+            |schedule, now| {
+                let retry_at = Some(now + SignedDuration::from_hours(48));
+                schedule.failed(failure(FailureKind::Refused, retry_at), now);
+            },
+        ];
+        for plan in plans {
+            for (planned, now) in [(day(2_000), day(0)), (day(0), day(-3))] {
+                let mut schedule = Schedule::default();
+                plan(&mut schedule, planned);
+                let wait = schedule.next_order(None).duration_since(planned);
+                assert!(!schedule.follow_clock(planned) && schedule.follow_clock(now));
+                assert_eq!(schedule.next_order(None), now + wait);
+            }
+        }
     }
 }

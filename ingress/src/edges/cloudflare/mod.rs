@@ -8,7 +8,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use jiff::SignedDuration;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
@@ -205,7 +204,7 @@ impl Connector for Cloudflared {
         status.connector_id.clone_from(&self.child.connector_id);
         if matches!(self.tunnel, Tunnel::Quick) && status.origin != self.child.quick_origin {
             status.origin.clone_from(&self.child.quick_origin);
-            announce_new_name(status, SignedDuration::from_mins(2));
+            announce_new_name(status, Duration::from_mins(2));
         }
         if status.phase != Phase::Up {
             return;

@@ -15,7 +15,7 @@ mod tests;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
 use self::cli::Tailscale;
 use self::ledger::Ledger;
@@ -31,7 +31,7 @@ const CHECK_WHILE_UP: Duration = Duration::from_secs(8);
 const CHECK_WHILE_DOWN: Duration = Duration::from_secs(2);
 /// The daemon tells the control plane in the background, and must say "off" before "on".
 const TOGGLE_PAUSE: Duration = Duration::from_secs(3);
-const NEW_NAME_MAY_TAKE: SignedDuration = SignedDuration::from_mins(10);
+const NEW_NAME_MAY_TAKE: Duration = Duration::from_mins(10);
 
 pub(super) struct Funnel;
 
