@@ -1,6 +1,7 @@
 //! Probes, doctor and repairs, in a lab that plays the internet inside the test's own network.
 #![cfg(target_os = "linux")]
 
+mod clock;
 mod doctor;
 mod documented;
 mod faults;

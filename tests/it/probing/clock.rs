@@ -1,0 +1,61 @@
+//! The wall clock jumps under a running edge. libfaketime shifts it for the binary alone.
+
+use super::{lab::Lab, tunnels::Tunnel};
+use crate::support::{Output, World, eventually, program};
+
+fn set_clock(world: &World, offset: &str) {
+    let next = world.write(world.dir.join("next"), offset);
+    std::fs::rename(next, world.dir.join("clock")).unwrap();
+}
+
+/// In the day that the clock now shows.
+async fn probes_passed(lab: &Lab) -> u64 {
+    let health = lab.health().await;
+    let slices = health["history"]["slices"].as_array().unwrap().iter();
+    slices.map(|slice| slice["passed"].as_u64().unwrap()).sum()
+}
+
+#[tokio::test]
+async fn probes_go_on_and_the_history_and_the_name_are_kept() {
+    let mut tunnel = Tunnel::quick().await;
+    let world = &mut tunnel.lab.world;
+    let mut faketime = world.program(program("faketime"));
+    faketime.args(["-m", "-f", "+0", "/usr/bin/printenv", "LD_PRELOAD"]);
+    let (library, file) = (
+        Output::of(&mut faketime).await.ok(),
+        world.dir.join("clock"),
+    );
+    set_clock(world, "+0");
+    world
+        .set("LD_PRELOAD", library.trim())
+        .set("FAKETIME_TIMESTAMP_FILE", file)
+        .set("FAKETIME_NO_CACHE", "1")
+        .set("FAKETIME_DONT_FAKE_MONOTONIC", "1")
+        .set("NO_FAKE_STAT", "1");
+    let _instance = tunnel.start().await;
+    let lab = &tunnel.lab;
+    let origin = lab.state_becomes("ready").await["edge"]["origin"].take();
+    let before = eventually("a probe", async || {
+        Some(probes_passed(lab).await).filter(|passed| *passed > 0)
+    })
+    .await;
+
+    for (wakes, offset) in (1..).zip(["+5y", "-3d"]) {
+        set_clock(&lab.world, offset);
+        let noticed = |status: &serde_json::Value| status["edge"]["wakes"].as_u64() >= Some(wakes);
+        lab.world.status_when("a wake", noticed).await;
+        let so_far = probes_passed(lab).await;
+        eventually("another probe", async || {
+            (probes_passed(lab).await > so_far).then_some(())
+        })
+        .await;
+    }
+
+    set_clock(&lab.world, "+0");
+    assert_eq!(
+        lab.health().await["history"]["incidents"][0]["kind"],
+        "start"
+    );
+    assert!(probes_passed(lab).await >= before);
+    assert_eq!(lab.state_becomes("ready").await["edge"]["origin"], origin);
+}
