@@ -66,42 +66,74 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         flagged: args.flagged,
         after: args.all.then_some(0),
         ids: None,
-        limit: Some(if args.all {
-            Filter::PAGE
-        } else {
-            args.limit.max(1)
-        }),
+        limit: Some(if args.all { Filter::PAGE } else { args.limit }),
     };
-    let mut quiet = args.limit == 0;
-    // Followed rows that were printed while still running; each is printed again when it ends.
-    let mut running: Vec<i64> = Vec::new();
+    let newest = if args.follow {
+        newest_id(session).await?
+    } else {
+        0
+    };
+    let mut running = Vec::new();
     loop {
-        let mut rows = session.perform(ReadAudit(filter.clone())).await?;
-        let more = filter.after.is_some() && rows.len() == Filter::PAGE as usize;
-        filter.after = rows.last().map(|row| row.id).or(filter.after).or(Some(0));
-        filter.limit = Some(Filter::PAGE);
-        if !running.is_empty() {
-            let again = Filter {
-                ids: Some(std::mem::take(&mut running)),
-                limit: filter.limit,
-                ..Filter::default()
-            };
-            let (still, ended): (Vec<Row>, Vec<Row>) = session
-                .perform(ReadAudit(again))
-                .await?
-                .into_iter()
-                .partition(is_running);
-            running.extend(still.iter().map(|row| row.id));
-            rows.splice(0..0, ended);
-        }
-        if args.follow {
-            running.extend(rows.iter().filter(|row| is_running(row)).map(|row| row.id));
-        }
-        let open = std::mem::take(&mut quiet) || rows.iter().all(|row| print(row, session.json));
-        if !open || !(more || args.follow) {
+        let rows = session.perform(ReadAudit(filter.clone())).await?;
+        if !rows.iter().all(|row| print(row, session.json)) {
             return Ok(ExitCode::SUCCESS);
         }
-        if !more {
+        running.extend(rows.iter().filter(|row| is_running(row)).map(|row| row.id));
+        filter.after = rows.last().map(|row| row.id).or(filter.after);
+        if !args.all || rows.len() < Filter::PAGE as usize {
+            break;
+        }
+    }
+    if args.follow {
+        filter.after = filter.after.max(Some(newest));
+        follow(filter, running, session).await?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn newest_id(session: &Session) -> anyhow::Result<i64> {
+    let last = Filter {
+        limit: Some(1),
+        ..Filter::default()
+    };
+    let rows = session.perform(ReadAudit(last)).await?;
+    Ok(rows.last().map_or(0, |row| row.id))
+}
+
+/// Prints new rows until stdout is closed. One that is `running` is looked at again until it ends.
+async fn follow(
+    mut filter: Filter,
+    mut running: Vec<i64>,
+    session: &Session,
+) -> anyhow::Result<()> {
+    // These two are known only when a call ends, by which time later rows may have gone by.
+    let (outcome, flagged) = (filter.outcome.take(), std::mem::take(&mut filter.flagged));
+    let is_wanted = |Row { entry, .. }: &&Row| {
+        outcome.is_none_or(|outcome| entry.outcome == outcome) && (entry.flagged || !flagged)
+    };
+    filter.limit = Some(Filter::PAGE);
+    loop {
+        let again = Filter {
+            ids: Some(running.clone()),
+            limit: filter.limit,
+            ..Filter::default()
+        };
+        let mut ended = session.perform(ReadAudit(again)).await?;
+        ended.retain(|row| !is_running(row));
+        running.retain(|id| ended.iter().all(|row| row.id != *id));
+
+        let newest = newest_id(session).await?;
+        let new = session.perform(ReadAudit(filter.clone())).await?;
+        running.extend(new.iter().filter(|row| is_running(row)).map(|row| row.id));
+        let mut wanted = ended.iter().chain(&new).filter(is_wanted);
+        if !wanted.all(|row| print(row, session.json)) {
+            return Ok(());
+        }
+        filter.after = filter.after.max(new.last().map(|row| row.id));
+        if new.len() < Filter::PAGE as usize {
+            // Or a filter that seldom matches would go through the same rows each time.
+            filter.after = filter.after.max(Some(newest));
             tokio::time::sleep(FOLLOW_POLL).await;
         }
     }
