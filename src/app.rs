@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     audit::{Entry, Kind},
+    clock,
     config::{Config, Faults, Settings},
     gate::Gate,
     instance::{Card, Claim},
@@ -26,6 +27,7 @@ use crate::{
     owner::{self, Live, Owner},
     secret::Secret,
     services::Services,
+    store::Store,
     supervisor::Supervisor,
     trace::Trace,
 };
@@ -33,7 +35,8 @@ use crate::{
 /// Calls get this long to finish, and everything is done by `STOP_TIME`.
 const DRAIN_TIME: Duration = Duration::from_millis(2_000);
 const STOP_TIME: Duration = Duration::from_millis(2_800);
-const CONFIG_POLL: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_secs(1);
+const CLOCK_SAVING: Duration = Duration::from_secs(5 * 60);
 
 pub struct App {
     pub owner: Arc<Owner>,
@@ -69,6 +72,7 @@ impl App {
         services.tools.providers.start();
         tokio::spawn(services.audit.clone().write_batches());
         tokio::spawn(keep_house(services.clone()));
+        tokio::spawn(keep_time(services.store.clone()));
 
         let trace = Trace::default();
         let supervisor = Supervisor::start(services.clone(), trace.clone(), gate_address)?;
@@ -165,15 +169,16 @@ fn gate(services: &Services, supervisor: &Supervisor, trace: &Trace) -> Gate {
         supervisor: supervisor.clone(),
         trace: trace.clone(),
         mcp: Endpoint::new(Arc::new(dispatcher)),
+        bodies: Default::default(),
     }
 }
 
 /// Calls notice a hand edit or an expiry by themselves; the edge and running tasks need someone to look.
 async fn keep_house(services: Services) {
-    let (mut audited_edits, mut checked) = (0, jiff::Timestamp::now());
+    let (mut audited_edits, mut checked) = (0, clock::at_least_ms());
     loop {
-        tokio::time::sleep(CONFIG_POLL).await;
-        services.setup.current();
+        tokio::time::sleep(POLL).await;
+        services.setup.fault();
         if std::mem::replace(&mut audited_edits, services.setup.hand_edits()) != audited_edits {
             services.audit.record(Entry::new(
                 Kind::Owner,
@@ -183,8 +188,28 @@ async fn keep_house(services: Services) {
             ));
             let _ = services.setup.create_default_folder();
         }
-        let since = std::mem::replace(&mut checked, jiff::Timestamp::now());
-        let _ = services.authority.end_work_expired_since(since);
+        let since = std::mem::replace(&mut checked, clock::at_least_ms());
+        let _ = services.authority.end_work_expired(since..=checked);
+    }
+}
+
+/// Says when the wall clock has jumped, and saves the time that the next start counts on from.
+async fn keep_time(store: Store) {
+    // A start after some days off looks like a jump too, and is not worth a warning.
+    let (mut doubted, mut save_at) = (clock::is_in_doubt(), Instant::now());
+    loop {
+        tokio::time::sleep(POLL).await;
+        if !std::mem::replace(&mut doubted, clock::is_in_doubt()) && doubted {
+            tracing::warn!(
+                "the clock has jumped by over a day, or the machine slept that long; correct it if it is wrong, since in {} it is believed and what is too old by it is dropped",
+                humantime::format_duration(clock::DOUBT_TIME)
+            );
+        }
+        if Instant::now() >= save_at {
+            save_at = Instant::now() + CLOCK_SAVING;
+            let store = store.clone();
+            tokio::task::spawn_blocking(move || clock::save(&store));
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     clock,
+    config::{Config, commands::Rights},
     secret::random_letters,
     store::{Json, Store, stored_by_name},
 };
@@ -27,6 +28,15 @@ pub struct Request {
 }
 
 impl Request {
+    /// What it would run with. A command that no rule allows gets the default.
+    pub fn rights(&self, config: &Config) -> Rights {
+        let recipe =
+            (self.operation.as_deref()).and_then(|id| config.operations.enabled().remove(id));
+        let mut rights = recipe.map(|recipe| recipe.rights()).unwrap_or_default();
+        rights.unconfined |= !config.commands.sandbox;
+        rights
+    }
+
     /// As one would type it. Nothing is left out, and invisible characters are spelt as escapes.
     pub fn command_line(&self) -> String {
         let words = self.argv.iter().map(|word| {
@@ -124,14 +134,16 @@ impl Approvals {
     /// Uses up an approval of this request, or files the request.
     pub fn ask(&self, grant: &str, request: &Request) -> rusqlite::Result<Verdict> {
         self.store.write(|db| {
+            let (kept, holding) = (clock::maybe_holding(HOUR), clock::still_holding(HOUR));
             db.execute(
-                "DELETE FROM approvals WHERE expires_at <= ?1",
-                [clock::now_ms()],
+                "DELETE FROM approvals WHERE expires_at NOT BETWEEN ?1 AND ?2",
+                [kept.start(), kept.end()],
             )?;
             let known = db
                 .query_row(
-                    "SELECT id, state FROM approvals WHERE grant_id = ?1 AND request = ?2",
-                    params![grant, Json(request)],
+                    "SELECT id, state FROM approvals
+                     WHERE grant_id = ?1 AND request = ?2 AND expires_at BETWEEN ?3 AND ?4",
+                    params![grant, Json(request), holding.start(), holding.end()],
                     |row| Ok((row.get::<_, String>(0)?, row.get(1)?)),
                 )
                 .optional()?;
@@ -150,13 +162,14 @@ impl Approvals {
 
     /// Those that have not expired, oldest first.
     pub fn list(&self) -> rusqlite::Result<Vec<Approval>> {
+        let holding = clock::still_holding(HOUR);
         self.store.read(|db| {
             db.prepare_cached(
                 "SELECT a.id, a.grant_id, g.name, a.state, a.request, a.created_at, a.expires_at
                  FROM approvals a JOIN grants g ON g.id = a.grant_id
-                 WHERE a.expires_at > ?1 AND g.revoked_at IS NULL ORDER BY a.created_at",
+                 WHERE a.expires_at BETWEEN ?1 AND ?2 AND g.revoked_at IS NULL ORDER BY a.created_at",
             )?
-            .query_map([clock::now_ms()], approval_from)?
+            .query_map([holding.start(), holding.end()], approval_from)?
             .collect()
         })
     }
@@ -180,8 +193,8 @@ impl Approvals {
 
 fn file(db: &rusqlite::Connection, grant: &str, request: &Request) -> rusqlite::Result<Verdict> {
     let waiting: u32 = db.query_row(
-        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2",
-        params![grant, State::Waiting],
+        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at > ?3",
+        params![grant, State::Waiting, clock::now_ms()],
         |row| row.get(0),
     )?;
     if waiting >= MAX_WAITING_FOR_A_GRANT {

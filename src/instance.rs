@@ -14,7 +14,7 @@ use anyhow::{Context, bail};
 use edgeward_ingress::Origin;
 use serde::Deserialize;
 
-use crate::{platform::private, secret::Secret};
+use crate::{platform::private, secret::Secret, store::Unwritable};
 
 pub const LOCK_FILE: &str = "instance.lock";
 pub const CARD_FILE: &str = "instance.json";
@@ -51,7 +51,8 @@ pub fn find(state_dir: &Path) -> anyhow::Result<Presence> {
     if !state_dir.is_dir() {
         return Ok(Presence::Absent(None));
     }
-    let lock = open_lock(state_dir)?;
+    // Only for reading, so that the owner can reach an instance whose folder has become read-only.
+    let lock = File::open(state_dir.join(LOCK_FILE)).or_else(|_| open_lock(state_dir))?;
     let started = Instant::now();
     while !acquired(lock.try_lock_shared())? {
         let card = std::fs::read(state_dir.join(CARD_FILE)).ok();
@@ -100,14 +101,9 @@ impl Claim {
         let json = serde_json::json!({
             "pid": pid, "gate": gate, "panel": panel, "key": key.expose(), "as_service": as_service,
         });
-        private::open(&self.card_file)
+        Ok(private::open(&self.card_file)
             .and_then(|mut file| io::Write::write_all(&mut file, json.to_string().as_bytes()))
-            .with_context(|| {
-                format!(
-                    "can't write {}; is the disk full?",
-                    self.card_file.display()
-                )
-            })
+            .map_err(Unwritable::at(&self.card_file))?)
     }
 
     pub fn withdraw(&self) {
@@ -121,13 +117,9 @@ impl Drop for Claim {
     }
 }
 
-fn open_lock(state_dir: &Path) -> anyhow::Result<File> {
-    private::open(&state_dir.join(LOCK_FILE)).with_context(|| {
-        format!(
-            "can't write in the state folder {}; check its owner and mode",
-            state_dir.display()
-        )
-    })
+fn open_lock(state_dir: &Path) -> Result<File, Unwritable> {
+    let file = state_dir.join(LOCK_FILE);
+    private::open(&file).map_err(Unwritable::at(file))
 }
 
 fn acquired(attempt: Result<(), TryLockError>) -> anyhow::Result<bool> {

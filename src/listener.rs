@@ -10,6 +10,7 @@ use std::{
 };
 
 use axum::Router;
+use http::{HeaderMap, header};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -21,6 +22,8 @@ use tower::ServiceExt;
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD_BYTES: usize = 64 << 10;
+const MAX_STREAMS: u32 = 128;
+const STREAM_WINDOW_BYTES: u32 = 256 << 10;
 const FIRST_REQUEST_TIME: Duration = Duration::from_secs(15);
 /// Longer than the 90 s for which tunnels keep an idle connection, so that they close first.
 const IDLE_TIME: Duration = Duration::from_secs(100);
@@ -132,9 +135,12 @@ async fn serve_connection(
         });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().max_buf_size(MAX_HEAD_BYTES);
+    // Streams that wait for their turn must not use up the window of the one being read.
     builder
         .http2()
-        .max_concurrent_streams(128)
+        .max_concurrent_streams(MAX_STREAMS)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW_BYTES)
         .max_header_list_size(MAX_HEAD_BYTES as u32);
     let mut served = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
@@ -147,4 +153,16 @@ async fn serve_connection(
         served.as_mut().graceful_shutdown();
         let _ = served.await;
     }
+}
+
+pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// The credentials of an `Authorization` header with this scheme.
+pub fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
+    let (given, credentials) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    given
+        .eq_ignore_ascii_case(scheme)
+        .then(|| credentials.trim())
 }

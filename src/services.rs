@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::{
     approvals::Approvals,
     audit::Audit,
+    clock,
     config::{Config, Settings},
     exec::Exec,
     oauth::Authority,
@@ -31,6 +32,7 @@ impl Services {
     pub fn open(settings: Settings, config: Config) -> anyhow::Result<Self> {
         let settings = Arc::new(settings);
         let store = Store::open(&settings.places.state_dir)?;
+        clock::resume(&store)?;
         let setup = LiveSetup::new(Arc::clone(&settings), config);
         let audit = Audit::new(store.clone());
         let tools = Arc::new(ToolState {

@@ -145,14 +145,16 @@ impl LiveSetup {
         Arc::clone(&self.0.current.borrow())
     }
 
-    /// Wakes when [`LiveSetup::current`] has found a change. The instance calls that every second.
+    /// Wakes when a change has been found. The instance looks every second.
     pub fn changes(&self) -> watch::Receiver<Arc<Setup>> {
         self.0.current.subscribe()
     }
 
-    /// Why the file on disk is not the one in force.
+    /// Why the file on disk is not the one in force. A faulty one is read again, since it can be
+    /// mended with no edit, as by `chmod`.
     pub fn fault(&self) -> Option<String> {
-        self.refresh(false);
+        let was_faulty = self.0.seen.lock().fault.is_some();
+        self.refresh(was_faulty);
         self.0.seen.lock().fault.clone()
     }
 

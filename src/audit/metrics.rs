@@ -54,7 +54,7 @@ impl Metrics {
         );
         registry.register(
             "audit_dropped",
-            "Rows for reads that the store could not take",
+            "Rows that the store could not take",
             self.dropped.clone(),
         );
     }

@@ -20,7 +20,10 @@ use tokio::sync::Notify;
 
 pub use query::{Filter, Row};
 
-use crate::store::{Store, stored_by_name};
+use crate::{
+    clock,
+    store::{Store, stored_by_name},
+};
 
 const MAX_ROWS: i64 = 1_000_000;
 const MAX_SUBJECT_CHARS: usize = 500;
@@ -98,7 +101,7 @@ impl Entry {
     /// Something that happened just now on the machine itself, and went well.
     pub fn new(kind: Kind, who: &str, action: &str, subject: &str) -> Self {
         Self {
-            at: Timestamp::now(),
+            at: clock::now(),
             kind,
             who: printable(who, 100),
             grant: None,
@@ -159,6 +162,15 @@ impl Audit {
     /// Writes the row of a change before the change is made. Blocks.
     pub fn begin(&self, entry: &Entry) -> rusqlite::Result<Begun> {
         self.write_queue(|db| insert(db, entry, Outcome::Started).map(Begun))
+    }
+
+    /// Queues the row of a change that was not made because [`Audit::begin`] failed. Writing it is
+    /// also how the end of the fault is noticed.
+    pub fn refuse(&self, entry: Entry) {
+        self.record(Entry {
+            outcome: Outcome::Refused,
+            ..entry
+        });
     }
 
     /// Queues the outcome of a row that was begun, or else a new row.
@@ -244,6 +256,9 @@ impl Audit {
         if result.is_err() {
             let mut queue = self.0.queue.lock();
             batch.append(&mut queue);
+            let dropped = batch.len().saturating_sub(MAX_QUEUED);
+            self.0.metrics.dropped.inc_by(dropped as u64);
+            batch.truncate(MAX_QUEUED);
             *queue = batch;
         }
         result
@@ -289,4 +304,25 @@ fn update(db: &Connection, entry: &Entry, begun: Begun) -> rusqlite::Result<()> 
         entry.flagged
     ])
     .map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rows_that_come_during_a_failing_write_stay_within_the_limit() {
+        let folder = tempfile::tempdir().unwrap();
+        let audit = Audit::new(Store::open(folder.path()).unwrap());
+        let record =
+            |count| (0..count).for_each(|_| audit.record(Entry::new(Kind::Call, "", "", "")));
+        record(MAX_QUEUED);
+        let failed = audit.write_queue(|_| {
+            record(5);
+            Err::<(), _>(rusqlite::Error::InvalidQuery)
+        });
+        assert!(failed.is_err());
+        assert_eq!(audit.0.queue.lock().len(), MAX_QUEUED);
+        assert_eq!(audit.0.metrics.dropped.get(), 5);
+    }
 }

@@ -1,7 +1,7 @@
 //! Reading the audit.
 
 use jiff::Timestamp;
-use rusqlite::named_params;
+use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::{Audit, Entry, Kind, Outcome};
@@ -34,9 +34,54 @@ pub struct Row {
     pub entry: Entry,
 }
 
+/// Word for word the condition of the index `audit_notable`, as SQLite demands.
+const NOTABLE: &str = "(kind != 'call' OR outcome = 'failed' OR outcome = 'refused' OR flagged)";
+
 impl Filter {
     /// The most rows in one answer.
     pub const PAGE: u32 = 5_000;
+
+    /// Has only the conditions in use, since each costs time on every row. The numbers are the
+    /// places of the values in [`Audit::query`].
+    fn sql(&self) -> String {
+        let is_notable = self.kind.is_some_and(|kind| kind != Kind::Call)
+            || matches!(self.outcome, Some(Outcome::Failed | Outcome::Refused))
+            || self.flagged;
+        let conditions = [
+            (is_notable, NOTABLE),
+            (
+                self.ids.is_some(),
+                "id IN (SELECT value FROM json_each(?3))",
+            ),
+            (self.kind.is_some(), "kind = ?4"),
+            (self.outcome.is_some(), "outcome = ?5"),
+            (self.flagged, "flagged"),
+            (self.since.is_some(), "at >= ?6"),
+            (self.action.is_some(), "action = ?7"),
+            (
+                self.client.is_some(),
+                r"(grant_id = ?8 OR who LIKE ?9 ESCAPE '\')",
+            ),
+            (
+                self.text.is_some(),
+                r"(subject LIKE ?2 ESCAPE '\' OR action LIKE ?2 ESCAPE '\' OR who LIKE ?2 ESCAPE '\')",
+            ),
+        ];
+        let conditions: String = conditions
+            .into_iter()
+            .filter(|(is_used, _)| *is_used)
+            .flat_map(|(_, condition)| [" AND ", condition])
+            .collect();
+        let index = if is_notable {
+            "INDEXED BY audit_notable"
+        } else {
+            ""
+        };
+        let order = if self.after.is_some() { "ASC" } else { "DESC" };
+        format!(
+            "SELECT * FROM audit {index} WHERE id > ?1{conditions} ORDER BY id {order} LIMIT ?10"
+        )
+    }
 }
 
 impl Audit {
@@ -44,43 +89,20 @@ impl Audit {
     pub fn query(&self, filter: &Filter) -> rusqlite::Result<Vec<Row>> {
         // What is stored is worth showing even when the queue can't be written.
         let _ = self.flush();
-        let sql = format!(
-            "SELECT * FROM audit WHERE id > :after AND {ids}
-               AND (:kind IS NULL OR kind = :kind)
-               AND (:outcome IS NULL OR outcome = :outcome)
-               AND (:action IS NULL OR action = :action)
-               AND (:since IS NULL OR at >= :since)
-               AND (flagged OR NOT :flagged)
-               AND (:client IS NULL OR grant_id = :client OR who LIKE :name ESCAPE '\\')
-               AND (:text IS NULL OR subject LIKE :text ESCAPE '\\' OR action LIKE :text ESCAPE '\\'
-                    OR who LIKE :text ESCAPE '\\')
-             ORDER BY id {order} LIMIT :limit",
-            ids = if filter.ids.is_some() {
-                "id IN (SELECT value FROM json_each(:ids))"
-            } else {
-                ":ids IS NULL"
-            },
-            order = if filter.after.is_some() {
-                "ASC"
-            } else {
-                "DESC"
-            },
-        );
-        let values = named_params! {
-            ":after": filter.after.unwrap_or(0),
-            ":ids": filter.ids.as_ref().map(Json),
-            ":kind": filter.kind,
-            ":outcome": filter.outcome,
-            ":action": filter.action,
-            ":since": filter.since.map(Timestamp::as_millisecond),
-            ":flagged": filter.flagged,
-            ":client": filter.client,
-            ":name": filter.client.as_deref().map(containing),
-            ":text": filter.text.as_deref().map(containing),
-            ":limit": filter.limit.unwrap_or(50).min(Filter::PAGE),
-        };
+        let values = params![
+            filter.after.unwrap_or(0),
+            filter.text.as_deref().map(containing),
+            filter.ids.as_ref().map(Json),
+            filter.kind,
+            filter.outcome,
+            filter.since.map(Timestamp::as_millisecond),
+            filter.action,
+            filter.client,
+            filter.client.as_deref().map(containing),
+            filter.limit.unwrap_or(50).min(Filter::PAGE),
+        ];
         let mut rows: Vec<Row> = self.0.store.read(|db| {
-            db.prepare_cached(&sql)?
+            db.prepare_cached(&filter.sql())?
                 .query_map(values, row_from)?
                 .collect()
         })?;

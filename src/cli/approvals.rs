@@ -68,13 +68,15 @@ pub async fn run(command: Command, session: &Session) -> Exit {
     )
 }
 
-fn print(heading: &str, Shown { approval, command }: &Shown) {
+fn print(heading: &str, shown: &Shown) {
+    let approval = &shown.approval;
     output::line(format_args!("{BOLD}{heading}{BOLD:#}"));
     if let Some(operation) = &approval.request.operation {
         output::field("Operation", clean(operation));
     }
     // Already escaped, and never cut: the owner must see all of it.
-    output::field("Command", command);
+    output::field("Command", &shown.command);
+    output::field("Rights", shown.rights);
     output::field("In", clean(approval.request.cwd.display()));
     output::field(
         "For",

@@ -101,6 +101,8 @@ pub fn local_client() -> anyhow::Result<reqwest::Client> {
 
 /// Has the running instance perform an operation.
 pub async fn ask<O: Operation>(card: &Card, operation: &O) -> anyhow::Result<O::Output> {
+    let body = serde_json::to_vec(operation)
+        .map_err(|error| usage(format!("{error}; rename it, or give a link to it")))?;
     let request = local_client()?
         .post(format!("{}/api/{}", card.panel, O::NAME))
         .bearer_auth(card.key.expose());
@@ -111,7 +113,7 @@ pub async fn ask<O: Operation>(card: &Card, operation: &O) -> anyhow::Result<O::
         )
     };
     let response = request
-        .json(operation)
+        .body(body)
         .timeout(ANSWER_TIME)
         .send()
         .await

@@ -10,7 +10,7 @@ use edgeward_ingress::printable;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table};
 
 use super::Config;
-use crate::platform::private;
+use crate::{platform::private, store::Unwritable};
 
 const HEADING: &str = "# edgeward's settings. Edits apply to a running instance; `edgeward config check` checks them.\n";
 
@@ -67,7 +67,8 @@ impl ConfigFile {
         check: impl FnOnce(&Config) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         // Two commands at once would otherwise lose one's edit.
-        let guard = private::open(&self.path.with_extension("lock"))?;
+        let guard =
+            private::open(&self.path.with_extension("lock")).map_err(Unwritable::at(&self.path))?;
         guard.lock()?;
         let before = self.text()?;
         let mut document: DocumentMut = before
@@ -87,8 +88,10 @@ impl ConfigFile {
         self.parse(&after)
             .and_then(|config| check(&config))
             .context("nothing was changed")?;
-        private::replace(&through_link(&self.path), after.as_bytes())
-            .with_context(|| format!("can't write {}", self.path.display()))
+        Ok(
+            private::replace(&through_link(&self.path), after.as_bytes())
+                .map_err(Unwritable::at(&self.path))?,
+        )
     }
 }
 

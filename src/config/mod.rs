@@ -14,7 +14,7 @@ use edgeward_ingress::EdgeSpec;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-pub use paths::{MARKER, Places, expand_home};
+pub use paths::{MARKER, Places, expand_home, unshareable};
 pub use settings::{Faults, Launch, Settings, saved_form};
 
 /// The contents of `config.toml`. An unknown key is an error, since a misspelt `read_only` would

@@ -113,6 +113,18 @@ fn holds_other_things(folder: &Path) -> bool {
         && !folder.join(MARKER).exists()
 }
 
+/// Why this can't be shared, as the end of a sentence about it.
+pub fn unshareable(folder: &Path) -> Option<&'static str> {
+    match folder.metadata() {
+        Ok(found) if found.is_dir() => None,
+        Ok(_) => Some("is not a folder; correct the path"),
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => Some(
+            "is closed to the account that runs edgeward; check the modes of the folders above it",
+        ),
+        Err(_) => Some("does not exist; make the folder or correct the path"),
+    }
+}
+
 /// Replaces a leading `~`, or `$HOME` as people write it in `.env` files.
 pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
     ["~", "$HOME", "${HOME}"]

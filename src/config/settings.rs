@@ -252,12 +252,7 @@ fn lookup(places: &Places, values: &Values, name: &str) -> Option<String> {
             Some(places.absolute(Path::new(path)).display().to_string())
         }
         Some((value, _)) => Some(value.clone()),
-        None if super::variables::VARIABLES
-            .iter()
-            .any(|variable| variable.name == name) =>
-        {
-            None
-        }
+        None if VARIABLES.iter().any(|variable| variable.name == name) => None,
         None => std::env::var(name).ok(),
     }
 }
@@ -366,18 +361,12 @@ fn roots(
     let mut roots = Vec::new();
     for (typed, setting) in flagged.chain(listed) {
         let path = places.absolute(typed);
-        if path.is_dir() {
-            roots.push(path);
-        } else {
-            let what = if path.exists() {
-                "is not a folder"
-            } else {
-                "does not exist"
-            };
-            let path = printable(&path.to_string_lossy(), 400);
-            faults.push(format!(
-                "{setting} names {path}, which {what}; make the folder or correct the path"
-            ));
+        match super::unshareable(&path) {
+            None => roots.push(path),
+            Some(why) => {
+                let path = printable(&path.to_string_lossy(), 400);
+                faults.push(format!("{setting} names {path}, which {why}"));
+            }
         }
     }
     roots

@@ -69,13 +69,23 @@ pub async fn decide(
             fields.answer.filter(|answer| *answer != Answer::Waiting),
         ) {
             (None, _) => Ok(gone()),
-            (Some(approval), None) => Ok(pages::form(&ApprovalPage::new(&approval, &ticket), None)),
+            (Some(approval), None) => {
+                let rights = approval.request.rights(&gate.setup.current().config);
+                Ok(pages::form(
+                    &ApprovalPage::new(&approval, rights, &ticket),
+                    None,
+                ))
+            }
             (Some(approval), Some(answer)) => record(&gate, &headers, &approval, answer),
         }
     });
     page.await.unwrap_or_else(|error| {
-        let advice = format!("Nothing was approved: edgeward can't use its store ({error}). The machine's disk may be full.");
-        pages::notice(StatusCode::SERVICE_UNAVAILABLE, "Something went wrong", &advice)
+        let advice = format!("All stands as it did, because {error}. Then open the link again.");
+        pages::notice(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "Your answer was not saved",
+            &advice,
+        )
     })
 }
 
@@ -95,7 +105,10 @@ fn record(
         ..Entry::new(Kind::Owner, "owner (approval page)", "approvals.answer", "")
     };
     approval.describe(answer.as_str(), &mut entry);
-    let begun = gate.audit.begin(&entry)?;
+    let begun = gate
+        .audit
+        .begin(&entry)
+        .inspect_err(|_| gate.audit.refuse(entry.clone()))?;
     let answered = gate.approvals.answer(&approval.id, answer);
     entry.outcome = if answered == Ok(true) {
         Outcome::Ok

@@ -108,12 +108,12 @@ pub async fn decide(
         ) {
             Ok(()) => request.approve(challenge, profile),
             Err(retry) => {
-                gate.trace.refused(
-                    request.visitor(),
-                    Step::Consent,
-                    "The passphrase was wrong.",
-                    None,
-                );
+                let why = match retry {
+                    Retry::Wrong => "The passphrase was wrong.",
+                    Retry::Throttled(_) => "There were too many tries of the passphrase.",
+                };
+                gate.trace
+                    .refused(request.visitor(), Step::Consent, why, None);
                 request.page(profile, Some(retry))
             }
         }

@@ -1,6 +1,6 @@
 //! `/mcp`: the token is checked before the method, the headers or a byte of the body.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use axum::{
     Json,
@@ -10,15 +10,13 @@ use axum::{
 use edgeward_ingress::{EdgeSpec, Origin};
 use http::{StatusCode, header};
 
-use super::{Shared, authorization, echo, guards::read_body};
+use super::{Shared, authorization, echo};
 use crate::{
     listener::Connection,
-    mcp::{Caller, MAX_REQUEST_BYTES},
+    mcp::Caller,
     oauth::{self, SCOPE},
     secret::Secret,
 };
-
-const BODY_TIME: Duration = Duration::from_secs(120);
 
 pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
@@ -40,7 +38,7 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     {
         Ok(Some(session)) => session,
         Ok(None) => return challenge(&origin, true),
-        Err(error) => return oauth::Error::from(error).into_response(),
+        Err(error) => return error.into_response(),
     };
     if session
         .grant
@@ -69,8 +67,8 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         route,
         origin,
     };
-    match read_body(body, MAX_REQUEST_BYTES, BODY_TIME).await {
-        Ok(body) => gate.mcp.serve(caller, parts, body).await,
+    match gate.bodies.of_mcp(body).await {
+        Ok((body, _room)) => gate.mcp.serve(caller, parts, body).await,
         Err(refusal) => refusal.into_response(),
     }
 }

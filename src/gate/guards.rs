@@ -1,25 +1,16 @@
-//! Checks that come before a handler: the request's `Origin`, and the size and pace of its body.
-
-use std::time::Duration;
+//! Checks the request's `Origin`, before any handler.
 
 use axum::{
-    body::Body,
     extract::{Request, State},
     middleware::Next,
     response::{IntoResponse, Response},
 };
-use bytes::Bytes;
 use edgeward_ingress::Origin;
 use http::{HeaderValue, Method, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Body as _;
 use url::Url;
 
 use super::{Shared, header_text, pages};
 use crate::oauth::callbacks::is_client_origin;
-
-const MAX_SMALL_BODY_BYTES: usize = 64 << 10;
-const SMALL_BODY_TIME: Duration = Duration::from_secs(15);
 
 /// Lets through requests with no `Origin`, and those from our own pages or a client's, with CORS.
 /// Refusing the rest is what stops a web page from reaching the gate by DNS rebinding.
@@ -101,40 +92,4 @@ pub async fn own_origin(State(gate): Shared, request: Request, next: Next) -> Re
 
 fn is_own(origin: &str, own: &Origin) -> bool {
     Origin::parse(origin).is_ok_and(|origin| origin == *own)
-}
-
-pub async fn small_body(request: Request, next: Next) -> Response {
-    let (parts, body) = request.into_parts();
-    match read_body(body, MAX_SMALL_BODY_BYTES, SMALL_BODY_TIME).await {
-        Ok(body) => next.run(Request::from_parts(parts, body.into())).await,
-        Err(refusal) => refusal.into_response(),
-    }
-}
-
-pub async fn read_body(
-    body: Body,
-    limit: usize,
-    time: Duration,
-) -> Result<Bytes, (StatusCode, String)> {
-    let too_large = || {
-        (
-            StatusCode::PAYLOAD_TOO_LARGE,
-            format!("A request here holds at most {limit} bytes.\n"),
-        )
-    };
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(time, Limited::new(body, limit).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(_)) => Err((
-            StatusCode::BAD_REQUEST,
-            "The request's body was cut short.\n".to_owned(),
-        )),
-        Err(_) => Err((
-            StatusCode::REQUEST_TIMEOUT,
-            "The request's body came too slowly.\n".to_owned(),
-        )),
-    }
 }

@@ -3,6 +3,7 @@
 mod approve;
 mod authorize;
 mod bearer;
+mod bodies;
 mod echo;
 mod guards;
 mod metadata;
@@ -18,10 +19,12 @@ use axum::{
 };
 use edgeward_ingress::Origin;
 use http::{HeaderMap, header};
+use tokio::sync::Semaphore;
 
 use crate::{
     approvals::Approvals,
     audit::{Audit, Entry, Kind, Outcome},
+    listener::{authorization, header_text},
     mcp::Endpoint,
     oauth::{self, Authority, Grant},
     setup::LiveSetup,
@@ -39,6 +42,7 @@ pub struct Gate {
     pub supervisor: Supervisor,
     pub trace: Trace,
     pub mcp: Endpoint,
+    pub bodies: bodies::Bodies,
 }
 
 type Shared = axum::extract::State<Arc<Gate>>;
@@ -46,6 +50,7 @@ type Shared = axum::extract::State<Arc<Gate>>;
 impl Gate {
     pub fn router(self) -> Router {
         let gate = Arc::new(self);
+        let small_body = middleware::from_fn_with_state(Arc::clone(&gate), bodies::small);
         let api = Router::new()
             .route(
                 "/.well-known/oauth-protected-resource",
@@ -68,7 +73,7 @@ impl Gate {
             .route("/register", post(register::register))
             .route("/token", post(token::token))
             .route("/revoke", post(token::revoke))
-            .layer(middleware::from_fn(guards::small_body))
+            .layer(small_body.clone())
             .route("/mcp", any(bearer::mcp))
             .route("/mcp/", any(bearer::mcp))
             .layer(middleware::from_fn_with_state(
@@ -78,7 +83,7 @@ impl Gate {
         let pages = Router::new()
             .route("/authorize", get(authorize::show).post(authorize::decide))
             .route("/approve/{id}", get(approve::show).post(approve::decide))
-            .layer(middleware::from_fn(guards::small_body))
+            .layer(small_body)
             .layer(middleware::from_fn_with_state(
                 Arc::clone(&gate),
                 guards::own_origin,
@@ -127,10 +132,6 @@ impl Gate {
     }
 }
 
-fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
-    headers.get(name)?.to_str().ok()
-}
-
 fn visitor(headers: &HeaderMap) -> Visitor<'_> {
     Visitor {
         agent: header_text(headers, header::USER_AGENT).unwrap_or_default(),
@@ -143,14 +144,6 @@ fn unverified(claimed_name: &str) -> String {
     format!("unverified: {claimed_name}")
 }
 
-/// The credentials of an `Authorization` header with this scheme.
-fn authorization<'a>(headers: &'a HeaderMap, scheme: &str) -> Option<&'a str> {
-    let (given, credentials) = header_text(headers, header::AUTHORIZATION)?.split_once(' ')?;
-    given
-        .eq_ignore_ascii_case(scheme)
-        .then(|| credentials.trim())
-}
-
 /// The origin that a `resource` parameter names. Clients send it with and without `/mcp` or a slash.
 fn resource_origin(resource: Option<&str>) -> Result<Option<Origin>, oauth::Error> {
     let resource = resource.filter(|resource| !resource.is_empty());
@@ -159,9 +152,14 @@ fn resource_origin(resource: Option<&str>) -> Result<Option<Origin>, oauth::Erro
         .transpose()
 }
 
-/// Runs store work off the async threads.
+/// Runs store work off the async threads. It takes turns, so that a flood can't start hundreds of them.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    tokio::task::spawn_blocking(work)
-        .await
-        .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+    static TURNS: Semaphore = Semaphore::const_new(8);
+    let turn = TURNS.acquire().await;
+    tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    })
+    .await
+    .unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
 }

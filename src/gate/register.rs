@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     audit::Outcome,
-    oauth::{Error, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
+    oauth::{Error, OFFLINE_SCOPE, Particulars, SCOPE, callbacks::Callback},
     trace::{Step, Visitor},
 };
 
@@ -31,27 +31,20 @@ struct Metadata {
 }
 
 pub async fn register(State(gate): Shared, headers: HeaderMap, body: Bytes) -> Response {
-    if let Err(wait) = gate.authority.admit_registration(claimed_address(&headers)) {
-        let error = Error::new(
-            Error::UNAVAILABLE,
-            "Too many registrations. Try again shortly, or paste the client id and secret.",
-        );
-        gate.trace.refused(
-            visitor(&headers),
-            Step::Registration,
-            error.description,
-            None,
-        );
-        return (
+    let flood = gate
+        .authority
+        .admit_registration(claimed_address(&headers))
+        .err();
+    let answer = blocking(move || registered(&gate, &headers, &body, flood.is_none()));
+    match (answer.await, flood) {
+        (Ok(client), _) => (StatusCode::CREATED, uncached(client)).into_response(),
+        (Err(error), Some(wait)) if error.code == Error::UNAVAILABLE => (
             StatusCode::TOO_MANY_REQUESTS,
             [(header::RETRY_AFTER, wait.seconds())],
             uncached(error),
         )
-            .into_response();
-    }
-    match blocking(move || registered(&gate, &headers, &body)).await {
-        Ok(client) => (StatusCode::CREATED, uncached(client)).into_response(),
-        Err(error) => error.into_response(),
+            .into_response(),
+        (Err(error), _) => error.into_response(),
     }
 }
 
@@ -62,20 +55,31 @@ fn claimed_address(headers: &HeaderMap) -> Option<&str> {
         .map(str::trim)
 }
 
-fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8]) -> Result<Value, Error> {
-    let metadata: Metadata = serde_json::from_slice(body).map_err(|_| {
-        let error = Error::new(
-            "invalid_client_metadata",
-            "Send a JSON object with redirect_uris, a list of URLs.",
-        );
+/// Past the rate limit nothing is `kept` on the disk: neither the client nor an audit row.
+fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Result<Value, Error> {
+    let trace_refusal = |error: &Error| {
         gate.trace.refused(
             visitor(headers),
             Step::Registration,
             error.description,
             None,
         );
-        error
-    })?;
+    };
+    let audit = |name: &str, callback: &str, outcome| {
+        if kept {
+            let who = &unverified(name);
+            gate.audit
+                .record(gate.sign_in_entry(headers, who, "register", callback, outcome));
+        }
+    };
+    let metadata: Metadata = serde_json::from_slice(body)
+        .map_err(|_| {
+            Error::new(
+                "invalid_client_metadata",
+                "Send a JSON object with redirect_uris, a list of URLs.",
+            )
+        })
+        .inspect_err(trace_refusal)?;
     let setup = gate.setup.current();
     // One callback that we don't take must not sink the others.
     let (uris, callbacks): (Vec<&String>, Vec<Callback>) = (metadata.redirect_uris.iter())
@@ -100,14 +104,11 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8]) -> Result<Value, Er
             "Its callback is not allowed.",
             uri,
         );
-        let who = &unverified(name.unwrap_or("no name"));
-        gate.audit.record(gate.sign_in_entry(
-            headers,
-            who,
-            "register",
+        audit(
+            name.unwrap_or("no name"),
             uri.unwrap_or_default(),
             Outcome::Refused,
-        ));
+        );
         return Err(error);
     };
     // The RFC's default is a secret; a method that we lack is answered with the one all clients have.
@@ -119,11 +120,17 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8]) -> Result<Value, Er
         .into_iter()
         .find(|known| *known == method)
         .unwrap_or("none");
-    let registration = gate.authority.register(
+    let particulars = Particulars::new(
         metadata.client_name.as_deref(),
         &callbacks,
         method != "none",
-    )?;
+    );
+    let registration = if kept {
+        gate.authority.register(particulars)
+    } else {
+        gate.authority.register_sealed(particulars)
+    };
+    let registration = registration.inspect_err(trace_refusal)?;
 
     let (client, name) = (&registration.client, registration.client.name_at(first));
     gate.trace.reached(
@@ -134,13 +141,7 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8]) -> Result<Value, Er
         },
         Step::Registration,
     );
-    gate.audit.record(gate.sign_in_entry(
-        headers,
-        &unverified(&name),
-        "register",
-        first.url().as_str(),
-        Outcome::Ok,
-    ));
+    audit(&name, first.url().as_str(), Outcome::Ok);
     let mut answer = json!({
         "client_id": client.id,
         "client_id_issued_at": jiff::Timestamp::now().as_second(),

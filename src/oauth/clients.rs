@@ -1,13 +1,15 @@
 //! OAuth clients: the one that the owner pastes, and those that register themselves (RFC 7591).
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use edgeward_ingress::printable;
 use rusqlite::{OptionalExtension, params};
+use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{
     Authority, Error,
     callbacks::{Callback, Holder},
-    credentials::new_secret,
+    credentials::{SECRET_PREFIX, new_secret},
 };
 use crate::{
     clock,
@@ -16,6 +18,9 @@ use crate::{
 };
 
 const MAX_WITHOUT_GRANT: u32 = 200;
+/// The id goes into the URL of the consent page.
+const MAX_SEALED_ID_BYTES: usize = 2_000;
+const SEAL_PREFIX: &str = "s";
 
 pub struct Client {
     pub id: String,
@@ -63,27 +68,49 @@ pub struct Registration {
     pub secret: Option<Secret>,
 }
 
-impl Authority {
-    pub fn register(
-        &self,
-        name: Option<&str>,
-        callbacks: &[Callback],
-        confidential: bool,
-    ) -> Result<Registration, Error> {
-        let secret = confidential.then(new_secret);
-        let client = Client {
-            id: format!("client-{}", random_letters(24)),
-            claimed_name: name
-                .map(|name| printable(name.trim(), 60))
+/// What a client says of itself when it registers.
+#[derive(Serialize, Deserialize)]
+pub struct Particulars {
+    #[serde(rename = "n")]
+    name: Option<String>,
+    #[serde(rename = "u")]
+    callbacks: Vec<Url>,
+    #[serde(rename = "c")]
+    confidential: bool,
+}
+
+impl Particulars {
+    pub fn new(name: Option<&str>, callbacks: &[Callback], confidential: bool) -> Self {
+        Self {
+            name: name
+                .map(|name| printable(name, 60))
                 .filter(|name| !name.is_empty()),
+            callbacks: callbacks.iter().map(Callback::url).cloned().collect(),
+            confidential,
+        }
+    }
+
+    /// `secret` is used only for a confidential client.
+    fn registered_as(self, id: String, secret: Secret) -> Registration {
+        let secret = self.confidential.then_some(secret);
+        let client = Client {
+            id,
+            claimed_name: self.name,
             secret_hash: secret.as_ref().map(Secret::digest),
-            callbacks: Some(
-                callbacks
-                    .iter()
-                    .map(|callback| callback.url().clone())
-                    .collect(),
-            ),
+            callbacks: Some(self.callbacks),
         };
+        Registration { client, secret }
+    }
+}
+
+fn new_id() -> String {
+    format!("client-{}", random_letters(24))
+}
+
+impl Authority {
+    pub fn register(&self, particulars: Particulars) -> Result<Registration, Error> {
+        let registration = particulars.registered_as(new_id(), new_secret());
+        let client = &registration.client;
         self.0.store.write(|db| {
             db.execute(
                 "INSERT INTO clients VALUES (?1, ?2, ?3, ?4, ?5)",
@@ -97,7 +124,34 @@ impl Authority {
                 [MAX_WITHOUT_GRANT],
             )
         })?;
-        Ok(Registration { client, secret })
+        Ok(registration)
+    }
+
+    /// Stores nothing, so a flood can neither use it up nor push it out: the id itself holds the
+    /// particulars, signed. That makes it long, which is why it is not the usual way.
+    pub fn register_sealed(&self, particulars: Particulars) -> Result<Registration, Error> {
+        let json = serde_json::to_vec(&particulars).unwrap_or_default();
+        let signed = format!("{}.{}", new_id(), BASE64_URL_SAFE_NO_PAD.encode(json));
+        let seal = self.credentials().derive(SEAL_PREFIX, &signed);
+        let id = format!("{signed}.{}", seal.expose());
+        self.unsealed(&id).ok_or(Error::new(
+            Error::UNAVAILABLE,
+            "Too many registrations. Try again shortly, or paste the client id and secret.",
+        ))
+    }
+
+    fn unsealed(&self, id: &str) -> Option<Registration> {
+        let credentials = self.credentials();
+        let (signed, seal) = id.rsplit_once('.')?;
+        if id.len() > MAX_SEALED_ID_BYTES || !credentials.derive(SEAL_PREFIX, signed).matches(seal)
+        {
+            return None;
+        }
+        let json = BASE64_URL_SAFE_NO_PAD
+            .decode(signed.split_once('.')?.1)
+            .ok()?;
+        let particulars: Particulars = serde_json::from_slice(&json).ok()?;
+        Some(particulars.registered_as(id.to_owned(), credentials.derive(SECRET_PREFIX, id)))
     }
 
     pub fn client(&self, id: &str) -> Result<Option<Client>, Error> {
@@ -110,6 +164,9 @@ impl Authority {
                 secret_hash: Some(credentials.client_secret.digest()),
                 callbacks: None,
             }));
+        }
+        if let Some(sealed) = self.unsealed(id) {
+            return Ok(Some(sealed.client));
         }
         Ok(self.0.store.read(|db| {
             db.prepare_cached("SELECT id, name, secret_hash, callbacks FROM clients WHERE id = ?1")?

@@ -14,6 +14,7 @@ use crate::{
 /// 24 letters of 4.5 bits: 108 bits, with no shift key, digit or look-alike.
 const PASSPHRASE_GROUPS: usize = 6;
 const GROUP_LETTERS: usize = 4;
+pub(super) const SECRET_PREFIX: &str = "ews_";
 
 pub struct Credentials {
     pub passphrase: Secret,
@@ -98,5 +99,5 @@ fn new_passphrase() -> Secret {
 }
 
 pub(super) fn new_secret() -> Secret {
-    Secret::generate("ews_")
+    Secret::generate(SECRET_PREFIX)
 }

@@ -1,13 +1,13 @@
 //! Grants: each is one client's standing permission, however it signed in.
 
-use std::path::PathBuf;
+use std::{ops::RangeInclusive, path::PathBuf};
 
 use edgeward_ingress::Origin;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::Authority;
+use super::{Authority, Error};
 use crate::{
     clock,
     policy::Profile,
@@ -68,7 +68,7 @@ impl Grant {
             client_id: None,
             audience: None,
             scope: None,
-            created: Timestamp::now(),
+            created: clock::now(),
             last_used: None,
             expires: None,
             revoked: None,
@@ -76,10 +76,23 @@ impl Grant {
     }
 
     pub fn is_live(&self) -> bool {
-        self.revoked.is_none()
-            && self
-                .expires
-                .is_none_or(|expires| Timestamp::now() < expires)
+        self.revoked.is_none() && self.expires.is_none_or(|expires| clock::now() < expires)
+    }
+
+    /// As [`Grant::is_live`], for an answer to its client. That would discard its tokens for good on
+    /// hearing of an end, so one that only a doubtful clock tells of is a passing fault.
+    pub(super) fn holds(&self) -> Result<bool, Error> {
+        let may_hold = |expires: Timestamp| clock::at_least_ms() < expires.as_millisecond();
+        if self.is_live() {
+            Ok(true)
+        } else if self.revoked.is_none() && self.expires.is_some_and(may_hold) {
+            Err(Error::new(
+                Error::UNAVAILABLE,
+                "This connection has expired by the machine's clock, which may be wrong. Ask the owner to check the clock, and `edgeward clients list`.",
+            ))
+        } else {
+            Ok(false)
+        }
     }
 
     /// Whoever takes over an old public name receives the tokens that were made for it, so those
@@ -92,21 +105,22 @@ impl Grant {
     }
 
     pub(super) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
+        let values = params![
+            self.id,
+            self.kind,
+            self.name,
+            self.profile,
+            self.client_id,
+            self.audience.as_ref().map(Origin::as_str),
+            self.scope,
+            self.created.as_millisecond(),
+            self.expires.map(Timestamp::as_millisecond),
+            Json(&self.folders),
+        ];
         db.execute(
             "INSERT INTO grants (id, kind, name, profile, client_id, audience, scope, created_at, expires_at, folders)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
-            params![
-                self.id,
-                self.kind,
-                self.name,
-                self.profile,
-                self.client_id,
-                self.audience.as_ref().map(Origin::as_str),
-                self.scope,
-                self.created.as_millisecond(),
-                self.expires.map(Timestamp::as_millisecond),
- Json(&self.folders),
-            ],
+            values,
         )
         .map(drop)
     }
@@ -166,10 +180,10 @@ impl Authority {
             .rfind(|grant| grant.kind == GrantKind::OAuth && grant.name == name))
     }
 
-    pub fn end_work_expired_since(&self, since: Timestamp) -> rusqlite::Result<()> {
+    pub fn end_work_expired(&self, between: RangeInclusive<i64>) -> rusqlite::Result<()> {
         let expired: Vec<String> = self.0.store.read(|db| {
             db.prepare_cached("SELECT id FROM grants WHERE expires_at BETWEEN ?1 AND ?2")?
-                .query_map([since.as_millisecond(), clock::now_ms()], |row| row.get(0))?
+                .query_map([between.start(), between.end()], |row| row.get(0))?
                 .collect()
         })?;
         expired.iter().for_each(|id| (self.0.end_work)(id));

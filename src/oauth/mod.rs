@@ -14,14 +14,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use parking_lot::RwLock;
 
-pub use clients::Client;
+pub use clients::{Client, Particulars};
 pub use codes::{Consent, Exchange};
 pub use credentials::Credentials;
 pub use grants::{Grant, GrantChange, GrantKind};
 pub use throttle::{Guess, Wait};
 pub use tokens::Tokens;
 
-use crate::store::Store;
+use crate::store::{self, Store};
 
 /// The only scope. What a client may do is its profile, which the owner picks.
 pub const SCOPE: &str = "mcp";
@@ -34,6 +34,7 @@ struct Shared {
     store: Store,
     credentials: RwLock<Arc<Credentials>>,
     codes: codes::Codes,
+    rotations: tokens::Rotations,
     sessions: sessions::Cache,
     throttle: throttle::Throttle,
     end_work: Box<dyn Fn(&str) + Send + Sync>,
@@ -51,6 +52,7 @@ impl Authority {
             store,
             credentials: RwLock::new(Arc::new(credentials)),
             codes: codes::Codes::default(),
+            rotations: tokens::Rotations::default(),
             sessions: sessions::Cache::default(),
             throttle: throttle::Throttle::default(),
             end_work: Box::new(end_work),
@@ -90,7 +92,8 @@ impl From<rusqlite::Error> for Error {
         tracing::error!("can't use the store: {error}");
         Self::new(
             Self::UNAVAILABLE,
-            "The server can't use its store. Try again shortly.",
+            store::trouble(&error)
+                .unwrap_or("edgeward can't use its store; run `edgeward doctor` on the machine"),
         )
     }
 }

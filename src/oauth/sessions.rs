@@ -13,8 +13,8 @@ use parking_lot::RwLock;
 use rusqlite::params;
 
 use super::{
-    Authority, Grant,
-    tokens::{Kind, find},
+    Authority, Error, Grant,
+    tokens::{ACCESS_LIFETIME, Kind, find},
 };
 use crate::{
     clock,
@@ -56,14 +56,15 @@ impl Authority {
         &self,
         token: &Secret,
         origin: &Origin,
-    ) -> rusqlite::Result<Option<Arc<Session>>> {
-        Ok(self.session(token)?.filter(|session| {
-            session
-                .token_expires_at
-                .is_none_or(|at| clock::now_ms() < at)
-                && session.grant.is_live()
-                && session.grant.is_for(origin)
-        }))
+    ) -> Result<Option<Arc<Session>>, Error> {
+        let Some(session) = self.session(token)? else {
+            return Ok(None);
+        };
+        let is_fresh = |end| clock::still_holding(ACCESS_LIFETIME).contains(&end);
+        let is_valid = session.grant.holds()?
+            && session.grant.is_for(origin)
+            && session.token_expires_at.is_none_or(is_fresh);
+        Ok(is_valid.then_some(session))
     }
 
     /// Saves the grant's last use in the background, and says so, at most twice a minute.

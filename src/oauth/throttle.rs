@@ -97,8 +97,8 @@ impl Authority {
         }
     }
 
-    /// `source` is the address that the edge reports. Where that is honest, one source can't use up
-    /// everybody's budget; where it is not, the overall limit still holds.
+    /// Whether a registration may be stored. `source` is the address that the edge reports. Where
+    /// that is honest, one source can't use up everybody's budget; the overall limit holds either way.
     pub fn admit_registration(&self, source: Option<&str>) -> Result<(), Wait> {
         let throttle = &self.0.throttle;
         if let Some(source) = source {

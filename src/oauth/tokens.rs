@@ -1,18 +1,23 @@
 //! Issuing, refreshing and revoking tokens. The store holds only their hashes.
 
-use std::time::Duration;
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use edgeward_ingress::Origin;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Authority, Client, Consent, Error, Grant, GrantKind};
 use crate::{clock, policy::Profile, secret::Secret};
 
-const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+pub(super) const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// Clients refresh in parallel with one token, in bursts that have lasted over a minute.
 const REFRESH_GRACE: Duration = Duration::from_secs(5 * 60);
 const MAX_OF_A_KIND_FOR_A_GRANT: u32 = 1_000;
+const ROTATIONS_REMEMBERED: usize = 1_000;
 const REFRESH_PREFIX: &str = "ewr_";
 
 pub struct Tokens {
@@ -24,7 +29,7 @@ pub struct Tokens {
 impl Tokens {
     pub fn expires_in(&self) -> Duration {
         let left = self.grant.expires.map(|at| {
-            at.duration_since(Timestamp::now())
+            at.duration_since(clock::now())
                 .try_into()
                 .unwrap_or_default()
         });
@@ -51,6 +56,27 @@ pub(super) struct Stored {
     pub grant: Grant,
     pub expires_at: Option<i64>,
     rotated_at: Option<i64>,
+}
+
+/// The stamps of the latest rotations, each with when it really was. Without them, a step of the
+/// wall clock between two parallel refreshes would make a thief of the second.
+#[derive(Default)]
+pub(super) struct Rotations(Mutex<VecDeque<(i64, Instant)>>);
+
+impl Rotations {
+    fn stamp(&self) -> i64 {
+        let (stamp, mut latest) = (clock::now_ms(), self.0.lock());
+        latest.truncate(ROTATIONS_REMEMBERED - 1);
+        latest.push_front((stamp, Instant::now()));
+        stamp
+    }
+
+    fn is_in_grace(&self, stamp: i64) -> bool {
+        let is_just_made =
+            |&(made, at): &(i64, Instant)| made == stamp && at.elapsed() <= REFRESH_GRACE;
+        (clock::now_ms() - stamp).abs() <= clock::millis(REFRESH_GRACE)
+            || self.0.lock().iter().any(is_just_made)
+    }
 }
 
 enum Refreshed {
@@ -126,12 +152,15 @@ impl Authority {
             let stored = find(db, token, Kind::Refresh)?;
             let Some(Stored {
                 grant, rotated_at, ..
-            }) = stored.filter(|stored| {
-                stored.grant.is_live() && stored.grant.client_id.as_ref() == Some(&client.id)
-            })
+            }) = stored.filter(|stored| stored.grant.client_id.as_ref() == Some(&client.id))
             else {
                 return Ok(Refreshed::Refused(unknown));
             };
+            match grant.holds() {
+                Ok(true) => {}
+                Ok(false) => return Ok(Refreshed::Refused(unknown)),
+                Err(doubt) => return Ok(Refreshed::Refused(doubt)),
+            }
             if !grant.is_for(origin) {
                 return Ok(Refreshed::Refused(Error::grant(
                     "The server's URL has changed. Sign in again at the new one.",
@@ -140,7 +169,7 @@ impl Authority {
             if asked.is_some_and(|asked| Some(asked) != grant.audience.as_ref()) {
                 return Ok(Refreshed::Refused(Error::wrong_resource()));
             }
-            if rotated_at.is_some_and(|at| clock::now_ms() - at > clock::millis(REFRESH_GRACE)) {
+            if rotated_at.is_some_and(|at| !self.0.rotations.is_in_grace(at)) {
                 return Ok(Refreshed::Replayed(grant));
             }
             // Google needs the same token back, and a confidential client's secret already guards it.
@@ -176,7 +205,7 @@ impl Authority {
         db.prepare_cached(
             "UPDATE tokens SET rotated_at = ?2 WHERE hash = ?1 AND rotated_at IS NULL",
         )?
-        .execute(params![token.digest(), clock::now_ms()])?;
+        .execute(params![token.digest(), self.0.rotations.stamp()])?;
         let credentials = self.credentials();
         let mut next = credentials.derive(REFRESH_PREFIX, token.expose());
         loop {
@@ -243,8 +272,11 @@ pub(super) fn find(
 
 fn issue_access(db: &Connection, grant: &Grant) -> rusqlite::Result<Secret> {
     let token = Secret::generate("ewa_");
-    db.prepare_cached("DELETE FROM tokens WHERE grant_id = ?1 AND expires_at < ?2")?
-        .execute(params![grant.id, clock::now_ms()])?;
+    let kept = clock::maybe_holding(ACCESS_LIFETIME);
+    db.prepare_cached(
+        "DELETE FROM tokens WHERE grant_id = ?1 AND expires_at NOT BETWEEN ?2 AND ?3",
+    )?
+    .execute(params![grant.id, kept.start(), kept.end()])?;
     insert(
         db,
         grant,

@@ -19,7 +19,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Face, Live, Owner, Registered, operations, panel};
-use crate::config::Faults;
+use crate::{
+    config::Faults,
+    listener::{authorization, header_text},
+};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
@@ -87,10 +90,7 @@ async fn guard(State(api): State<Arc<Api>>, request: Request, next: Next) -> Res
 /// Addressed to loopback by name, which DNS rebinding can't fake, from no other site, and through
 /// no proxy. The port is free, so that `ssh -L` works.
 fn is_direct(headers: &HeaderMap) -> bool {
-    let host = headers
-        .get(header::HOST)
-        .and_then(|host| host.to_str().ok());
-    let own = host.map(|host| format!("http://{host}"));
+    let own = header_text(headers, header::HOST).map(|host| format!("http://{host}"));
     own.is_some_and(|own| {
         Origin::parse(&own).is_ok_and(|origin| origin.is_loopback())
             && headers
@@ -101,16 +101,8 @@ fn is_direct(headers: &HeaderMap) -> bool {
         .all(|name| !headers.contains_key(*name))
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&str> {
-    headers
-        .get(header::AUTHORIZATION)?
-        .to_str()
-        .ok()?
-        .strip_prefix("Bearer ")
-}
-
 fn face(live: &Live, headers: &HeaderMap) -> Option<Face> {
-    let key = bearer(headers)?;
+    let key = authorization(headers, "Bearer")?;
     if live.card.key.matches(key) {
         Some(Face::Cli)
     } else {
@@ -153,7 +145,7 @@ async fn perform(
 
 /// Trades a link's one-time code for a session.
 async fn sign_in(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
-    match bearer(&headers).and_then(|code| panel::sign_in(&api.owner, code)) {
+    match authorization(&headers, "Bearer").and_then(|code| panel::sign_in(&api.owner, code)) {
         Some(session) => Json(serde_json::json!({"session": session.expose()})).into_response(),
         None => refuse(
             StatusCode::UNAUTHORIZED,

@@ -36,12 +36,16 @@ pub struct Shown {
     #[serde(flatten)]
     pub approval: Approval,
     pub command: String,
+    pub rights: Rights,
 }
 
-impl From<Approval> for Shown {
-    fn from(approval: Approval) -> Self {
+impl Shown {
+    fn new(owner: &Owner, approval: Approval) -> Self {
         Self {
             command: approval.request.command_line(),
+            rights: approval
+                .request
+                .rights(&owner.services.setup.current().config),
             approval,
         }
     }
@@ -56,7 +60,7 @@ impl Operation for ListApprovals {
         open.retain(|approval| approval.state != State::Denied);
         let (approvals, standing) = open
             .into_iter()
-            .map(Shown::from)
+            .map(|approval| Shown::new(owner, approval))
             .partition(|shown| shown.approval.state == State::Waiting);
         Ok(Waiting {
             approvals,
@@ -128,6 +132,6 @@ impl Operation for AnswerApproval {
             .answer(&self.id, state)?
             .then_some(())
             .with_context(gone)?;
-        Ok(Approval { state, ..approval }.into())
+        Ok(Shown::new(owner, Approval { state, ..approval }))
     }
 }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Operation, Owner, Registered, folders::existing_folder, usage};
 use crate::{
+    clock,
     oauth::{Grant, GrantChange},
     policy::Profile,
 };
@@ -120,7 +121,11 @@ impl Operation for ChangeClient {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Client> {
         let authority = &owner.services.authority;
-        let grant = find(owner, &self.id)?;
+        let is_meant = match self.change {
+            Change::Restore => |grant: &Grant| grant.revoked.is_some(),
+            _ => Grant::is_live,
+        };
+        let grant = find(owner, &self.id, is_meant)?;
         let change = match self.change {
             Change::Revoke => {
                 authority.revoke_grant(&grant.id).map_err(|error| {
@@ -129,7 +134,7 @@ impl Operation for ChangeClient {
                 return Ok(Client::new(
                     owner,
                     Grant {
-                        revoked: Some(Timestamp::now()),
+                        revoked: Some(clock::now()),
                         ..grant
                     },
                 ));
@@ -145,18 +150,19 @@ impl Operation for ChangeClient {
             ),
         };
         authority.change_grant(&grant, &change)?;
-        Ok(Client::new(owner, find(owner, &grant.id)?))
+        Ok(Client::new(owner, find(owner, &grant.id, is_meant)?))
     }
 }
 
-fn find(owner: &Owner, id: &str) -> anyhow::Result<Grant> {
+/// Of several with one name, those that `is_meant` picks come first.
+fn find(owner: &Owner, id: &str, is_meant: fn(&Grant) -> bool) -> anyhow::Result<Grant> {
     let mut fitting = owner.services.authority.grants()?;
     if let Some(exact) = fitting.iter().position(|grant| grant.id == id) {
         return Ok(fitting.swap_remove(exact));
     }
     fitting.retain(|grant| grant.name.eq_ignore_ascii_case(id));
-    if fitting.iter().any(Grant::is_live) {
-        fitting.retain(Grant::is_live);
+    if fitting.iter().any(is_meant) {
+        fitting.retain(is_meant);
     }
     if fitting.len() > 1 {
         let ids: Vec<&str> = fitting.iter().map(|grant| grant.id.as_str()).collect();
@@ -192,7 +198,7 @@ pub fn parse_expiry(text: &str) -> anyhow::Result<Option<Timestamp>> {
     let duration = humantime::parse_duration(text.trim())
         .ok()
         .filter(|duration| !duration.is_zero());
-    let at = duration.and_then(|duration| Timestamp::now().checked_add(duration).ok());
+    let at = duration.and_then(|duration| clock::now().checked_add(duration).ok());
     at.map(Some).ok_or_else(|| {
         usage(format!(
             "`{text}` is no length of time; write one like 30d, 12h or never"

@@ -10,6 +10,7 @@ use crate::{
     config::{
         SavedFolder, expand_home,
         file::{self, through_link},
+        unshareable,
     },
     workspace::FolderInfo,
 };
@@ -29,11 +30,17 @@ pub struct Folders {
 
 #[derive(Serialize, Deserialize)]
 pub struct Shared {
+    #[serde(serialize_with = "as_text")]
     pub path: PathBuf,
     pub read_only: bool,
     pub available: bool,
     /// `launch` (`--root` or `MCP_DATA_DIR`), `saved` or `default`.
     pub source: String,
+}
+
+/// A `--root` need not be UTF-8, and must not take `status` down.
+fn as_text<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> {
+    to.collect_str(&path.display())
 }
 
 fn same(owner: &Owner, one: &Path, other: &Path) -> bool {
@@ -84,16 +91,8 @@ pub(super) fn existing_folder(owner: &Owner, typed: &Path) -> anyhow::Result<Pat
             path.display()
         )));
     }
-    if !path.is_dir() {
-        let what = if path.exists() {
-            "is not a folder"
-        } else {
-            "does not exist"
-        };
-        return Err(usage(format!(
-            "{} {what}; make the folder or correct the path",
-            path.display()
-        )));
+    if let Some(why) = unshareable(&path) {
+        return Err(usage(format!("{} {why}", path.display())));
     }
     // A saved `..` would stop working when the folder that it passes through is gone.
     Ok(

@@ -145,6 +145,7 @@ impl Owner {
             operation.describe(&self, &mut entry);
             let begun = match audit.begin(&entry) {
                 Err(error) if !operation.is_brake() => {
+                    audit.refuse(entry);
                     anyhow::bail!("nothing was changed, because the audit can't be written ({error}); `edgeward pause` works even so")
                 }
                 begun => begun.ok(),

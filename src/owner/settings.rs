@@ -13,6 +13,7 @@ use crate::{
         variables::{Source, VARIABLES, Variable},
     },
     report::EdgeReport,
+    store::Unwritable,
 };
 
 /// Keys that hold a list, which is typed with commas.
@@ -161,7 +162,13 @@ impl Operation for SetConfig {
             );
             file::set(document, key, value)
         });
-        let setup = setup.map_err(|error| usage(format!("{error:#}")))?;
+        let setup = setup.map_err(|error| {
+            if error.is::<Unwritable>() {
+                error
+            } else {
+                usage(format!("{error:#}"))
+            }
+        })?;
         Ok(Saved {
             key: key.to_owned(),
             in_force: variable.map(|variable| setting(owner, &setup.config, variable)),

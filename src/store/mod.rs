@@ -2,15 +2,19 @@
 //!
 //! Every method blocks. Reads have a connection of their own, so they never wait for a write.
 
+mod trouble;
+
 use std::{
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::{anyhow, bail};
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
+
+pub use trouble::{Unwritable, trouble};
 
 use crate::platform::private;
 
@@ -25,6 +29,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/005_health.sql"),
     include_str!("migrations/006_providers.sql"),
     include_str!("migrations/007_board.sql"),
+    include_str!("migrations/008_clock_and_audit_index.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.
@@ -44,11 +49,15 @@ const IDLE_READERS: usize = 2;
 impl Store {
     pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
         let path = state_dir.join(FILE_NAME);
-        let writer = open_and_migrate(&path).with_context(|| {
-            format!(
-                "can't open the store {}, which is left as it is (`edgeward repair` says what to do)",
-                path.display()
-            )
+        let writer = open_and_migrate(&path).map_err(|error| {
+            let path = path.display();
+            match error.downcast_ref().and_then(trouble) {
+                Some(trouble) => anyhow!("can't open the store {path}: {trouble}"),
+                None if error.is::<Unwritable>() => error,
+                None => error.context(format!(
+                    "can't open the store {path}, which is left as it is (`edgeward repair` says what to do)"
+                )),
+            }
         })?;
         Ok(Self(Arc::new(Connections {
             path,
@@ -63,7 +72,7 @@ impl Store {
     ) -> rusqlite::Result<T> {
         let idle = self.0.idle_readers.lock().pop();
         let reader = idle.map_or_else(|| connect(&self.0.path), Ok)?;
-        let result = query(&reader);
+        let result = query(&reader).map_err(trouble::explained);
         let mut idle = self.0.idle_readers.lock();
         if idle.len() < IDLE_READERS {
             idle.push(reader);
@@ -77,6 +86,7 @@ impl Store {
         change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
         self.transact("PRAGMA synchronous = FULL", change)
+            .map_err(trouble::explained)
     }
 
     /// One transaction, without waiting for the disk: it survives `kill -9`, and a power cut only
@@ -86,6 +96,7 @@ impl Store {
         change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
         self.transact("PRAGMA synchronous = NORMAL", change)
+            .map_err(trouble::explained)
     }
 
     fn transact<T>(
@@ -113,11 +124,12 @@ fn connect(path: &Path) -> rusqlite::Result<Connection> {
 fn open_and_migrate(path: &Path) -> anyhow::Result<Connection> {
     // SQLite gives its side files the mode of this one. The guard also keeps two first launches
     // apart: switching to WAL fails at once, without waiting, when the other is there.
-    let guard = private::open(&path.with_extension("lock"))?;
+    let guard = path.with_extension("lock");
+    let guard = private::open(&guard).map_err(Unwritable::at(guard))?;
     guard.lock()?;
     if !path.exists() {
         guard.set_len(0)?;
-        private::open(path)?;
+        private::open(path).map_err(Unwritable::at(path))?;
     }
     // SQLite takes an empty file for a new store. A byte in the guard says that this one was filled.
     if path.metadata()?.len() == 0 && guard.metadata()?.len() > 0 {

@@ -11,6 +11,7 @@ use super::Gate;
 use crate::{
     approvals::Approval,
     audit::Outcome,
+    config::commands::Rights,
     oauth::{
         Guess, Wait,
         callbacks::{Callback, Holder},
@@ -74,16 +75,18 @@ pub struct UnlockPage {
 pub struct ApprovalPage<'a> {
     approval: &'a Approval,
     folder: String,
+    rights: Rights,
     ticket: &'a str,
 }
 
 impl<'a> ApprovalPage<'a> {
-    pub fn new(approval: &'a Approval, ticket: &'a Secret) -> Self {
+    pub fn new(approval: &'a Approval, rights: Rights, ticket: &'a Secret) -> Self {
         let folder =
             edgeward_ingress::printable(&approval.request.cwd.to_string_lossy(), usize::MAX);
         Self {
             approval,
             folder,
+            rights,
             ticket: ticket.expose(),
         }
     }

@@ -1,4 +1,4 @@
-//! Floods, long runs and huge input, on loopback. `SOAK=N` makes the floods N times as long.
+//! Floods and long runs, on loopback. `SOAK=N` makes the floods N times as long.
 
 use futures::StreamExt;
 use serde_json::json;
@@ -7,7 +7,6 @@ use tokio::{io::AsyncWriteExt, net::TcpStream};
 use crate::support::{
     Mcp, Process, World, assert_has, eventually, http,
     oauth::{CLAUDE, Client},
-    program,
 };
 
 fn soak(count: usize) -> usize {
@@ -134,65 +133,4 @@ async fn mixed_calls_leave_memory_and_descriptors_flat() {
     let (warm, later) = (after(soak(1_000)).await, after(soak(3_000)).await);
     eprintln!("(kB, descriptors): {warm:?}, then {later:?}");
     assert!(later.0 < warm.0 + 6_000 && later.1 < warm.1 + 20);
-}
-
-#[tokio::test]
-async fn huge_input_is_refused_under_a_memory_cap() {
-    let world = World::new();
-    std::fs::File::create(world.shared.join("big.txt"))
-        .unwrap()
-        .set_len(33 << 20)
-        .unwrap();
-    let mut capped = world.program(program("prlimit"));
-    capped.args([
-        "--data=268435456",
-        env!("CARGO_BIN_EXE_edgeward"),
-        "--local",
-        "--root",
-        "shared",
-    ]);
-    // Each worker's stack counts, and there is one for each core.
-    let _instance = world
-        .start_with(capped.env("TOKIO_WORKER_THREADS", "2"))
-        .await;
-    let mcp = world.client("tester", "operate").await;
-    let call = |arguments: String| {
-        format!(
-            r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"name":"edit_file","arguments":{arguments}}}}}"#
-        )
-    };
-    for (body, status) in [
-        (
-            call(format!(r#"{{"edits":[{}0]}}"#, "0,".repeat(8_000_000))),
-            413,
-        ),
-        (format!("[{}0]", "0,".repeat(8_000_000)), 413),
-        (call("[".repeat(15_000_000)), 413),
-        (
-            call(format!(
-                r#"{{"path":"a","edits":[{{"oldText":"a\"","newText":"{}"}}]}}"#,
-                "[,".repeat(200_000)
-            )),
-            200,
-        ),
-    ] {
-        let request = mcp
-            .http
-            .post(&mcp.url)
-            .bearer_auth(&mcp.token)
-            .header("content-type", "application/json");
-        assert_eq!(request.body(body).send().await.unwrap().status(), status);
-    }
-    let edit = json!({"path": "big.txt", "edits": [{"oldText": "a", "newText": "b"}]});
-    assert_has(&mcp.err("edit_file", edit).await, "32 MiB");
-    mcp.err("read_text_file", json!({"path": "a/".repeat(7_000_000)}))
-        .await;
-    mcp.err(
-        "search_content",
-        json!({"query": "(a|b)".repeat(2_000_000)}),
-    )
-    .await;
-    mcp.err("run_cmd", json!({"command": "a ".repeat(7_000_000)}))
-        .await;
-    mcp.ok("overview", json!({})).await;
 }

@@ -4,9 +4,11 @@ use serde_json::json;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
 use crate::support::{
-    World, http,
-    oauth::{CLAUDE, Client, register},
+    World, assert_has, eventually, http,
+    oauth::{CLAUDE, Client, register, text},
 };
+
+const LOCAL: &str = "http://localhost:7777/callback";
 
 #[tokio::test]
 async fn a_flood_of_guesses_locks_out_neither_clients_nor_the_owner() {
@@ -47,40 +49,65 @@ async fn a_flood_of_guesses_locks_out_neither_clients_nor_the_owner() {
 }
 
 #[tokio::test]
-async fn registrations_are_limited_by_source_and_overall() {
+async fn a_flood_of_registrations_is_not_stored_and_keeps_no_client_out() {
     let world = World::new();
-    let _instance = world.start_local().await;
-    let (client, http) = (Client::public(&world, CLAUDE).await, http());
-    let tokens = client.sign_in().await;
-    let from = async |source: String| {
-        let request = http
-            .post(format!("{}/register", world.gate()))
-            .json(&json!({"redirect_uris": ["x"]}));
-        request
-            .header("x-forwarded-for", source)
-            .send()
-            .await
-            .unwrap()
-            .status()
-            .as_u16()
+    let mut instance = world.start_local().await;
+    let (http, started) = (http(), std::time::Instant::now());
+    let stored_after_flood = async |source: fn(u32) -> String| {
+        let requests = (0..150).map(|number| {
+            http.post(format!("{}/register", world.gate()))
+                .json(&json!({"redirect_uris": [CLAUDE]}))
+                .header("x-forwarded-for", source(number))
+                .send()
+        });
+        for response in futures::future::join_all(requests).await {
+            assert_eq!(response.unwrap().status(), 201);
+        }
+        let count = "SELECT count(*) FROM clients";
+        let stored: u32 = world
+            .store()
+            .query_row(count, [], |row| row.get(0))
+            .unwrap();
+        u64::from(stored).saturating_sub(started.elapsed().as_secs())
     };
-    let refused = |statuses: Vec<u16>| statuses.into_iter().filter(|status| *status == 429).count();
+    assert!(stored_after_flood(|_| "203.0.113.1".to_owned()).await <= 30);
     assert!(
-        refused(futures::future::join_all((0..150).map(|_| from("203.0.113.1".to_owned()))).await)
-            > 100
+        (50..=100).contains(&stored_after_flood(|number| format!("198.51.100.{number}")).await)
     );
-    assert_eq!(
-        register(&world, json!({"redirect_uris": [CLAUDE]})).await.0,
-        201
-    );
-    assert!(
-        refused(
-            futures::future::join_all((0..150).map(|number| from(format!("198.51.100.{number}"))))
-                .await
-        ) > 40
-    );
-    assert_eq!(client.refresh(&tokens).await.0, 200);
-    Client::pasted(&world, CLAUDE).await.sign_in().await;
+
+    let mut clients = Vec::new();
+    for method in ["none", "client_secret_post"] {
+        let metadata = json!({"client_name": "Mine", "redirect_uris": [LOCAL], "token_endpoint_auth_method": method});
+        let sealed = eventually("a registration past the limit", async || {
+            let (_, client) = register(&world, metadata.clone()).await;
+            text(&client["client_id"]).contains('.').then_some(client)
+        })
+        .await;
+        clients.push(Client {
+            id: text(&sealed["client_id"]),
+            secret: sealed["client_secret"].as_str().map(str::to_owned),
+            ..Client::pasted(&world, LOCAL).await
+        });
+    }
+    instance.stop().await;
+    let _instance = world.start_local().await;
+    for client in &clients {
+        assert_has(
+            &client.consent_page(&[]).await.text().await.unwrap(),
+            "Mine",
+        );
+        let tokens = client.sign_in().await;
+        assert_eq!(
+            client.mcp(&client.refresh(&tokens).await.1).status().await,
+            200
+        );
+        let altered = client.id.replacen("client-", "client-x", 1);
+        for change in [("redirect_uri", CLAUDE), ("client_id", &altered)] {
+            assert_eq!(client.consent_page(&[change]).await.status(), 400);
+        }
+    }
+    let wrong_secret = [("token", "x"), ("client_secret", "wrong")];
+    assert_eq!(clients[1].post("/revoke", &wrong_secret).await.0, 401);
 }
 
 #[tokio::test]

@@ -270,3 +270,48 @@ async fn a_hand_edit_holds_from_the_next_call_and_a_broken_one_changes_nothing()
     })
     .await;
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_config_that_is_made_readable_again_comes_into_force() {
+    use std::os::unix::fs::PermissionsExt;
+    let world = World::new();
+    let mut command = world.program(crate::support::program("setpriv"));
+    command.args([
+        "--bounding-set=-all",
+        "--inh-caps=-all",
+        "--ambient-caps=-all",
+    ]);
+    command.args([env!("CARGO_BIN_EXE_edgeward"), "--local"]);
+    let _instance = world.start_with(&mut command).await;
+    let set_mode =
+        |path, mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
+    let (next, file) = (
+        world.write("../next", "gate.request_timeout_ms = 1234"),
+        world.state_dir().join("config.toml"),
+    );
+    set_mode(&next, 0);
+    std::fs::rename(&next, &file).unwrap();
+    assert_eq!(
+        world.json(&["status"]).await["findings"][0]["code"],
+        "config_invalid"
+    );
+    set_mode(&file, 0o600);
+    assert_eq!(world.json(&["status"]).await["findings"], json!([]));
+    assert_has(&world.run(&["config", "show"]).await.ok(), "1234");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_folder_whose_name_is_not_utf8_breaks_no_command() {
+    use std::os::unix::ffi::OsStrExt;
+    let world = World::new();
+    let folder = world.dir.join(std::ffi::OsStr::from_bytes(b"caf\xe9"));
+    std::fs::create_dir(&folder).unwrap();
+    let _instance = world
+        .start_with(world.command(&["--local", "--root"]).arg(&folder))
+        .await;
+    assert_has(&world.run(&["status"]).await.ok(), "caf\u{fffd}");
+    let added = crate::support::Output::of(world.command(&["folders", "add"]).arg(&folder)).await;
+    assert_has(&added.failed(2), "invalid UTF-8");
+}

@@ -249,3 +249,24 @@ async fn always_adds_a_command_but_never_a_destructive_operation() {
     mcp.ok("run_operation", json!({"id": "wipe"})).await;
     assert!(!world.shared.join("sub/keep").exists());
 }
+
+#[tokio::test]
+async fn a_request_says_whether_it_has_the_network() {
+    let (world, _instance, mcp) = machine().await;
+    let passphrase = world.passphrase().await;
+    let shows = async |id: &str, on_page, on_terminal| {
+        assert_has(
+            &post(&world, id, &[("passphrase", &passphrase)]).await.1,
+            on_page,
+        );
+        assert_has(&world.run(&["approvals", "list"]).await.ok(), on_terminal);
+    };
+    let command = asks(&mcp, "mkdir made").await;
+    shows(&command, "With no network", "writes, no network").await;
+    let set = async |key, value| world.run(&["config", "set", key, value]).await.ok();
+    set("operations.recipes.wipe.network", "true").await;
+    let operation = id_in(&mcp.err("run_operation", json!({"id": "wipe"})).await);
+    shows(&operation, "With the network", "writes, network").await;
+    set("commands.sandbox", "false").await;
+    shows(&command, "Unconfined", "unconfined").await;
+}

@@ -95,6 +95,10 @@ async fn it_says_who_did_what_through_which_edge_and_holds_no_content_or_secret(
         (&["--tool", "read_text_file", "--outcome", "ok"], 1),
         (&["--search", "b.txt", "--since", "1h"], 2),
         (&["--search", "%"], 0),
+        (&["--kind", "sign_in", "--outcome", "refused"], 1),
+        (&["--outcome", "refused"], 2),
+        (&["--outcome", "failed", "--search", "gone"], 1),
+        (&["--flagged"], 0),
         (&["--since", "0s"], 0),
         (&["-n", "3"], 3),
     ] {
@@ -192,4 +196,39 @@ async fn export_gives_every_row_and_the_oldest_go_past_a_million() {
         (owners.len(), &owners[0]["subject"]),
         (1, &json!("resumed"))
     );
+}
+
+#[tokio::test]
+async fn the_end_of_a_fault_is_noticed_with_no_further_call() {
+    let world = World::new();
+    let _instance = world.start_local().await;
+    let fault = "CREATE TRIGGER fault BEFORE INSERT ON audit BEGIN SELECT RAISE(FAIL, 'no'); END";
+    world.store().execute(fault, []).unwrap();
+    world.run(&["token", "create", "x"]).await.failed(1);
+    world.store().execute("DROP TRIGGER fault", []).unwrap();
+    world
+        .status_when("no finding", |status| status["findings"] == json!([]))
+        .await;
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn following_failures_shows_one_that_ends_after_a_later_one() {
+    let mut world = World::new();
+    world.write("log", "");
+    let (_instance, mcp) = world.with_system_programs().serve().await;
+    let read = async |path| mcp.err("read_text_file", json!({"path": path})).await;
+    read("first").await;
+    let follower = Process::spawn(&mut world.command(&["audit", "-f", "--outcome", "failed"]));
+    follower.printed("first").await;
+    let slow = json!({"command": "tail -f log", "timeoutSeconds": 2});
+    tokio::join!(mcp.err("run_cmd", slow), async {
+        crate::support::eventually("its row", async || {
+            rows(&world, &["--tool", "run_cmd"]).await.pop()
+        })
+        .await;
+        read("second").await;
+    });
+    follower.printed("second").await;
+    assert_eq!(follower.printed("tail -f").await.lines().count(), 3);
 }

@@ -269,3 +269,17 @@ async fn a_grant_that_ends_or_narrows_loses_its_tasks_and_no_other_does() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn restoring_by_name_means_the_revoked_one() {
+    let world = World::new();
+    world.run(&["token", "create", "Cursor"]).await.ok();
+    let revoked = "INSERT INTO grants (id, kind, name, profile, created_at, revoked_at)
+                   VALUES ('grant-bridge', 'bridge', 'Cursor', 'operate', 0, 1)";
+    world.store().execute(revoked, []).unwrap();
+    let restored = world.json(&["clients", "restore", "Cursor"]).await;
+    assert_eq!(
+        [&restored["id"], &restored["state"]],
+        ["grant-bridge", "active"]
+    );
+}

@@ -167,6 +167,7 @@ export interface Approval {
   operation: string | null;
   expires: string;
   command: string;
+  rights: Rights;
   cwd: string;
 }
 

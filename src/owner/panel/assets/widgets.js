@@ -1,7 +1,7 @@
 // The parts that pages are made of.
 
 /** @import { Attributes, Content } from "./dom.js" */
-/** @import { Finding } from "./types.js" */
+/** @import { Finding, Rights } from "./types.js" */
 import { fill, h, part } from "./dom.js";
 import { prose } from "./format.js";
 import { messageOf, refresh } from "./live.js";
@@ -28,6 +28,11 @@ export const empty = (text) => h("p", { class: "empty" }, prose(text));
  * @param {Tone} tone
  */
 export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}` }, text);
+
+/** @param {Rights} rights */
+export function rightsOf({ network, read_only, unconfined }) {
+  return [read_only && badge("Read-only"), network && badge("Network", "warn"), unconfined && badge("Unconfined", "bad")];
+}
 
 /**
  * @param {string} message

@@ -5,7 +5,7 @@ import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
 import { live } from "../live.js";
-import { button, card, confirmed, list } from "../widgets.js";
+import { badge, button, card, confirmed, list, rightsOf } from "../widgets.js";
 
 /** A client chooses when its request appears, which could be under a click meant for something else. */
 const SETTLE_MS = 700;
@@ -35,7 +35,7 @@ export function standingApprovals() {
 }
 
 /** @param {Approval} approval */
-function request({ id, client, operation, command, cwd }) {
+function request({ id, client, operation, command, cwd, rights }) {
   const answer = (/** @type {string} */ answer) => perform("approvals.answer", { id, answer });
   const always = async () => {
     const consequence = "Every client with the operate profile may then run exactly this, in any shared folder.";
@@ -47,6 +47,7 @@ function request({ id, client, operation, command, cwd }) {
     h("h2", {}, h("bdi", {}, client), operation ? ` asks to run the destructive operation ${operation}` : " asks to run a command"),
     h("pre", {}, command),
     h("p", { class: "hint" }, "In ", h("code", {}, cwd)),
+    h("div", { class: "chips" }, rightsOf(rights), !rights.network && !rights.unconfined && badge("No network")),
     h(
       "div",
       { class: "actions" },

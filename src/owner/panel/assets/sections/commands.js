@@ -1,16 +1,11 @@
 // The commands and operations that clients may run.
 
-/** @import { Commands, Recipe, Rights } from "../types.js" */
+/** @import { Commands, Recipe } from "../types.js" */
 import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
-import { badge, button, card, checkbox, confirmed, form, hint, input, list } from "../widgets.js";
+import { badge, button, card, checkbox, confirmed, form, hint, input, list, rightsOf } from "../widgets.js";
 import { standingApprovals } from "./approvals.js";
-
-/** @param {Rights} rights */
-function rightsOf({ network, read_only, unconfined }) {
-  return [read_only && badge("Read-only"), network && badge("Network", "warn"), unconfined && badge("Unconfined", "bad")];
-}
 
 /** Where nothing can confine, the owner must say that they know. Null if they decline. */
 async function unconfinedByConsent() {
