@@ -59,6 +59,8 @@ pub enum Era {
 pub struct Signals {
     /// Asks the supervisor to check the provider now.
     pub look_now: Notify,
+    /// The same from the owner, who is not made to wait between two checks.
+    pub owner_asks: Notify,
     pub calls: AtomicU32,
     stderr: Mutex<VecDeque<String>>,
     secret_words: Vec<String>,
@@ -68,6 +70,7 @@ impl Signals {
     pub fn new(secrets: &Secrets) -> Self {
         Self {
             look_now: Notify::new(),
+            owner_asks: Notify::new(),
             calls: AtomicU32::new(0),
             stderr: Mutex::default(),
             secret_words: secrets.words(),

@@ -192,7 +192,7 @@ impl Provider {
     pub async fn check(&self) {
         let mut link = self.link.subscribe();
         let before = link.borrow().checks;
-        self.signals.look_now.notify_one();
+        self.signals.owner_asks.notify_one();
         let checked = link.wait_for(|link| link.checks > before);
         let _ = tokio::time::timeout(CHECK_TIME, checked).await;
     }

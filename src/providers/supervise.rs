@@ -73,6 +73,7 @@ impl Supervisor<'_> {
             tokio::select! {
                 () = sleep(self.backoff.next_delay()) => {}
                 () = wanted => {}
+                () = self.provider.signals.owner_asks.notified() => {}
                 _ = changes.changed() => {}
             }
         }
@@ -172,8 +173,14 @@ async fn watch_tools(provider: &Arc<Provider>, peer: &rmcp::Peer<rmcp::RoleClien
     };
     let (mut not_before, mut refusing_since) = (Instant::now(), None);
     loop {
-        let _ = timeout(LOOK_EVERY, provider.signals.look_now.notified()).await;
-        sleep_until(not_before).await;
+        let due = async {
+            let _ = timeout(LOOK_EVERY, provider.signals.look_now.notified()).await;
+            sleep_until(not_before).await;
+        };
+        tokio::select! {
+            () = due => {}
+            () = provider.signals.owner_asks.notified() => {}
+        }
         let was_busy = is_busy();
         match timeout(ANSWER_TIME, list_tools(peer)).await {
             Ok(Ok(tools)) => {
