@@ -113,10 +113,12 @@ fn server(entry: &Value, is_off: bool, around: &Surroundings) -> anyhow::Result<
             error.path()
         )
     })?;
+    entry.command.take_if(|command| command.trim().is_empty());
     // The editors ignore what does not apply.
     if entry.command.is_some() {
         entry.headers.clear();
     } else {
+        entry.args.clear();
         entry.env.clear();
         entry.env_file = None;
     }
@@ -131,6 +133,9 @@ fn server(entry: &Value, is_off: bool, around: &Surroundings) -> anyhow::Result<
         && entry.args.first().is_some_and(|arg| arg == "bridge")
     {
         return Ok(Found::Skipped("it is edgeward's own bridge".to_owned()));
+    }
+    if entry.command.is_none() && entry.url.is_none() {
+        bail!("it has neither a `command` nor a `url`; correct it in the file");
     }
     if entry.kind.as_deref() == Some("sse") {
         bail!(
@@ -280,7 +285,8 @@ mod tests {
             "f": {"command": "/bin/edgeward", "args": ["bridge"]},
             "g": {"command": "x", "args": "hunter2"},
             "h": {"command": "npx -y", "args": ["h"], "headers": {"X": "unused"}},
-            "i": {"url": "https://i/mcp", "env": {"K": "${UNSET}"}}}}"#;
+            "i": {"url": "https://i/mcp", "args": ["x"], "env": {"K": "${UNSET}"}},
+            "j": {"command": "", "args": ["j"]}}}"#;
         assert_eq!(
             outcomes(file),
             [
@@ -293,6 +299,7 @@ mod tests {
                 "g faulty: `args` has the wrong type; correct it in the file",
                 "h: npx|-y|h []",
                 "i: https://i/mcp []",
+                "j faulty: it has neither a `command` nor a `url`; correct it in the file",
             ]
         );
     }
