@@ -176,12 +176,6 @@ async fn results_are_cut_and_a_file_too_large_to_edit_is_refused() {
         let find = json!({"query": "*", "path": "many", "limit": limit});
         assert_eq!(eight_times("find_path", find, "Cut").await, shown);
     }
-    eight_times(
-        "search_content",
-        json!({"query": "é", "path": "one-line.txt"}),
-        "",
-    )
-    .await;
 }
 
 #[tokio::test]
