@@ -52,9 +52,8 @@ impl Origin {
             return Err(OriginError::Path(crate::printable(url.path(), 80)));
         }
         let host = match url.host() {
-            Some(Host::Domain(name)) => host_name(name)?,
-            Some(Host::Ipv4(address)) => address.to_string(),
-            Some(Host::Ipv6(address)) => address.to_string(),
+            Some(Host::Domain(name)) => Host::Domain(host_name(name)?),
+            Some(address) => address,
             None => return Err(OriginError::Empty),
         };
         let port = url.port_or_known_default().filter(|port| *port != 0);
@@ -69,18 +68,19 @@ impl Origin {
     /// The plain HTTP origin at which this machine reaches a listener bound to `address`.
     pub fn loopback(address: SocketAddr) -> Self {
         let address = dialable(address);
-        Self::assemble("http", address.ip().to_string(), address.port())
+        let host = match address.ip() {
+            IpAddr::V4(ip) => Host::Ipv4(ip),
+            IpAddr::V6(ip) => Host::Ipv6(ip),
+        };
+        Self::assemble("http", host, address.port())
     }
 
-    fn assemble(scheme: &str, host: String, port: u16) -> Self {
-        let mut text = if host.contains(':') {
-            format!("{scheme}://[{host}]")
-        } else {
-            format!("{scheme}://{host}")
-        };
+    fn assemble(scheme: &str, host: Host<&str>, port: u16) -> Self {
+        let mut text = format!("{scheme}://{host}");
         if !matches!((scheme, port), ("https", 443) | ("http", 80)) {
             text = format!("{text}:{port}");
         }
+        let host = host.to_string().replace(['[', ']'], "");
         Self { text, host, port }
     }
 
@@ -124,12 +124,12 @@ fn parse_url(typed: &str) -> Result<Url, OriginError> {
 }
 
 /// URLs allow quotes, commas and more in a host. DNS does not, and neither do our headers.
-fn host_name(name: &str) -> Result<String, OriginError> {
+fn host_name(name: &str) -> Result<&str, OriginError> {
     let name = name.strip_suffix('.').unwrap_or(name);
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
     let is_label = |label: &str| (1..=63).contains(&label.len()) && label.chars().all(allowed);
     if name.len() <= 253 && name.split('.').all(is_label) {
-        Ok(name.to_owned())
+        Ok(name)
     } else {
         Err(OriginError::Malformed("invalid host name".into()))
     }
@@ -221,6 +221,8 @@ mod tests {
             ("http://[::1]:9999", "::1")
         );
         assert!(origin.is_loopback());
+        let mapped = Origin::parse("[::ffff:192.0.2.1]").unwrap();
+        assert_eq!(mapped.as_str(), "https://[::ffff:c000:201]");
         assert_eq!(Origin::parse("a.example:8443").unwrap().port(), 8443);
         let any = Origin::loopback("0.0.0.0:9999".parse().unwrap());
         assert_eq!(any.as_str(), "http://127.0.0.1:9999");
@@ -264,12 +266,40 @@ mod tests {
         }
     }
 
-    proptest::proptest! {
-        #[test]
-        fn what_parses_is_canonical(typed in "(https?://)?[a-cA-C0-9.:/\\[\\]@%é -]{0,16}") {
-            if let Ok(origin) = Origin::parse(&typed) {
-                proptest::prop_assert_eq!(Origin::parse(origin.as_str()), Ok(origin));
-            }
-        }
+    #[test]
+    fn fuzz_origin() {
+        let seeds = [
+            "HTTPS://MCP.Example.COM.:443/MCP/",
+            "bücher.example:8443",
+            "http://localhost:9999",
+            "http://0x7f.1",
+            "https://[2001:db8::ff:1.2.3.4]",
+            "https://me:secret@example.com/a?b#c",
+        ];
+        edgeward_fuzz::text(seeds, |typed| {
+            let origin = match Origin::parse(typed) {
+                Ok(origin) => origin,
+                Err(error) => return assert!(!error.to_string().contains(char::is_control)),
+            };
+            assert_eq!(Origin::parse(origin.as_str()).as_ref(), Ok(&origin));
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || ":/[]._-".contains(c);
+            assert!(origin.as_str().chars().all(is_plain));
+
+            // Clients compare it with what their own URL parser makes of it.
+            let url = Url::parse(origin.as_str()).unwrap();
+            assert_eq!(url.origin().ascii_serialization(), origin.as_str());
+            assert!(url.scheme() == "https" || origin.is_loopback());
+            let scheme = if typed.contains("://") {
+                ""
+            } else {
+                "https://"
+            };
+            let meant = Url::parse(&format!("{scheme}{}", typed.trim())).unwrap();
+            assert_eq!(
+                meant.host_str().unwrap().trim_matches(['[', ']', '.']),
+                origin.host()
+            );
+            assert_eq!(meant.port_or_known_default(), Some(origin.port()));
+        });
     }
 }

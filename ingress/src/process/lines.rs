@@ -47,6 +47,9 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
+    use tokio::io::AsyncReadExt;
+
     use super::*;
 
     #[tokio::test]
@@ -57,5 +60,28 @@ mod tests {
             assert_eq!(lines.next().await.as_deref(), Some(expected));
         }
         assert_eq!(lines.next().await, None);
+    }
+
+    #[test]
+    fn fuzz_lines() {
+        let seeds = [
+            &b"\x08\x04one\r\n\na longer line\n\xff\nlast"[..],
+            b"\x01\x01\xc3\xa9\r",
+        ];
+        edgeward_fuzz::bytes(seeds, |input| {
+            let [limit, pause, output @ ..] = input else {
+                return;
+            };
+            let limit = usize::from(*limit) + 1;
+            let (early, late) = output.split_at(output.len().min(usize::from(*pause)));
+            let mut lines = Lines::new(early.chain(late), limit);
+            let mut next = || lines.next().now_or_never().unwrap();
+            for line in output.split_inclusive(|byte| *byte == b'\n') {
+                let line = line.strip_suffix(b"\n").unwrap_or(line);
+                let kept = String::from_utf8_lossy(&line[..line.len().min(limit)]);
+                assert_eq!(next().as_deref(), kept.strip_suffix('\r').or(Some(&kept)));
+            }
+            assert_eq!(next(), None);
+        });
     }
 }

@@ -18,11 +18,15 @@ pub(super) struct Line {
 
 impl Line {
     pub fn parse(text: &str) -> Self {
-        serde_json::from_str(text).unwrap_or_else(|_| Self {
+        if text.starts_with('{') {
+            // One that was cut short, as a visitor's long URL can make it, tells nothing.
+            return serde_json::from_str(text).unwrap_or_default();
+        }
+        Self {
             level: "fatal".into(),
             message: text.trim().into(),
             ..Self::default()
-        })
+        }
     }
 
     pub fn metrics_address(&self) -> Option<SocketAddr> {
@@ -37,6 +41,8 @@ impl Line {
             .as_str()
             .is_some_and(|code| code.starts_with("429"));
         match self.message.as_str() {
+            // One request's failure. Its error can quote what a visitor sent.
+            "" | "failed to serve incoming request" | "Request failed" => None,
             "Registered tunnel connection"
             | "Unregistered tunnel connection"
             | "Lost connection with the edge"
@@ -55,10 +61,8 @@ impl Line {
                 Some(Heard::QuicFailed)
             }
             "precheck complete" if self.suggested_protocol == "http2" => Some(Heard::QuicFailed),
-            // One request's failure, the hint after a fatal error, and what every shutdown says.
-            "" | "failed to serve incoming request" | "no more connections active and exiting" => {
-                None
-            }
+            // What every shutdown says, and the hint after a fatal error.
+            "no more connections active and exiting" => None,
             hint if hint.starts_with("See 'cloudflared") => None,
             _ if !matches!(self.level.as_str(), "error" | "fatal") => None,
             _ if self.error.is_empty() => Some(Heard::Complaint(self.message)),
@@ -71,10 +75,9 @@ impl Line {
 mod tests {
     use super::*;
 
-    #[test]
-    fn recorded_lines_are_classified() {
+    fn recorded() -> Vec<(&'static str, Option<Heard>)> {
         let complaint = |text: &str| Some(Heard::Complaint(text.into()));
-        for (line, expected) in [
+        vec![
             (
                 r#"{"connIndex":0,"event":0,"level":"info","location":"tst01","message":"Registered tunnel connection","protocol":"http2"}"#,
                 Some(Heard::Change),
@@ -116,7 +119,12 @@ mod tests {
                 r#"{"level":"warn","message":"Unable to lookup protocol percentage."}"#,
                 None,
             ),
-        ] {
+        ]
+    }
+
+    #[test]
+    fn recorded_lines_are_classified() {
+        for (line, expected) in recorded() {
             assert_eq!(Line::parse(line).classify(), expected, "{line}");
         }
     }
@@ -130,5 +138,30 @@ mod tests {
         };
         assert_eq!(address("127.0.0.1"), "127.0.0.1:38459".parse().ok());
         assert_eq!(address("192.0.2.1"), None);
+    }
+
+    #[test]
+    fn fuzz_cloudflared_log() {
+        let more = [
+            r#"{"message":"Starting metrics server on [::1]:1/metrics"}"#,
+            r#"invalid header field value for "Unauthorized""#,
+        ];
+        let seeds = recorded().into_iter().map(|(line, _)| line).chain(more);
+        edgeward_fuzz::text(seeds, |text| {
+            let line = Line::parse(text);
+            assert!(
+                line.metrics_address()
+                    .is_none_or(|address| address.ip().is_loopback())
+            );
+            assert_ne!(line.classify(), Some(Heard::Complaint(String::new())));
+
+            // Whatever a visitor gets into the log says nothing about the tunnel, whole or cut.
+            for message in ["", "failed to serve incoming request", "Request failed"] {
+                let line = serde_json::json!({"level": "error", "error": text, "message": message});
+                let line = line.to_string();
+                assert_eq!(Line::parse(&line).classify(), None);
+                assert_eq!(Line::parse(&line[..line.len() - 2]).classify(), None);
+            }
+        });
     }
 }

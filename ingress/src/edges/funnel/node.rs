@@ -244,4 +244,43 @@ mod tests {
             [false, true, true, false, false, false]
         );
     }
+
+    #[test]
+    fn fuzz_tailscale_status() {
+        let seeds = [
+            r#"{"BackendState":"NeedsLogin","AuthURL":"https://a/\u001b","Self":{"Expired":false}}"#,
+            r#"{"BackendState":"Stopped\n","Health":null}"#,
+            r#"{"Version":"1.102.1-t0","BackendState":"Running","Health":["Fetching TLS certificate"],
+                "Self":{"DNSName":"a.ts.net.","Online":false,"KeyExpiry":"1970-01-02T00:00:00Z","CapMap":
+                {"funnel":null,"https":[],"https://tailscale.com/cap/funnel-ports?ports=80,400-500":null}}}"#,
+        ];
+        edgeward_fuzz::text(seeds, |text| {
+            let (Ok(status), Ok(json @ Value::Object(_))) = (
+                serde_json::from_str::<Status>(text),
+                serde_json::from_str(text),
+            ) else {
+                return;
+            };
+            let findings = match status.into_node() {
+                Ok(node) => {
+                    assert_eq!(json["BackendState"], "Running");
+                    assert_ne!(json["Self"]["Expired"], true);
+                    assert!(!node.allowed || json["Self"]["CapMap"].get("funnel").is_some());
+                    [
+                        Some(node.when_tls_dropped()),
+                        node.key_warning(Timestamp::UNIX_EPOCH),
+                    ]
+                }
+                Err(finding) => [Some(finding), None],
+            };
+            for Finding {
+                message, remedy, ..
+            } in findings.into_iter().flatten()
+            {
+                for shown in [message, remedy] {
+                    assert!(!shown.contains(char::is_control) && shown.chars().count() <= 800);
+                }
+            }
+        });
+    }
 }

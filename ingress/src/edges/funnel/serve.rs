@@ -93,3 +93,39 @@ impl ServeConfig {
         self.public_sites().any(|key| key == site)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn fuzz_tailscale_serve() {
+        let seeds = [
+            r#"{"TCP":{"443":{"HTTPS":true}},"AllowFunnel":{"a:443":true,"b:443":false},
+                "Web":{"a:443":{"Handlers":{"/":{"Proxy":"http://127.0.0.1:9999"},"/x":{"Path":"/"}}}}}"#,
+            r#"{"Web":null,"Foreground":{"1":{"Web":{"a:443":{"Handlers":{"/":{"Text":"hi"}}}}}}}"#,
+        ];
+        edgeward_fuzz::text(seeds, |text| {
+            let (Ok(config), Ok(json @ Value::Object(_))) = (
+                serde_json::from_str::<ServeConfig>(text),
+                serde_json::from_str(text),
+            ) else {
+                return;
+            };
+            let site = "a:443";
+            assert_eq!(config.is_public(site), json["AllowFunnel"][site] == true);
+            assert_eq!(
+                config.listener().is_some(),
+                json["TCP"].get("443").is_some()
+            );
+            // A handler that is overlooked would be published with the gate.
+            let handlers = &json["Web"][site]["Handlers"];
+            let count = handlers.as_object().map_or(0, |handlers| handlers.len());
+            assert_eq!(config.handlers(site).count(), count);
+            let proxy = config.root(site).and_then(|root| root.proxy.as_deref());
+            assert_eq!(proxy, handlers["/"]["Proxy"].as_str());
+        });
+    }
+}
