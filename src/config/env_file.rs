@@ -23,20 +23,23 @@ pub fn parse(bytes: &[u8], keys: &[&'static str]) -> EnvFile {
     let mut lines = text.split(['\n', '\r']).zip(1..);
     while let Some((line, number)) = lines.next() {
         let line = line.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-        let line = line.strip_prefix("export").map_or(line, str::trim_start);
+        let line = line
+            .strip_prefix("export")
+            .filter(|rest| rest.starts_with(char::is_whitespace))
+            .map_or(line, str::trim_start);
         let name_end = line
-            .find(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+            .find(|c: char| !c.is_alphanumeric() && !"_.-".contains(c))
             .unwrap_or(line.len());
         let (name, rest) = line.split_at(name_end);
         let Some(&key) = keys.iter().find(|key| **key == name) else {
             // Another key's quoted value may span lines. One that never closes hides nothing.
             if let Some(quote) = open_quote(rest)
-                && let Some(last) = lines.clone().position(|(line, _)| line.contains(quote))
-                && lines.clone().nth(last).is_some_and(|(line, _)| {
-                    line.trim_end().ends_with(quote) && line.matches(quote).count() == 1
-                })
+                && let Some((line, last)) = lines.clone().find(|(line, _)| line.contains(quote))
+                && let Some((_, after)) = line.split_once(quote)
+                && is_blank_or_comment(after)
+                && !after.contains(quote)
             {
-                lines.nth(last);
+                lines.find(|(_, number)| *number == last);
             }
             continue;
         };
@@ -75,12 +78,16 @@ fn value_of(raw: &str) -> Result<String, &'static str> {
     let (value, after) = inside
         .split_once(close)
         .ok_or("has no closing quote; add it")?;
-    match after.trim_start().chars().next() {
-        None | Some('#') => Ok(value.to_owned()),
-        Some(_) => {
-            Err("has text after its closing quote; put one pair of quotes around the whole value")
-        }
+    if !is_blank_or_comment(after) {
+        return Err(
+            "has text after its closing quote; put one pair of quotes around the whole value",
+        );
     }
+    Ok(value.to_owned())
+}
+
+fn is_blank_or_comment(text: &str) -> bool {
+    matches!(text.trim_start().chars().next(), None | Some('#'))
 }
 
 #[cfg(test)]
@@ -103,6 +110,8 @@ mod tests {
             "DIR=~/My\\ Files # mine",
             "DIR=“~/My Files”",
             "DIR=~/My Files\nKEY=\"one\nDIR=inside\ntwo\"",
+            "DIR=~/My Files\nKEY=\"one\nDIR=inside\ntwo\" # a key",
+            "DIR=~/My Files\nexportDIR=no\nDIR.old=no\nDIR-2=no",
             "KEY=\"never closed\nDIR=\"~/My Files\"",
             "OTHER=it's\rDIR=old\rDIR=~/My Files\r",
             "# DIR=no\nnot a setting\nDIRS=no\nDIR=~/My Files",
@@ -130,5 +139,43 @@ mod tests {
             assert!(file.values.is_empty());
             assert!(matches!(file.faults[..], [(_, 2)]), "{line}");
         }
+    }
+
+    #[test]
+    fn fuzz_env_file() {
+        let seeds = [
+            "export DIR = \"~/a b\" # mine\nPORT=1\\ 2\t# two\nDIR",
+            "KEY='one\nDIR=inside\ntwo'\nDIR=“é”\nPORT: 1\nDIR='open",
+        ];
+        let read = |bytes: &[u8]| {
+            let file = parse(bytes, &["DIR", "PORT"]);
+            (file.values, file.faults)
+        };
+        edgeward_fuzz::text(seeds, |text| {
+            let text = format!("\u{feff}{}", text.replace('\r', ""));
+            let found = read(text.as_bytes());
+            for (key, (value, number)) in &found.0 {
+                let line = text.lines().nth(number - 1).unwrap();
+                let (name, rest) = line.split_once('=').unwrap();
+                assert_eq!(
+                    name.replace('\u{feff}', " ").split_whitespace().last(),
+                    Some(*key)
+                );
+                assert!(rest.contains(value) || rest.contains("\\ "));
+            }
+            // However it is saved, it reads the same.
+            let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_be_bytes).collect();
+            assert_eq!(read(&utf16), found);
+            for ending in ["\r\n", "\r"] {
+                assert_eq!(read(text.replace('\n', ending).as_bytes()), found);
+            }
+            // Nothing hides a setting that is added at the end.
+            for added in ["DIR=last", "DIR=\"last\""] {
+                assert_eq!(
+                    read(format!("{text}\n{added}").as_bytes()).0["DIR"].0,
+                    "last"
+                );
+            }
+        });
     }
 }

@@ -1,5 +1,7 @@
 //! Where an authorization code may be sent. URLs are compared parsed, never as text.
 
+use std::sync::LazyLock;
+
 use url::{Host, Url};
 
 use crate::config::AddedCallback;
@@ -56,7 +58,7 @@ const KNOWN: &[(&str, &str)] = &[
     ("Cursor", "https://www.cursor.com/bot/mcp/oauth/callback"),
 ];
 
-static PARSED: std::sync::LazyLock<Vec<(&str, Url)>> = std::sync::LazyLock::new(|| {
+static PARSED: LazyLock<Vec<(&str, Url)>> = LazyLock::new(|| {
     KNOWN
         .iter()
         .filter_map(|(product, url)| Some((*product, Url::parse(url).ok()?)))
@@ -80,7 +82,7 @@ pub enum Holder {
 
 impl Callback {
     pub fn accept(text: &str, added: &[AddedCallback]) -> Option<Self> {
-        let url = Url::parse(text).ok().filter(|_| text.len() <= MAX_LENGTH)?;
+        let url = (text.len() <= MAX_LENGTH).then(|| Url::parse(text))?.ok()?;
         if url.fragment().is_some() || !url.username().is_empty() || url.password().is_some() {
             return None;
         }
@@ -212,5 +214,43 @@ mod tests {
             "https://app.example:8443/cb",
             "https://app.example/cb"
         ));
+    }
+
+    #[test]
+    fn fuzz_callback() {
+        const ADDED: &str = "https://app.example:8443/cb?app=1";
+        let added = [AddedCallback::try_from(ADDED.to_owned()).unwrap()];
+        let loopback = r"^https?://(localhost|127(\.[0-9]+){3}|\[::1\])(:[0-9]+)?/[!-~&&[^#]]*$";
+        let loopback = regex::Regex::new(loopback).unwrap();
+        let more = [
+            ADDED,
+            "http://LOCALHOST:1/a?b",
+            "http://0x7f.1/",
+            "http://me@[::1]/#a",
+        ];
+        let known = KNOWN.iter().map(|(_, url)| url.replace('*', "id"));
+        edgeward_fuzz::text(known.chain(more.map(str::to_owned)), |text| {
+            let Some(callback) = Callback::accept(text, &added) else {
+                return;
+            };
+            // The browser is sent this text, so it is judged as text.
+            let sent = callback.url().as_str();
+            assert_eq!(Url::parse(sent), Url::parse(text));
+            let is_known = |known: &str| match known.strip_suffix('*') {
+                Some(start) => sent
+                    .strip_prefix(start)
+                    .is_some_and(|id| !id.contains(['/', '\\', '?', '#', '%']) && id != ".."),
+                None => sent == known,
+            };
+            let is_allowed = match callback.holder {
+                Holder::Product(product) => {
+                    (KNOWN.iter()).any(|(holder, known)| *holder == product && is_known(known))
+                }
+                Holder::Loopback => loopback.is_match(sent),
+                Holder::AddedByOwner => sent == ADDED,
+            };
+            assert!(is_allowed, "{sent}");
+            assert!(callback.matches(callback.url()));
+        });
     }
 }
