@@ -196,7 +196,12 @@ impl Scene {
     /// grep never recurses by itself: it is given each file that the policy allows.
     fn check_grep(&self, parsed: &mut Parsed) -> Result<Checked, ExecError> {
         let mut first: Vec<OsString> = Vec::new();
-        if !parsed.has(&["-e", "--regexp"]) && !parsed.operands.is_empty() {
+        if !parsed.has(&["-e", "--regexp"]) {
+            if parsed.operands.is_empty() {
+                return Err(ExecError::Failed(
+                    "`grep` has no pattern. Give one, as in `grep -rn main src`.".to_owned(),
+                ));
+            }
             first.extend(["-e".into(), parsed.operands.remove(0).into()]);
         }
         let mut operands = self.files(&parsed.operands)?;
@@ -216,11 +221,8 @@ impl Scene {
             first.push("-H".into());
         }
         first.push("--".into());
-        let (include, exclude) = (
-            globs(parsed, &["--include"])?,
-            globs(parsed, &["--exclude"])?,
-        );
-        let exclude_folders = globs(parsed, &["--exclude-dir"])?;
+        let (include, exclude) = (globs(parsed, "--include")?, globs(parsed, "--exclude")?);
+        let exclude_folders = globs(parsed, "--exclude-dir")?;
         let wanted = |name: &Path, kind| match kind {
             Kind::Folder => !exclude_folders.is_match(name),
             Kind::File => (include.is_empty() || include.is_match(name)) && !exclude.is_match(name),
@@ -243,7 +245,9 @@ impl Scene {
                         .into_iter()
                         .map(|entry| named(entry).to_string_lossy().into_owned()),
                 );
-                files.extend(allowed.into_iter().map(named));
+                // To grep, a bare `-` is its input.
+                let as_file = |name: OsString| if name == "-" { "./-".into() } else { name };
+                files.extend(allowed.into_iter().map(named).map(as_file));
             } else if wanted(
                 Path::new(Path::new(&word).file_name().unwrap_or_default()),
                 Kind::File,
@@ -252,20 +256,7 @@ impl Scene {
             }
             checked.read.push(real);
         }
-        let mut room = 0;
-        for file in files {
-            let size = file.len() + 1 + size_of::<usize>();
-            if size > room {
-                checked.runs.push(first.clone());
-                room = BATCH_BYTES.max(size);
-            }
-            room -= size;
-            checked
-                .runs
-                .last_mut()
-                .into_iter()
-                .for_each(|run| run.push(file.clone()));
-        }
+        checked.runs = batches(&first, files);
         Ok(checked)
     }
 
@@ -357,15 +348,32 @@ impl Checked {
     }
 }
 
-fn globs(parsed: &Parsed, flags: &[&str]) -> Result<GlobSet, ExecError> {
+/// As many runs as it takes to name all `files`, each starting with `first`.
+fn batches(first: &[OsString], files: Vec<OsString>) -> Vec<Vec<OsString>> {
+    let (mut runs, mut room): (Vec<Vec<OsString>>, _) = (Vec::new(), 0);
+    for file in files {
+        let size = file.len() + 1 + size_of::<usize>();
+        match runs.last_mut().filter(|_| size <= room) {
+            Some(run) => run.push(file),
+            None => {
+                runs.push([first, &[file]].concat());
+                room = BATCH_BYTES;
+            }
+        }
+        room = room.saturating_sub(size);
+    }
+    runs
+}
+
+fn globs(parsed: &Parsed, flag: &str) -> Result<GlobSet, ExecError> {
     let globs: Result<Vec<Glob>, _> = parsed
-        .values(flags)
+        .values(&[flag])
         .map(|glob| Glob::new(glob.trim_end_matches('/')))
         .collect();
     globs.and_then(GlobSet::new).map_err(|error| {
-        ExecError::Failed(format!(
-            "`{}` has a bad pattern: {error}. Correct it.",
-            flags[0]
-        ))
+        ExecError::Failed(format!("`{flag}` has a bad pattern: {error}. Correct it."))
     })
 }
+
+#[cfg(all(test, unix))]
+mod tests;

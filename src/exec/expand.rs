@@ -1,11 +1,12 @@
 //! Expands `~` and wildcards as a shell would, without showing what the policy keeps from view.
 
-use std::path::Path;
+mod wildcard;
 
-use globset::GlobBuilder;
+use std::path::Path;
 
 use super::{ExecError, Scene, walk::left_out};
 use crate::{config::commands::split::Word, policy::Profile};
+use wildcard::Wildcard;
 
 const MAX_MATCHES: usize = 10_000;
 
@@ -65,11 +66,7 @@ impl Scene {
                 found.iter_mut().for_each(|path| path.push_str(part));
                 continue;
             }
-            let Ok(matcher) = GlobBuilder::new(pattern)
-                .backslash_escape(false)
-                .build()
-                .map(|glob| glob.compile_matcher())
-            else {
+            let Some(wildcard) = Wildcard::new(pattern) else {
                 return Ok(Vec::new());
             };
             let mut deeper = Vec::new();
@@ -83,16 +80,16 @@ impl Scene {
                     .flatten()
                     .flatten();
                 let names = names.filter_map(|entry| entry.file_name().into_string().ok());
-                let fitting = names.filter(|name| {
-                    matcher.is_match(Path::new(name))
-                        && (!name.starts_with('.') || pattern.starts_with('.'))
-                });
                 deeper.extend(
-                    fitting
+                    names
+                        .filter(|name| wildcard.fits(name))
                         .map(|name| format!("{folder}{name}{separator}"))
                         .take(MAX_MATCHES + 1),
                 );
                 check_count(deeper.len())?;
+            }
+            if deeper.is_empty() {
+                return Ok(deeper);
             }
             found = deeper;
         }

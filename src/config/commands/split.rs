@@ -1,10 +1,11 @@
 //! Splits one line into words as a POSIX shell would, and refuses all that needs a real shell.
 
-use std::{iter::Peekable, str::Chars};
+use std::str::Chars;
 
-pub const MAX_LINE_BYTES: usize = 64 * 1024;
+const MAX_LINE_BYTES: usize = 64 * 1024;
+const BLANKS: [char; 4] = [' ', '\t', '\r', '\n'];
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Word {
     pub text: String,
     /// The word as a glob with its quoted parts escaped, if it has an unquoted `*`, `?` or `[`.
@@ -60,20 +61,20 @@ fn split_with(line: &str, backslash_escapes: bool) -> Result<Vec<Word>, SplitErr
         return Err(SplitError::Nul);
     }
     let mut splitter = Splitter {
-        chars: line.chars().peekable(),
+        chars: line.chars(),
         backslash_escapes,
     };
     let mut words = Vec::new();
     let mut line_ended = false;
-    while let Some(&next) = splitter.chars.peek() {
+    while let Some(next) = splitter.peek() {
         match next {
-            '#' => while splitter.chars.next_if(|c| *c != '\n').is_some() {},
-            ' ' | '\t' | '\r' | '\n' => {
+            '#' => line_ended |= splitter.chars.any(|c| c == '\n') && !words.is_empty(),
+            _ if BLANKS.contains(&next) => {
                 line_ended |= next == '\n' && !words.is_empty();
                 splitter.chars.next();
             }
             _ if line_ended => return Err(SplitError::Chain),
-            _ => words.extend(splitter.word()?),
+            _ => words.push(splitter.word()?),
         }
     }
     if words.is_empty() {
@@ -84,60 +85,66 @@ fn split_with(line: &str, backslash_escapes: bool) -> Result<Vec<Word>, SplitErr
 }
 
 struct Splitter<'a> {
-    chars: Peekable<Chars<'a>>,
+    chars: Chars<'a>,
     backslash_escapes: bool,
 }
 
 impl Splitter<'_> {
-    /// None for a line continuation that stands alone.
-    fn word(&mut self) -> Result<Option<Word>, SplitError> {
-        let starts_with_tilde = self.chars.peek() == Some(&'~');
-        let (mut text, mut glob) = (String::new(), String::new());
-        let (mut exists, mut is_glob) = (false, false);
-        while let Some(c) = self
-            .chars
-            .next_if(|c| !matches!(c, ' ' | '\t' | '\r' | '\n'))
+    /// They leave no trace, except in single quotes and comments.
+    fn pass_continuations(&mut self) {
+        while self.backslash_escapes
+            && let Some(rest) = ["\\\n", "\\\r\n"]
+                .iter()
+                .find_map(|continuation| self.chars.as_str().strip_prefix(continuation))
         {
+            self.chars = rest.chars();
+        }
+    }
+
+    fn peek(&mut self) -> Option<char> {
+        self.pass_continuations();
+        self.chars.clone().next()
+    }
+
+    fn word(&mut self) -> Result<Word, SplitError> {
+        let starts_with_tilde = self.peek() == Some('~');
+        let (mut text, mut glob, mut is_glob) = (String::new(), String::new(), false);
+        while let Some(c) = self.peek().filter(|c| !BLANKS.contains(c)) {
+            self.chars.next();
             let quoted = match c {
                 '\'' | '"' => self.quoted(c)?,
-                '\\' if self.backslash_escapes => match self.chars.next() {
-                    Some('\n') => continue,
-                    escaped => escaped.unwrap_or('\\').to_string(),
-                },
+                '\\' if self.backslash_escapes => self.chars.next().unwrap_or(c).to_string(),
                 '*' | '?' | '[' | ']' => {
-                    (exists, is_glob) = (true, is_glob || c != ']');
+                    is_glob |= c != ']';
                     text.push(c);
                     glob.push(c);
                     continue;
                 }
                 _ => self.refuse_syntax(c).map(|()| c.to_string())?,
             };
-            exists = true;
             glob.push_str(&globset::escape(&quoted));
             text.push_str(&quoted);
         }
         let from_home =
             starts_with_tilde && text[1..].chars().next().is_none_or(std::path::is_separator);
-        Ok(exists.then(|| Word {
+        Ok(Word {
             text,
             glob: is_glob.then_some(glob),
             from_home,
-        }))
+        })
     }
 
     fn quoted(&mut self, quote: char) -> Result<String, SplitError> {
+        let has_escapes = quote == '"' && self.backslash_escapes;
         let mut text = String::new();
         loop {
+            if has_escapes {
+                self.pass_continuations();
+            }
             match self.chars.next().ok_or(SplitError::Unclosed(quote))? {
                 c if c == quote => return Ok(text),
-                '\\' if quote == '"' && self.backslash_escapes => {
-                    match self
-                        .chars
-                        .next_if(|c| matches!(c, '$' | '`' | '"' | '\\' | '\n'))
-                    {
-                        Some('\n') => {}
-                        escaped => text.push(escaped.unwrap_or('\\')),
-                    }
+                '\\' if has_escapes && self.chars.as_str().starts_with(['$', '`', '"', '\\']) => {
+                    text.extend(self.chars.next());
                 }
                 c => text.push(c),
             }
@@ -145,13 +152,13 @@ impl Splitter<'_> {
     }
 
     fn refuse_syntax(&mut self, c: char) -> Result<(), SplitError> {
-        Err(match (c, self.chars.peek()) {
+        Err(match (c, self.peek()) {
             (';', _) | ('|', Some('|')) | ('&', Some('&')) => SplitError::Chain,
             ('|', _) => SplitError::Pipe,
             ('<' | '>', _) | ('&', Some('>')) => SplitError::Redirect,
             ('&', _) => SplitError::Background,
             ('`' | '(' | ')', _) => SplitError::Expansion(c),
-            ('$', Some(next)) if next.is_ascii_alphanumeric() || "_{(?!@*#$'".contains(*next) => {
+            ('$', Some(next)) if next.is_ascii_alphanumeric() || "_{(?!@*#$'".contains(next) => {
                 SplitError::Expansion(c)
             }
             _ => return Ok(()),
@@ -224,6 +231,19 @@ mod tests {
     }
 
     #[test]
+    fn a_continuation_leaves_no_trace() {
+        for (line, joined) in [
+            ("ls \\\n~/x", "ls ~/x"),
+            ("rm a \\\n# and not b", "rm a"),
+            ("ls \\\r\n  -l \"a\\\r\nb\"", "ls -l ab"),
+            ("a $\\\nB", "a $B"),
+            ("a # b \\\nc", "a\nc"),
+        ] {
+            assert_eq!(split_with(line, true), split_with(joined, true), "{line}");
+        }
+    }
+
+    #[test]
     fn windows_paths_keep_their_backslashes() {
         let words = split_with(r#"cat C:\a\b "C:\c d\""#, false).unwrap();
         assert_eq!([&words[1].text, &words[2].text], [r"C:\a\b", r"C:\c d\"]);
@@ -237,12 +257,40 @@ mod tests {
             let line = shlex::try_join(words.iter().map(String::as_str)).unwrap();
             prop_assert_eq!(texts(&line).unwrap(), words);
         }
+    }
 
-        #[test]
-        fn an_accepted_line_splits_as_shlex_has_it(line in r#"[ab '"\\$*~;é]{0,14}"#) {
-            if let (Ok(ours), Some(theirs)) = (texts(&line), shlex::split(&line)) {
-                prop_assert_eq!(ours, theirs);
+    #[test]
+    fn fuzz_split() {
+        let seeds = [
+            r#"x 'a "b"' "x;\$y\z" '' a\ b end$ # c"#,
+            "\nls \\\n ~/é*.[ch] \"a\\\nb\"\n",
+            "a | b && $(c) 2>&1; `d`",
+        ];
+        edgeward_fuzz::text(seeds, |line| {
+            for word in [true, false]
+                .into_iter()
+                .flat_map(|escapes| split_with(line, escapes))
+                .flatten()
+            {
+                assert!(!word.from_home || word.text.starts_with('~'));
+                assert!(word.glob.is_none() || word.text.contains(['*', '?', '[']));
             }
-        }
+            let Ok(ours) = texts(line) else {
+                return;
+            };
+            let quoted = shlex::try_join(ours.iter().map(String::as_str)).unwrap();
+            assert_eq!(texts(&quoted).as_ref(), Ok(&ours));
+            // shlex knows no CRLF, and takes a continuation for the start of a word.
+            let differs = line.contains('\r')
+                || [" \\\n", "\t\\\n", "\n\\\n"]
+                    .iter()
+                    .any(|start| format!(" {line}").contains(start));
+            if let Some(theirs) = shlex::split(line).filter(|_| !differs) {
+                assert_eq!(ours, theirs);
+            }
+            if !line.contains(['\'', '"', '\\', '#']) {
+                assert!(!line.contains(['|', '&', ';', '<', '>', '(', '`']));
+            }
+        });
     }
 }

@@ -30,14 +30,14 @@ const SHARED: [(&str, &str); 4] = [
 
 #[derive(Default, Deserialize)]
 #[serde(from = "String")]
-pub struct FlagSet(Vec<Spec>);
+pub struct FlagSet(pub(super) Vec<Spec>);
 
 pub(super) struct Spec {
-    name: String,
-    value: Value,
+    pub name: String,
+    pub value: Value,
 }
 
-enum Value {
+pub(super) enum Value {
     Never,
     IfAttached,
     Needed { default: Option<String> },

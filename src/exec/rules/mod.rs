@@ -5,9 +5,13 @@
 
 mod flags;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::{
+    collections::BTreeMap,
+    sync::{LazyLock, OnceLock},
+};
 
 use edgeward_ingress::printable;
+use regex::Regex;
 use serde::Deserialize;
 
 pub use flags::{Flag, FlagSet};
@@ -29,14 +33,14 @@ pub struct Rule {
     /// The flag that `-5` is short for.
     number: Option<String>,
     /// What the values of some flags must match as a whole.
-    value_patterns: BTreeMap<String, String>,
+    value_patterns: BTreeMap<String, Pattern>,
     /// The git subcommand that runs in place of the one typed.
     runs: Option<String>,
     /// Passed first, every time.
     pub always: String,
     pub operands: Operands,
     /// What a `text` operand must match as a whole. Without it there may be none.
-    operand_pattern: Option<String>,
+    operand_pattern: Option<Pattern>,
     /// Operands are allowed only with one of these flags.
     operands_need: Option<String>,
     most_operands: Option<usize>,
@@ -268,7 +272,7 @@ impl Parsed {
             let mismatch = rule
                 .value_patterns
                 .get(*name)
-                .is_some_and(|pattern| !matches_whole(pattern, value));
+                .is_some_and(|pattern| !pattern.fits(value));
             if mismatch
                 || ["--format", "--pretty", "--sort"].contains(name)
                     && self.program == "git"
@@ -287,7 +291,7 @@ impl Parsed {
                     && rule
                         .operand_pattern
                         .as_ref()
-                        .is_some_and(|pattern| matches_whole(pattern, operand))
+                        .is_some_and(|pattern| pattern.fits(operand))
         };
         let most = if unlocked {
             rule.most_operands.unwrap_or(usize::MAX)
@@ -318,8 +322,22 @@ impl Rule {
     }
 }
 
-fn matches_whole(pattern: &str, text: &str) -> bool {
-    regex::Regex::new(&format!("^(?:{pattern})$")).is_ok_and(|pattern| pattern.is_match(text))
+/// A regex for a whole word. It is compiled on first use, since most never are.
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Pattern {
+    text: String,
+    #[serde(skip)]
+    compiled: OnceLock<Option<Regex>>,
+}
+
+impl Pattern {
+    fn fits(&self, word: &str) -> bool {
+        self.compiled
+            .get_or_init(|| Regex::new(&format!("^(?:{})$", self.text)).ok())
+            .as_ref()
+            .is_some_and(|regex| regex.is_match(word))
+    }
 }
 
 /// Git starts gpg for these placeholders.
@@ -332,56 +350,4 @@ fn checks_signature(format: &str) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::commands::split::split;
-
-    fn rewritten(line: &str) -> Result<String, String> {
-        let parsed = parse(
-            &split(line)
-                .unwrap()
-                .into_iter()
-                .map(|word| word.text)
-                .collect::<Vec<_>>(),
-        )?;
-        Ok([parsed.options(), parsed.operands].concat().join(" "))
-    }
-
-    #[test]
-    fn every_rule_agrees_with_its_examples() {
-        for (name, rule) in RULES.iter() {
-            assert!(
-                !rule.allows.is_empty() && !rule.refuses.is_empty(),
-                "{name} lacks examples"
-            );
-            for line in &rule.allows {
-                assert_eq!(rewritten(line).err(), None, "{line}");
-            }
-            for line in &rule.refuses {
-                assert_eq!(rewritten(line).ok(), None, "{line}");
-            }
-        }
-    }
-
-    #[test]
-    fn a_line_is_written_afresh() {
-        for (line, expected) in [
-            ("ls src -la --color=always", "-l -a src"),
-            ("head -5 a", "-n 5 a"),
-            (
-                "grep -inA3 --include '*.rs' x -- -r",
-                "-i -n -A 3 --include=*.rs x -r",
-            ),
-            ("ps -exu e", "-A -x -U e"),
-            ("git branch --merged", "branch --merged=HEAD"),
-            ("git status -uno", "status --ignore-submodules=dirty -uno"),
-        ] {
-            assert_eq!(rewritten(line).unwrap(), expected);
-        }
-    }
-
-    #[test]
-    fn a_quoted_name_is_no_subcommand() {
-        assert!(rewritten("'git status'").is_err());
-    }
-}
+pub(super) mod tests;
