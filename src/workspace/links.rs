@@ -29,12 +29,22 @@ pub enum LastLink {
 }
 
 pub fn follow(absolute: &Path, last: LastLink) -> Followed {
-    let mut followed = Followed::default();
     if fs::is_surely_real(absolute) {
-        followed.real = absolute.components().collect();
-        return followed;
+        return Followed {
+            real: absolute.components().collect(),
+            ..Followed::default()
+        };
     }
-    followed.descend(absolute, last);
+    follow_from(Path::new(""), absolute, last)
+}
+
+/// Does not look at the real path `start` again.
+pub fn follow_from(start: &Path, path: &Path, last: LastLink) -> Followed {
+    let mut followed = Followed {
+        real: start.to_owned(),
+        ..Followed::default()
+    };
+    followed.descend(path, last);
     // A link that is kept must stay as it is, so the respelling stops short of it.
     let kept = followed.missing.max(usize::from(last == LastLink::Keep));
     if let Some(existing) = followed.real.ancestors().nth(kept) {

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     WorkspaceSpec,
-    links::{LastLink, follow},
+    links::{Followed, LastLink, follow, follow_from},
     rules::{self, Group, Level},
     spelling::{folded, folded_parts},
 };
@@ -90,12 +90,19 @@ impl Protection {
                 .patterns()
                 .filter(|pattern| group.name.is_none() || !is_lifted(pattern))
             {
-                if !pattern.starts_with('/') {
+                let is_fixed = pattern.starts_with('/');
+                if !is_fixed {
                     protection.add(pattern.split('/').map(Name::pattern), group);
                 }
-                if !pattern.contains('*') {
-                    protection.add_store(&home.real.join(pattern), group);
+                if pattern.contains('*') {
+                    continue;
                 }
+                let found = follow_from(&home.real, pattern.as_ref(), LastLink::Follow);
+                if found.missing == 0 {
+                    protection.add_linked_entries(&home.real.join(pattern), group);
+                }
+                let is_named = !is_fixed && found.links.is_empty() && found.missing > 0;
+                protection.add_found(found, group, is_named);
             }
         }
         for own in &spec.own {
@@ -113,10 +120,9 @@ impl Protection {
         protection
     }
 
-    /// Also covers the files that its entries link to, as when dotfiles are kept in a repository.
-    fn add_store(&mut self, path: &Path, group: &'static Group) {
+    /// The files that a store's entries link to, as when dotfiles are kept in a repository.
+    fn add_linked_entries(&mut self, path: &Path, group: &'static Group) {
         const MOST_ENTRIES: usize = 200;
-        self.add_place(path, group);
         if group.level == Level::Own {
             return;
         }
@@ -162,18 +168,21 @@ impl Protection {
     }
 
     fn add_place(&mut self, path: &Path, group: &'static Group) {
-        if !path.is_absolute() {
-            return;
+        if path.is_absolute() {
+            self.add_found(follow(path, LastLink::Follow), group, false);
         }
-        let followed = follow(path, LastLink::Follow);
+    }
+
+    /// `is_named` says that a rule for its name at any depth already covers it.
+    fn add_found(&mut self, followed: Followed, group: &'static Group, is_named: bool) {
         // People link a history file to /dev/null.
         if self.is_lifted(&followed.real, group) || followed.real == Path::new("/dev/null") {
             return;
         }
-        self.add(
-            folded_parts(&followed.real).into_iter().map(Name::Exactly),
-            group,
-        );
+        if !is_named {
+            let names = folded_parts(&followed.real);
+            self.add(names.into_iter().map(Name::Exactly), group);
+        }
         self.places.push(ProtectedPlace {
             path: followed.real,
             level: group.level,
