@@ -303,27 +303,3 @@ pub fn is_dependable(dir: &Dir) -> bool {
         false
     }
 }
-
-/// Bounds this process, for a child that parses an untrusted file and writes none.
-pub fn limit_self(memory_bytes: u64, cpu: Duration) {
-    #[cfg(unix)]
-    {
-        use rustix::process::{Resource, Rlimit, setrlimit};
-        for (resource, most) in [
-            (Resource::Data, memory_bytes),
-            (Resource::Cpu, cpu.as_secs()),
-            (Resource::Core, 0),
-        ] {
-            // It fails where the limit is already lower, or where the system has none.
-            let _ = setrlimit(
-                resource,
-                Rlimit {
-                    current: Some(most),
-                    maximum: Some(most),
-                },
-            );
-        }
-    }
-    #[cfg(not(unix))]
-    let _ = (memory_bytes, cpu);
-}

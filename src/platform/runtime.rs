@@ -1,6 +1,6 @@
-//! What a long-running process needs from the system: stop signals, descriptors, no core dumps.
+//! What this process asks of the system for itself: stop signals and resource limits.
 
-use std::io;
+use std::{io, time::Duration};
 
 /// Starts listening at once, so that a signal during start-up is not lost.
 #[cfg(unix)]
@@ -71,4 +71,28 @@ pub fn set_limits() {
             },
         );
     }
+}
+
+/// Bounds this process, for a child that parses an untrusted file and writes none.
+pub fn limit_self(memory_bytes: u64, cpu: Duration) {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, setrlimit};
+        for (resource, most) in [
+            (Resource::Data, memory_bytes),
+            (Resource::Cpu, cpu.as_secs()),
+            (Resource::Core, 0),
+        ] {
+            // It fails where the limit is already lower, or where the system has none.
+            let _ = setrlimit(
+                resource,
+                Rlimit {
+                    current: Some(most),
+                    maximum: Some(most),
+                },
+            );
+        }
+    }
+    #[cfg(not(unix))]
+    let _ = (memory_bytes, cpu);
 }

@@ -134,16 +134,19 @@ pub struct Attributes {
     read_only: bool,
 }
 
+/// serde can't write a time before 1970.
+fn modified(found: &std::fs::Metadata) -> Option<SystemTime> {
+    let time = found.modified().ok();
+    time.filter(|time| *time >= SystemTime::UNIX_EPOCH)
+}
+
 #[cfg(unix)]
 impl Attributes {
     pub fn of(file: &File) -> io::Result<Self> {
         use std::os::unix::fs::MetadataExt;
         let found = file.metadata()?;
         Ok(Self {
-            modified: found
-                .modified()
-                .ok()
-                .filter(|time| *time >= SystemTime::UNIX_EPOCH),
+            modified: modified(&found),
             mode: found.mode() & 0o7777,
             owner: (found.uid(), found.gid()),
             extended: extended_attributes(file),
@@ -209,10 +212,7 @@ impl Attributes {
     pub fn of(file: &File) -> io::Result<Self> {
         let found = file.metadata()?;
         Ok(Self {
-            modified: found
-                .modified()
-                .ok()
-                .filter(|time| *time >= SystemTime::UNIX_EPOCH),
+            modified: modified(&found),
             read_only: found.permissions().readonly(),
         })
     }

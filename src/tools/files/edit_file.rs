@@ -122,8 +122,7 @@ impl EditFile {
             is_dry_run: self.dry_run == Some(true),
             omits_diff: false,
         };
-        let new = document.format.encode(&text);
-        drop(text);
+        let new = document.format.encode(text.into_owned());
         existing.rewrite(writer, Some(&old), &new, report)
     }
 }

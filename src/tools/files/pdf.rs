@@ -16,7 +16,7 @@ use tokio::{
 };
 
 use crate::{
-    platform::fs,
+    platform::runtime,
     tools::{Call, ToolError},
 };
 
@@ -107,7 +107,7 @@ const FINISHED: &str = "pdf-text finished";
 
 /// The child: reads a PDF from stdin and prints its text, page by page. Says whether it could.
 pub fn print_text() -> bool {
-    fs::limit_self(MOST_MEMORY, MOST_CPU);
+    runtime::limit_self(MOST_MEMORY, MOST_CPU);
     // A page that makes the parser panic is reported in its place.
     std::panic::set_hook(Box::new(|_| {}));
     print_pages()

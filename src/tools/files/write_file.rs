@@ -163,7 +163,7 @@ impl WriteFile {
         existing.rewrite(
             writer,
             whole,
-            &format.encode(&new),
+            &format.encode(new),
             Report {
                 remark,
                 ..self.report(diff, false)

@@ -76,7 +76,10 @@ impl Format {
     }
 
     /// A whole file.
-    pub fn encode(self, text: &[u8]) -> Vec<u8> {
+    pub fn encode(self, text: Vec<u8>) -> Vec<u8> {
+        if self.encoding == UTF_8 && !self.has_bom {
+            return text;
+        }
         let bom = if self.has_bom {
             "\u{feff}".as_bytes()
         } else {
@@ -84,7 +87,7 @@ impl Format {
         };
         let mut bytes = Vec::with_capacity(text.len() + 4);
         self.encode_into(bom, &mut bytes);
-        self.encode_into(text, &mut bytes);
+        self.encode_into(&text, &mut bytes);
         bytes
     }
 
