@@ -56,7 +56,7 @@ git -C "$scratch/$repository" init -q
 git -C "$scratch/$repository" add -A
 git -C "$scratch/$repository" -c user.name=test -c user.email=test@example.com commit -qm test
 (cd "$scratch" && cargo install -q --debug --locked --git "file://$scratch/$repository" --root from-git)
-cargo package -q --workspace --locked --no-verify --manifest-path "$scratch/$repository/Cargo.toml"
+cargo package -q --workspace --exclude bare-rmcp --locked --no-verify --manifest-path "$scratch/$repository/Cargo.toml"
 rm -rf "${scratch:?}/$repository" "${CARGO_HOME:-$HOME/.cargo}"/git/checkouts/"$repository"-*
 check_installation "$scratch/from-git" "--git file://$scratch/$repository"
 

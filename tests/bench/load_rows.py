@@ -10,7 +10,7 @@ from data import RARE_WORD
 from servers import Edgeward
 
 BUSY_SECONDS = 8
-SOAK_CALLS = 1_000_000
+SOAK_MARKS = [100_000, 1_000_000, 3_000_000]
 
 
 def measure(binary, data):
@@ -58,14 +58,13 @@ def soak(server, data):
         (1, "initialize", HELLO, "serverInfo"),
     ]
     calls = hellos = 0
-    while calls < SOAK_CALLS or hellos < SOAK_CALLS / 10:
-        is_first_round = calls == 0
-        for seconds, method, params, part in mix:
-            answered = round(client.rate(method, params, part, seconds) * seconds)
-            calls, hellos = calls + answered, hellos + answered * (method == "initialize")
-        if is_first_round:
-            yield f"Own memory and descriptors after {calls:,} mixed calls", held(server)
-    yield f"The same after {calls:,}, of them {hellos:,} `initialize`", held(server)
+    for mark in SOAK_MARKS:
+        while calls < mark or hellos < mark / 10:
+            for seconds, method, params, part in mix:
+                answered = round(client.rate(method, params, part, seconds) * seconds)
+                calls, hellos = calls + answered, hellos + answered * (method == "initialize")
+        work = f"Own memory and descriptors after {calls:,} calls, {hellos:,} of them `initialize`"
+        yield work, held(server)
 
 
 def held(server):

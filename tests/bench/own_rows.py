@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import itertools
 import json
+import os
 import re
 import sqlite3
 import statistics
@@ -24,11 +26,12 @@ for line in sys.stdin:
     asked = json.loads(line)
     if "id" not in asked:
         continue
+    text = "echoed " * asked.get("params", {}).get("arguments", {}).get("times", 1)
     result = {
         "initialize": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}},
                        "serverInfo": {"name": "echo", "version": "1"}},
         "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
-        "tools/call": {"content": [{"type": "text", "text": "echoed"}]},
+        "tools/call": {"content": [{"type": "text", "text": text}]},
     }.get(asked["method"])
     answer = {"result": result} if result else {"error": {"code": -32601, "message": "unknown"}}
     print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
@@ -42,6 +45,7 @@ def measure(binary, data, source):
             client = server.connect()
             yield from reading(client, work)
             yield from changing(client, work)
+            yield from arranging(client, work)
             if source:
                 yield from searching(client, source.resolve())
             yield from tasks(server, client)
@@ -70,18 +74,52 @@ def reading(client, work):
         yield f"`read_image`, {width} by {height} PNG", median(look, 5)
 
 
+def with_undo(client, times, part, tool, **arguments):
+    """The median times of a change and of undoing it."""
+    changes, undos = [], []
+    for _ in range(times):
+        changes.append(milliseconds(lambda: client.expect(part, tool, **arguments)))
+        undos.append(milliseconds(lambda: client.expect("undoing", "undo_change")))
+    return statistics.median(changes), statistics.median(undos)
+
+
 def changing(client, work):
     for label, size, times in [("4 KB", 4 << 10, 50), ("30 MB", 30 << 20, 5)]:
         file, text = work / "edited.txt", numbered_lines(size)
         file.write_text(text)
         edit = {"path": file.name, "edits": [{"oldText": "line 000000042", "newText": "changed"}]}
-        edits, undos = [], []
-        for _ in range(times):
-            edits.append(milliseconds(lambda e=edit: client.expect("+changed", "edit_file", **e)))
-            undos.append(milliseconds(lambda: client.call("undo_change")))
-            assert file.read_text() == text
-        yield f"`edit_file`, {label}", statistics.median(edits)
-        yield f"`undo_change`, {label}", statistics.median(undos)
+        done, undone = with_undo(client, times, "+changed", "edit_file", **edit)
+        assert file.read_text() == text
+        yield f"`edit_file`, {label}", done
+        yield "`undo_change` of that", undone
+    digest = hashlib.sha256(text.encode()).hexdigest()
+    described = median(lambda: client.expect(digest, "get_file_info", path=file.name), 5)
+    yield f"`get_file_info`, {label}", described
+
+
+def arranging(client, work):
+    names = (f"new/{number}.txt" for number in itertools.count())
+    content = numbered_lines(4 << 10)
+
+    def create():
+        client.expect("created", "write_file", path=next(names), content=content)
+
+    yield "`write_file`, 4 KB", median(create, 50)
+    for number in range(5_000):
+        file = work / f"many/{number % 100}/{number}.txt"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content)
+    os.sync()
+    listed = median(lambda: client.expect("0/100.txt", "list_directory", path="many", depth=2), 20)
+    yield "`list_directory`, a page of 2,000 entries", listed
+    for tool, verb, arguments in [
+        ("move_file", "moved", {"source": "many", "destination": "moved"}),
+        ("delete_path", "deleted", {"path": "many"}),
+    ]:
+        done, undone = with_undo(client, 3, verb, tool, **arguments)
+        assert (work / "many/99/4999.txt").read_text() == content
+        yield f"`{tool}`, a folder of 5,000 files", done
+        yield "`undo_change` of that", undone
 
 
 def searching(client, source):
@@ -125,13 +163,19 @@ def providers(server, client):
             child.stdin.flush()
             return json.loads(child.stdout.readline())["result"]
 
-        def directly():
-            assert text_of(ask("tools/call", {"name": "echo"})) == "echoed"
+        def directly(times):
+            asked = {"name": "echo", "arguments": {"times": times}}
+            assert text_of(ask("tools/call", asked)) == "echoed " * times
+
+        def as_provider(times):
+            assert client.call("echo__echo", times=times) == "echoed " * times
 
         ask("initialize", HELLO)
-        yield "A stdio server's tool, called directly", median(directly, 1000)
-    server.run("providers", "add", "echo", "--", *command)
-    yield "The same as a provider", median(lambda: client.expect("echoed", "echo__echo"), 1000)
+        server.run("providers", "add", "echo", "--", *command)
+        for label, times in [("7 bytes", 1), ("98 KB", 14_000)]:
+            direct = median(lambda t=times: directly(t), 500)
+            yield f"A stdio server's answer of {label}, asked directly", direct
+            yield "The same as a provider", median(lambda t=times: as_provider(t), 500)
 
 
 def signing_in(server):

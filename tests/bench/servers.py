@@ -93,3 +93,11 @@ class Edgeward(Other):
 
     def json(self, *args):
         return json.loads(self.run("--json", *args))
+
+
+class Bare(Other):
+    """The least server that rmcp can be. It answers every call with one file."""
+
+    def __init__(self, binary, file):
+        port = free_port()
+        super().__init__(f"http://127.0.0.1:{port}/mcp", "", command=[binary, str(port), file])
