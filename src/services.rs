@@ -39,7 +39,7 @@ impl Services {
             files: FileState::open(store.clone(), &settings)?,
             exec: Exec::open(store.clone(), &settings)?,
             approvals: Approvals::new(store.clone()),
-            board: Board(store.clone()),
+            board: Board::new(store.clone()),
             providers: Providers::open(
                 store.clone(),
                 setup.clone(),

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 
+use super::leases::Leases;
 use crate::{
     clock,
     policy::Principal,
@@ -13,7 +15,6 @@ use crate::{
     tools::ToolError,
 };
 
-pub const LAPSES_AFTER: Duration = Duration::from_secs(30 * 60);
 const MAX_UNFINISHED: u32 = 200;
 const FINISHED_KEPT: u32 = 500;
 const FINISHED_LISTED: u32 = 20;
@@ -68,16 +69,15 @@ pub struct Item {
 }
 
 impl Item {
-    fn from_row(row: &Row) -> rusqlite::Result<Self> {
-        let changed: i64 = row.get("changed_at")?;
-        let has_lapsed = clock::now_ms() - changed > clock::millis(LAPSES_AFTER);
+    fn from_row(row: &Row, leases: &Leases) -> rusqlite::Result<Self> {
+        let (id, changed) = (row.get("id")?, row.get("changed_at")?);
         Ok(Self {
-            id: row.get("id")?,
+            id,
             title: row.get("title")?,
             text: row.get("text")?,
             note: row.get("note")?,
             state: match row.get("state")? {
-                State::Claimed if has_lapsed => State::Open,
+                State::Claimed if leases.has_lapsed(id, changed) => State::Open,
                 state => state,
             },
             creator: row.get("creator")?,
@@ -111,18 +111,28 @@ impl Item {
 }
 
 /// Every method blocks.
-pub struct Board(pub Store);
+pub struct Board {
+    store: Store,
+    /// Held while a claim is read or written, so that the two agree.
+    leases: Mutex<Leases>,
+}
 
 impl Board {
+    pub fn new(store: Store) -> Self {
+        let leases = Mutex::new(Leases::new());
+        Self { store, leases }
+    }
+
     pub fn create(&self, caller: &Principal, title: &str, text: &str) -> Result<i64, ToolError> {
-        let created = self.0.write(|db| {
-            prune(db)?;
+        let created = self.store.write(|db| {
+            let now = now(db)?;
+            prune(db, now)?;
             let insert = format!(
                 "INSERT INTO board (title, text, state, creator_grant, creator, changed_at)
                  SELECT ?1, ?2, 'open', ?3, ?4, ?5
                  WHERE (SELECT count(*) FROM board WHERE {UNFINISHED}) < {MAX_UNFINISHED} RETURNING id"
             );
-            let values = params![title, text, caller.grant, caller.name, clock::now_ms()];
+            let values = params![title, text, caller.grant, caller.name, now];
             db.query_row(&insert, values, |row| row.get(0)).optional()
         })?;
         created.ok_or_else(|| ToolError::Refused(format!("The board has {MAX_UNFINISHED} unfinished items, which is the limit. Complete, fail or cancel some first.")))
@@ -133,18 +143,22 @@ impl Board {
         const SELECT: &str = "SELECT id, title, '' AS text, '' AS note, state, creator, changed_at, creator_grant, holder, holder_grant, ticket FROM board";
         let unfinished = format!("{SELECT} WHERE {UNFINISHED} ORDER BY id");
         let finished = format!(
-            "{SELECT} WHERE NOT {UNFINISHED} ORDER BY changed_at DESC LIMIT {FINISHED_LISTED}"
+            "{SELECT} WHERE NOT {UNFINISHED} ORDER BY changed_at DESC, id DESC LIMIT {FINISHED_LISTED}"
         );
         let query = format!("SELECT * FROM ({unfinished}) UNION ALL SELECT * FROM ({finished})");
-        self.0.read(|db| {
+        let leases = self.leases.lock();
+        self.store.read(|db| {
             db.prepare_cached(&query)?
-                .query_map([], Item::from_row)?
+                .query_map([], |row| Item::from_row(row, &leases))?
                 .collect()
         })
     }
 
     pub fn get(&self, id: i64) -> Result<Item, ToolError> {
-        self.0.read(|db| find(db, id))?.ok_or_else(|| missing(id))
+        let leases = self.leases.lock();
+        self.store
+            .read(|db| find(db, id, &leases))?
+            .ok_or_else(|| missing(id))
     }
 
     /// Gives the ticket. With the ticket of the present claim, it renews that.
@@ -211,14 +225,15 @@ impl Board {
         id: i64,
         rule: impl FnOnce(&mut Item) -> Result<(), ToolError>,
     ) -> Result<Item, ToolError> {
-        self.0.write(|db| {
-            let Some(mut item) = find(db, id)? else {
+        let mut leases = self.leases.lock();
+        let item = self.store.write(|db| {
+            let Some(mut item) = find(db, id, &leases)? else {
                 return Ok(Err(missing(id)));
             };
             if let Err(refusal) = rule(&mut item) {
                 return Ok(Err(refusal));
             }
-            item.changed = Timestamp::now();
+            item.changed = clock::timestamp(now(db)?);
             db.prepare_cached(
                 "UPDATE board SET state = :state, holder = :holder, holder_grant = :grant, ticket = :ticket,
                      note = :note, changed_at = :now WHERE id = :id",
@@ -228,13 +243,15 @@ impl Board {
                 ":note": item.note, ":now": item.changed.as_millisecond(), ":id": id,
             })?;
             Ok(Ok(item))
-        })?
+        })??;
+        leases.note(id, item.state == State::Claimed);
+        Ok(item)
     }
 }
 
-fn find(db: &Connection, id: i64) -> rusqlite::Result<Option<Item>> {
+fn find(db: &Connection, id: i64, leases: &Leases) -> rusqlite::Result<Option<Item>> {
     db.prepare_cached("SELECT * FROM board WHERE id = ?1")?
-        .query_row([id], Item::from_row)
+        .query_row([id], |row| Item::from_row(row, leases))
         .optional()
 }
 
@@ -242,14 +259,24 @@ fn missing(id: i64) -> ToolError {
     ToolError::Failed(format!("There is no item-{id}. `list` shows the board."))
 }
 
-fn prune(db: &Connection) -> rusqlite::Result<()> {
+/// The time for a change. After the clock has been set back, earlier changes must still sort first.
+fn now(db: &Connection) -> rusqlite::Result<i64> {
     let now = clock::now_ms();
+    db.prepare_cached("UPDATE board SET changed_at = ?1 - 1 WHERE changed_at > ?1")?
+        .execute([now])?;
+    Ok(now)
+}
+
+/// Cancels one item at most, and only on a full board: after a jump of the clock all look old.
+fn prune(db: &Connection, now: i64) -> rusqlite::Result<()> {
     let expire = format!(
-        "UPDATE board SET state = 'cancelled', ticket = NULL, changed_at = ?1 WHERE {UNFINISHED} AND changed_at < ?2"
+        "UPDATE board SET state = 'cancelled', ticket = NULL, changed_at = ?1
+         WHERE id = (SELECT id FROM board WHERE {UNFINISHED} ORDER BY changed_at, id)
+             AND changed_at < ?2 AND (SELECT count(*) FROM board WHERE {UNFINISHED}) >= {MAX_UNFINISHED}"
     );
     db.execute(&expire, [now, now - clock::millis(EXPIRES_AFTER)])?;
     let oldest = format!(
-        "SELECT id FROM board WHERE NOT {UNFINISHED} ORDER BY changed_at DESC LIMIT -1 OFFSET {FINISHED_KEPT}"
+        "SELECT id FROM board WHERE NOT {UNFINISHED} ORDER BY changed_at DESC, id DESC LIMIT -1 OFFSET {FINISHED_KEPT}"
     );
     db.execute(&format!("DELETE FROM board WHERE id IN ({oldest})"), [])
         .map(drop)

@@ -1,6 +1,7 @@
 //! `task_board`: work that several chats share.
 
 mod items;
+mod leases;
 
 use std::fmt::Write;
 
@@ -9,7 +10,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use items::Board;
-use items::{Item, LAPSES_AFTER, State};
+use items::{Item, State};
+use leases::LAPSES_AFTER;
 
 use super::{Call, Effect, Reply, Tool, ToolError};
 use crate::policy::Principal;

@@ -90,27 +90,48 @@ async fn only_the_holder_ends_a_claim_and_only_the_creator_cancels() {
     );
 }
 
+/// To the board, this is the clock moving on by that much.
+fn backdate(world: &World, minutes: i64) {
+    let update = "UPDATE board SET changed_at = changed_at - ?1";
+    world.store().execute(update, [minutes * 60_000]).unwrap();
+}
+
 #[tokio::test]
-async fn a_stale_claim_lapses_unless_it_is_renewed() {
+async fn a_jump_of_the_clock_ends_no_claim_and_cancels_nothing() {
+    const DAY: i64 = 24 * 60;
     let world = World::new();
-    let (_instance, first) = world.serve().await;
+    let (_instance, client) = world.serve().await;
+    create(&client, "Held").await;
+    create(&client, "Dropped").await;
+    let ticket = claim(&client).await;
+    backdate(&world, 3650 * DAY);
+    create(&client, "Later").await;
+    assert_has(
+        &client.err(BOARD, on_first("claim", "")).await,
+        "is claimed",
+    );
+
+    client.ok(BOARD, json!({"action": "cancel", "id": 2})).await;
+    backdate(&world, -3 * DAY);
+    client.ok(BOARD, on_first("complete", &ticket)).await;
+    assert_has(
+        &client.ok(BOARD, json!({"action": "list"})).await,
+        "item-3 [open] Later\nitem-1 [done by tester] Held\nitem-2 [cancelled] Dropped",
+    );
+}
+
+#[tokio::test]
+async fn a_stale_claim_lapses_and_goes_to_another_chat() {
+    let world = World::new();
+    let (mut instance, first) = world.serve().await;
     let second = world.client("second", "operate").await;
-    let pass_minutes = |minutes: i64| {
-        world
-            .store()
-            .execute(
-                "UPDATE board SET changed_at = changed_at - ?1",
-                [minutes * 60_000],
-            )
-            .unwrap()
-    };
     create(&first, "Slow").await;
     let stale = claim(&first).await;
-    pass_minutes(20);
     first.ok(BOARD, on_first("claim", &stale)).await;
-    pass_minutes(20);
     second.err(BOARD, on_first("claim", "")).await;
-    pass_minutes(11);
+    instance.stop().await;
+    backdate(&world, 31);
+    let _instance = world.start_local().await;
     assert_has(
         &second.ok(BOARD, json!({"action": "list"})).await,
         "item-1 [open] Slow",
@@ -183,5 +204,5 @@ async fn the_board_and_its_definition_are_bounded() {
         .execute("UPDATE board SET changed_at = 0", [])
         .unwrap();
     assert_has(&client.ok(BOARD, more).await, "item-801");
-    assert_eq!(rows(), 501);
+    assert_eq!(rows(), 700);
 }
