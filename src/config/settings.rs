@@ -281,14 +281,8 @@ fn check_edge_variables(
     let probe = ProbeSettings::new(&|name| lookup(places, values, name))
         .map_err(|more| faults.extend(more))
         .ok();
-    // Both crates read the resolvers; one complaint about them is enough.
-    let more = edge_context(places, values, gate, own_exe)
-        .err()
-        .unwrap_or_default();
-    faults.extend(
-        more.into_iter()
-            .filter(|fault| probe.is_some() || !fault.contains("PROBE_RESOLVERS")),
-    );
+    let context = edge_context(places, values, gate, own_exe);
+    faults.extend(context.err().unwrap_or_default());
     probe
 }
 
