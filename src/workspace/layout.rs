@@ -4,7 +4,7 @@ use std::{
     ffi::OsStr,
     fs::File,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant, SystemTime},
 };
 
@@ -12,85 +12,16 @@ use cap_std::fs::Metadata;
 
 use super::{
     Access, Fault, Level, ProtectedPlace, WorkspaceSpec, escaped,
-    links::{LastLink, follow},
     protection::Protection,
+    root::{Absence, Root, innermost},
+    rules::Group,
     secrets::{Nearby, Secrets},
     spelling::folded_parts,
 };
-use crate::{config::expand_home, platform::fs};
+use crate::config::expand_home;
 
 /// How long the links to folders and places are taken to lead where they did.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
-
-#[derive(Clone, Debug)]
-pub struct Root {
-    /// As the owner wrote it.
-    pub named: PathBuf,
-    pub real: PathBuf,
-    pub read_only: bool,
-    links: Vec<PathBuf>,
-    absence: Option<Absence>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Absence {
-    Missing,
-    /// A client could have made the link that it is reached by, to share more with itself.
-    Redirected,
-}
-
-impl Root {
-    fn find(named: &Path, read_only: bool) -> Self {
-        let followed = follow(named, LastLink::Follow);
-        let absence = (!followed.real.is_dir()).then_some(Absence::Missing);
-        Self {
-            named: named.to_owned(),
-            real: followed.real,
-            read_only,
-            links: followed.links,
-            absence,
-        }
-    }
-
-    pub fn is_available(&self) -> bool {
-        self.absence.is_none()
-    }
-
-    pub(super) fn require(&self) -> Result<&Self, Fault> {
-        self.absence
-            .map_or(Ok(self), |absence| Err(self.unavailable(absence)))
-    }
-
-    /// For a folder that has vanished since the survey.
-    pub(super) fn gone(&self) -> Fault {
-        self.unavailable(Absence::Missing)
-    }
-
-    fn unavailable(&self, absence: Absence) -> Fault {
-        let why = match absence {
-            Absence::Missing => "it is missing or unmounted. Ask the owner to bring it back.",
-            Absence::Redirected => {
-                "it is reached by a link that a client could change. Ask the owner to share its real path."
-            }
-        };
-        Fault::Unavailable {
-            folder: escaped(self.named.as_os_str()).into_owned(),
-            why,
-        }
-    }
-
-    /// Also under another letter case, where the file system takes that for the same folder.
-    fn holds(&self, real: &Path) -> bool {
-        if self.absence == Some(Absence::Redirected) {
-            return false;
-        }
-        real.starts_with(&self.real) || {
-            let top: PathBuf = real.iter().take(self.real.iter().count()).collect();
-            let identity = |path| fs::stat(path).ok().map(|found| fs::identity(&found));
-            folded_parts(&top) == folded_parts(&self.real) && identity(&top) == identity(&self.real)
-        }
-    }
-}
 
 pub struct Layout {
     /// What this caller may see.
@@ -101,11 +32,17 @@ pub struct Layout {
 /// What holds for every caller.
 struct Whole {
     roots: Vec<Root>,
-    home: PathBuf,
-    protection: Protection,
-    secrets: Secrets,
+    spec: Arc<WorkspaceSpec>,
+    /// Each is surveyed when first needed. Most calls only read, which takes far fewer rules.
+    reading: OnceLock<Guard>,
+    writing: OnceLock<Guard>,
     surveyed: Instant,
     home_changed: Option<SystemTime>,
+}
+
+struct Guard {
+    protection: Protection,
+    secrets: Secrets,
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -113,34 +50,14 @@ fn modified(path: &Path) -> Option<SystemTime> {
 }
 
 impl Layout {
-    pub(super) fn survey(spec: &WorkspaceSpec) -> Self {
+    pub(super) fn survey(spec: &Arc<WorkspaceSpec>) -> Self {
         let home_changed = modified(&spec.home);
-        let mut roots: Vec<Root> = spec
-            .folders
-            .iter()
-            .map(|folder| Root::find(&folder.path, folder.read_only))
-            .collect();
-        let found = roots.clone();
-        for root in &mut roots {
-            let is_changeable =
-                |link: &PathBuf| innermost(&found, link).is_some_and(|around| !around.read_only);
-            let adds_nothing = found
-                .iter()
-                .any(|other| !other.links.iter().any(is_changeable) && other.holds(&root.real))
-                && (root.read_only
-                    || !found
-                        .iter()
-                        .any(|other| other.read_only && other.holds(&root.real)));
-            if root.links.iter().any(is_changeable) && !adds_nothing {
-                root.absence = Some(Absence::Redirected);
-            }
-        }
-        let reals: Vec<&Path> = roots.iter().map(|root| root.real.as_path()).collect();
+        let roots = Root::find_all(&spec.folders);
         let whole = Whole {
-            protection: Protection::survey(spec, &reals),
-            secrets: Secrets::new(&spec.lifted),
             roots: roots.clone(),
-            home: spec.home.clone(),
+            spec: Arc::clone(spec),
+            reading: OnceLock::new(),
+            writing: OnceLock::new(),
             surveyed: Instant::now(),
             home_changed,
         };
@@ -150,10 +67,25 @@ impl Layout {
         }
     }
 
+    fn guard(&self, access: Access) -> &Guard {
+        let whole = &*self.whole;
+        let kept = match access {
+            Access::Read => &whole.reading,
+            Access::Write | Access::Rename => &whole.writing,
+        };
+        kept.get_or_init(|| {
+            let roots: Vec<&Path> = whole.roots.iter().map(|root| &*root.real).collect();
+            Guard {
+                protection: Protection::survey(&whole.spec, &roots, access),
+                secrets: Secrets::new(&whole.spec.lifted),
+            }
+        })
+    }
+
     pub(super) fn is_current(&self) -> bool {
         let is_back = |root: &Root| root.absence == Some(Absence::Missing) && root.named.is_dir();
         self.whole.surveyed.elapsed() < TRUSTED_FOR
-            && modified(&self.whole.home) == self.whole.home_changed
+            && modified(&self.whole.spec.home) == self.whole.home_changed
             && !self.roots.iter().any(is_back)
     }
 
@@ -210,26 +142,24 @@ impl Layout {
     }
 
     pub fn expand_home(&self, path: &Path) -> PathBuf {
-        expand_home(path, &self.whole.home)
+        expand_home(path, &self.whole.spec.home)
     }
 
     /// The protections with a fixed place: edgeward's own, those in the home folder, and `PATH`.
     pub fn protected_places(&self) -> &[ProtectedPlace] {
-        &self.whole.protection.places
+        &self.guard(Access::Write).protection.places
     }
 
     /// How a real path is protected, by its names alone, whether it is shared or not.
     pub fn protection(&self, real: &Path) -> Option<Level> {
-        self.whole.protection.of(real).map(|group| group.level)
+        let group = self.guard(Access::Write).protection.of(real);
+        group.map(|group| group.level)
     }
 
     /// For walks: whether to leave out an entry of a folder that may itself be read.
     pub fn hides(&self, folder: &Path, name: &OsStr) -> bool {
-        let protection = &self.whole.protection;
-        protection
-            .naming(folder, name)
-            .is_some_and(|group| group.level > Level::NoWrite)
-            && !self.can_read(&folder.join(name))
+        let protection = &self.guard(Access::Read).protection;
+        protection.naming(folder, name).is_some() && !self.can_read(&folder.join(name))
     }
 
     /// Whether this caller may read a real path, by its names alone.
@@ -261,12 +191,7 @@ impl Layout {
     }
 
     pub(super) fn unprotected(&self, real: &Path, access: Access) -> Result<(), Fault> {
-        match self.whole.protection.of(real) {
-            Some(group) if access != Access::Read || group.level > Level::NoWrite => {
-                Err(Fault::Protected(group))
-            }
-            _ => Ok(()),
-        }
+        refuse(self.guard(access).protection.of(real))
     }
 
     /// The policy on what an open file holds, and on its other names.
@@ -289,17 +214,11 @@ impl Layout {
         metadata: &Metadata,
         access: Access,
     ) -> Result<(), Fault> {
-        let Whole {
-            secrets,
+        let Guard {
             protection,
-            ..
-        } = &*self.whole;
-        match secrets.of(protection, real, file, metadata, nearby)? {
-            Some(group) if access != Access::Read || group.level > Level::NoWrite => {
-                Err(Fault::Protected(group))
-            }
-            _ => Ok(()),
-        }
+            secrets,
+        } = self.guard(access);
+        refuse(secrets.of(protection, real, file, metadata, nearby)?)
     }
 
     /// The shared folders, and those that this caller is limited to.
@@ -316,7 +235,7 @@ impl Layout {
 
     /// Moving something to or from such a path would move a shared folder or a protected place.
     pub(super) fn anchors_nothing(&self, real: &Path) -> Result<(), Fault> {
-        let protection = &self.whole.protection;
+        let protection = &self.guard(Access::Rename).protection;
         let roots = self
             .every_root()
             .flat_map(|root| root.links.iter().chain([&root.real]));
@@ -361,10 +280,6 @@ impl Layout {
     }
 }
 
-/// Where folders nest, the innermost decides. Where two are the same, read-only wins.
-fn innermost<'a>(roots: &'a [Root], real: &Path) -> Option<&'a Root> {
-    roots
-        .iter()
-        .filter(|root| root.holds(real))
-        .max_by_key(|root| (root.real.iter().count(), root.read_only))
+fn refuse(covering: Option<&'static Group>) -> Result<(), Fault> {
+    covering.map_or(Ok(()), |group| Err(Fault::Protected(group)))
 }

@@ -9,6 +9,7 @@ mod layout;
 mod links;
 mod protection;
 mod resolve;
+mod root;
 mod rules;
 mod secrets;
 mod spelling;
@@ -24,10 +25,11 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use error::{Fault, PathError};
-pub use layout::{Layout, Root};
+pub use layout::Layout;
 pub use links::{LastLink, follow};
 pub use protection::ProtectedPlace;
 pub use resolve::Access;
+pub use root::Root;
 pub use rules::{Level, check_lifted};
 pub use spelling::{comparable, escaped, size};
 pub use target::Target;
@@ -66,7 +68,7 @@ pub struct Workspace {
 }
 
 struct Shared {
-    spec: WorkspaceSpec,
+    spec: Arc<WorkspaceSpec>,
     layout: Mutex<Option<Arc<Layout>>>,
 }
 
@@ -75,7 +77,7 @@ impl Workspace {
     pub fn open(spec: WorkspaceSpec) -> Self {
         Self {
             shared: Arc::new(Shared {
-                spec,
+                spec: Arc::new(spec),
                 layout: Mutex::default(),
             }),
             limits: Vec::new(),

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    WorkspaceSpec,
+    Access, WorkspaceSpec,
     links::{Followed, LastLink, follow, follow_from},
     rules::{self, Group, Level},
     spelling::{folded, folded_parts},
@@ -63,7 +63,8 @@ impl Name {
 }
 
 impl Protection {
-    pub fn survey(spec: &WorkspaceSpec, roots: &[&Path]) -> Self {
+    /// Leaves out the rules that don't bear on `access`.
+    pub fn survey(spec: &WorkspaceSpec, roots: &[&Path], access: Access) -> Self {
         let mut protection = Self::default();
         let home = follow(&spec.home, LastLink::Follow);
         protection.links = home.links;
@@ -82,10 +83,11 @@ impl Protection {
                     .push(follow(&path, LastLink::Follow).real);
             }
         }
-        for group in rules::GROUPS
-            .into_iter()
-            .filter(|group| !group.name.is_some_and(is_lifted))
-        {
+        let applies = |group: &Group| {
+            (access != Access::Read || group.level > Level::NoWrite)
+                && !group.name.is_some_and(is_lifted)
+        };
+        for group in rules::GROUPS.into_iter().filter(|group| applies(group)) {
             for pattern in group
                 .patterns()
                 .filter(|pattern| group.name.is_none() || !is_lifted(pattern))
@@ -111,8 +113,10 @@ impl Protection {
                 &rules::OWN,
             );
         }
-        protection.add_place(&spec.own_exe, &rules::OWN_EXE);
-        if !rules::PATH.name.is_some_and(is_lifted) {
+        if applies(&rules::OWN_EXE) {
+            protection.add_place(&spec.own_exe, &rules::OWN_EXE);
+        }
+        if applies(&rules::PATH) {
             for dir in spec.path_dirs.iter().filter(|dir| dir.is_absolute()) {
                 protection.add_path_dir(dir, roots);
             }

@@ -1,0 +1,111 @@
+//! A shared folder: where it really is, and whether it can be used.
+
+use std::path::{Path, PathBuf};
+
+use super::{
+    Fault, Folder, escaped,
+    links::{LastLink, follow},
+    spelling::folded_parts,
+};
+use crate::platform::fs;
+
+#[derive(Clone, Debug)]
+pub struct Root {
+    /// As the owner wrote it.
+    pub named: PathBuf,
+    pub real: PathBuf,
+    pub read_only: bool,
+    pub(super) links: Vec<PathBuf>,
+    pub(super) absence: Option<Absence>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Absence {
+    Missing,
+    /// A client could have made the link that it is reached by, to share more with itself.
+    Redirected,
+}
+
+impl Root {
+    pub(super) fn find_all(folders: &[Folder]) -> Vec<Self> {
+        let mut roots: Vec<Root> = folders
+            .iter()
+            .map(|folder| Root::find(&folder.path, folder.read_only))
+            .collect();
+        let found = roots.clone();
+        for root in &mut roots {
+            let is_changeable =
+                |link: &PathBuf| innermost(&found, link).is_some_and(|around| !around.read_only);
+            let adds_nothing = found
+                .iter()
+                .any(|other| !other.links.iter().any(is_changeable) && other.holds(&root.real))
+                && (root.read_only
+                    || !found
+                        .iter()
+                        .any(|other| other.read_only && other.holds(&root.real)));
+            if root.links.iter().any(is_changeable) && !adds_nothing {
+                root.absence = Some(Absence::Redirected);
+            }
+        }
+        roots
+    }
+
+    pub(super) fn find(named: &Path, read_only: bool) -> Self {
+        let followed = follow(named, LastLink::Follow);
+        let absence = (!followed.real.is_dir()).then_some(Absence::Missing);
+        Self {
+            named: named.to_owned(),
+            real: followed.real,
+            read_only,
+            links: followed.links,
+            absence,
+        }
+    }
+
+    pub fn is_available(&self) -> bool {
+        self.absence.is_none()
+    }
+
+    pub(super) fn require(&self) -> Result<&Self, Fault> {
+        self.absence
+            .map_or(Ok(self), |absence| Err(self.unavailable(absence)))
+    }
+
+    /// For a folder that has vanished since the survey.
+    pub(super) fn gone(&self) -> Fault {
+        self.unavailable(Absence::Missing)
+    }
+
+    fn unavailable(&self, absence: Absence) -> Fault {
+        let why = match absence {
+            Absence::Missing => "it is missing or unmounted. Ask the owner to bring it back.",
+            Absence::Redirected => {
+                "it is reached by a link that a client could change. Ask the owner to share its real path."
+            }
+        };
+        Fault::Unavailable {
+            folder: escaped(self.named.as_os_str()).into_owned(),
+            why,
+        }
+    }
+
+    /// Also under another letter case, where the file system takes that for the same folder.
+    pub(super) fn holds(&self, real: &Path) -> bool {
+        if self.absence == Some(Absence::Redirected) {
+            return false;
+        }
+        real.starts_with(&self.real) || {
+            let top: PathBuf = real.iter().take(self.real.iter().count()).collect();
+            let identity = |path| fs::stat(path).ok().map(|found| fs::identity(&found));
+            folded_parts(&top) == folded_parts(&self.real) && identity(&top) == identity(&self.real)
+        }
+    }
+}
+
+/// Where folders nest, the innermost decides. Where two are the same, read-only wins.
+pub(super) fn innermost<'a>(roots: &'a [Root], real: &Path) -> Option<&'a Root> {
+    roots
+        .iter()
+        .filter(|root| root.holds(real))
+        .max_by_key(|root| (root.real.iter().count(), root.read_only))
+}
