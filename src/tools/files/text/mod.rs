@@ -6,6 +6,8 @@ pub mod edit;
 pub mod endings;
 pub mod nearest;
 pub mod page;
+#[cfg(test)]
+mod tests;
 
 use encoding_rs::{Encoding, UTF_8};
 
