@@ -14,7 +14,7 @@ use tokio::time::MissedTickBehavior;
 use super::{
     Exit, Session,
     output::{self, BAD, BOLD, DIM, GOOD, WARN, clean},
-    status::Tolerated,
+    session::Tolerated,
 };
 use crate::{
     config::{Faults, variables::VARIABLES},
@@ -92,7 +92,7 @@ fn probe_settings(session: &Session) -> Result<ProbeSettings, Faults> {
         settings,
         mut faults,
         ..
-    } = Tolerated::by(session)?;
+    } = session.resolve_leniently()?;
     let is_used = |name: &str| matches!(name, "PROBE_RESOLVERS" | "PROBE_CA_FILE");
     for unused in VARIABLES.iter().filter(|variable| !is_used(variable.name)) {
         faults.retain(|fault| !fault.starts_with(unused.name));

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::{Exit, output};
 use crate::{
-    config::{Config, Launch, Places, Settings, file::ConfigFile},
+    config::{Config, Faults, Launch, Places, Settings},
     instance::{self, Card, Presence},
+    operating::saved_config,
     owner::{ApiError, Face, Operation, Owner, usage},
     services::Services,
-    setup,
 };
 
 const ANSWER_TIME: Duration = Duration::from_secs(120);
@@ -24,20 +24,35 @@ pub struct Session {
     pub json: bool,
 }
 
+/// What a launch from here would run with, if defaults stood in for its faulty settings.
+pub struct Tolerated {
+    pub settings: Settings,
+    pub config: Config,
+    pub faults: Vec<String>,
+}
+
 impl Session {
     /// What a launch from here, with these flags, would run with.
     pub fn resolve(&self, launch: Launch) -> anyhow::Result<(Settings, Config)> {
-        let (launch, config) = (self.with_env_file(launch), self.load_config());
+        let (launch, config) = (self.with_env_file(launch), saved_config(&self.places));
         Ok((
             Settings::resolve(self.places.clone(), &launch, &config)?,
             config?,
         ))
     }
 
-    fn resolve_leniently(&self) -> anyhow::Result<(Settings, Config)> {
-        let (launch, config) = (self.with_env_file(Launch::default()), self.load_config());
-        let (settings, _) = Settings::resolve_leniently(self.places.clone(), &launch, &config)?;
-        Ok((settings, config.unwrap_or_default()))
+    pub fn resolve_leniently(&self) -> Result<Tolerated, Faults> {
+        let (launch, config) = (
+            self.with_env_file(Launch::default()),
+            saved_config(&self.places),
+        );
+        let (settings, faults) =
+            Settings::resolve_leniently(self.places.clone(), &launch, &config)?;
+        Ok(Tolerated {
+            settings,
+            config: config.unwrap_or_default(),
+            faults,
+        })
     }
 
     fn with_env_file(&self, launch: Launch) -> Launch {
@@ -45,12 +60,6 @@ impl Session {
             env_file: self.env_file.clone(),
             ..launch
         }
-    }
-
-    fn load_config(&self) -> anyhow::Result<Config> {
-        setup::load(&ConfigFile {
-            path: self.places.config_file(),
-        })
     }
 
     /// The running instance, if there is one.
@@ -68,7 +77,10 @@ impl Session {
             Presence::Absent(lock) => lock,
         };
         let (settings, config) = if O::WORKS_WITHOUT_CONFIG {
-            self.resolve_leniently()?
+            let Tolerated {
+                settings, config, ..
+            } = self.resolve_leniently()?;
+            (settings, config)
         } else {
             self.resolve(Launch::default())?
         };

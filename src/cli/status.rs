@@ -10,8 +10,7 @@ use super::{
     session::ask,
 };
 use crate::{
-    config::{Config, Faults, Launch, Settings},
-    operating::saved_config,
+    config::Faults,
     owner::status::{GetStatus, SetPaused, Status},
     report::{EdgeReport, Finding, Report, State},
 };
@@ -56,33 +55,9 @@ pub async fn run(session: &Session) -> Exit {
     })
 }
 
-/// What a launch from here would run with, if defaults stood in for its faulty settings.
-pub struct Tolerated {
-    pub settings: Settings,
-    pub config: Config,
-    pub faults: Vec<String>,
-}
-
-impl Tolerated {
-    pub fn by(session: &Session) -> Result<Self, Faults> {
-        let launch = Launch {
-            env_file: session.env_file.clone(),
-            ..Launch::default()
-        };
-        let config = saved_config(&session.places);
-        let (settings, faults) =
-            Settings::resolve_leniently(session.places.clone(), &launch, &config)?;
-        Ok(Self {
-            settings,
-            config: config.unwrap_or_default(),
-            faults,
-        })
-    }
-}
-
 /// The edge that a launch would pick, and why it would not start.
 pub fn not_running(session: &Session) -> Report {
-    let (choice, faults) = match Tolerated::by(session) {
+    let (choice, faults) = match session.resolve_leniently() {
         Ok(launch) => (launch.settings.edge(&launch.config), launch.faults),
         Err(Faults(faults)) => (edgeward_ingress::choose(None, None, None), faults),
     };

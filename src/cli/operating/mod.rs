@@ -14,7 +14,6 @@ use clap::CommandFactory;
 use super::{
     Cli, Exit, Session,
     output::{self, BOLD, clean},
-    status::Tolerated,
 };
 use crate::operating::seat::{Health, Running, Step};
 
@@ -94,7 +93,9 @@ fn completions(shell: clap_complete::Shell) -> Exit {
 
 /// The folders that `MCP_DATA_DIR` shares from here, or will once another setting is corrected.
 fn folders_of_environment(session: &Session) -> Vec<PathBuf> {
-    Tolerated::by(session).map_or_else(|_| Vec::new(), |tolerated| tolerated.settings.roots)
+    session
+        .resolve_leniently()
+        .map_or_else(|_| Vec::new(), |tolerated| tolerated.settings.roots)
 }
 
 fn refuse_foreground(running: Option<Running>) -> anyhow::Result<()> {

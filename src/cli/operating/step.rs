@@ -8,7 +8,7 @@ use serde_json::to_value;
 
 use super::{Exit, Session, folders_of_environment};
 use crate::{
-    cli::{output, status::Tolerated},
+    cli::output,
     instance::Claim,
     operating::{
         layout::{self, Purge},
@@ -63,6 +63,6 @@ fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
 
 /// Unlike `edge off`, it leaves the saved edge as it is, and works with a damaged store.
 async fn withdraw(session: &Session) -> anyhow::Result<Withdrawal> {
-    let gate = Tolerated::by(session)?.settings.gate;
+    let gate = session.resolve_leniently()?.settings.gate;
     Ok(edgeward_ingress::withdraw(gate, &session.places.state_dir).await?)
 }
