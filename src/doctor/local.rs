@@ -132,7 +132,18 @@ fn disk_space(state_dir: &Path) -> Checked {
             "Free some space.",
         )
     });
-    Checked::new("Disk", format!("{amount} free"), finding)
+    let unwritable = disk::write_refusal(state_dir).map(|cause| {
+        Finding::new(
+            "state_unwritable",
+            Severity::Error,
+            format!(
+                "The state folder {} can't be written: {cause}.",
+                state_dir.display()
+            ),
+            "Check its owner, its mode and how its disk is mounted.",
+        )
+    });
+    Checked::new("Disk", format!("{amount} free"), unwritable.or(finding))
 }
 
 /// None for an edge that runs no program and has nothing to report.

@@ -103,7 +103,7 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
             "audit_unwritable",
             Severity::Error,
             message,
-            "Free some space on the disk that holds the state folder.",
+            "Free some space on the disk that holds the state folder, or make it writable.",
         )
     });
     let unshared = folders.is_empty().then(|| {

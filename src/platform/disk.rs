@@ -14,6 +14,18 @@ pub fn free_bytes(_path: &Path) -> Option<u64> {
     None
 }
 
+/// Why this user may not write in an existing folder.
+#[cfg(unix)]
+pub fn write_refusal(folder: &Path) -> Option<std::io::Error> {
+    let refusal = rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).err();
+    refusal.filter(|_| folder.exists()).map(Into::into)
+}
+
+#[cfg(not(unix))]
+pub fn write_refusal(_folder: &Path) -> Option<std::io::Error> {
+    None
+}
+
 /// The permission bits.
 #[cfg(unix)]
 pub fn mode(metadata: &Metadata) -> Option<u32> {

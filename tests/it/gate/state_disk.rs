@@ -219,6 +219,10 @@ async fn a_folder_that_becomes_read_only_is_named_and_the_owner_keeps_control() 
         assert_has(&error, "mount its disk for writing");
     }
     world.run(&["status"]).await.ok();
+    assert_has(
+        &world.json(&["doctor"]).await.to_string(),
+        "state_unwritable",
+    );
     world.run(&["pause"]).await.ok();
     assert_has(&mcp.err("overview", json!({})).await, "paused");
     world.run(&["resume"]).await.ok();
