@@ -13,8 +13,6 @@ use serde::{Deserialize, Serialize};
 use crate::{clock, store::Json};
 
 const KEEP_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-/// The most that the time between two endings counts for, so that a jump of the clock drops none.
-const LONGEST_GAP: Duration = Duration::from_secs(24 * 60 * 60);
 const KEEP_COUNT: u32 = 200;
 const KEEP_BYTES: i64 = 1 << 30;
 
@@ -120,7 +118,7 @@ impl Record {
 
     /// For the row of a task that this instance does not run.
     pub(super) fn or_interrupted(mut self) -> Self {
-        self.ended.get_or_insert_with(Timestamp::now);
+        self.ended.get_or_insert_with(clock::now);
         self.ending.get_or_insert(Outcome::Interrupted.into());
         self
     }
@@ -176,25 +174,16 @@ pub fn list(db: &Connection) -> rusqlite::Result<Vec<Record>> {
 
 /// Drops the oldest ended tasks past the limits, and gives their ids.
 pub fn prune(db: &Connection) -> rusqlite::Result<Vec<String>> {
-    let limits = params![
-        clock::millis(LONGEST_GAP),
-        clock::millis(KEEP_FOR),
-        KEEP_COUNT,
-        KEEP_BYTES
-    ];
+    let oldest = clock::at_least_ms() - clock::millis(KEEP_FOR);
     db.prepare_cached(
-        "WITH ended AS (
-             SELECT id, rowid AS turn, output_bytes,
-                 min(max(lead(ended_at) OVER (ORDER BY rowid) - ended_at, 0), ?1) AS gap
-             FROM tasks WHERE ended_at IS NOT NULL),
-         summed AS (
-             SELECT id, sum(gap) OVER newest AS age, row_number() OVER newest AS count,
-                 sum(output_bytes) OVER newest AS bytes
-             FROM ended WINDOW newest AS (ORDER BY turn DESC))
-         DELETE FROM tasks WHERE id IN (SELECT id FROM summed WHERE age > ?2 OR count > ?3 OR bytes > ?4)
+        "DELETE FROM tasks WHERE id IN (
+             SELECT id FROM (
+                 SELECT id, ended_at, row_number() OVER newest AS count, sum(output_bytes) OVER newest AS bytes
+                 FROM tasks WHERE ended_at IS NOT NULL WINDOW newest AS (ORDER BY rowid DESC))
+             WHERE ended_at < ?1 OR count > ?2 OR bytes > ?3)
          RETURNING id",
     )?
-    .query_map(limits, |row| row.get(0))?
+    .query_map(params![oldest, KEEP_COUNT, KEEP_BYTES], |row| row.get(0))?
     .collect()
 }
 
@@ -210,7 +199,7 @@ pub fn log_path(folder: &Path, id: &str) -> PathBuf {
 mod tests {
     use super::*;
 
-    /// Saves tasks in turn, each with the day on which it ended and its size. Gives those dropped.
+    /// Saves tasks in turn, each with its end in days from now, and its size. Gives those dropped.
     fn dropped(tasks: impl IntoIterator<Item = (Option<i64>, u64)>) -> Vec<String> {
         let db = Connection::open_in_memory().unwrap();
         db.execute_batch(include_str!("../../store/migrations/003_tasks.sql"))
@@ -224,7 +213,7 @@ mod tests {
                 command,
                 cwd,
                 started: Timestamp::MIN,
-                ended: day.map(|day| clock::timestamp(day * 24 * 60 * 60 * 1000)),
+                ended: day.map(|day| clock::timestamp(clock::now_ms() + day * 24 * 60 * 60 * 1000)),
                 ending: None,
             };
             record.save(&db, bytes).unwrap();
@@ -239,15 +228,11 @@ mod tests {
             dropped([(None, 1 << 30), (Some(0), 1 << 30), (Some(0), 1)]),
             ["1"]
         );
-        assert_eq!(dropped((0..10).map(|day| (Some(day), 0))), ["0", "1"]);
+        assert_eq!(dropped([-8, -6, 0].map(|day| (Some(day), 0))), ["0"]);
     }
 
     #[test]
-    fn a_jump_of_the_clock_drops_no_task() {
-        assert_eq!(
-            dropped([0, 0, 4000, 0, -3].map(|day| (Some(day), 0))),
-            [""; 0]
-        );
+    fn the_first_saved_goes_first_whatever_its_time() {
         let then_back = [(Some(9), 0); 200].into_iter().chain([(Some(6), 0)]);
         assert_eq!(dropped(then_back), ["0"]);
     }

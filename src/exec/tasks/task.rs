@@ -12,6 +12,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Ending, Identity, Outcome, Record, Stream, output::Output, record::log_path};
+use crate::clock;
 use crate::secret::random_id;
 
 pub struct Task {
@@ -43,7 +44,7 @@ impl Task {
             output: Mutex::new(Output::new(log_path(folder, &id))),
             id,
             identity,
-            started: Timestamp::now(),
+            started: clock::now(),
             has_place: AtomicBool::new(has_place),
             kept: AtomicBool::new(false),
             saving: Mutex::default(),
@@ -67,7 +68,7 @@ impl Task {
             ending.outcome = reason.clone();
         }
         self.output().finish();
-        let _ = self.ending.set((Timestamp::now(), ending));
+        let _ = self.ending.set((clock::now(), ending));
     }
 
     pub fn write(&self, stream: Stream, bytes: &[u8]) {

@@ -12,7 +12,7 @@ use crate::{clock, store::Json, workspace::Fault};
 
 const MOST_BYTES: i64 = 2 << 30;
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// These never expire by age, so a clock that jumps ahead does not empty the journal.
+/// These never expire by age, so even a clock that stays ahead does not empty the journal.
 const NEWEST_KEPT: i64 = 200;
 /// A row and its file's last block, so that many tiny changes fill the journal too.
 const OVERHEAD: i64 = 4096;
@@ -176,7 +176,7 @@ impl Journal {
 
     pub(super) fn forget_oldest(&self, rows: &Connection) -> rusqlite::Result<()> {
         let (newest, total) = newest(rows)?;
-        let expired = clock::now_ms() - clock::millis(KEPT_FOR);
+        let expired = clock::at_least_ms() - clock::millis(KEPT_FOR);
         let mut oldest =
             rows.prepare_cached("SELECT id, at, bytes_before FROM changes ORDER BY id LIMIT 1")?;
         while let Some((id, at, before)) = oldest

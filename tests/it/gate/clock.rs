@@ -1,11 +1,10 @@
-//! The wall clock jumps. libfaketime shifts it for the binary alone.
+//! The wall clock jumps.
 
 use serde_json::{Value, json};
 
 use crate::support::{
-    World, assert_has, assert_lacks,
+    Mcp, World, assert_has, assert_lacks,
     oauth::{CLAUDE, Client, answer},
-    program,
 };
 
 const YEARS_AHEAD: &str = "+5y";
@@ -14,24 +13,8 @@ const RIGHT: &str = "+0";
 
 fn machine() -> World {
     let mut world = World::new();
-    let library = std::process::Command::new(program("faketime"))
-        .args(["-m", "-f", RIGHT, "printenv", "LD_PRELOAD"])
-        .output();
-    let (library, file) = (library.unwrap().stdout, world.dir.join("clock"));
-    set_clock(&world, RIGHT);
+    world.with_system_programs().with_own_clock();
     world
-        .with_system_programs()
-        .set("LD_PRELOAD", String::from_utf8(library).unwrap().trim())
-        .set("FAKETIME_TIMESTAMP_FILE", file)
-        .set("FAKETIME_NO_CACHE", "1")
-        .set("FAKETIME_DONT_FAKE_MONOTONIC", "1")
-        .set("NO_FAKE_STAT", "1");
-    world
-}
-
-fn set_clock(world: &World, offset: &str) {
-    let next = world.write(world.dir.join("next"), offset);
-    std::fs::rename(next, world.dir.join("clock")).unwrap();
 }
 
 fn count(world: &World, rows: &str) -> u32 {
@@ -40,6 +23,53 @@ fn count(world: &World, rows: &str) -> u32 {
         .store()
         .query_row(&query, [], |row| row.get(0))
         .unwrap()
+}
+
+async fn write(mcp: &Mcp, path: &str) {
+    mcp.ok("write_file", json!({"path": path, "content": "x"}))
+        .await;
+}
+
+/// Makes one of each thing that is dropped by its age.
+async fn work(mcp: &Mcp, name: &str) {
+    write(mcp, name).await;
+    mcp.ok("task_board", json!({"action": "create", "title": name}))
+        .await;
+    let command = json!({"command": format!("echo {name}"), "background": true});
+    let started = mcp.ok("run_cmd", command).await;
+    let id = started.split(':').next().unwrap();
+    mcp.ok("task_output", json!({"id": id, "waitSeconds": 30}))
+        .await;
+}
+
+#[tokio::test]
+async fn a_wrong_clock_drops_no_history_even_at_the_start() {
+    let world = machine();
+    let (mut instance, mcp) = world.serve().await;
+    world.set_clock(DAYS_BEHIND);
+    work(&mcp, "behind").await;
+    instance.printed("the clock has jumped").await;
+    world.set_clock(RIGHT);
+    // As if many more had come since, for the newest 200 never expire.
+    let many_more = "UPDATE sqlite_sequence SET seq = 500 WHERE name = 'changes'";
+    world.store().execute(many_more, []).unwrap();
+    work(&mcp, "right").await;
+    world.set_clock(YEARS_AHEAD);
+    work(&mcp, "ahead").await;
+
+    instance.stop().await;
+    let audited = count(&world, "audit");
+    let (_instance, mcp) = world.serve().await;
+    work(&mcp, "restarted").await;
+    world.set_clock(RIGHT);
+    work(&mcp, "corrected").await;
+
+    for rows in ["changes", "tasks", "board WHERE state = 'open'"] {
+        assert_eq!(count(&world, rows), 5, "{rows}");
+    }
+    assert!(count(&world, "audit") > audited);
+    world.run(&["undo", "change-1"]).await.ok();
+    assert!(!world.shared.join("behind").exists());
 }
 
 #[tokio::test]
@@ -59,7 +89,7 @@ async fn a_jump_between_parallel_refreshes_signs_nobody_out() {
         RIGHT,
     ] {
         let (_, first) = client.refresh(&tokens).await;
-        set_clock(&world, offset);
+        world.set_clock(offset);
         let (status, second) = client.refresh(&tokens).await;
         assert_eq!(status, 200, "{offset}: {second}");
         assert_eq!(first["refresh_token"], second["refresh_token"]);
@@ -74,13 +104,13 @@ async fn an_access_token_is_neither_lost_nor_made_to_last_for_years() {
     let _instance = world.start_local().await;
     let client = Client::public(&world, CLAUDE).await;
     let before = client.sign_in().await;
-    set_clock(&world, DAYS_BEHIND);
+    world.set_clock(DAYS_BEHIND);
     assert_eq!(client.mcp(&before).status().await, 200);
-    set_clock(&world, YEARS_AHEAD);
+    world.set_clock(YEARS_AHEAD);
     assert_eq!(client.mcp(&before).status().await, 401);
     let (_, during) = client.refresh(&before).await;
     assert_eq!(client.mcp(&during).status().await, 200);
-    set_clock(&world, RIGHT);
+    world.set_clock(RIGHT);
     assert_eq!(client.mcp(&before).status().await, 200);
     assert_eq!(client.mcp(&during).status().await, 401);
     assert_eq!(client.refresh(&during).await.0, 200);
@@ -101,14 +131,14 @@ async fn a_grant_that_expires_by_a_wrong_clock_is_only_held_up() {
     let command = json!({"command": format!("tail -f {}", log.display()), "background": true});
     mcp.ok("run_cmd", command).await;
 
-    set_clock(&world, YEARS_AHEAD);
+    world.set_clock(YEARS_AHEAD);
     instance.printed("the clock has jumped").await;
     let call = mcp.request("tools/list", json!({})).send().await.unwrap();
     for (status, error) in [answer(call).await, client.refresh(&tokens).await] {
         assert_eq!(status, 503);
         assert_has(&error.to_string(), "check the clock");
     }
-    set_clock(&world, RIGHT);
+    world.set_clock(RIGHT);
     assert_eq!(mcp.status().await, 200);
     assert_eq!(client.refresh(&tokens).await.0, 200);
     assert_eq!(count(&world, "tasks WHERE ended_at IS NULL"), 1);
@@ -120,7 +150,7 @@ async fn a_clock_that_goes_back_revives_no_expired_token() {
     let (_instance, mcp) = world.serve().await;
     world.run(&["clients", "expire", "tester", "1h"]).await.ok();
     for offset in ["+2h", DAYS_BEHIND] {
-        set_clock(&world, offset);
+        world.set_clock(offset);
         assert_ne!(mcp.status().await, 200, "{offset}");
     }
 }
@@ -138,10 +168,10 @@ async fn an_approval_is_neither_lost_nor_made_to_last_for_years() {
         mcp.ok("run_cmd", mkdir(name)).await;
     };
     allow("before").await;
-    set_clock(&world, YEARS_AHEAD);
+    world.set_clock(YEARS_AHEAD);
     allow("during").await;
     for offset in [RIGHT, DAYS_BEHIND] {
-        set_clock(&world, offset);
+        world.set_clock(offset);
         mcp.ok("run_cmd", mkdir("before")).await;
         assert_has(&mcp.err("run_cmd", mkdir("during")).await, "/approve/");
     }
@@ -168,7 +198,7 @@ async fn codes_registrations_panel_sessions_and_rate_limits_ignore_the_wall_cloc
         let (code, idle) = (client.code(&[]).await, Client::public(&world, CLAUDE).await);
         while guess().await.status() != 429 {}
 
-        set_clock(&world, offset);
+        world.set_clock(offset);
         let mut guesses = futures::future::join_all((0..10).map(|_| guess())).await;
         guesses.retain(|guess| guess.status() == 429);
         assert!(guesses.len() > 5, "{offset}");

@@ -1,12 +1,7 @@
-//! The wall clock jumps under a running edge. libfaketime shifts it for the binary alone.
+//! The wall clock jumps under a running edge.
 
 use super::{lab::Lab, tunnels::Tunnel};
-use crate::support::{Output, World, eventually, program};
-
-fn set_clock(world: &World, offset: &str) {
-    let next = world.write(world.dir.join("next"), offset);
-    std::fs::rename(next, world.dir.join("clock")).unwrap();
-}
+use crate::support::eventually;
 
 /// In the day that the clock now shows.
 async fn probes_passed(lab: &Lab) -> u64 {
@@ -18,20 +13,7 @@ async fn probes_passed(lab: &Lab) -> u64 {
 #[tokio::test]
 async fn probes_go_on_and_the_history_and_the_name_are_kept() {
     let mut tunnel = Tunnel::quick().await;
-    let world = &mut tunnel.lab.world;
-    let mut faketime = world.program(program("faketime"));
-    faketime.args(["-m", "-f", "+0", "/usr/bin/printenv", "LD_PRELOAD"]);
-    let (library, file) = (
-        Output::of(&mut faketime).await.ok(),
-        world.dir.join("clock"),
-    );
-    set_clock(world, "+0");
-    world
-        .set("LD_PRELOAD", library.trim())
-        .set("FAKETIME_TIMESTAMP_FILE", file)
-        .set("FAKETIME_NO_CACHE", "1")
-        .set("FAKETIME_DONT_FAKE_MONOTONIC", "1")
-        .set("NO_FAKE_STAT", "1");
+    tunnel.lab.world.with_own_clock();
     let _instance = tunnel.start().await;
     let lab = &tunnel.lab;
     let origin = lab.state_becomes("ready").await["edge"]["origin"].take();
@@ -41,7 +23,7 @@ async fn probes_go_on_and_the_history_and_the_name_are_kept() {
     .await;
 
     for (wakes, offset) in (1..).zip(["+5y", "-3d"]) {
-        set_clock(&lab.world, offset);
+        lab.world.set_clock(offset);
         let noticed = |status: &serde_json::Value| status["edge"]["wakes"].as_u64() >= Some(wakes);
         lab.world.status_when("a wake", noticed).await;
         let so_far = probes_passed(lab).await;
@@ -51,7 +33,7 @@ async fn probes_go_on_and_the_history_and_the_name_are_kept() {
         .await;
     }
 
-    set_clock(&lab.world, "+0");
+    lab.world.set_clock("+0");
     assert_eq!(
         lab.health().await["history"]["incidents"][0]["kind"],
         "start"

@@ -1,5 +1,7 @@
 //! A scratch machine for each test, and ways to talk to the binary that runs on it.
 
+#[cfg(target_os = "linux")]
+mod clock;
 mod isolate;
 mod mcp;
 mod nginx;
