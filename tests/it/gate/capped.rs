@@ -179,6 +179,20 @@ async fn results_are_cut_and_a_file_too_large_to_edit_is_refused() {
 }
 
 #[tokio::test]
+async fn very_long_lines_are_searched_several_at_once() {
+    let world = World::new();
+    for (name, length) in [("a/under", 15 << 20), ("b/over", 17 << 20)] {
+        world.write(name, format!("needle\n{} needle\n", "x".repeat(length)));
+    }
+    let (_instance, mcp) = serve_capped(&world).await;
+    let search = json!({"query": "needle", "caseSensitive": true});
+    for answer in join_all((0..8).map(|_| mcp.ok("search_content", search.clone()))).await {
+        assert_eq!(answer.matches("needle").count(), 3, "{answer}");
+        assert_has(&answer, "a line over 16 MiB");
+    }
+}
+
+#[tokio::test]
 async fn files_just_under_the_limit_are_edited_several_at_once() {
     let world = World::new();
     let names = ["a", "b", "c", "d"];

@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io::{self, Read, Seek},
 };
 
 use grep_matcher::{LineTerminator, Matcher};
@@ -14,8 +14,12 @@ use crate::tools::{MAX_RESULT_CHARS, ToolError, files::text};
 
 /// Most files fit, and are then searched after a single read.
 const FIRST_READ: usize = 128 << 10;
+const USUAL_LONGEST_LINE: usize = 1 << 20;
 const LONGEST_LINE: usize = 16 << 20;
 const SHOWN_OF_A_LINE: usize = 400;
+
+/// Held to search a file with longer lines than usual, or every thread could hold that much memory.
+static LONG_LINES: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
 #[derive(Clone)]
 pub struct Pattern {
@@ -84,18 +88,21 @@ pub struct Grep {
     buffer: Box<[u8]>,
 }
 
+fn searcher(context: usize, longest_line: usize) -> Searcher {
+    SearcherBuilder::new()
+        .line_terminator(LineTerminator::byte(b'\n'))
+        .before_context(context)
+        .after_context(context)
+        .heap_limit(Some(longest_line))
+        .build()
+}
+
 impl Grep {
     pub fn new(pattern: &Pattern) -> Self {
-        let searcher = SearcherBuilder::new()
-            .line_terminator(LineTerminator::byte(b'\n'))
-            .before_context(pattern.context)
-            .after_context(pattern.context)
-            .heap_limit(Some(LONGEST_LINE))
-            .build();
         Self {
             matcher: pattern.matcher.clone(),
             needs_decoding: pattern.needs_decoding,
-            searcher,
+            searcher: searcher(pattern.context, USUAL_LONGEST_LINE),
             buffer: vec![0; FIRST_READ].into(),
         }
     }
@@ -129,7 +136,7 @@ impl Grep {
         if self.needs_decoding && text::Format::of_head(head).is_legacy {
             sink.hits.omission = Some(Omission::NotUtf8);
         }
-        let searched = if reads_in_full && length < FIRST_READ {
+        let mut searched = if reads_in_full && length < FIRST_READ {
             self.searcher.search_slice(&self.matcher, head, &mut sink)
         } else {
             self.searcher.search_reader(
@@ -138,6 +145,20 @@ impl Grep {
                 &mut sink,
             )
         };
+        if searched
+            .as_ref()
+            .is_err_and(|error| error.raw_os_error().is_none())
+        {
+            let _alone = LONG_LINES.lock();
+            sink.hits = Hits {
+                omission: sink.hits.omission.take(),
+                ..Hits::default()
+            };
+            let mut roomy = searcher(self.searcher.before_context(), LONGEST_LINE);
+            searched = file.rewind().and_then(|()| {
+                roomy.search_reader(&self.matcher, Stoppable { file, must_stop }, &mut sink)
+            });
+        }
         if let Err(error) = searched {
             sink.hits.omission = Some(if error.raw_os_error().is_some() {
                 Omission::Unreadable
