@@ -190,6 +190,7 @@ async fn keep_house(services: Services) {
         }
         let since = std::mem::replace(&mut checked, clock::at_least_ms());
         let _ = services.authority.end_work_expired(since..=checked);
+        crate::platform::heap::trim();
     }
 }
 

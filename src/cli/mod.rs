@@ -122,9 +122,12 @@ fn run(cli: Cli) -> Exit {
         Some(_) => tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build()?,
-        None => tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .build()?,
+        None => {
+            crate::platform::heap::bound();
+            tokio::runtime::Builder::new_multi_thread()
+                .enable_all()
+                .build()?
+        }
     };
     #[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
     let _ = rustls::crypto::ring::default_provider().install_default();

@@ -134,3 +134,25 @@ async fn mixed_calls_leave_memory_and_descriptors_flat() {
     eprintln!("(kB, descriptors): {warm:?}, then {later:?}");
     assert!(later.0 < warm.0 + 6_000 && later.1 < warm.1 + 20);
 }
+
+#[tokio::test]
+async fn memory_is_given_back_after_large_calls() {
+    let world = World::new();
+    world.write("big.txt", "x".repeat(20 << 20) + "\n0\n");
+    let (instance, mcp) = world.serve().await;
+    let edit = async |path: &str, old: u8| {
+        let edits = [json!({"oldText": old.to_string(), "newText": (old + 1).to_string()})];
+        mcp.ok("edit_file", json!({"path": path, "edits": edits}))
+            .await;
+    };
+    world.write("small.txt", "0\n");
+    edit("small.txt", 0).await;
+    let before = instance.memory_kb();
+    for old in 0..3 {
+        edit("big.txt", old).await;
+    }
+    eventually("the memory to be given back", async || {
+        (instance.memory_kb() < before + 10_000).then_some(())
+    })
+    .await;
+}

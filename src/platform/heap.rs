@@ -1,0 +1,29 @@
+//! Makes glibc's allocator give memory back. Other systems' allocators do so unasked.
+//!
+//! Left to itself it makes eight heaps for each core, and each comes to keep up to 64 MiB that was
+//! freed long ago.
+
+/// Before any thread starts.
+#[allow(unsafe_code)]
+pub fn bound() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        let heaps = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8));
+        // SAFETY: these only set three numbers, under the allocator's own lock.
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, heaps as libc::c_int);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
+            libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
+        }
+    }
+}
+
+/// Gives back the free pages between blocks that are still in use.
+#[allow(unsafe_code)]
+pub fn trim() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it touches only free blocks, under the allocator's own locks.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
