@@ -56,6 +56,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         start_logging();
     }
     runtime::set_limits();
+    runtime::withhold_descriptors();
     let mut stop = std::pin::pin!(runtime::stop_signal()?);
     let app = App::start(settings, config).await?;
     tokio::select! {

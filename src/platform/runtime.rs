@@ -1,4 +1,4 @@
-//! What this process asks of the system for itself: stop signals and resource limits.
+//! What this process asks of the system for itself: stop signals, limits and descriptors.
 
 use std::{io, time::Duration};
 
@@ -70,6 +70,21 @@ pub fn set_limits() {
                 ..getrlimit(Resource::Core)
             },
         );
+    }
+}
+
+/// Keeps from every child what the parent left open for this process. The sandbox judges a file
+/// or socket only as it is opened, so a command could use those freely.
+#[cfg_attr(unix, allow(unsafe_code))]
+pub fn withhold_descriptors() {
+    #[cfg(unix)]
+    {
+        let open = std::fs::read_dir("/dev/fd").into_iter().flatten().flatten();
+        let numbers = open.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        for number in numbers.filter(|number| *number > libc::STDERR_FILENO) {
+            // SAFETY: it touches no memory, and fails on a number that has been closed since.
+            unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
     }
 }
 
