@@ -24,21 +24,26 @@ const SMALL_TIME: Duration = Duration::from_secs(15);
 /// One HTTP/2 connection can hold many open, so the limit on connections does not bound these.
 const MAX_STRANGERS_ARRIVING: usize = 256;
 const MCP_TIME: Duration = Duration::from_secs(120);
+/// All that a model writes fits. These have room of their own, so that a stalled upload holds up none.
+const MEDIUM_BYTES: usize = 1 << 20;
 /// A request takes several times its size while it is served.
+const MEDIUM_BYTES_AT_ONCE: usize = 8 << 20;
 const LARGE_BYTES_AT_ONCE: usize = 24 << 20;
 
 pub struct Bodies {
     /// Oldest first. Each is cancelled when it has arrived, or to make room.
     arriving: Mutex<VecDeque<CancellationToken>>,
-    /// One permit a byte.
-    room: Semaphore,
+    /// One permit a byte, in both.
+    medium_room: Semaphore,
+    large_room: Semaphore,
 }
 
 impl Default for Bodies {
     fn default() -> Self {
         Self {
             arriving: Mutex::default(),
-            room: Semaphore::new(LARGE_BYTES_AT_ONCE),
+            medium_room: Semaphore::new(MEDIUM_BYTES_AT_ONCE),
+            large_room: Semaphore::new(LARGE_BYTES_AT_ONCE),
         }
     }
 }
@@ -102,7 +107,7 @@ impl Bodies {
         (token.clone(), token.drop_guard())
     }
 
-    /// A large one waits for room, which holds its sender back. A small one never waits.
+    /// A small one never waits. Another waits for room, which holds its sender back.
     async fn read(
         &self,
         mut body: Body,
@@ -113,9 +118,9 @@ impl Bodies {
         if stated.is_some_and(|stated| stated > limit as u64) {
             return Err(Refusal::Over(limit));
         }
-        let most = stated.map_or(limit, |stated| stated as usize);
+        let stated = stated.map(|stated| stated as usize);
         let read = async {
-            let (mut bytes, mut room) = (Vec::new(), None);
+            let (mut bytes, mut room, mut most) = (Vec::new(), None, SMALL_BYTES);
             while let Some(frame) = body.frame().await {
                 let frame = frame.map_err(|_| Refusal::CutShort)?;
                 let data = frame.into_data().unwrap_or_default();
@@ -123,8 +128,14 @@ impl Bodies {
                 if length > limit {
                     return Err(Refusal::Over(limit));
                 }
-                if length > SMALL_BYTES && room.is_none() {
-                    room = self.room.acquire_many(most as u32).await.ok();
+                if length > most {
+                    let (pool, largest) = if stated.unwrap_or(length) <= MEDIUM_BYTES {
+                        (&self.medium_room, MEDIUM_BYTES)
+                    } else {
+                        (&self.large_room, limit)
+                    };
+                    most = stated.unwrap_or(largest);
+                    room = pool.acquire_many(most as u32).await.ok();
                     bytes.reserve_exact(most - bytes.len());
                 }
                 bytes.extend_from_slice(&data);
@@ -135,5 +146,48 @@ impl Bodies {
         };
         let read = tokio::time::timeout(time, read).await;
         read.map_err(|_| Refusal::Slow)?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::{StreamExt, future::join_all, stream};
+
+    use super::*;
+
+    /// A body that does not state its length.
+    fn pieces(bytes: usize) -> impl futures::Stream<Item = std::io::Result<Vec<u8>>> {
+        stream::repeat_with(|| Ok(vec![0; SMALL_BYTES])).take(bytes / SMALL_BYTES)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stalled_uploads_hold_up_no_medium_request() {
+        let bodies = Bodies::default();
+        let stalled = [2 * SMALL_BYTES, 2 * MEDIUM_BYTES, 2 * MEDIUM_BYTES]
+            .map(|sent| bodies.of_mcp(Body::from_stream(pieces(sent).chain(stream::pending()))));
+        let medium = async {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            let stated = Body::from(vec![0; MEDIUM_BYTES]);
+            for body in [stated, Body::from_stream(pieces(MEDIUM_BYTES))] {
+                let read = bodies.of_mcp(body).await.ok();
+                assert_eq!(read.map(|(bytes, _)| bytes.len()), Some(MEDIUM_BYTES));
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = join_all(stalled) => panic!("it waited until the uploads timed out"),
+            () = medium => {}
+        }
+    }
+
+    #[tokio::test]
+    async fn a_body_that_turns_out_large_holds_just_its_own_size() {
+        let bodies = Bodies::default();
+        let read = bodies.of_mcp(Body::from_stream(pieces(3 << 20))).await;
+        assert!(read.is_ok());
+        assert_eq!(
+            [&bodies.medium_room, &bodies.large_room].map(Semaphore::available_permits),
+            [MEDIUM_BYTES_AT_ONCE, LARGE_BYTES_AT_ONCE - (3 << 20)]
+        );
     }
 }
