@@ -156,6 +156,18 @@ async fn a_clock_that_goes_back_revives_no_expired_token() {
 }
 
 #[tokio::test]
+async fn a_token_made_after_the_clock_is_corrected_lasts_no_longer_than_asked() {
+    let world = machine();
+    world.set_clock(YEARS_AHEAD);
+    world.run(&["token", "create", "first"]).await.ok();
+    world.set_clock(RIGHT);
+    let brief = ["token", "create", "brief", "--expires", "1h"];
+    world.run(&brief).await.ok();
+    let within_the_hour = "grants WHERE expires_at / 1000 - unixepoch() BETWEEN 1 AND 3600";
+    assert_eq!(count(&world, within_the_hour), 1);
+}
+
+#[tokio::test]
 async fn an_approval_is_neither_lost_nor_made_to_last_for_years() {
     let world = machine();
     let (_instance, mcp) = world.serve().await;
