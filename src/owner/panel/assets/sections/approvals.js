@@ -5,7 +5,7 @@ import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, card, confirmed, list, rightsOf } from "../widgets.js";
+import { badge, button, card, confirmed, hint, list, rightsOf } from "../widgets.js";
 
 /** A client chooses when its request appears, which could be under a click meant for something else. */
 const SETTLE_MS = 700;
@@ -48,6 +48,7 @@ function request({ id, client, operation, command, cwd, rights }) {
     h("pre", {}, command),
     h("p", { class: "hint" }, "In ", h("code", {}, cwd)),
     h("div", { class: "chips" }, rightsOf(rights), !rights.network && !rights.unconfined && badge("No network")),
+    hint("It can read all in the shared folders, even a project's `.env` and keys."),
     h(
       "div",
       { class: "actions" },

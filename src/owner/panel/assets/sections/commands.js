@@ -30,7 +30,7 @@ export function commands() {
       form("Allow command", add, input("Starts with", { name: "prefix", required: true, placeholder: "cargo test" }), checkbox("Network", { name: "network" }), checkbox("Read-only", { name: "read_only" })),
     ),
     standingApprovals(),
-    card("Always allowed", "These only read, whatever their flags.", live(load, defaults)),
+    card("Always allowed", "In forms that only read. Any other form asks you first.", live(load, defaults)),
   ];
 }
 
