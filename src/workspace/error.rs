@@ -78,7 +78,7 @@ pub enum Fault {
     )]
     Torn(io::Error),
     #[error(
-        "was not changed, because the journal can't be used ({0}). The disk may be full; ask the owner to run `edgeward doctor`."
+        "was not changed, because the journal can't be used ({0}). The disk may be full or read-only; ask the owner to run `edgeward doctor`."
     )]
     Journal(String),
     #[error("can't be used: {}", explain(.0))]
