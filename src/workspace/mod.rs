@@ -132,6 +132,8 @@ impl Workspace {
         let layout = self.layout();
         let open = |root: &Root, name| {
             let target = layout.resolve(name, Some(&root.real), Access::Read).ok()?;
+            // Or `open` would search the folder for names to suggest.
+            target.kind().ok()??;
             Some((root.named.join(name), layout.open(&target).ok()?.0))
         };
         let files: Vec<_> = layout

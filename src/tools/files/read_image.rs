@@ -8,7 +8,12 @@ use std::{
 use base64::{Engine, prelude::BASE64_STANDARD};
 use image::{
     DynamicImage, GenericImageView, ImageDecoder, ImageError, ImageFormat, ImageReader,
-    ImageResult, Limits, Rgb, RgbImage, codecs::jpeg::JpegEncoder, metadata::Orientation,
+    ImageResult, Limits, Rgb, RgbImage,
+    codecs::{
+        jpeg::JpegEncoder,
+        png::{CompressionType, FilterType, PngEncoder},
+    },
+    metadata::Orientation,
 };
 use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
@@ -138,7 +143,9 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
     // Screenshots and drawings stay sharp if they can.
     if format != ImageFormat::Jpeg {
         let mut bytes = Vec::new();
-        image.write_to(Cursor::new(&mut bytes), ImageFormat::Png)?;
+        // Trying every filter on every row takes several times as long, and saves little.
+        let png = PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, FilterType::Up);
+        image.write_with_encoder(png)?;
         if bytes.len() <= MOST_BYTES {
             return Ok(Picture {
                 bytes,
@@ -160,7 +167,9 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
                 full_size,
             });
         }
-        let side = image.width().max(image.height()) * 3 / 4;
+        // The size goes by the area. Aim a little lower, so that one more try is enough.
+        let scale = (MOST_BYTES as f64 / bytes.len() as f64).sqrt() * 0.95;
+        let side = (f64::from(image.width().max(image.height())) * scale) as u32;
         image = image.thumbnail(side, side);
     }
 }
