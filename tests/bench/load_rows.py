@@ -68,6 +68,7 @@ def soak(server, data):
 
 
 def held(server):
-    time.sleep(0.5)
+    # Spare threads end after 10 s of rest.
+    time.sleep(12)
     descriptors = len(list(Path(f"/proc/{server.pid}/fd").iterdir()))
     return f"{server.megabytes('RssAnon'):.1f} MB, {descriptors}"
