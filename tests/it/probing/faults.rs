@@ -86,6 +86,8 @@ async fn no_resolver_answers() {
 #[tokio::test]
 async fn faults_of_the_name() {
     let (lab, _instance) = Lab::own_edge("").await;
+    // Or the first probe, if it is slow, would overwrite what later ones found.
+    lab.state_becomes("ready").await;
     for (addresses, code) in [
         (&[][..], "dns_no_record"),
         (&[IPV6_ADDRESS], "dns_no_ipv4"),
