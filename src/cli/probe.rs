@@ -101,18 +101,7 @@ fn probe_settings(session: &Session) -> Result<ProbeSettings, Faults> {
         return Err(Faults(faults));
     }
     // Not `settings.probe`, which is all defaults when only the interval is faulty.
-    ProbeSettings::new(&|name| {
-        let (value, _) = settings.values.get(name).filter(|_| is_used(name))?;
-        Some(match name {
-            "PROBE_CA_FILE" => settings
-                .places
-                .absolute(value.as_ref())
-                .display()
-                .to_string(),
-            _ => value.clone(),
-        })
-    })
-    .map_err(Faults)
+    ProbeSettings::new(&|name| settings.variable(name).filter(|_| is_used(name))).map_err(Faults)
 }
 
 /// Ctrl+C ends it early, with the figures so far.

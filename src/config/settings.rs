@@ -173,6 +173,11 @@ impl Settings {
         )
     }
 
+    /// As the two crates are given it.
+    pub fn variable(&self, name: &str) -> Option<String> {
+        lookup(&self.places, &self.values, name)
+    }
+
     /// `gate` is the address really bound.
     pub fn edge_context(&self, gate: SocketAddr) -> Result<edgeward_ingress::Context, Faults> {
         edge_context(&self.places, &self.values, gate, &self.own_exe).map_err(Faults)

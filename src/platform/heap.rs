@@ -1,4 +1,4 @@
-//! Makes glibc's allocator give memory back. Other systems' allocators do so unasked.
+//! Makes glibc's allocator give memory back. Other allocators are left as they are.
 //!
 //! Left to itself it makes eight heaps for each core, and each comes to keep up to 64 MiB that was
 //! freed long ago.

@@ -143,7 +143,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
     // Screenshots and drawings stay sharp if they can.
     if format != ImageFormat::Jpeg {
         let mut bytes = Vec::new();
-        // Trying every filter on every row takes several times as long, and saves little.
+        // Trying every filter on every row is slow, and saves little.
         let png = PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, FilterType::Up);
         image.write_with_encoder(png)?;
         if bytes.len() <= MOST_BYTES {
