@@ -1,6 +1,7 @@
 //! Tests of the real binary. `tests/run` installs what they need and runs them.
 
 mod commands;
+mod defaults;
 mod edges;
 mod files;
 mod gate;

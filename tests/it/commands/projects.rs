@@ -61,7 +61,7 @@ async fn to_the_end(mcp: &Mcp, command: &str) -> Answer {
 }
 
 async fn fix(project: &Project, user: User) {
-    let mut world = machine();
+    let mut world = machine_of(user);
     let rustup = std::env::var_os("RUSTUP_HOME").map_or_else(
         || std::env::home_dir().unwrap().join(".rustup"),
         PathBuf::from,
@@ -71,7 +71,7 @@ async fn fix(project: &Project, user: User) {
         world.write(name, text);
     }
     allow(&world, &[project.command]).await;
-    let (_instance, mcp) = serve_as(&world, user, &world.shared).await;
+    let (_instance, mcp) = serve_in(&world, &world.shared).await;
     assert_eq!(
         world.json(&["status"]).await["confinement"]["sandboxed"],
         true
@@ -94,9 +94,9 @@ async fn fix(project: &Project, user: User) {
 }
 
 async fn fix_as_everyone(project: &Project) {
-    fix(project, User::Same).await;
+    fix(project, User::Root).await;
     #[cfg(target_os = "linux")]
-    for user in [User::Unprivileged, User::WithoutNamespaces] {
+    for user in [User::Ordinary, User::OrdinaryWithoutNamespaces] {
         fix(project, user).await;
     }
 }

@@ -8,6 +8,7 @@ mod nginx;
 pub mod oauth;
 mod pki;
 mod process;
+mod user;
 mod world;
 
 use std::time::{Duration, Instant};
@@ -18,6 +19,8 @@ pub use nginx::Nginx;
 pub use nginx::TlsProxy;
 pub use pki::Authority;
 pub use process::{Output, Process, program};
+pub use user::User;
+pub(crate) use user::for_every_user;
 pub use world::World;
 
 /// Generous, since tests assert outcomes and not times.

@@ -9,7 +9,7 @@ use std::{
 use serde_json::Value;
 use tokio::process::Command;
 
-use super::{Mcp, Output, Process, eventually, free_port, isolate};
+use super::{Mcp, Output, Process, User, eventually, free_port, isolate};
 
 pub struct World {
     /// Holds the folders below, and is the working folder of every command.
@@ -21,6 +21,8 @@ pub struct World {
     pub bin: PathBuf,
     pub gate_port: u16,
     pub panel_port: u16,
+    /// Runs every [`World::command`].
+    pub user: User,
     env: BTreeMap<String, OsString>,
     _scratch: tempfile::TempDir,
 }
@@ -28,6 +30,10 @@ pub struct World {
 impl World {
     /// Call it first in a `#[tokio::test]`, before anything opens a socket or starts a thread.
     pub fn new() -> Self {
+        Self::of(User::Root)
+    }
+
+    pub fn of(user: User) -> Self {
         isolate::enter_own_network();
         let scratch = tempfile::Builder::new()
             .prefix("edgeward")
@@ -66,6 +72,7 @@ impl World {
             bin,
             gate_port,
             panel_port,
+            user,
             env,
             _scratch: scratch,
         }
@@ -133,8 +140,16 @@ impl World {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_edgeward"));
-        command.args(args);
+        self.command_under(&[], args)
+    }
+
+    /// `launcher` is a program that runs edgeward, such as `prlimit`, with its arguments.
+    pub fn command_under(&self, launcher: &[&str], args: &[&str]) -> Command {
+        let mut words = self.user.wrapper();
+        let rest = [launcher, &[env!("CARGO_BIN_EXE_edgeward")], args].concat();
+        words.extend(rest.into_iter().map(OsString::from));
+        let mut command = self.program(&words[0]);
+        command.args(&words[1..]);
         command
     }
 

@@ -1,0 +1,1 @@
+//! No call or command can use up the machine.

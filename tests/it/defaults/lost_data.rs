@@ -1,0 +1,1 @@
+//! Undo keeps what matters, and nothing is overwritten without a copy.

@@ -1,0 +1,1 @@
+//! Secrets in ordinary files and in output are masked.

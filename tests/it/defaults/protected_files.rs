@@ -1,0 +1,1 @@
+//! The file tools keep to themselves what is secret, and ask before they write what runs unasked.

@@ -1,0 +1,1 @@
+//! A confined command obeys the policy of the file tools.

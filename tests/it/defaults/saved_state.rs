@@ -1,0 +1,1 @@
+//! A damaged or restored state folder widens nothing and loses nothing.
