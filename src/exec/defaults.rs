@@ -170,7 +170,9 @@ impl Scene {
         };
         for Operand { word, real } in &operands {
             let protected = self.walk(real, shown_depth.saturating_sub(1), is_entered)?;
-            if let Some(Entry { relative, .. }) = protected.first() {
+            // The names of git's objects tell nothing.
+            let tells = |entry: &&Entry| !entry.is_git_object;
+            if let Some(Entry { relative, .. }) = protected.iter().find(tells) {
                 return Err(ExecError::Refused(format!(
                     "`{}` would look inside the protected folder `{}`. Name folders beside it, limit the depth, or use `find_path` or `list_directory`.",
                     parsed.program,
@@ -243,6 +245,7 @@ impl Scene {
                 checked.refused.extend(
                     refused
                         .into_iter()
+                        .filter(|entry| !entry.is_git_object)
                         .map(|entry| named(entry).to_string_lossy().into_owned()),
                 );
                 // To grep, a bare `-` is its input.
@@ -306,6 +309,15 @@ impl Scene {
                     None => barred.push(entry),
                 }
             }
+            // Skipping names such as `db` would hide ordinary folders too, so `.git` goes whole.
+            for entry in barred.iter_mut().filter(|entry| entry.is_git_object) {
+                let dot_git = entry
+                    .relative
+                    .ancestors()
+                    .find(|part| part.ends_with(".git"));
+                entry.relative = dot_git.unwrap_or(&entry.relative).to_owned();
+            }
+            barred.dedup_by(|one, other| one.relative == other.relative);
             for Entry { relative, .. } in barred {
                 let name = relative.file_name().unwrap_or_default().to_string_lossy();
                 let wild = |c| if "[]\\\u{fffd}".contains(c) { '*' } else { c };

@@ -19,6 +19,7 @@ pub struct Entry {
     pub kind: Kind,
     /// By its name. Such a folder is not entered.
     pub protected: bool,
+    pub is_git_object: bool,
 }
 
 impl Scene {
@@ -40,7 +41,7 @@ impl Scene {
             // The command itself reports a folder that can't be read.
             let _ = fs::open_dir(&folder).and_then(|dir| {
                 fs::list(&dir, |name, kind| {
-                    let protected = self.layout.hides(&folder, name);
+                    let protected = self.layout.hides(&folder, name, kind);
                     if !wanted(Path::new(name), kind) {
                         return;
                     }
@@ -52,6 +53,8 @@ impl Scene {
                             relative: relative.join(name),
                             kind,
                             protected,
+                            is_git_object: protected
+                                && self.layout.is_in_git_objects(&folder.join(name)),
                         });
                     }
                 })

@@ -14,11 +14,11 @@ use super::{
     Access, Fault, Level, ProtectedPlace, WorkspaceSpec, escaped,
     protection::Protection,
     root::{Absence, Root, innermost},
-    rules::Group,
-    secrets::{Nearby, Secrets},
+    rules::{self, Group},
+    secrets::{self, Nearby, Secrets},
     spelling::folded_parts,
 };
-use crate::config::expand_home;
+use crate::{config::expand_home, platform::fs::Kind};
 
 /// How long the links to folders and places are taken to lead where they did.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
@@ -150,16 +150,56 @@ impl Layout {
         &self.guard(Access::Write).protection.places
     }
 
-    /// How a real path is protected, by its names alone, whether it is shared or not.
+    /// How a real path is protected, whatever it holds, and whether it is shared or not.
     pub fn protection(&self, real: &Path) -> Option<Level> {
-        let group = self.guard(Access::Write).protection.of(real);
+        let protection = &self.guard(Access::Write).protection;
+        let group = protection
+            .of(real)
+            .or_else(|| protection.of_names_or_run(real, &protection.places_run_around(real)));
         group.map(|group| group.level)
     }
 
-    /// For walks: whether to leave out an entry of a folder that may itself be read.
-    pub fn hides(&self, folder: &Path, name: &OsStr) -> bool {
+    /// The real paths, which may be missing, that git runs or obeys for the repository there.
+    pub fn places_run_by(&self, work_tree: &Path) -> Vec<PathBuf> {
+        let protection = &self.guard(Access::Write).protection;
+        protection.places_run_by(Some(work_tree))
+    }
+
+    /// Whether a file of this name is, or by its content could be, a secret. For one that is not
+    /// there to be opened, as in git's history.
+    pub fn may_be_secret(&self, real: &Path) -> bool {
         let protection = &self.guard(Access::Read).protection;
-        protection.naming(folder, name).is_some() && !self.can_read(&folder.join(name))
+        let named = real.parent().zip(real.file_name());
+        let suspected = named.and_then(|(folder, name)| protection.suspecting(folder, name));
+        protection.of(real).is_some()
+            || suspected.is_some_and(|group| !protection.is_lifted(real, group))
+    }
+
+    pub fn is_in_git_objects(&self, real: &Path) -> bool {
+        let group = self.guard(Access::Read).protection.of_names(real);
+        group.is_some_and(|group| group.is(&rules::GIT_OBJECTS))
+    }
+
+    /// For walks: whether to leave out an entry of a folder that may itself be read.
+    pub fn hides(&self, folder: &Path, name: &OsStr, kind: Kind) -> bool {
+        let protection = &self.guard(Access::Read).protection;
+        let path = || folder.join(name);
+        if protection.naming(folder, name).is_some() && !self.can_read(&path()) {
+            return true;
+        }
+        match kind {
+            Kind::Folder => protection.marking(&path()).is_some(),
+            _ => {
+                protection.suspecting(folder, name).is_some()
+                    && self.leads_to_no_secret(&path(), &path()).is_err()
+            }
+        }
+    }
+
+    /// Judges the file at `real` by its content, if `named` is an ambiguous name for it.
+    pub(super) fn leads_to_no_secret(&self, named: &Path, real: &Path) -> Result<(), Fault> {
+        let protection = &self.guard(Access::Read).protection;
+        refuse(secrets::confirmed_at(protection, named, real))
     }
 
     /// Whether this caller may read a real path, by its names alone.
@@ -167,9 +207,9 @@ impl Layout {
         self.permits(real, Access::Read).is_ok()
     }
 
-    /// Whether any client, however its grant is limited, may write a real path.
+    /// Whether any client, however its grant is limited, may write a real path, if only with approval.
     pub fn can_write(&self, real: &Path) -> bool {
-        self.is_in_writable_folder(real) && self.protection(real).is_none()
+        self.is_in_writable_folder(real) && self.unprotected(real, Access::Write).is_ok()
     }
 
     fn is_in_writable_folder(&self, real: &Path) -> bool {
@@ -280,6 +320,9 @@ impl Layout {
     }
 }
 
+/// What only asks passes here. The journal asks, once it is known what would be written.
 fn refuse(covering: Option<&'static Group>) -> Result<(), Fault> {
-    covering.map_or(Ok(()), |group| Err(Fault::Protected(group)))
+    covering
+        .filter(|group| group.level > Level::Ask)
+        .map_or(Ok(()), |group| Err(Fault::Protected(group)))
 }

@@ -3,10 +3,13 @@
 //! A typed path is resolved to a real one, judged, and handed back as a [`Target`], which opens
 //! without following links. So what is opened is what was judged.
 
+mod content;
 mod error;
+mod git;
 pub mod journal;
 mod layout;
 mod links;
+mod patterns;
 mod protection;
 mod resolve;
 mod root;

@@ -1,16 +1,18 @@
-//! The rules in force, made ready to judge a real path by its names alone.
+//! The rules in force, made ready to judge a real path without opening it.
 
 use std::{
-    collections::HashMap,
+    ffi::OsStr,
     path::{Path, PathBuf},
 };
 
 use super::{
-    Access, WorkspaceSpec,
+    Access, WorkspaceSpec, git,
     links::{Followed, LastLink, follow, follow_from},
+    patterns::{Name, Patterns, strictest},
     rules::{self, Group, Level},
     spelling::{folded, folded_parts},
 };
+use crate::config::MARKER;
 
 /// A protection with a fixed place, which may not exist. It covers all below it.
 #[derive(Clone, Debug)]
@@ -22,52 +24,26 @@ pub struct ProtectedPlace {
 
 #[derive(Default)]
 pub struct Protection {
-    /// By the last name of the rule.
-    exact: HashMap<String, Vec<Rule>>,
-    /// Those whose last name has a `*`.
-    wild: Vec<(Name, Rule)>,
+    sure: Patterns,
+    ambiguous: Patterns,
+    /// Those in force.
+    groups: Vec<&'static Group>,
+    home: PathBuf,
     lifted_paths: Vec<PathBuf>,
     pub places: Vec<ProtectedPlace>,
     /// The links that lead to the places.
     pub links: Vec<PathBuf>,
 }
 
-struct Rule {
-    /// The folders above the last name, innermost first.
-    above: Vec<Name>,
-    group: &'static Group,
-}
-
-enum Name {
-    Exactly(String),
-    Around(String, String),
-}
-
-impl Name {
-    fn pattern(text: &str) -> Self {
-        let text = text.to_ascii_lowercase();
-        match text.split_once('*') {
-            Some((start, end)) => Self::Around(start.to_owned(), end.to_owned()),
-            None => Self::Exactly(text),
-        }
-    }
-
-    fn fits(&self, folded: &str) -> bool {
-        match self {
-            Self::Exactly(name) => name == folded,
-            Self::Around(start, end) => folded
-                .strip_prefix(start)
-                .is_some_and(|rest| rest.ends_with(end)),
-        }
-    }
-}
-
 impl Protection {
     /// Leaves out the rules that don't bear on `access`.
     pub fn survey(spec: &WorkspaceSpec, roots: &[&Path], access: Access) -> Self {
-        let mut protection = Self::default();
         let home = follow(&spec.home, LastLink::Follow);
-        protection.links = home.links;
+        let mut protection = Self {
+            home: home.real.clone(),
+            links: home.links,
+            ..Self::default()
+        };
         let is_lifted = |name: &str| {
             spec.lifted
                 .iter()
@@ -78,9 +54,8 @@ impl Protection {
                 .strip_prefix("~")
                 .map_or(lifted.into(), |rest| home.real.join(rest));
             if path.is_absolute() {
-                protection
-                    .lifted_paths
-                    .push(follow(&path, LastLink::Follow).real);
+                let both = [LastLink::Keep, LastLink::Follow].map(|last| follow(&path, last).real);
+                protection.lifted_paths.extend(both);
             }
         }
         let applies = |group: &Group| {
@@ -88,23 +63,16 @@ impl Protection {
                 && !group.name.is_some_and(is_lifted)
         };
         for group in rules::GROUPS.into_iter().filter(|group| applies(group)) {
-            for pattern in group
-                .patterns()
-                .filter(|pattern| group.name.is_none() || !is_lifted(pattern))
-            {
-                let is_fixed = pattern.starts_with('/');
-                if !is_fixed {
-                    protection.add(pattern.split('/').map(Name::pattern), group);
-                }
-                if pattern.contains('*') {
-                    continue;
-                }
-                let found = follow_from(&home.real, pattern.as_ref(), LastLink::Follow);
-                if found.missing == 0 {
-                    protection.add_linked_entries(&home.real.join(pattern), group);
-                }
-                let is_named = !is_fixed && found.links.is_empty() && found.missing > 0;
-                protection.add_found(found, group, is_named);
+            protection.groups.push(group);
+            let holds = |pattern: &&str| {
+                group.name.is_none() || !is_lifted(pattern.trim_start_matches("~/"))
+            };
+            for pattern in group.ambiguous().filter(holds) {
+                let names = pattern.split('/').map(Name::pattern);
+                protection.ambiguous.add(names, group);
+            }
+            for pattern in group.patterns().filter(holds) {
+                protection.add_pattern(pattern, group);
             }
         }
         for own in &spec.own {
@@ -122,6 +90,27 @@ impl Protection {
             }
         }
         protection
+    }
+
+    fn add_pattern(&mut self, pattern: &str, group: &'static Group) {
+        let is_fixed = pattern.starts_with(['/', '~']);
+        if !is_fixed {
+            self.sure.add(pattern.split('/').map(Name::pattern), group);
+        }
+        if pattern.contains('*') {
+            return;
+        }
+        let from_home = Path::new(pattern.trim_start_matches("~/"));
+        let found = follow_from(&self.home, from_home, LastLink::Follow);
+        if found.missing == 0 {
+            self.add_linked_entries(&self.home.join(from_home), group);
+        }
+        let is_plain = !is_fixed && found.links.is_empty();
+        // What only asks may be moved, so it needs a place only where a link hides its name.
+        if !(is_plain && group.level == Level::Ask) {
+            let is_named = is_plain && found.missing > 0;
+            self.add_found(found, group, is_named);
+        }
     }
 
     /// The files that a store's entries link to, as when dotfiles are kept in a repository.
@@ -159,7 +148,7 @@ impl Protection {
             .iter()
             .any(|root| root.starts_with(&real) && *root != real)
         {
-            self.add(
+            self.sure.add(
                 folded_parts(&real)
                     .into_iter()
                     .map(Name::Exactly)
@@ -185,7 +174,7 @@ impl Protection {
         }
         if !is_named {
             let names = folded_parts(&followed.real);
-            self.add(names.into_iter().map(Name::Exactly), group);
+            self.sure.add(names.into_iter().map(Name::Exactly), group);
         }
         self.places.push(ProtectedPlace {
             path: followed.real,
@@ -193,19 +182,6 @@ impl Protection {
             group,
         });
         self.links.extend(followed.links);
-    }
-
-    fn add(&mut self, names: impl DoubleEndedIterator<Item = Name>, group: &'static Group) {
-        let mut names = names.rev();
-        let Some(last) = names.next() else { return };
-        let rule = Rule {
-            above: names.collect(),
-            group,
-        };
-        match last {
-            Name::Exactly(name) => self.exact.entry(name).or_default().push(rule),
-            Name::Around(..) => self.wild.push((last, rule)),
-        }
     }
 
     pub fn is_lifted(&self, real: &Path, group: &Group) -> bool {
@@ -216,15 +192,34 @@ impl Protection {
                 .any(|lifted| real.starts_with(lifted))
     }
 
+    fn guards(&self, group: &Group) -> bool {
+        self.groups.iter().any(|known| known.is(group))
+    }
+
     /// The strictest rule that covers a real path, or any folder above it.
     pub fn of(&self, real: &Path) -> Option<&'static Group> {
+        let marked = real.ancestors().find_map(|folder| self.marking(folder));
+        marked.or_else(|| self.of_names(real))
+    }
+
+    /// As [`Self::of`], for a path in a folder that is known to be no state folder.
+    pub fn of_names(&self, real: &Path) -> Option<&'static Group> {
         let groups = real.ancestors().filter_map(|part| {
             let group = self.naming(part.parent()?, part.file_name()?)?;
-            // An entry of a folder on PATH that is not a place does not cover what is below it.
-            let covers = part == real || !std::ptr::eq(group, &rules::PATH) || self.is_place(part);
-            (covers && !self.is_lifted(real, group)).then_some(group)
+            (self.covers(group, part, real) && !self.is_lifted(real, group)).then_some(group)
         });
-        groups.max_by_key(|group| (group.level, group.name.is_none()))
+        strictest(groups)
+    }
+
+    /// Whether the rule that names `part` reaches down to `real`.
+    fn covers(&self, group: &Group, part: &Path, real: &Path) -> bool {
+        if group.is(&rules::PATH) {
+            // An entry of a folder on PATH that is not a place does not cover what is below it.
+            part == real || self.is_place(part)
+        } else {
+            // AI tools keep whole checkouts beside their settings.
+            !(group.is(&rules::AI_TOOLS) && real.starts_with(part.join("worktrees")))
+        }
     }
 
     fn is_place(&self, real: &Path) -> bool {
@@ -234,32 +229,61 @@ impl Protection {
             .any(|place| folded_parts(&place.path) == parts)
     }
 
+    /// The rule for a folder by what it holds: any instance's state folder has a marker.
+    pub fn marking(&self, folder: &Path) -> Option<&'static Group> {
+        let marker = folder.join(MARKER).symlink_metadata();
+        marker.is_ok().then_some(&rules::OWN)
+    }
+
     /// The strictest rule that ends at this very name, lifted paths aside.
-    pub fn naming(&self, folder: &Path, name: &std::ffi::OsStr) -> Option<&'static Group> {
-        let name = folded(name);
-        let is_template = || {
-            name.split('.')
-                .any(|part| rules::ENV_TEMPLATES.contains(&part))
-        };
-        let exact = self.exact.get(&*name).into_iter().flatten();
-        let wild = self
-            .wild
-            .iter()
-            .filter(|(last, _)| last.fits(&name))
-            .map(|(_, rule)| rule);
-        let wild = wild.filter(|rule| !(std::ptr::eq(rule.group, &rules::ENV) && is_template()));
-        let holds = |rule: &&Rule| {
-            let mut folders = folder.iter().rev();
-            rule.above.iter().all(|above| {
-                folders
-                    .next()
-                    .is_some_and(|folder| above.fits(&folded(folder)))
-            })
-        };
-        exact
-            .chain(wild)
-            .filter(holds)
-            .map(|rule| rule.group)
-            .max_by_key(|group| (group.level, group.name.is_none()))
+    pub fn naming(&self, folder: &Path, name: &OsStr) -> Option<&'static Group> {
+        let spelling = folded(name);
+        let named = self.sure.matching(folder, &spelling);
+        let named =
+            named.filter(|group| group.level > Level::Ask || !rules::is_among_dependencies(folder));
+        let of_git = git::part_of_repository(folder, name, &spelling);
+        strictest(
+            named
+                .into_iter()
+                .chain(of_git.filter(|group| self.guards(group))),
+        )
+    }
+
+    /// The rule that covers a file of this name if its content is secret, lifted paths aside.
+    pub fn suspecting(&self, folder: &Path, name: &OsStr) -> Option<&'static Group> {
+        self.ambiguous.matching(folder, &folded(name))
+    }
+
+    /// The real paths, lifted ones aside, that git runs or obeys for the repository at `work_tree`.
+    /// With none, those that the owner's own config names for all repositories.
+    pub fn places_run_by(&self, work_tree: Option<&Path>) -> Vec<PathBuf> {
+        if !self.guards(&rules::HOOKS) {
+            return Vec::new();
+        }
+        let mut places = git::places_run_by(work_tree, &self.home);
+        places.retain(|place| !self.is_lifted(place, &rules::HOOKS));
+        places
+    }
+
+    /// The same for every repository that holds `real`.
+    pub fn places_run_around(&self, real: &Path) -> Vec<PathBuf> {
+        let repositories = real
+            .ancestors()
+            .filter(|folder| folder.join(".git").exists());
+        let work_trees = repositories.map(Some).chain([None]);
+        work_trees
+            .flat_map(|work_tree| self.places_run_by(work_tree))
+            .collect()
+    }
+
+    /// As [`Self::of_names`], given what [`Self::places_run_around`] found.
+    pub fn of_names_or_run(&self, real: &Path, run: &[PathBuf]) -> Option<&'static Group> {
+        self.of_names(real).or_else(|| {
+            let parts = folded_parts(real);
+            let is_run = run
+                .iter()
+                .any(|place| parts.starts_with(&folded_parts(place)));
+            (is_run && !self.is_lifted(real, &rules::HOOKS)).then_some(&rules::HOOKS)
+        })
     }
 }

@@ -118,10 +118,10 @@ impl Layout {
             return Err(fault);
         }
         // A link called `.env` stands for a secret, whatever its target is called.
-        followed
-            .links
-            .iter()
-            .try_for_each(|link| self.unprotected(link, access))?;
+        for link in &followed.links {
+            self.unprotected(link, access)?;
+            self.leads_to_no_secret(link, &followed.real)?;
+        }
         if access == Access::Rename {
             self.anchors_nothing(&followed.real)?;
         }

@@ -1,12 +1,12 @@
-//! Secrets that a name does not give away: keys by their content, and hard links to protected files.
+//! Secrets that a name does not give away: those known by content, and hard links to protected files.
 
 use std::{cell::OnceCell, collections::HashMap, fs::File, io, path::Path, sync::OnceLock};
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
-use memchr::memmem;
 
 use super::{
+    Target, content,
     protection::Protection,
     rules::{self, Group},
 };
@@ -47,7 +47,7 @@ impl Secrets {
         }
         let mut head = vec![0; HEAD.min(metadata.len()) as usize];
         let length = fs::peek(file, &mut head)?;
-        Ok(is_private_key(&head[..length]))
+        Ok(content::is_private_key(&head[..length]))
     }
 
     /// The rule that covers an open file.
@@ -59,6 +59,12 @@ impl Secrets {
         metadata: &Metadata,
         nearby: &Nearby,
     ) -> io::Result<Option<&'static Group>> {
+        if let Some(group) = confirmed(protection, real, file, metadata)? {
+            return Ok(Some(group));
+        }
+        if rules::is_among_dependencies(real) {
+            return Ok(None);
+        }
         if self.is_key(protection, real, file, metadata)? {
             return Ok(Some(&rules::KEYS));
         }
@@ -80,25 +86,28 @@ impl Secrets {
     }
 }
 
-/// A file that is a key, not code or prose that mentions one.
-fn is_private_key(head: &[u8]) -> bool {
-    let head = head
-        .strip_prefix(b"\xEF\xBB\xBF")
-        .unwrap_or(head)
-        .trim_ascii_start();
-    let starts = |start: &str| head.starts_with(start.as_bytes());
-    let holds = |text: &str| memmem::find(head, text.as_bytes()).is_some();
-    let has_pem = || holds("PRIVATE KEY-----") || holds("PRIVATE KEY BLOCK-----");
-    starts("PuTTY-User-Key-File-")
-        || starts("AGE-SECRET-KEY-")
-        || (starts("# created:") && holds("AGE-SECRET-KEY-"))
-        || (["-----BEGIN ", "Bag Attributes", "Certificate:"]
-            .into_iter()
-            .any(starts)
-            && has_pem())
-        || (starts("{")
-            && ((holds("\"private_key\"") && has_pem())
-                || (holds("\"TunnelSecret\"") && holds("\"AccountTag\""))))
+/// The rule of an ambiguous name, if the file holds what that name suggests.
+fn confirmed(
+    protection: &Protection,
+    named: &Path,
+    file: &File,
+    metadata: &Metadata,
+) -> io::Result<Option<&'static Group>> {
+    let suspected = named.parent().zip(named.file_name());
+    let suspected = suspected.and_then(|(folder, name)| protection.suspecting(folder, name));
+    let Some(group) = suspected.filter(|group| !protection.is_lifted(named, group)) else {
+        return Ok(None);
+    };
+    let mut head = vec![0; metadata.len().min(content::MAX_JUDGED_BYTES + 1) as usize];
+    let length = fs::peek(file, &mut head)?;
+    Ok(content::confirms(group, named, &head[..length]).then_some(group))
+}
+
+/// The same for the file at `real`, which the ambiguous name `named` is or leads to.
+pub fn confirmed_at(protection: &Protection, named: &Path, real: &Path) -> Option<&'static Group> {
+    protection.suspecting(named.parent()?, named.file_name()?)?;
+    let (file, metadata) = Target::new(real.to_owned()).open_file().ok()?;
+    confirmed(protection, named, &file, &metadata).ok()?
 }
 
 fn linked_files(protection: &Protection) -> HashMap<Identity, &'static Group> {
@@ -167,8 +176,10 @@ impl<'a> Nearby<'a> {
                 continue;
             };
             let _ = fs::list(&dir, |name, _| {
-                if let Some(group) = protection.naming(folder, name)
-                    && let Ok(found) = fs::stat(&folder.join(name))
+                let path = folder.join(name);
+                let group = confirmed_at(protection, &path, &path);
+                if let Some(group) = group.or_else(|| protection.naming(folder, name))
+                    && let Ok(found) = fs::stat(&path)
                 {
                     files.push((fs::identity(&found), group));
                 }

@@ -19,10 +19,7 @@ use super::{
     rules::{Flag, Operands, Parsed},
     walk::left_out,
 };
-use crate::{
-    platform::process::{Launch, Process},
-    workspace::Level,
-};
+use crate::platform::process::{Launch, Process};
 use repository::Repository;
 
 const MAX_ANSWER_BYTES: u64 = 32 << 20;
@@ -200,7 +197,7 @@ impl Git<'_> {
     }
 
     fn refuse_by_name(&self, word: &str, path: &Path) -> Result<(), ExecError> {
-        if self.scene.layout.protection(path) > Some(Level::NoWrite) {
+        if self.scene.layout.may_be_secret(path) {
             return Err(ExecError::Refused(format!(
                 "`{}` names a protected file. Work without it.",
                 printable(word, 200)
@@ -337,8 +334,7 @@ impl Git<'_> {
 
     fn is_protected(&self, name: &str) -> bool {
         let path = self.top.join(name);
-        self.scene.layout.protection(&path) > Some(Level::NoWrite)
-            || path.is_file() && self.scene.holds_secret(&path)
+        self.scene.layout.may_be_secret(&path) || path.is_file() && self.scene.holds_secret(&path)
     }
 
     /// Runs git to its end on this thread, and gives its stdout.

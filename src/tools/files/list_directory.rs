@@ -94,7 +94,7 @@ impl Lister<'_> {
         let dir = fs::open_dir(&folder.path).ok();
         for index in 0..folder.listing.count() {
             let (name, kind) = (folder.listing.name(index), folder.listing.kind(index));
-            if self.walk.layout.hides(&folder.path, name) {
+            if self.walk.layout.hides(&folder.path, name, kind) {
                 self.walk
                     .left_out
                     .add(Omission::Protected, &folder.path, name);

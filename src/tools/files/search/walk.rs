@@ -176,7 +176,7 @@ impl<'a> Walk<'a> {
 
     pub fn omission(&self, folder: &Folder, index: usize) -> Option<Omission> {
         let (name, kind) = (folder.listing.name(index), folder.listing.kind(index));
-        if self.layout.hides(&folder.path, name) {
+        if self.layout.hides(&folder.path, name, kind) {
             return Some(Omission::Protected);
         }
         let is_ignored = !self.include_ignored
