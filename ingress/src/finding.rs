@@ -47,6 +47,7 @@ codes! {
     FunnelPortInUse "funnel_port_in_use" Error,
     FunnelNotApplied "funnel_not_applied" Error,
     FunnelDesync "funnel_desync" Error,
+    FunnelLedgerDamaged "funnel_ledger_damaged" Warning,
     CloudflaredMissing "cloudflared_missing" Error,
     CloudflaredTooOld "cloudflared_too_old" Error,
     TunnelExited "tunnel_exited" Error,

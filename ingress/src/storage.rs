@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use crate::{Code, Finding};
 
-/// Replaces the file, or leaves it as it was. The new one has mode 0600.
+/// Replaces the file durably, or leaves it as it was. The new one has mode 0600.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Finding> {
     if std::fs::read(path).is_ok_and(|present| present == bytes) {
         return Ok(());
@@ -33,6 +33,12 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
+    // The rename, and the folder itself if it is new, must outlast a power cut too.
+    if cfg!(unix) {
+        for folder in folder.ancestors().take(2) {
+            std::fs::File::open(folder)?.sync_all()?;
+        }
+    }
     Ok(())
 }
 
@@ -43,7 +49,7 @@ pub(crate) fn write_json(path: &Path, value: &impl Serialize) -> Result<(), Find
     )
 }
 
-/// `None` if the file is missing or damaged: every record here can be made again.
+/// `None` if the file is missing or damaged, for a record that can be made again.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&std::fs::read(path).ok()?).ok()
 }

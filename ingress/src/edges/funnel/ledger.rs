@@ -6,9 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::serve::{ServeConfig, site_key};
-use crate::{Context, Finding, Origin, storage};
+use crate::{Code, Context, Finding, Origin, storage};
 
 const FILE: &str = "funnel.json";
+/// What a damaged file held. The finding lasts until the owner deletes it.
+const DAMAGED_FILE: &str = "funnel.damaged";
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 const TOGGLES_A_DAY: usize = 3;
@@ -38,9 +40,32 @@ pub(super) struct Lifted {
 }
 
 impl Ledger {
-    /// By host name. Empty if edgeward has never touched Funnel.
+    /// By host name. Empty if edgeward has never touched Funnel, or if there is [`Ledger::damage`].
     pub fn all(context: &Context) -> BTreeMap<String, Self> {
         storage::read_json(&context.file(FILE)).unwrap_or_default()
+    }
+
+    fn is_damaged(context: &Context) -> bool {
+        let file = context.file(FILE);
+        // In this order, since the file may be written meanwhile but is never removed.
+        file.exists() && storage::read_json::<BTreeMap<String, Self>>(&file).is_none()
+    }
+
+    /// Without its record, a handler of ours passes for the user's, and stays public after a stop.
+    pub fn damage(context: &Context) -> Option<Finding> {
+        let mut file = context.file(FILE);
+        if !Self::is_damaged(context) {
+            file = Some(context.file(DAMAGED_FILE)).filter(|aside| aside.exists())?;
+        }
+        Some(Finding::new(
+            Code::FunnelLedgerDamaged,
+            "The record of what edgeward has set in Funnel is damaged, so a handler that it made earlier stays public when it stops.",
+            format!(
+                "If `tailscale funnel status` shows a handler for port {} that you did not make, remove it with `tailscale funnel --https=443 --set-path=/ off`. Then delete {}.",
+                context.gate.port(),
+                file.display()
+            ),
+        ))
     }
 
     pub fn load(context: &Context, origin: &Origin) -> Self {
@@ -48,6 +73,10 @@ impl Ledger {
     }
 
     pub fn save(&self, context: &Context, origin: &Origin) -> Result<(), Finding> {
+        if Self::is_damaged(context) {
+            let remains = std::fs::read(context.file(FILE)).unwrap_or_default();
+            storage::write(&context.file(DAMAGED_FILE), &remains)?;
+        }
         let mut all = Self::all(context);
         all.insert(origin.host().to_owned(), self.clone());
         storage::write_json(&context.file(FILE), &all)

@@ -47,7 +47,11 @@ impl Edge for Funnel {
                 .run(),
             )
             .await;
-            if let Err(finding) = park(&context).await {
+            if let Some(finding) = park(&context)
+                .await
+                .err()
+                .or_else(|| Ledger::damage(&context))
+            {
                 let port = context.gate.port();
                 tracing::warn!(
                     "Funnel may still lead to port {port}; run `edgeward edge off`. {finding}"
@@ -242,6 +246,9 @@ async fn park(context: &Context) -> Result<(), Finding> {
 
 /// Parks a handler that an earlier run left open, as soon as Tailscale lets us.
 pub(super) async fn close_leftover(context: &Context) {
+    if let Some(damage) = Ledger::damage(context) {
+        tracing::warn!("{damage}");
+    }
     while park(context).await.is_err() {
         tokio::time::sleep(CHECK_WHILE_UP).await;
     }
@@ -257,7 +264,7 @@ pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
             return if Ledger::all(context).values().any(may_be_there) {
                 Err(finding)
             } else {
-                Ok(Withdrawal::Nothing)
+                Ledger::damage(context).map_or(Ok(Withdrawal::Nothing), Err)
             };
         }
     };
@@ -267,7 +274,9 @@ pub(super) async fn withdraw(context: &Context) -> Result<Withdrawal, Finding> {
         session.apply(change).await?;
     }
     Ok(match change {
-        _ if session.view().gate_is_public() => Withdrawal::LeftUsersHandler,
+        _ if session.view().gate_is_public() => {
+            Ledger::damage(context).map_or(Ok(Withdrawal::LeftUsersHandler), Err)?
+        }
         Some(_) => Withdrawal::Removed,
         None => Withdrawal::Nothing,
     })

@@ -91,6 +91,7 @@ impl<'a> Session<'a> {
             self.node.bad_version.clone(),
             self.view().renamed(),
             expiring,
+            Ledger::damage(self.context),
         ]
         .into_iter()
         .flatten()
