@@ -2,16 +2,19 @@
 //!
 //! An instance holds the lock file exclusively. A command that works on the saved state holds it
 //! shared, so that no instance starts under it. The system frees the lock however a process ends.
+//! People delete lock files, so the folder itself is locked too, and a lost card is written again.
 
 use std::{
     fs::{File, TryLockError},
     io,
     path::{Path, PathBuf},
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 use anyhow::{Context, bail};
 use edgeward_ingress::Origin;
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::{platform::private, secret::Secret, store::Unwritable};
@@ -20,6 +23,7 @@ pub const LOCK_FILE: &str = "instance.lock";
 pub const CARD_FILE: &str = "instance.json";
 const PATIENCE: Duration = Duration::from_secs(30);
 const RETRY: Duration = Duration::from_millis(10);
+const CARD_CHECK: Duration = Duration::from_secs(1);
 
 /// How to reach the running instance. Only the owner can read the file.
 #[derive(Clone, Deserialize)]
@@ -43,7 +47,7 @@ pub fn is_service() -> bool {
 pub enum Presence {
     Running(Card),
     /// No instance starts while this is held.
-    Absent(Option<File>),
+    Absent(Option<Lock>),
 }
 
 /// Waits for an instance that is just starting or stopping. Blocks.
@@ -51,37 +55,74 @@ pub fn find(state_dir: &Path) -> anyhow::Result<Presence> {
     if !state_dir.is_dir() {
         return Ok(Presence::Absent(None));
     }
-    // Only for reading, so that the owner can reach an instance whose folder has become read-only.
-    let lock = File::open(state_dir.join(LOCK_FILE)).or_else(|_| open_lock(state_dir))?;
     let started = Instant::now();
-    while !acquired(lock.try_lock_shared())? {
+    loop {
+        // Only for reading, so that the owner can reach an instance whose folder has become read-only.
+        let file = File::open(state_dir.join(LOCK_FILE)).or_else(|_| open_lock(state_dir))?;
+        if let Some(lock) = Lock::take(state_dir, file, File::try_lock_shared)? {
+            return Ok(Presence::Absent(Some(lock)));
+        }
         let card = std::fs::read(state_dir.join(CARD_FILE)).ok();
         if let Some(card) = card.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             return Ok(Presence::Running(card));
         }
         wait_a_moment(started, state_dir)?;
     }
-    Ok(Presence::Absent(Some(lock)))
+}
+
+pub struct Lock {
+    _file: File,
+    _folder: Option<File>,
+}
+
+impl Lock {
+    /// None if another process is in the way.
+    fn take(
+        state_dir: &Path,
+        file: File,
+        try_lock: fn(&File) -> Result<(), TryLockError>,
+    ) -> anyhow::Result<Option<Self>> {
+        // Windows and some network disks can't lock a folder. There the file has to do.
+        let folder = File::open(state_dir).ok();
+        if let Some(Err(TryLockError::WouldBlock)) = folder.as_ref().map(try_lock) {
+            return Ok(None);
+        }
+        match try_lock(&file) {
+            Ok(()) => Ok(Some(Self {
+                _file: file,
+                _folder: folder,
+            })),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => {
+                Err(error).context("can't lock the state folder; put it on a local disk")
+            }
+        }
+    }
 }
 
 /// The right to be the instance.
 pub struct Claim {
     card_file: PathBuf,
-    _lock: File,
+    /// The card, from when it is published until it is withdrawn.
+    published: Arc<Mutex<Option<String>>>,
+    _lock: Lock,
 }
 
 impl Claim {
     /// Gives the other's card if one already runs. Blocks.
     pub fn take(state_dir: &Path) -> anyhow::Result<Result<Self, Card>> {
-        let lock = open_lock(state_dir)?;
         let started = Instant::now();
-        while !acquired(lock.try_lock())? {
+        let lock = loop {
+            if let Some(lock) = Lock::take(state_dir, open_lock(state_dir)?, File::try_lock)? {
+                break lock;
+            }
             if let Presence::Running(card) = find(state_dir)? {
                 return Ok(Err(card));
             }
             wait_a_moment(started, state_dir)?;
-        }
+        };
         let claim = Self {
+            published: Arc::default(),
             card_file: state_dir.join(CARD_FILE),
             _lock: lock,
         };
@@ -101,12 +142,16 @@ impl Claim {
         let json = serde_json::json!({
             "pid": pid, "gate": gate, "panel": panel, "key": key.expose(), "as_service": as_service,
         });
-        Ok(private::open(&self.card_file)
-            .and_then(|mut file| io::Write::write_all(&mut file, json.to_string().as_bytes()))
-            .map_err(Unwritable::at(&self.card_file))?)
+        let json = json.to_string();
+        write_card(&self.card_file, &json).map_err(Unwritable::at(&self.card_file))?;
+        *self.published.lock() = Some(json);
+        let (file, published) = (self.card_file.clone(), Arc::downgrade(&self.published));
+        std::thread::Builder::new().spawn(move || keep_card(&file, &published))?;
+        Ok(())
     }
 
     pub fn withdraw(&self) {
+        self.published.lock().take();
         let _ = std::fs::remove_file(&self.card_file);
     }
 }
@@ -122,13 +167,22 @@ fn open_lock(state_dir: &Path) -> Result<File, Unwritable> {
     private::open(&file).map_err(Unwritable::at(file))
 }
 
-fn acquired(attempt: Result<(), TryLockError>) -> anyhow::Result<bool> {
-    match attempt {
-        Ok(()) => Ok(true),
-        Err(TryLockError::WouldBlock) => Ok(false),
-        Err(TryLockError::Error(error)) => {
-            Err(error).context("can't lock the state folder; put it on a local disk")
+fn write_card(file: &Path, json: &str) -> io::Result<()> {
+    let mut file = private::open(file)?;
+    file.set_len(0)?;
+    io::Write::write_all(&mut file, json.as_bytes())
+}
+
+/// Without its card, no command reaches the instance: not even `pause`.
+fn keep_card(file: &Path, published: &Weak<Mutex<Option<String>>>) {
+    while let Some(published) = published.upgrade() {
+        if let Some(json) = &*published.lock()
+            && std::fs::read(file).unwrap_or_default() != json.as_bytes()
+        {
+            // A command that finds no card says so.
+            let _ = write_card(file, json);
         }
+        std::thread::sleep(CARD_CHECK);
     }
 }
 

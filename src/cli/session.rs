@@ -16,6 +16,9 @@ use crate::{
 };
 
 const ANSWER_TIME: Duration = Duration::from_secs(120);
+/// An operation may take long, but a working instance serves its front page at once.
+const SIGN_OF_LIFE_TIME: Duration = Duration::from_secs(5);
+const SIGN_OF_LIFE_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
 pub struct Session {
@@ -113,9 +116,39 @@ pub fn local_client() -> anyhow::Result<reqwest::Client> {
 
 /// Has the running instance perform an operation.
 pub async fn ask<O: Operation>(card: &Card, operation: &O) -> anyhow::Result<O::Output> {
+    let client = local_client()?;
+    tokio::select! {
+        answer = post(&client, card, operation) => answer,
+        () = stops_answering(&client, card) => {
+            let unsure = operation.change().map(|_| ". This change is not confirmed, so run it again then");
+            Err(anyhow!(
+                "edgeward runs as process {pid}, but does not answer. If it is suspended, as by Ctrl+Z, continue it with `fg` or `kill -CONT {pid}`; or else restart it{}",
+                unsure.unwrap_or_default(),
+                pid = card.pid
+            ))
+        }
+    }
+}
+
+/// The system accepts connections for a suspended process, so only silence tells of one.
+async fn stops_answering(client: &reqwest::Client, card: &Card) {
+    loop {
+        tokio::time::sleep(SIGN_OF_LIFE_PAUSE).await;
+        let page = client.head(card.panel.as_str()).timeout(SIGN_OF_LIFE_TIME);
+        if page.send().await.is_err_and(|error| error.is_timeout()) {
+            return;
+        }
+    }
+}
+
+async fn post<O: Operation>(
+    client: &reqwest::Client,
+    card: &Card,
+    operation: &O,
+) -> anyhow::Result<O::Output> {
     let body = serde_json::to_vec(operation)
         .map_err(|error| usage(format!("{error}; rename it, or give a link to it")))?;
-    let request = local_client()?
+    let request = client
         .post(format!("{}/api/{}", card.panel, O::NAME))
         .bearer_auth(card.key.expose());
     let silent = || {
