@@ -221,6 +221,7 @@ impl LiveSetup {
         let text = file.text()?;
         let config = checked(file, &text)?;
         if config == self.0.current.borrow().config {
+            file.keep_as_last_good(&text);
             return Ok(());
         }
         // Editors empty or remove a file for a moment as they save. Reading that as "no saved
@@ -230,6 +231,7 @@ impl LiveSetup {
             "{} is empty or gone; put it back, or restart edgeward to use the defaults",
             file.path.display()
         );
+        file.keep_as_last_good(&text);
         if self.0.own_edits_under_way.load(Ordering::SeqCst) == 0 {
             self.0.hand_edits.fetch_add(1, Ordering::SeqCst);
         }

@@ -3,11 +3,12 @@
 //! A change gets its row first ([`Audit::begin`]), and is not made if that fails. Everything else
 //! is queued and written in batches, so that reads cost almost nothing.
 
+mod mend;
 mod metrics;
 mod query;
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::AtomicBool},
     time::{Duration, Instant},
 };
 
@@ -18,11 +19,12 @@ use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
+pub use mend::{MENDED, mend_file};
 pub use query::{Filter, Row};
 
 use crate::{
     clock,
-    store::{Store, stored_by_name},
+    store::{Store, salvage, stored_by_name},
 };
 
 const MAX_ROWS: i64 = 1_000_000;
@@ -128,6 +130,14 @@ impl Entry {
 #[derive(Clone, Copy)]
 pub struct Begun(i64);
 
+/// Why the audit can't be written.
+#[derive(Clone)]
+pub struct Fault {
+    pub cause: String,
+    /// The store is damaged, beyond the audit's own pages.
+    pub is_damage: bool,
+}
+
 #[derive(Clone)]
 pub struct Audit(Arc<Shared>);
 
@@ -137,8 +147,9 @@ struct Shared {
     /// Held while a batch is on its way, so that rows keep their order.
     writing: Mutex<()>,
     queued: Notify,
-    /// Why the last write failed.
-    fault: Mutex<Option<String>>,
+    /// Of the last write.
+    fault: Mutex<Option<Fault>>,
+    was_mended: AtomicBool,
     metrics: metrics::Metrics,
 }
 
@@ -150,6 +161,7 @@ impl Audit {
             writing: Mutex::default(),
             queued: Notify::new(),
             fault: Mutex::default(),
+            was_mended: AtomicBool::default(),
             metrics: metrics::Metrics::default(),
         }))
     }
@@ -226,7 +238,7 @@ impl Audit {
         }
     }
 
-    pub fn fault(&self) -> Option<String> {
+    pub fn fault(&self) -> Option<Fault> {
         self.0.fault.lock().clone()
     }
 
@@ -236,23 +248,30 @@ impl Audit {
 
     fn write_queue<T>(
         &self,
-        then: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+        then: impl Fn(&Connection) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
         let _writing = self.0.writing.lock();
         let mut batch = std::mem::take(&mut *self.0.queue.lock());
-        let result = self.0.store.write_lazily(|db| {
-            for (entry, begun) in &batch {
-                match begun {
-                    Some(begun) => update(db, entry, *begun)?,
-                    None => drop(insert(db, entry, entry.outcome)?),
+        let result = self.mending(|| {
+            self.0.store.write_lazily(|db| {
+                for (entry, begun) in &batch {
+                    match begun {
+                        Some(begun) => update(db, entry, *begun)?,
+                        None => drop(insert(db, entry, entry.outcome)?),
+                    }
                 }
-            }
-            let value = then(db)?;
-            db.prepare_cached("DELETE FROM audit WHERE id <= (SELECT max(id) FROM audit) - ?1")?
+                let value = then(db)?;
+                db.prepare_cached(
+                    "DELETE FROM audit WHERE id <= (SELECT max(id) FROM audit) - ?1",
+                )?
                 .execute([MAX_ROWS])?;
-            Ok(value)
+                Ok(value)
+            })
         });
-        *self.0.fault.lock() = result.as_ref().err().map(ToString::to_string);
+        *self.0.fault.lock() = result.as_ref().err().map(|error| Fault {
+            cause: error.to_string(),
+            is_damage: salvage::is_damage(error),
+        });
         if result.is_err() {
             let mut queue = self.0.queue.lock();
             batch.append(&mut queue);

@@ -101,10 +101,12 @@ impl Audit {
             filter.client.as_deref().map(containing),
             filter.limit.unwrap_or(50).min(Filter::PAGE),
         ];
-        let mut rows: Vec<Row> = self.0.store.read(|db| {
-            db.prepare_cached(&filter.sql())?
-                .query_map(values, row_from)?
-                .collect()
+        let mut rows: Vec<Row> = self.mending(|| {
+            self.0.store.read(|db| {
+                db.prepare_cached(&filter.sql())?
+                    .query_map(values, row_from)?
+                    .collect()
+            })
         })?;
         rows.sort_by_key(|row| row.id);
         Ok(rows)

@@ -1,5 +1,7 @@
 //! Reading and editing `config.toml`. An edit keeps the owner's comments and layout.
 
+mod last_good;
+
 use std::{
     io,
     path::{Path, PathBuf},
@@ -8,6 +10,8 @@ use std::{
 use anyhow::{Context, anyhow};
 use edgeward_ingress::printable;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table};
+
+pub use last_good::LAST_GOOD;
 
 use super::Config;
 use crate::{platform::private, store::Unwritable};
@@ -20,7 +24,7 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
-    /// Empty when there is no file.
+    /// Empty when there has never been a file. One that has lost its contents is an error.
     pub fn text(&self) -> anyhow::Result<String> {
         let bytes = match std::fs::read(&self.path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !self.path.is_symlink() => {
@@ -29,7 +33,7 @@ impl ConfigFile {
             other => other.with_context(|| format!("can't read {}", self.path.display()))?,
         };
         match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Ok(text.into_owned()),
+            (text, _, false) => self.check_whole(&text).map(|()| text.into_owned()),
             _ => Err(anyhow!(
                 "{} is not UTF-8; save it again in that encoding",
                 self.path.display()
@@ -70,7 +74,7 @@ impl ConfigFile {
         let guard =
             private::open(&self.path.with_extension("lock")).map_err(Unwritable::at(&self.path))?;
         guard.lock()?;
-        let before = self.text()?;
+        let before = self.text().context("nothing was changed")?;
         let mut document: DocumentMut = before
             .parse()
             .map_err(|error: toml_edit::TomlError| {
@@ -88,10 +92,11 @@ impl ConfigFile {
         self.parse(&after)
             .and_then(|config| check(&config))
             .context("nothing was changed")?;
-        Ok(
-            private::replace(&through_link(&self.path), after.as_bytes())
-                .map_err(Unwritable::at(&self.path))?,
-        )
+        // Beside the old copy, an edit that removes the last lines would look like damage.
+        let _ = std::fs::remove_file(self.last_good());
+        let saved = private::replace(&through_link(&self.path), after.as_bytes());
+        self.keep_as_last_good(if saved.is_ok() { &after } else { &before });
+        Ok(saved.map_err(Unwritable::at(&self.path))?)
     }
 }
 

@@ -10,6 +10,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use ring::digest;
 use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 
 use crate::platform::private;
 
@@ -28,11 +29,13 @@ pub struct Contents {
 pub struct Writer<'a> {
     tar: tar::Builder<BufWriter<&'a File>>,
     contents: Contents,
+    stop: &'a CancellationToken,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(file: &'a File) -> Self {
+    pub fn new(file: &'a File, stop: &'a CancellationToken) -> Self {
         Self {
+            stop,
             tar: tar::Builder::new(BufWriter::with_capacity(BUFFER_BYTES, file)),
             contents: Contents {
                 version: super::VERSION.to_owned(),
@@ -50,7 +53,7 @@ impl<'a> Writer<'a> {
         let mut entry = self
             .tar
             .append_writer(&mut header, format!("{FOLDER}{name}"))?;
-        let sum = copy_and_hash(source, &mut entry)?;
+        let sum = copy_and_hash(source, &mut entry, self.stop)?;
         self.contents.sha256.insert(name.to_owned(), sum);
         entry.finish()
     }
@@ -63,7 +66,7 @@ impl<'a> Writer<'a> {
 }
 
 /// Unpacks into an empty folder, and fails unless every file is there and whole.
-pub fn unpack(file: File, into: &Path) -> anyhow::Result<Contents> {
+pub fn unpack(file: File, into: &Path, stop: &CancellationToken) -> anyhow::Result<Contents> {
     const FOREIGN: &str = "it is not a file that `edgeward backup` wrote; if it is compressed or encrypted, undo that first";
     const DAMAGED: &str = "it is cut short or damaged; copy it again, or use another backup";
     let mut tar = tar::Archive::new(BufReader::with_capacity(BUFFER_BYTES, file));
@@ -86,7 +89,7 @@ pub fn unpack(file: File, into: &Path) -> anyhow::Result<Contents> {
         ensure!(!path.exists(), DAMAGED);
         private::create_dir(path.parent().unwrap_or(into))?;
         let mut copy = private::open(&path)?;
-        sums.insert(name, copy_and_hash(entry, &mut copy)?);
+        sums.insert(name, copy_and_hash(entry, &mut copy, stop)?);
         copy.sync_all()?;
     }
     bail!(if sums.is_empty() { FOREIGN } else { DAMAGED })
@@ -102,11 +105,23 @@ fn name_of(entry: &tar::Entry<impl Read>) -> Option<String> {
     (stays_inside && entry.header().entry_type().is_file()).then(|| name.to_owned())
 }
 
-fn copy_and_hash(source: impl Read, sink: &mut impl Write) -> io::Result<String> {
+pub fn check_not_stopped(stop: &CancellationToken) -> io::Result<()> {
+    if stop.is_cancelled() {
+        return Err(io::Error::other("interrupted"));
+    }
+    Ok(())
+}
+
+fn copy_and_hash(
+    source: impl Read,
+    sink: &mut impl Write,
+    stop: &CancellationToken,
+) -> io::Result<String> {
     use std::io::BufRead;
     let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
     let mut hash = digest::Context::new(&digest::SHA256);
     loop {
+        check_not_stopped(stop)?;
         let chunk = source.fill_buf()?;
         if chunk.is_empty() {
             return Ok(hex::encode(hash.finish()));
@@ -138,7 +153,11 @@ mod tests {
             let file = scratch.path().join("backup.tar");
             std::fs::write(&file, header.as_bytes()).unwrap();
 
-            let result = unpack(File::open(file).unwrap(), &scratch.path().join("into"));
+            let result = unpack(
+                File::open(file).unwrap(),
+                &scratch.path().join("into"),
+                &CancellationToken::new(),
+            );
             assert!(result.is_err_and(|error| error.to_string().contains("not a file that")));
             assert_eq!(scratch.path().read_dir().unwrap().count(), 1, "{name}");
         }

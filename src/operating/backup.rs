@@ -1,22 +1,25 @@
 //! `backup`: all that another machine needs to take this one's place, in one private file.
 
 use std::{
-    fs::File,
+    fs::{File, TryLockError},
     io,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, bail, ensure};
 use edgeward_ingress::EdgeSpec;
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    archive::Writer,
+    archive::{Writer, check_not_stopped},
     launch::Given,
     layout::{self, CONFIG, EDGE_SECRET, JOURNAL_LOCK, PORTABLE},
     save_edge, saved_config, store_file,
 };
 use crate::{
+    audit,
     config::{
         Config, Places,
         file::{ConfigFile, through_link},
@@ -24,6 +27,9 @@ use crate::{
     platform::private,
     store,
 };
+
+/// How long a backup waits for a change that is under way.
+const MAX_WAIT_FOR_CHANGE: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]
 pub struct Backup {
@@ -38,6 +44,7 @@ pub fn write(
     file: &Path,
     overwrite: bool,
     launched: &[PathBuf],
+    stop: &CancellationToken,
 ) -> anyhow::Result<Backup> {
     let state_dir = &places.state_dir;
     ensure!(
@@ -51,10 +58,16 @@ pub fn write(
     let mut notes = Vec::from_iter(left_out(&given, &config));
     let scratch = layout::scratch_in(state_dir)?;
     let snapshot = scratch.path().join(store::FILE_NAME);
-    snapshot_between_changes(state_dir, &snapshot)?;
+    // If that fails, the snapshot says why.
+    if store_file::mend_audit(state_dir).unwrap_or_default() {
+        notes.push(audit::MENDED.to_owned());
+    }
+    snapshot_between_changes(state_dir, &snapshot, stop)?;
     let unwritable = || format!("can't write {}", file.display());
-    let partial = tempfile::NamedTempFile::new_in(&folder).with_context(unwritable)?;
-    let mut writer = Writer::new(partial.as_file());
+    // Not hidden, since `kill -9` leaves it behind with the passphrase in it.
+    let partial = tempfile::NamedTempFile::with_prefix_in("edgeward-backup-partial-", &folder)
+        .with_context(unwritable)?;
+    let mut writer = Writer::new(partial.as_file(), stop);
     add(&mut writer, store::FILE_NAME, &snapshot)?;
     let mut config_file = through_link(&places.config_file());
     // With no edge in the backup, the restored machine would publish through Funnel.
@@ -89,6 +102,7 @@ pub fn write(
         add(&mut writer, EDGE_SECRET, &through_link(&secret))?;
     }
     writer.finish().with_context(unwritable)?;
+    check_not_stopped(stop)?;
     let written = partial.persist(file).with_context(unwritable)?;
     private::sync_dir(&folder)?;
     Ok(Backup {
@@ -127,9 +141,24 @@ fn copy_with_edge(config_file: &Path, edge: &EdgeSpec, into: &Path) -> anyhow::R
 }
 
 /// So no change is half made in it, and every file that its rows name has been written.
-fn snapshot_between_changes(state_dir: &Path, snapshot: &Path) -> anyhow::Result<()> {
+fn snapshot_between_changes(
+    state_dir: &Path,
+    snapshot: &Path,
+    stop: &CancellationToken,
+) -> anyhow::Result<()> {
     let journal = File::open(state_dir.join(JOURNAL_LOCK)).ok();
-    journal.iter().try_for_each(File::lock)?;
+    let started = Instant::now();
+    while let Some(Err(refusal)) = journal.as_ref().map(File::try_lock) {
+        if let TryLockError::Error(error) = refusal {
+            return Err(error.into());
+        }
+        check_not_stopped(stop)?;
+        ensure!(
+            started.elapsed() < MAX_WAIT_FOR_CHANGE,
+            "no backup was written: a change to a file has been under way for a minute; see `edgeward status`"
+        );
+        std::thread::sleep(Duration::from_millis(5));
+    }
     store_file::snapshot(state_dir, snapshot)
         .context("no backup was written; see `edgeward repair`")
 }

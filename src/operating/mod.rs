@@ -3,6 +3,7 @@
 mod archive;
 pub mod backup;
 pub mod binary;
+pub mod carry_over;
 pub mod launch;
 pub mod layout;
 pub mod release;
@@ -28,8 +29,14 @@ use crate::{
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn saved_config(places: &Places) -> anyhow::Result<Config> {
-    setup::load(&ConfigFile {
+    let file = ConfigFile {
         path: places.config_file(),
+    };
+    setup::load(&file).map_err(|fault| match file.offer_last_good() {
+        Some(offer) if !format!("{fault:#}").contains(&offer) => {
+            anyhow::anyhow!("{fault:#}; {offer}")
+        }
+        _ => fault,
     })
 }
 

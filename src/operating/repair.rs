@@ -58,6 +58,10 @@ pub fn run(places: &Places) -> anyhow::Result<Repairs> {
         let finding = Finding::config_invalid(&format!("{fault:#}"));
         repairs.findings.push(finding);
     }
+    // If that fails, the check below says why.
+    if store_file::mend_audit(state_dir).unwrap_or_default() {
+        repairs.mended.push(crate::audit::MENDED.to_owned());
+    }
     repairs.findings.extend(store_fault(state_dir));
     Ok(repairs)
 }

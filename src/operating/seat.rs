@@ -39,6 +39,8 @@ pub enum Step {
     /// Saves the settings that come on stdin.
     Keep,
     SaveStore,
+    /// Carries the owner's decisions into the saved stores.
+    CarryOver,
     ReturnStore,
     CheckPurge,
     Withdraw,
@@ -66,7 +68,8 @@ pub struct Running {
 impl Running {
     /// Makes nothing, in a folder that may be somebody else's.
     pub fn on(state_dir: &Path) -> anyhow::Result<Option<Self>> {
-        if !state_dir.join(instance::LOCK_FILE).exists() {
+        let signs = [layout::MARKER, instance::LOCK_FILE];
+        if !signs.iter().any(|sign| state_dir.join(sign).exists()) {
             return Ok(None);
         }
         Ok(match instance::find(state_dir)? {
@@ -86,7 +89,9 @@ impl Fitness {
             version: VERSION.to_owned(),
             reads_format: store::FORMAT,
             store_format: store_file::format(&state_dir.join(store::FILE_NAME)).ok(),
-            has_saved_store: store_file::saved_before_upgrade(state_dir).is_some(),
+            has_saved_store: store_file::saved_before_upgrades(state_dir)
+                .next()
+                .is_some(),
             config_fault: saved_config(places).err().map(|fault| format!("{fault:#}")),
             running: Running::on(state_dir)?,
         })

@@ -1,4 +1,4 @@
-//! The store as a file: checked, copied and replaced, and never migrated.
+//! The store as a file: checked, copied and replaced.
 
 use std::{
     path::{Path, PathBuf},
@@ -8,10 +8,16 @@ use std::{
 use anyhow::{Context, ensure};
 use rusqlite::{Connection, OpenFlags};
 
-use super::layout::{self, STORE_FILES};
-use crate::{platform::private, store};
+use super::{
+    carry_over::{self, Known},
+    layout::{self, STORE_FILES},
+};
+use crate::{
+    platform::private,
+    store::{self, decisions::Decisions},
+};
 
-fn open(file: &Path, access: OpenFlags) -> anyhow::Result<Connection> {
+pub(super) fn open(file: &Path, access: OpenFlags) -> anyhow::Result<Connection> {
     // SQLite would take it for a new store, and drop the log beside it.
     ensure!(file.metadata()?.len() > 0, "the file is empty");
     let connection = Connection::open_with_flags(file, access)?;
@@ -33,6 +39,13 @@ pub fn check(file: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
+/// Whether the audit was damaged. A store that is too new, or has lost its clients, is left as it is.
+pub fn mend_audit(state_dir: &Path) -> anyhow::Result<bool> {
+    let file = state_dir.join(store::FILE_NAME);
+    Decisions::read(&open(&file, OpenFlags::SQLITE_OPEN_READ_ONLY)?)?;
+    Ok(format(&file)? <= store::FORMAT && crate::audit::mend_file(&file)?)
+}
+
 /// Copies the store as it is at one moment, while an instance may be writing to it.
 pub fn snapshot(state_dir: &Path, copy: &Path) -> anyhow::Result<()> {
     let file = state_dir.join(store::FILE_NAME);
@@ -44,19 +57,17 @@ pub fn snapshot(state_dir: &Path, copy: &Path) -> anyhow::Result<()> {
     Ok(private::open(copy)?.sync_all()?)
 }
 
-/// Makes a snapshot the store, and leaves the present one in `kept`. The caller holds the claim.
-pub fn put_in_place(snapshot: &Path, state_dir: &Path, kept: &Path) -> anyhow::Result<()> {
+/// Makes a snapshot the store, and leaves the present one in `kept`. The caller holds the claim, and
+/// has carried what is `known` into the snapshot.
+pub fn put_in_place(
+    snapshot: &Path,
+    known: &Known,
+    state_dir: &Path,
+    kept: &Path,
+) -> anyhow::Result<()> {
     let file = state_dir.join(store::FILE_NAME);
-    // A damaged store is why people restore; then nothing can be learnt from it.
-    let revoked = revoked_grants(&file).unwrap_or_default();
-    let mut older = open(snapshot, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-    revoke(&mut older, &revoked)?;
-    // Going back in time must not release the owner's brake.
-    if is_paused(&file).unwrap_or_default() {
-        older.execute("INSERT OR IGNORE INTO switches VALUES ('paused')", [])?;
-    }
-    older.execute_batch("PRAGMA journal_mode = WAL")?;
-    drop(older);
+    open(snapshot, OpenFlags::SQLITE_OPEN_READ_WRITE)?
+        .execute_batch("PRAGMA journal_mode = WAL")?;
 
     // Copied and not moved, so that there is a store at every moment.
     for name in STORE_FILES {
@@ -65,34 +76,32 @@ pub fn put_in_place(snapshot: &Path, state_dir: &Path, kept: &Path) -> anyhow::R
             private::open(&kept.join(name))?.sync_all()?;
         }
     }
+    // If this is killed once the log is gone, the next try must still find the latest decisions.
+    if known.store_is_readable() {
+        empty_log(&file)?;
+    }
     for side_file in &STORE_FILES[1..] {
         private::remove(&state_dir.join(side_file))?;
     }
     std::fs::rename(snapshot, file)?;
-    Ok(private::sync_dir(state_dir)?)
+    private::sync_dir(state_dir)?;
+    carry_over::renew_copy(state_dir)
+}
+
+/// Moves what the write-ahead log holds into the store itself.
+fn empty_log(file: &Path) -> anyhow::Result<()> {
+    let store = open(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let is_busy: bool = store.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    ensure!(
+        !is_busy,
+        "another program has {} open; close it",
+        file.display()
+    );
+    Ok(())
 }
 
 pub fn is_paused(file: &Path) -> anyhow::Result<bool> {
-    let store = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let mut query = store.prepare("SELECT 1 FROM switches WHERE name = 'paused'")?;
-    Ok(query.exists([])?)
-}
-
-pub fn revoked_grants(file: &Path) -> anyhow::Result<Vec<(String, i64)>> {
-    let store = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-    let mut query = store.prepare("SELECT id, revoked_at FROM grants WHERE revoked_at NOTNULL")?;
-    let rows = query.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
-    Ok(rows.collect::<Result<_, _>>()?)
-}
-
-/// Going back in time must not let a revoked client in again.
-fn revoke(store: &mut Connection, grants: &[(String, i64)]) -> rusqlite::Result<()> {
-    let transaction = store.transaction()?;
-    for (id, at) in grants {
-        transaction.execute("UPDATE grants SET revoked_at = ?2 WHERE id = ?1", (id, at))?;
-        transaction.execute("DELETE FROM tokens WHERE grant_id = ?1", [id])?;
-    }
-    transaction.commit()
+    Ok(Decisions::read(&open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?)?.is_paused())
 }
 
 fn before_upgrade(state_dir: &Path, format: u32) -> PathBuf {
@@ -103,6 +112,8 @@ fn before_upgrade(state_dir: &Path, format: u32) -> PathBuf {
 /// Keeps a copy for going back to this version, since the next one will migrate the store.
 pub fn save_before_upgrade(state_dir: &Path) -> anyhow::Result<()> {
     let scratch = layout::scratch_in(state_dir)?;
+    // If that fails, the copy below says why.
+    let _ = mend_audit(state_dir);
     let copy = scratch.path().join(store::FILE_NAME);
     snapshot(state_dir, &copy)?;
     private::create_dir(&state_dir.join(layout::VERSIONS))?;
@@ -112,10 +123,20 @@ pub fn save_before_upgrade(state_dir: &Path) -> anyhow::Result<()> {
     )?)
 }
 
-/// The latest copy that this version can read.
-pub fn saved_before_upgrade(state_dir: &Path) -> Option<PathBuf> {
+/// The copies that this version can read, the latest first.
+pub fn saved_before_upgrades(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
     (1..=store::FORMAT)
         .rev()
         .map(|format| before_upgrade(state_dir, format))
-        .find(|copy| copy.exists())
+        .filter(|copy| copy.exists())
+}
+
+/// The older version that returns to a copy can't know what this one's format adds, so this one
+/// brings the copies up to date first.
+pub fn carry_into_saved(state_dir: &Path) -> anyhow::Result<()> {
+    let known = Known::to(state_dir);
+    saved_before_upgrades(state_dir).try_for_each(|copy| {
+        let carried = known.carry_into(&copy).map(drop);
+        carried.with_context(|| format!("can't update {}", copy.display()))
+    })
 }

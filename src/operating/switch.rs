@@ -110,6 +110,9 @@ impl Switch {
         {
             seat.step::<()>(&self.program, Step::SaveStore).await?;
         }
+        if candidate.store_is_too_new() {
+            seat.step::<()>(&self.program, Step::CarryOver).await?;
+        }
         let older = self.scratch.path().join("older");
         if self.previous().exists() {
             std::fs::rename(self.previous(), &older)?;
@@ -194,7 +197,7 @@ impl Switch {
         }
         let kept: PathBuf = seat.step(&self.program, Step::ReturnStore).await?;
         Ok(Some(format!(
-            "The store is as it was before the update. The newer one is kept in {}.",
+            "The store is as it was before the update, but for the passphrase and the limits that you have set since. The newer one is kept in {}.",
             kept.display()
         )))
     }

@@ -151,6 +151,7 @@ impl Owner {
                 begun => begun.ok(),
             };
             let result = runtime.block_on(operation.run(&self));
+            self.services.store.copy_decisions();
             entry.end(
                 if result.is_ok() {
                     Outcome::Ok

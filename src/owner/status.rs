@@ -63,6 +63,9 @@ impl Operation for GetStatus {
                 .map(|folder| Finding::folder_unavailable(&folder.path)),
         );
         report.add(own_findings(owner, &folders));
+        if services.audit.fault().is_some() && report.state.is_healthy() {
+            report.state = State::NeedsAttention;
+        }
         let providers = super::providers::summaries(owner);
         report.add(providers.iter().flat_map(Summary::findings));
         let origin = live.supervisor.origin();
@@ -98,12 +101,22 @@ impl Operation for GetStatus {
 fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
     let (audit, gate) = (&owner.services.audit, owner.services.settings.gate);
     let unwritable = audit.fault().map(|fault| {
-        let message = format!("The audit can't be written ({fault}), so every change is refused.");
+        let cause = fault.cause;
+        let message = format!("The audit can't be written ({cause}), so every change is refused.");
+        let remedy = if fault.is_damage {
+            "Run `edgeward repair`, which says what to do about a damaged store."
+        } else {
+            "Free some space on the disk that holds the state folder, or make it writable."
+        };
+        Finding::new("audit_unwritable", Severity::Error, message, remedy)
+    });
+    let mended = audit.was_mended().then(|| {
+        let remedy = "Check the disk that holds the state folder, and take a backup.";
         Finding::new(
-            "audit_unwritable",
-            Severity::Error,
-            message,
-            "Free some space on the disk that holds the state folder, or make it writable.",
+            "audit_damaged",
+            Severity::Warning,
+            crate::audit::MENDED,
+            remedy,
         )
     });
     let unshared = folders.is_empty().then(|| {
@@ -120,7 +133,7 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
             "Unset GATEKEEPER_HOST, unless your proxy runs on another machine.",
         )
     });
-    [unwritable, unshared, exposed]
+    [unwritable, mended, unshared, exposed]
         .into_iter()
         .flatten()
         .collect()

@@ -2,6 +2,8 @@
 //!
 //! Every method blocks. Reads have a connection of their own, so they never wait for a write.
 
+pub mod decisions;
+pub mod salvage;
 mod trouble;
 
 use std::{

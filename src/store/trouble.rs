@@ -22,6 +22,9 @@ pub fn trouble(error: &rusqlite::Error) -> Option<&'static str> {
         ErrorCode::DatabaseBusy => {
             "another program keeps store.db in edgeward's state folder locked; close that program"
         }
+        ErrorCode::DatabaseCorrupt => {
+            "store.db in edgeward's state folder is damaged; `edgeward repair` says what to do"
+        }
         _ => return None,
     })
 }

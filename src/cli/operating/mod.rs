@@ -75,7 +75,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Service(command) => service::run(command, session).await,
         Command::Update(args) => update::update(*args, session).await,
         Command::Rollback(args) => update::rollback(args, session).await,
-        Command::Backup { file, force } => state::backup(&file, force, session),
+        Command::Backup { file, force } => state::backup(&file, force, session).await,
         Command::Restore { file, patience } => state::restore(&file, patience, session).await,
         Command::Repair => state::repair(session),
         Command::Uninstall(args) => uninstall::run(args, session).await,

@@ -1,9 +1,10 @@
 //! `backup`, `restore` and `repair`.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::{
     Exit, Patience, Session, folders_of_environment, print_health, print_sentences,
@@ -23,10 +24,31 @@ use crate::{
     platform::runtime,
 };
 
-pub fn backup(file: &Path, force: bool, session: &Session) -> Exit {
-    let places = &session.places;
-    let shared = folders_of_environment(session);
-    let backup = backup::write(places, &places.absolute(file), force, &shared)?;
+const CLEAN_UP_TIME: Duration = Duration::from_secs(30);
+
+/// On Ctrl+C, has `work` end early, so that it removes its temporary files.
+async fn interruptibly<T: Send + 'static>(
+    work: impl FnOnce(&CancellationToken) -> anyhow::Result<T> + Send + 'static,
+) -> anyhow::Result<T> {
+    let (signal, stop) = (runtime::stop_signal()?, CancellationToken::new());
+    let token = stop.clone();
+    let mut work = tokio::task::spawn_blocking(move || work(&token));
+    tokio::select! {
+        done = &mut work => return done?,
+        () = signal => stop.cancel(),
+    }
+    // A read from a pipe or a lost network disk may never return.
+    match tokio::time::timeout(CLEAN_UP_TIME, work).await {
+        Ok(Ok(Ok(done))) => Ok(done),
+        _ => bail!("interrupted, so nothing was written"),
+    }
+}
+
+pub async fn backup(file: &Path, force: bool, session: &Session) -> Exit {
+    let (places, shared) = (session.places.clone(), folders_of_environment(session));
+    let file = places.absolute(file);
+    let backup =
+        interruptibly(move |stop| backup::write(&places, &file, force, &shared, stop)).await?;
     session.show(&backup, |backup| {
         output::line(format_args!(
             "Wrote {} ({}). It holds your passphrase and the edge's secrets, unencrypted: keep it private.",
@@ -47,7 +69,8 @@ struct Outcome {
 
 pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit {
     let places = &session.places;
-    let checked = restore::check(places, &places.absolute(file))?;
+    let (own_places, file) = (places.clone(), places.absolute(file));
+    let checked = interruptibly(move |stop| restore::check(&own_places, &file, stop)).await?;
     let running = Running::on(&places.state_dir)?;
     refuse_foreground(running)?;
     // From here on, Ctrl+C or a dropped SSH connection would leave the service stopped.
@@ -77,10 +100,12 @@ pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit
         None => None,
     };
     session.show(&Outcome { restored, health }, |Outcome { restored, health }| {
-        output::line(format_args!(
-            "Restored the backup of {}. The passphrase is the one of that time.",
-            output::time(restored.made)
-        ));
+        let access = if restored.kept_access {
+            "The passphrase, and each client's access, stay as you last set them. A client that signed in after the backup must do so again."
+        } else {
+            "The passphrase and the clients are those of that time. One that has renewed its sign-in since may ask you to connect it again."
+        };
+        output::line(format_args!("Restored the backup of {}. {access}", output::time(restored.made)));
         if let Some(replaced) = &restored.replaced {
             let replaced = clean(replaced.display());
             output::line(format_args!("What it replaced is kept in {replaced}."));
@@ -89,8 +114,9 @@ pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit
         output::field("Edge", edge_in_words(&restored.edge));
         match health {
             Some(health) => print_health(health),
+            None if restored.kept_access => drop(output::line("Start it with `edgeward`.")),
             None => drop(output::line(
-                "Stop edgeward on the old machine, then start it here. Clients stay connected as long as the URL is the same.",
+                "Stop edgeward on the old machine, then start it here. Clients need the same URL as before.",
             )),
         }
     })

@@ -11,6 +11,7 @@ use crate::{
     cli::output,
     instance::Claim,
     operating::{
+        carry_over::Known,
         layout::{self, Purge},
         seat::{Fitness, Step},
         store_file,
@@ -33,6 +34,7 @@ pub async fn perform(step: Step, session: &Session) -> anyhow::Result<serde_json
             to_value(session.perform(keep).await?)
         }
         Step::SaveStore => to_value(store_file::save_before_upgrade(&places.state_dir)?),
+        Step::CarryOver => to_value(store_file::carry_into_saved(&places.state_dir)?),
         Step::ReturnStore => to_value(return_store(session)?),
         Step::Withdraw => to_value(withdraw(session).await?),
         Step::CheckPurge => to_value(purge()?.is_some()),
@@ -53,11 +55,14 @@ pub fn claim(session: &Session) -> anyhow::Result<Claim> {
 /// Gives the folder where the newer store is kept.
 fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
     let state_dir = &session.places.state_dir;
-    let saved = store_file::saved_before_upgrade(state_dir)
+    let saved = store_file::saved_before_upgrades(state_dir)
+        .next()
         .context("no copy of the store from before the update is left")?;
     let _no_instance_starts = claim(session)?;
     let kept = layout::folder_for_replaced(state_dir)?;
-    store_file::put_in_place(&saved, state_dir, &kept)?;
+    let known = Known::to(state_dir);
+    known.carry_into(&saved)?;
+    store_file::put_in_place(&saved, &known, state_dir, &kept)?;
     Ok(kept)
 }
 

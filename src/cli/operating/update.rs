@@ -16,6 +16,7 @@ use crate::{
         switch::Switch,
     },
     owner::usage,
+    platform::runtime,
 };
 
 /// Install the newest signed release, and go back if the service fails with it
@@ -73,9 +74,11 @@ pub async fn update(args: UpdateArgs, session: &Session) -> Exit {
         });
     }
     let switch = Switch::prepare(&session.places)?;
-    let candidate = fetch(&channel, &release, &switch)
-        .await
-        .context("nothing was changed")?;
+    let candidate = tokio::select! {
+        fetched = fetch(&channel, &release, &switch) => fetched.context("nothing was changed")?,
+        // So that the download is removed.
+        () = runtime::stop_signal()? => bail!("interrupted, so nothing was changed"),
+    };
     run_switch(switch, &candidate, args.patience, session).await
 }
 
@@ -126,7 +129,7 @@ pub async fn rollback(args: RollbackArgs, session: &Session) -> Exit {
         );
         ensure!(
             args.with_store,
-            "{too_old}. Add --with-store to return the store to the time of the update too: clients that have connected or refreshed since must connect again, and later history is set aside"
+            "{too_old}. Add --with-store to return the store to the time of the update too: clients that first connected since must connect again, and later history is set aside"
         );
         refuse_foreground(candidate.running)?;
     }

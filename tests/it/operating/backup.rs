@@ -125,7 +125,7 @@ async fn a_faulty_setting_does_not_hide_a_shared_folder_from_backup() {
 async fn restore_keeps_what_it_replaces_and_revives_no_client() {
     let mut world = World::new();
     let revoked = world.client("revoked", "observe").await;
-    let (file, first) = (back_up(&world).await, world.passphrase().await);
+    let file = back_up(&world).await;
     world.run(&["clients", "revoke", "revoked"]).await.ok();
     world.run(&["credentials", "rotate"]).await.ok();
     world.run(&["folders", "add", "shared"]).await.ok();
@@ -140,7 +140,7 @@ async fn restore_keeps_what_it_replaces_and_revives_no_client() {
         "saved"
     );
     world.unset("EDGEWARD_HOME");
-    assert_eq!(world.passphrase().await, first);
+    assert_eq!(world.passphrase().await, second);
     let _instance = world.start_local().await;
     assert_eq!(revoked.status().await, 401);
 }

@@ -204,6 +204,8 @@ async fn rollback_past_a_migration_asks_first_and_revives_no_client() {
     // As if that version had a newer format.
     machine.run(&["step", "save-store"]).await.ok();
     machine.run(&["clients", "revoke", "revoked"]).await.ok();
+    machine.run(&["credentials", "rotate"]).await.ok();
+    let passphrase = world.passphrase().await;
     world
         .store()
         .pragma_update(None, "user_version", 99)
@@ -214,6 +216,7 @@ async fn rollback_past_a_migration_asks_first_and_revives_no_client() {
     machine.run(&["rollback", "--with-store"]).await.ok();
     assert_eq!(machine.versions().await, both(VERSION));
     assert_eq!((kept.status().await, revoked.status().await), (200, 401));
+    assert_eq!(machine.world.passphrase().await, passphrase);
 }
 
 #[tokio::test]

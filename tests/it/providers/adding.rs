@@ -186,7 +186,7 @@ async fn secrets_outlast_a_slip_in_the_config_and_go_on_the_owners_word() {
     assert_eq!(list().await["providers"][0]["secrets"], json!(["KEY"]));
     assert_eq!(list().await["left_over"], json!([]));
 
-    world.write_config("");
+    world.write_config("# No providers.\n");
     world.run(&["providers", "remove", "mail"]).await.ok();
     world.write_config(&config);
     assert_eq!(list().await["providers"][0]["secrets"], json!([]));

@@ -1,0 +1,126 @@
+//! Carries the owner's latest decisions into a store that is about to replace the present one.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::store_file::open;
+use crate::store::{
+    self,
+    decisions::{self, Decisions},
+};
+
+/// Whose decisions are in force after the exchange.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Latest {
+    /// This state folder's.
+    Present,
+    /// The other store's: it is of another installation, or has been in use elsewhere since.
+    Incoming,
+    /// The other store's, since this folder's can't be read.
+    Unknown,
+}
+
+/// What this state folder knows of the owner's decisions.
+pub struct Known {
+    in_store: Option<Decisions>,
+    in_copy: Option<Decisions>,
+    had_store: bool,
+}
+
+impl Known {
+    pub fn to(state_dir: &Path) -> Self {
+        let file = state_dir.join(store::FILE_NAME);
+        let store = open(&file, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
+        Self {
+            in_store: store.and_then(|store| {
+                let mut decisions = Decisions::read(&store).ok()?;
+                decisions.changed_at = no_change_after(&store).unwrap_or(Some(i64::MAX));
+                Some(decisions)
+            }),
+            in_copy: Decisions::from_copy(&state_dir.join(decisions::FILE_NAME)),
+            had_store: file.exists() || file.with_extension("lock").exists(),
+        }
+    }
+
+    pub fn store_is_readable(&self) -> bool {
+        self.in_store.is_some()
+    }
+
+    pub fn format(&self) -> Option<u32> {
+        self.sources().map(|known| known.format).max()
+    }
+
+    fn sources(&self) -> impl Iterator<Item = &Decisions> {
+        self.in_store.iter().chain(&self.in_copy)
+    }
+
+    pub fn carry_into(&self, file: &Path) -> anyhow::Result<Latest> {
+        let mut connection = open(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        // Replacing a grant would take its tokens along.
+        connection.execute_batch("PRAGMA foreign_keys = OFF")?;
+        let incoming = Decisions::read(&connection)?;
+        let store = connection.transaction()?;
+        let is_same = |known: &&Decisions| known.installation == incoming.installation;
+        let copy = self.in_copy.as_ref().filter(is_same);
+        let in_store = self.in_store.as_ref().filter(is_same);
+        let changed_here = in_store
+            .into_iter()
+            .chain(copy)
+            .map(|known| known.changed_at);
+        let is_outdated = last_change_by_owner(&store)? > changed_here.max().flatten();
+
+        let latest = if let Some(present) = in_store.or(copy).filter(|_| !is_outdated) {
+            // The copy lacks the tokens that were issued after the owner's last change.
+            if in_store.is_some() {
+                present.drop_superseded_tokens(&store)?;
+            }
+            present.impose(&store)?;
+            Latest::Present
+        } else if self.had_store && self.sources().next().is_none() {
+            Latest::Unknown
+        } else {
+            Latest::Incoming
+        };
+        // Whichever is later, no revocation is undone and the brake stays on.
+        for known in self.sources().chain([&incoming]) {
+            known.revoke_in(&store, latest != Latest::Present)?;
+        }
+        if self.sources().next().is_some_and(Decisions::is_paused) {
+            store.execute("INSERT OR IGNORE INTO switches VALUES ('paused')", [])?;
+        }
+        store.commit()?;
+        Ok(latest)
+    }
+}
+
+/// Renews the copy once another store is in place.
+pub fn renew_copy(state_dir: &Path) -> anyhow::Result<()> {
+    let (file, copy) = (
+        state_dir.join(store::FILE_NAME),
+        state_dir.join(decisions::FILE_NAME),
+    );
+    if !copy.exists() {
+        return Ok(());
+    }
+    let store = open(&file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let before = Decisions::from_copy(&copy).and_then(|copy| copy.changed_at);
+    let mut decisions = Decisions::read(&store)?;
+    decisions.changed_at = before.max(last_change_by_owner(&store)?);
+    decisions.save(&copy)
+}
+
+/// Of the changes that leave a copy of the decisions to compare with.
+fn last_change_by_owner(store: &Connection) -> rusqlite::Result<Option<i64>> {
+    let query = "SELECT max(at) FROM audit
+        WHERE outcome = 'ok' AND kind = 'owner' AND who IN ('owner (command line)', 'owner (panel)')";
+    store.query_row(query, [], |row| row.get(0))
+}
+
+/// As [`last_change_by_owner`], allowing for rows that were dropped for their age or lost to damage.
+fn no_change_after(store: &Connection) -> rusqlite::Result<Option<i64>> {
+    let gaps = "SELECT max(at) FROM audit
+        WHERE action = 'audit.mend' OR id = (SELECT min(id) FROM audit)";
+    let last_gap = store.query_row(gaps, [], |row| row.get(0))?;
+    Ok(last_change_by_owner(store)?.max(last_gap))
+}
