@@ -12,13 +12,15 @@ use crate::support::{
 
 fn fixtures() -> Vec<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures");
-    let own = folder.join(concat!("state-", env!("CARGO_PKG_VERSION")));
-    assert!(own.exists(), "run tests/fixtures/make-state");
     let entries = folder
         .read_dir()
         .unwrap()
         .map(|entry| entry.unwrap().path());
-    entries.filter(|entry| entry.is_dir()).collect()
+    let fixtures: Vec<_> = entries.filter(|entry| entry.is_dir()).collect();
+    let own = concat!("state-", env!("CARGO_PKG_VERSION"), "-format-");
+    let is_own = |fixture: &PathBuf| fixture.to_str().unwrap().contains(own);
+    assert!(fixtures.iter().any(is_own), "run tests/fixtures/make-state");
+    fixtures
 }
 
 /// A machine whose home is a copy of the fixture, and what its client holds.
@@ -33,9 +35,13 @@ async fn unpack(fixture: &Path) -> (World, Value) {
         .ok();
     let held = std::fs::read(world.home.join("client.json")).unwrap();
     let held: Value = serde_json::from_slice(&held).unwrap();
-    let age = jiff::Timestamp::now().as_millisecond() - held["made"].as_i64().unwrap();
+    make_recent(&world, &held);
+    (world, held)
+}
 
-    // As if it had just been written, or its tokens and its journal would have expired.
+/// As if it had just been written, or its tokens and its journal would have expired.
+fn make_recent(world: &World, held: &Value) {
+    let age = jiff::Timestamp::now().as_millisecond() - held["made"].as_i64().unwrap();
     let store = world.store();
     let names = |query: &str| -> Vec<String> {
         let mut query = store.prepare(query).unwrap();
@@ -53,7 +59,6 @@ async fn unpack(fixture: &Path) -> (World, Value) {
             store.execute(&shift, [age]).unwrap();
         }
     }
-    (world, held)
 }
 
 async fn assert_everything_works(world: &World, held: &Value) {
@@ -120,5 +125,43 @@ async fn every_state_folder_survives_backup_purge_and_restore() {
         assert!(!world.state_dir().exists());
         world.run(&["restore", "backup.tar"]).await.ok();
         assert_everything_works(&world, &held).await;
+    }
+}
+
+#[tokio::test]
+async fn every_backup_restores_on_a_new_machine() {
+    let mut with_backup = fixtures();
+    with_backup.retain(|fixture| fixture.join("backup.tar").exists());
+    assert!(!with_backup.is_empty());
+    for fixture in with_backup {
+        let (world, held) = unpack(&fixture).await;
+        std::fs::remove_dir_all(world.state_dir()).unwrap();
+        world.run(&["restore", "~/backup.tar"]).await.ok();
+        make_recent(&world, &held);
+        assert_everything_works(&world, &held).await;
+    }
+}
+
+#[tokio::test]
+async fn an_older_versions_backup_takes_back_no_later_decision() {
+    for fixture in fixtures() {
+        if !fixture.join("backup.tar").exists() {
+            continue;
+        }
+        let (world, _) = unpack(&fixture).await;
+        world.run(&["credentials", "rotate"]).await.ok();
+        world.run(&["clients", "revoke", "script"]).await.ok();
+        let decided = async || {
+            (
+                world.passphrase().await,
+                world.json(&["clients", "list"]).await["clients"]
+                    .as_array()
+                    .unwrap()
+                    .len(),
+            )
+        };
+        let before = decided().await;
+        world.run(&["restore", "~/backup.tar"]).await.ok();
+        assert_eq!(decided().await, before);
     }
 }
