@@ -66,7 +66,7 @@ impl App {
         // With port 0 the system picks, and the sandbox must bar the real one.
         settings.panel_port = panel.port();
         let services = Services::open(settings, config)?;
-        services.setup.create_default_folder()?;
+        settle_default_folder(&services)?;
         services.tools.files.recover()?;
         services.tools.exec.recover()?;
         services.tools.providers.start();
@@ -173,6 +173,14 @@ fn gate(services: &Services, supervisor: &Supervisor, trace: &Trace) -> Gate {
     }
 }
 
+/// A folder that was saved by hand counts as the owner's choice too.
+fn settle_default_folder(services: &Services) -> anyhow::Result<()> {
+    if !services.setup.current().config.folders.is_empty() {
+        services.settings.places.release_default_folder();
+    }
+    services.setup.create_default_folder()
+}
+
 /// Calls notice a hand edit or an expiry by themselves; the edge and running tasks need someone to look.
 async fn keep_house(services: Services) {
     let (mut audited_edits, mut checked) = (0, clock::at_least_ms());
@@ -186,10 +194,11 @@ async fn keep_house(services: Services) {
                 "config.reload",
                 "config.toml",
             ));
-            let _ = services.setup.create_default_folder();
+            let _ = settle_default_folder(&services);
         }
         let since = std::mem::replace(&mut checked, clock::at_least_ms());
         let _ = services.authority.end_work_expired(since..=checked);
+        services.end_disallowed_tasks().await;
         crate::platform::heap::trim();
     }
 }

@@ -1,20 +1,26 @@
 //! What is built on the state folder. An instance opens it once; so does a command when none runs.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use crate::{
     approvals::Approvals,
     audit::Audit,
     clock,
     config::{Config, Settings},
-    exec::Exec,
-    oauth::Authority,
+    exec::{
+        Exec,
+        tasks::{Outcome, Task},
+    },
+    oauth::{Authority, Loss},
     pause::Pause,
     providers::Providers,
     setup::LiveSetup,
     store::Store,
     tools::{Board, ToolState, files::FileState},
 };
+
+/// A task gets a second to obey SIGTERM, and is then saved.
+const TASK_ENDING_TIME: Duration = Duration::from_secs(3);
 
 #[derive(Clone)]
 pub struct Services {
@@ -51,14 +57,59 @@ impl Services {
         Ok(Self {
             setup,
             audit,
-            authority: Authority::open(store.clone(), move |grant| {
-                with_tasks.providers.end_calls_of(grant);
-                with_tasks.exec.end_tasks_of(grant);
+            authority: Authority::open(store.clone(), move |grant, loss| {
+                with_tasks.providers.end_calls(Some(grant), loss.why());
+                // After a narrowing, `recheck_tasks` ends only those that it concerns.
+                if loss != Loss::Narrowed {
+                    let is_its = |task: &Task| task.identity.grant == grant;
+                    with_tasks.exec.tasks.stop_where(is_its, &outcome_of(loss));
+                }
             })?,
             pause: Pause::load(store.clone())?,
             settings,
             store,
             tools,
         })
+    }
+
+    /// Returns once the work that the owner no longer allows has ended.
+    pub async fn end_disallowed_tasks(&self) {
+        let services = self.clone();
+        let stopped = tokio::task::spawn_blocking(move || services.recheck_tasks()).await;
+        let stopped = stopped.unwrap_or_default();
+        let ended = futures::future::join_all(stopped.iter().map(|task| task.ended()));
+        let _ = tokio::time::timeout(TASK_ENDING_TIME, ended).await;
+    }
+
+    /// Gives those that are on their way out. Blocks.
+    fn recheck_tasks(&self) -> Vec<Arc<Task>> {
+        let mut tasks = self.tools.exec.tasks.all_running();
+        if self.pause.is_on() {
+            let why = "the owner paused edgeward";
+            self.tools.providers.end_calls(None, why);
+            tasks
+                .iter()
+                .for_each(|task| task.stop(Outcome::Withdrawn { why: why.into() }));
+        }
+        for task in &tasks {
+            // A store that can't be read just now is asked again in a second.
+            if let Ok(Some(grant)) = self.authority.grant(&task.identity.grant) {
+                match grant.loss() {
+                    Some(loss) => task.stop(outcome_of(loss)),
+                    None => task.recheck(&self.setup.current(), &grant.principal()),
+                }
+            }
+        }
+        tasks.retain(|task| task.is_stopped());
+        tasks
+    }
+}
+
+fn outcome_of(loss: Loss) -> Outcome {
+    match loss {
+        Loss::Revoked => Outcome::Revoked,
+        _ => Outcome::Withdrawn {
+            why: loss.why().to_owned(),
+        },
     }
 }

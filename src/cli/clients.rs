@@ -1,10 +1,13 @@
 //! `clients` and `token`.
 
-use std::path::PathBuf;
+use std::{io::IsTerminal, path::PathBuf};
 
 use super::{Exit, Session, output};
 use crate::{
-    owner::clients::{Change, ChangeClient, Client, CreateToken, ListClients},
+    owner::{
+        clients::{Change, ChangeClient, Changed, Client, CreateToken, ListClients},
+        settings::widening::Preview,
+    },
     policy::Profile,
 };
 
@@ -30,13 +33,13 @@ pub enum TokenCommand {
 /// List, limit and revoke every grant and named token
 #[derive(clap::Subcommand)]
 #[command(
-    after_help = "Example:\n  edgeward clients list\n\nAn ID may also be a name that only one client has."
+    after_help = "Example:\n  edgeward clients list\n\nAn ID may also be a name. That means all clients with it, unless the change gives one of them more."
 )]
 pub enum Command {
     /// List them, with profile and last use
     #[command(after_help = "Example:\n  edgeward clients list --json")]
     List,
-    /// End one, with its tokens and its running tasks
+    /// End one, or all with a name, with their tokens and running tasks
     #[command(after_help = "Example:\n  edgeward clients revoke grant-kvwmzrte")]
     Revoke { id: String },
     /// Change what one may do
@@ -89,14 +92,38 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             ),
         ),
     };
-    session.show(
-        &session.perform(ChangeClient { id, change }).await?,
-        |client| print(std::slice::from_ref(client)),
-    )
+    let change = ChangeClient { id, change };
+    if matches!(change.change, Change::Folders(_)) {
+        // Lifting the limit is all that this form is for, so a script is only told.
+        let is_script = !std::io::stdin().is_terminal();
+        output::confirm(
+            session.perform(Preview::Client(change.clone())).await?,
+            is_script,
+        )?;
+    }
+    session.show(&session.perform(change).await?, print_changed)
 }
 
-fn print(clients: &[Client]) {
-    let rows = clients.iter().map(|Client { grant, state }| {
+fn print_changed(Changed { client, also }: &Changed) {
+    print(also.iter().chain([client]));
+    let is_unchanged = |id: &&String| also.iter().all(|changed| changed.grant.id != **id);
+    let unchanged: Vec<&str> = client
+        .twins
+        .iter()
+        .filter(is_unchanged)
+        .map(String::as_str)
+        .collect();
+    if !unchanged.is_empty() {
+        output::line(output::clean(format_args!(
+            "{} still works as before through {}. Give the name in place of an id to mean them all.",
+            client.grant.name,
+            unchanged.join(", ")
+        )));
+    }
+}
+
+fn print<'a>(clients: impl IntoIterator<Item = &'a Client>) {
+    let rows = clients.into_iter().map(|Client { grant, state, .. }| {
         let folders: Vec<String> = grant
             .folders
             .iter()
@@ -108,6 +135,7 @@ fn print(clients: &[Client]) {
             grant.kind.as_str().to_owned(),
             grant.profile.to_string(),
             state.replace("old_url", "must reconnect"),
+            output::time(grant.created),
             grant.last_used.map_or("never".to_owned(), output::time),
             grant.expires.map_or("never".to_owned(), output::time),
             if folders.is_empty() {
@@ -119,7 +147,7 @@ fn print(clients: &[Client]) {
     });
     output::table(
         [
-            "ID", "NAME", "KIND", "PROFILE", "STATE", "LAST USE", "EXPIRES", "FOLDERS",
+            "ID", "NAME", "KIND", "PROFILE", "STATE", "SINCE", "LAST USE", "EXPIRES", "FOLDERS",
         ],
         rows,
     );

@@ -9,7 +9,7 @@ use crate::{
         AddCommand, CancelTask, ListCommands, ListOperations, ListTasks, RemoveCommand, ShowTask,
         SwitchOperations, Which,
     },
-    owner::usage,
+    owner::{settings::widening::Preview, usage},
 };
 
 #[derive(clap::Subcommand)]
@@ -47,6 +47,9 @@ pub enum Commands {
         exact: bool,
         #[command(flatten)]
         rights: Rights,
+        /// Don't ask before an unconfined rule with free arguments, or a read-only one made to write
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Take an added command away again
     #[command(after_help = "Example:\n  edgeward commands remove 'cargo test'")]
@@ -138,13 +141,12 @@ async fn commands(command: Commands, session: &Session) -> Exit {
             rule,
             exact,
             rights,
+            yes,
         } => {
-            session
-                .perform(AddCommand {
-                    which: rule.which(exact, session)?,
-                    rights,
-                })
-                .await?
+            let which = rule.which(exact, session)?;
+            let add = AddCommand { which, rights };
+            output::confirm(session.perform(Preview::Command(add.clone())).await?, yes)?;
+            session.perform(add).await?
         }
         Commands::Remove { rule } => {
             session

@@ -109,7 +109,6 @@ fn print_off(off: &EdgeOff) {
             "It serves this machine only, until `edgeward edge save` or `edgeward edge reset`."
                 .to_owned()
         }
-        EdgeKind::External => format!("{by} names your own proxy, which only you can stop."),
         _ => format!("{by} outranks the saved edge, so the next start with it publishes again."),
     });
 }

@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 
 use super::{Exit, Session, output};
-use crate::owner::folders::{AddFolder, ListFolders, RemoveFolder};
+use crate::owner::{
+    folders::{AddFolder, Folders, ListFolders, RemoveFolder},
+    settings::widening::Preview,
+};
 
 /// Choose the folders that clients may use
 #[derive(clap::Subcommand)]
@@ -16,6 +19,9 @@ pub enum Command {
         /// Clients may read it and not change it
         #[arg(long)]
         read_only: bool,
+        /// Don't ask before a read-only folder becomes writable
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Stop sharing a folder; its files stay
     #[command(after_help = "Example:\n  edgeward folders remove ~/notes")]
@@ -26,37 +32,48 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, session: &Session) -> Exit {
-    let folders = match command {
-        Command::Add { dir, read_only } => {
-            session
-                .perform(AddFolder {
-                    path: session.places.absolute(&dir),
-                    read_only,
-                })
-                .await?
+    match command {
+        Command::Add {
+            dir,
+            read_only,
+            yes,
+        } => {
+            let path = session.places.absolute(&dir);
+            let add = AddFolder { path, read_only };
+            output::confirm(session.perform(Preview::Folder(add.clone())).await?, yes)?;
+            session.show(&session.perform(add).await?, print)
         }
         Command::Remove { dir } => {
-            session
-                .perform(RemoveFolder {
-                    path: session.places.absolute(&dir),
-                })
-                .await?
+            let path = session.places.absolute(&dir);
+            session.show(&session.perform(RemoveFolder { path }).await?, |removed| {
+                print(&removed.left);
+                if let Some(around) = &removed.still_inside {
+                    output::line(output::clean(format_args!(
+                        "Clients still reach it, as part of {around}."
+                    )));
+                }
+            })
         }
-        Command::List => session.perform(ListFolders {}).await?,
-    };
-    session.show(&folders, |list| {
-        let rows = list.folders.iter().map(|folder| {
-            let access = match (folder.available, folder.read_only) {
-                (false, _) if folder.source != "default" => "unavailable",
-                (_, true) => "read-only",
-                (_, false) => "read and write",
-            };
-            [
-                folder.path.display().to_string(),
-                access.to_owned(),
-                folder.source.replace("launch", "--root or MCP_DATA_DIR"),
-            ]
-        });
-        output::table(["FOLDER", "ACCESS", "FROM"], rows);
-    })
+        Command::List => session.show(&session.perform(ListFolders {}).await?, print),
+    }
+}
+
+fn print(list: &Folders) {
+    if list.folders.is_empty() {
+        output::line("No folder is shared. Share one with `edgeward folders add DIR`.");
+        return;
+    }
+    let rows = list.folders.iter().map(|folder| {
+        let access = match (folder.available, folder.read_only) {
+            (false, _) if folder.source != "default" => "unavailable",
+            (_, true) => "read-only",
+            (_, false) => "read and write",
+        };
+        [
+            folder.path.display().to_string(),
+            access.to_owned(),
+            folder.source.replace("launch", "--root or MCP_DATA_DIR"),
+        ]
+    });
+    output::table(["FOLDER", "ACCESS", "FROM"], rows);
 }

@@ -83,7 +83,7 @@ enum Command {
     Providers(providers::Command),
     #[command(subcommand)]
     Approvals(approvals::Command),
-    /// Refuse every tool call until `resume`, also after a restart
+    /// End running tasks, and refuse every tool call until `resume`, also after a restart
     #[command(after_help = "Example:\n  edgeward pause")]
     Pause,
     /// Allow tool calls again

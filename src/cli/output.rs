@@ -9,7 +9,10 @@ use anstyle::{AnsiColor, Style};
 use edgeward_ingress::printable;
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::report::{Finding, Severity, State};
+use crate::{
+    owner::usage,
+    report::{Finding, Severity, State},
+};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -25,6 +28,27 @@ pub fn line(text: impl Display) -> bool {
 /// To stderr, beside a result that must stay alone on stdout.
 pub fn note(text: impl Display) {
     let _ = writeln!(anstream::stderr(), "{text}");
+}
+
+/// Asks on the terminal. Only a yes is one.
+pub fn agrees(question: &str) -> std::io::Result<bool> {
+    note(question);
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
+/// Says what a change would widen, and passes if the owner agrees or has said `--yes`.
+pub fn confirm(widening: Option<String>, yes: bool) -> anyhow::Result<()> {
+    let Some(widening) = widening else {
+        return Ok(());
+    };
+    note(wrapped(&widening, 0));
+    if !yes && !std::io::stdin().is_terminal() {
+        return Err(usage("nothing was changed; add --yes if you accept that"));
+    }
+    anyhow::ensure!(yes || agrees("Go on? [y/N]")?, "nothing was changed");
+    Ok(())
 }
 
 /// Bypasses the colour filter, so that every byte stays as it is.

@@ -129,7 +129,7 @@ pub fn print_advice(status: &Status) {
 pub async fn set_paused(paused: bool, session: &Session) -> Exit {
     session.show(&session.perform(SetPaused { paused }).await?, |_| {
         output::line(if paused {
-            "Paused: every tool call is refused until `edgeward resume`."
+            "Paused: running tasks are ended, and every tool call is refused until `edgeward resume`."
         } else {
             "Resumed: tool calls are allowed."
         });

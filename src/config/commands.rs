@@ -84,6 +84,16 @@ pub struct Rights {
     pub unconfined: bool,
 }
 
+impl Rights {
+    /// Whether a command with these may do all that one with `other` may.
+    pub fn include(self, other: Self) -> bool {
+        self.unconfined
+            || !other.unconfined
+                && (self.network || !other.network)
+                && (other.read_only || !self.read_only)
+    }
+}
+
 impl std::fmt::Display for Rights {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let files = if self.read_only {

@@ -10,6 +10,8 @@ use crate::platform::private;
 const DEFAULT_STATE_DIR: &str = ".edgeward";
 /// Says that `~/edgeward` was empty when edgeward first shared it.
 const DEFAULT_FOLDER_CLAIM: &str = "default-folder";
+/// Says that the owner has saved folders of their own, so that removing the last one shares nothing.
+const FOLDERS_CHOSEN: &str = "folders-chosen";
 /// Marks a folder as edgeward's own.
 pub const MARKER: &str = ".edgeward-state";
 
@@ -68,14 +70,15 @@ impl Places {
     }
 
     /// `~/edgeward`, unless it holds files that the owner never chose to share, such as a checkout
-    /// of this program.
+    /// of this program, or the owner has chosen folders.
     pub fn default_folder(&self) -> Option<PathBuf> {
         let folder = self.home.join("edgeward");
         let is_empty = || {
             std::fs::read_dir(&folder)
                 .map_or(!folder.exists(), |mut entries| entries.next().is_none())
         };
-        (self.state_dir.join(DEFAULT_FOLDER_CLAIM).exists() || is_empty()).then_some(folder)
+        let has = |marker| self.state_dir.join(marker).exists();
+        (!has(FOLDERS_CHOSEN) && (has(DEFAULT_FOLDER_CLAIM) || is_empty())).then_some(folder)
     }
 
     /// Makes the default folder, which stays shared when files arrive in it.
@@ -93,8 +96,9 @@ impl Places {
             })
     }
 
-    /// Once the owner has chosen folders, the files in the default one are shared only if they say so.
+    /// Once the owner has chosen folders, the default one is shared only if they say so.
     pub fn release_default_folder(&self) {
+        let _ = private::open(&self.state_dir.join(FOLDERS_CHOSEN));
         let _ = std::fs::remove_file(self.state_dir.join(DEFAULT_FOLDER_CLAIM));
     }
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use edgeward_ingress::printable;
 
-use super::{ExecError, Job, Scene, is_client_writable, rules};
+use super::{Basis, ExecError, Job, Scene, is_client_writable, rules};
 use crate::{
     config::{
-        commands::{Allowed, Rights, split::Word},
+        commands::{Added, Allowed, Rights, split::Word},
         expand_home,
     },
     policy::Profile,
@@ -24,12 +24,26 @@ pub enum Decision {
 }
 
 impl Scene {
-    pub fn decide(&self, words: Vec<Word>, profile: Profile) -> Result<Decision, ExecError> {
+    pub fn decide(
+        &self,
+        words: Vec<Word>,
+        profile: Profile,
+    ) -> Result<(Decision, Basis), ExecError> {
         let (argv, notes) = self.expand(words, profile)?;
-        let mut decision = self.decide_on(argv, profile)?;
+        let mut decision = self.decide_on(argv.clone(), profile)?;
         let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
         job.notes.extend(notes);
-        Ok(decision)
+        let basis = match decision {
+            Decision::Run(_) => Basis::Line(argv),
+            Decision::Ask { .. } => Basis::Approval(argv),
+        };
+        Ok((decision, basis))
+    }
+
+    /// Those of the added rule that a line falls under.
+    pub(super) fn rights_by_rule(&self, argv: &[String], profile: Profile) -> Option<Rights> {
+        self.longest_prefix(argv, profile)
+            .or_else(|| Some(self.trusted_script(argv, profile)?.1))
     }
 
     fn decide_on(&self, argv: Vec<String>, profile: Profile) -> Result<Decision, ExecError> {
@@ -79,33 +93,44 @@ impl Scene {
         argv: &[String],
         profile: Profile,
     ) -> Result<Option<(PathBuf, Rights, Option<PathBuf>)>, ExecError> {
-        let rules = || {
-            self.setup
-                .config
-                .commands
-                .allow
-                .iter()
-                .filter(|added| added.rights.read_only || profile >= Profile::Operate)
-        };
+        if let Some(rights) = self.longest_prefix(argv, profile) {
+            return Ok(Some((self.program(&argv[0])?, rights, None)));
+        }
+        Ok(self.trusted_script(argv, profile))
+    }
+
+    fn rules_for(&self, profile: Profile) -> impl Iterator<Item = &Added> {
+        let rules = self.setup.config.commands.allow.iter();
+        rules.filter(move |added| added.rights.read_only || profile >= Profile::Operate)
+    }
+
+    fn longest_prefix(&self, argv: &[String], profile: Profile) -> Option<Rights> {
         let same = |(allowed, typed): (&String, &String)| {
             allowed == typed
                 || allowed.starts_with('~')
                     && expand_home(Path::new(allowed), self.home()) == Path::new(typed)
         };
-        let prefixes = rules().filter_map(|added| match &added.what {
-            Allowed::Prefix(prefix)
-                if (prefix.words.len() == argv.len()
-                    || prefix.words.len() < argv.len() && !added.exact)
-                    && prefix.words.iter().zip(argv).all(same) =>
-            {
-                Some(((prefix.words.len(), added.exact), added.rights))
-            }
-            _ => None,
-        });
-        if let Some((_, rights)) = prefixes.max_by_key(|(fit, _)| *fit) {
-            return Ok(Some((self.program(&argv[0])?, rights, None)));
-        }
-        Ok(rules().find_map(|added| {
+        let prefixes = self
+            .rules_for(profile)
+            .filter_map(|added| match &added.what {
+                Allowed::Prefix(prefix)
+                    if (prefix.words.len() == argv.len()
+                        || prefix.words.len() < argv.len() && !added.exact)
+                        && prefix.words.iter().zip(argv).all(same) =>
+                {
+                    Some(((prefix.words.len(), added.exact), added.rights))
+                }
+                _ => None,
+            });
+        Some(prefixes.max_by_key(|(fit, _)| *fit)?.1)
+    }
+
+    fn trusted_script(
+        &self,
+        argv: &[String],
+        profile: Profile,
+    ) -> Option<(PathBuf, Rights, Option<PathBuf>)> {
+        self.rules_for(profile).find_map(|added| {
             let Allowed::Scripts(folder) = &added.what else {
                 return None;
             };
@@ -116,7 +141,7 @@ impl Scene {
                 added.rights,
                 Some(folder),
             ))
-        }))
+        })
     }
 }
 

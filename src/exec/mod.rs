@@ -15,6 +15,7 @@ mod programs;
 mod rules;
 pub mod tasks;
 mod walk;
+mod warrant;
 
 use std::{
     path::{Path, PathBuf},
@@ -28,7 +29,8 @@ pub use decide::Decision;
 pub use job::Job;
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
-use tasks::{Outcome, Tasks};
+use tasks::Tasks;
+pub use warrant::Basis;
 
 use crate::{
     config::{Config, Settings, commands::EnvTrust},
@@ -62,12 +64,6 @@ impl Exec {
             self.env_trust.accept(file)?;
         }
         Ok(self.tasks.recover()?)
-    }
-
-    /// The grant was revoked or has expired.
-    pub fn end_tasks_of(&self, grant: &str) {
-        self.tasks
-            .stop_where(|task| task.identity.grant == grant, &Outcome::Revoked);
     }
 
     pub async fn shutdown(&self) {

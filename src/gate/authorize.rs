@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     audit::Outcome,
-    oauth::{Client, Consent, Error, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
+    oauth::{Client, Consent, Error, Limits, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
     policy::Profile,
     secret::{Digest, Secret},
     trace::{Step, Visitor},
@@ -63,6 +63,7 @@ struct Request<'a> {
     client: Client,
     callback: Callback,
     name: String,
+    limits: Limits,
 }
 
 pub async fn show(
@@ -75,11 +76,7 @@ pub async fn show(
     };
     with_valid_request(&gate, &headers, &params, |request, _| {
         gate.trace.reached(request.visitor(), Step::Registration);
-        let previous = gate.authority.previous_grant(&request.name).ok().flatten();
-        request.page(
-            previous.map(|grant| grant.profile).unwrap_or_default(),
-            None,
-        )
+        request.page(request.limits.profile, None)
     })
 }
 
@@ -97,7 +94,8 @@ pub async fn decide(
         }
         let profile = match answer.profile {
             Some(Offered::Observe) => Profile::Observe,
-            Some(Offered::Operate) | None => Profile::Operate,
+            Some(Offered::Operate) => Profile::Operate,
+            None => request.limits.profile,
         };
         match pages::check_passphrase(
             &gate,
@@ -128,6 +126,14 @@ fn malformed() -> Response {
     )
 }
 
+fn unavailable(error: Error) -> Response {
+    pages::notice(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "Something went wrong",
+        error.description,
+    )
+}
+
 fn with_valid_request(
     gate: &Gate,
     headers: &HeaderMap,
@@ -149,13 +155,7 @@ fn with_valid_request(
             let advice = "Remove the connector from your chat and add it again. If you pasted a client id, check it against “edgeward credentials”.";
             return pages::notice(StatusCode::BAD_REQUEST, "This client is unknown", advice);
         }
-        Err(error) => {
-            return pages::notice(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "Something went wrong",
-                error.description,
-            );
-        }
+        Err(error) => return unavailable(error),
     };
     let uri = params
         .redirect_uri
@@ -197,8 +197,14 @@ fn with_valid_request(
             &advice,
         );
     };
+    let name = client.name_at(&callback);
+    let limits = match gate.authority.inherited_limits(&name, &client.id) {
+        Ok(limits) => limits,
+        Err(error) => return unavailable(error.into()),
+    };
     let request = Request {
-        name: client.name_at(&callback),
+        name,
+        limits,
         gate,
         headers,
         params,
@@ -260,6 +266,7 @@ impl Request<'_> {
             fields: fields
                 .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))
                 .collect(),
+            limits: &self.limits,
             observe: profile == Profile::Observe,
             retry,
         };

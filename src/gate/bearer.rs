@@ -7,10 +7,10 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
-use edgeward_ingress::{EdgeSpec, Origin};
+use edgeward_ingress::Origin;
 use http::{StatusCode, header};
 
-use super::{Shared, authorization, echo};
+use super::{Shared, authorization, echo, guards};
 use crate::{
     listener::Connection,
     mcp::Caller,
@@ -45,14 +45,10 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         .audience
         .as_ref()
         .is_some_and(|audience| !audience.is_loopback())
-        && gate.setup.current().edge.spec == EdgeSpec::Local
+        && gate.supervisor.is_private()
     {
-        // An own proxy goes on forwarding after its edge is switched off. Not 401, so that the client keeps its grant.
-        return oauth::Error::new(
-            oauth::Error::UNAVAILABLE,
-            "The owner has turned off public access.",
-        )
-        .into_response();
+        // It signed in from outside, so it came through a proxy, if one that left no mark.
+        return guards::refuse_forwarded(&gate);
     }
     if let Some(connection) = parts.extensions.get::<Arc<Connection>>() {
         connection.trust();

@@ -1,4 +1,4 @@
-//! Checks the request's `Origin`, before any handler.
+//! Checks where a request comes from, before any handler.
 
 use axum::{
     extract::{Request, State},
@@ -6,11 +6,60 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use edgeward_ingress::Origin;
-use http::{HeaderValue, Method, StatusCode, header};
+use http::{HeaderValue, Method, StatusCode, Version, header};
 use url::Url;
 
-use super::{Shared, header_text, pages};
-use crate::oauth::callbacks::is_client_origin;
+use super::{Gate, Shared, header_text, pages};
+use crate::oauth::{self, callbacks::is_client_origin};
+
+const PROXY_HEADERS: [&str; 8] = [
+    "forwarded",
+    "via",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+    "cf-connecting-ip",
+    "tailscale-funnel-request",
+];
+
+/// The owner's own proxy goes on forwarding after public access is turned off.
+pub async fn private(State(gate): Shared, request: Request, next: Next) -> Response {
+    if gate.supervisor.is_private() && is_forwarded(&request) {
+        return refuse_forwarded(&gate);
+    }
+    next.run(request).await
+}
+
+/// Not 401, so that the client keeps its grant.
+pub fn refuse_forwarded(gate: &Gate) -> Response {
+    gate.supervisor.saw_proxy();
+    oauth::Error::new(
+        oauth::Error::UNAVAILABLE,
+        "The owner has turned off public access.",
+    )
+    .into_response()
+}
+
+/// A proxy connects from loopback too, so only its marks tell. A bare `proxy_pass` of nginx leaves
+/// just one: it speaks HTTP/1.0, which no MCP client does.
+fn is_forwarded(request: &Request) -> bool {
+    let headers = request.headers();
+    let host = request.uri().host().or(header_text(headers, header::HOST));
+    request.version() == Version::HTTP_10
+        || PROXY_HEADERS.iter().any(|name| headers.contains_key(*name))
+        || host.is_some_and(is_public_name)
+}
+
+/// Containers on this machine reach it by an address, a bare name or one like `host.docker.internal`.
+fn is_public_name(host: &str) -> bool {
+    let name = host.split(':').next().unwrap_or_default();
+    name.trim_end_matches('.')
+        .rsplit_once('.')
+        .is_some_and(|(_, last)| {
+            last.parse::<u8>().is_err() && !["localhost", "internal"].contains(&last)
+        })
+}
 
 /// Lets through requests with no `Origin`, and those from our own pages or a client's, with CORS.
 /// Refusing the rest is what stops a web page from reaching the gate by DNS rebinding.

@@ -89,7 +89,13 @@ impl Gate {
                 guards::own_origin,
             ))
             .route("/favicon.ico", get(pages::favicon));
-        api.merge(pages).fallback(pages::not_found).with_state(gate)
+        api.merge(pages)
+            .fallback(pages::not_found)
+            .layer(middleware::from_fn_with_state(
+                Arc::clone(&gate),
+                guards::private,
+            ))
+            .with_state(gate)
     }
 
     /// The one origin that all metadata names, whatever the request's headers say.

@@ -10,7 +10,7 @@ use edgeward_ingress::Origin;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::{Authority, Client, Error, Tokens, callbacks::Callback};
+use super::{Authority, Client, Error, Loss, Tokens, callbacks::Callback};
 use crate::{
     policy::Profile,
     secret::{Digest, Secret, hashes_to},
@@ -80,6 +80,12 @@ impl Authority {
         code
     }
 
+    /// So that a sign-in that is under way can't follow the owner's revocation.
+    pub fn drop_unused_codes(&self, name: &str) {
+        let mut codes = self.0.codes.0.lock();
+        codes.retain(|_, issued| issued.grant.is_some() || issued.consent.name != name);
+    }
+
     pub fn exchange_code(&self, client: &Client, exchange: &Exchange) -> Result<Tokens, Error> {
         let mut codes = self.0.codes.0.lock();
         let issued = codes
@@ -113,7 +119,7 @@ impl Authority {
         }
         if let Some(grant) = &issued.grant {
             // Two parties held both the code and its verifier, and either may be the thief.
-            self.revoke_grant(grant)?;
+            self.revoke_grant(grant, Loss::Replayed)?;
             codes.remove(&exchange.code.digest());
             return Err(Error::replayed());
         }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Authority, Error};
 use crate::{
     clock,
-    policy::Profile,
+    policy::{Principal, Profile},
     secret::random_id,
     store::{Json, stored_by_name},
 };
@@ -73,6 +73,21 @@ impl Grant {
             expires: None,
             revoked: None,
         }
+    }
+
+    pub fn principal(&self) -> Principal {
+        Principal {
+            grant: self.id.clone(),
+            name: self.name.clone(),
+            profile: self.profile,
+            folders: self.folders.clone(),
+        }
+    }
+
+    /// How it has ended, if it surely has.
+    pub fn loss(&self) -> Option<Loss> {
+        let loss = self.revoked.map_or(Loss::Expired, |_| Loss::Revoked);
+        (self.holds() == Ok(false)).then_some(loss)
     }
 
     pub fn is_live(&self) -> bool {
@@ -160,6 +175,58 @@ pub enum GrantChange {
     Restore,
 }
 
+impl GrantChange {
+    fn narrows(&self, grant: &Grant) -> bool {
+        match self {
+            Self::Profile(profile) => *profile < grant.profile,
+            Self::Folders(folders) => !covers(folders, &grant.folders),
+            Self::Expiry(_) | Self::Restore => false,
+        }
+    }
+
+    pub fn widens(&self, grant: &Grant) -> bool {
+        match self {
+            Self::Profile(profile) => *profile > grant.profile,
+            Self::Folders(folders) => !covers(&grant.folders, folders),
+            Self::Expiry(new) => grant
+                .expires
+                .is_some_and(|old| new.is_none_or(|new| new > old)),
+            Self::Restore => true,
+        }
+    }
+}
+
+/// Whether one folder limit allows all that another does.
+fn covers(wide: &[PathBuf], narrow: &[PathBuf]) -> bool {
+    let is_held = |folder: &PathBuf| wide.iter().any(|around| folder.starts_with(around));
+    wide.is_empty() || !narrow.is_empty() && narrow.iter().all(is_held)
+}
+
+/// Why a grant's running work may have to end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    Revoked,
+    SignedOut,
+    Replayed,
+    Expired,
+    Narrowed,
+}
+
+impl Loss {
+    /// Completes "because".
+    pub fn why(self) -> &'static str {
+        match self {
+            Self::Revoked => "the owner revoked its client",
+            Self::SignedOut => "its client signed out",
+            Self::Replayed => {
+                "its client's code or refresh token was used twice, which ends a sign-in"
+            }
+            Self::Expired => "its client's access expired",
+            Self::Narrowed => "the owner narrowed what its client may do",
+        }
+    }
+}
+
 impl Authority {
     /// Oldest first. A revoked bridge stays listed, as that is what keeps its name out.
     pub fn grants(&self) -> rusqlite::Result<Vec<Grant>> {
@@ -172,12 +239,13 @@ impl Authority {
         })
     }
 
-    /// The latest sign-in under this name that was not revoked. A new one keeps to its limits.
-    pub fn previous_grant(&self, name: &str) -> rusqlite::Result<Option<Grant>> {
-        Ok(self
-            .grants()?
-            .into_iter()
-            .rfind(|grant| grant.kind == GrantKind::OAuth && grant.name == name))
+    /// Also one that has ended.
+    pub fn grant(&self, id: &str) -> rusqlite::Result<Option<Grant>> {
+        self.0.store.read(|db| {
+            db.prepare_cached("SELECT * FROM grants WHERE id = ?1")?
+                .query_row([id], Grant::from_row)
+                .optional()
+        })
     }
 
     pub fn end_work_expired(&self, between: RangeInclusive<i64>) -> rusqlite::Result<()> {
@@ -186,11 +254,12 @@ impl Authority {
                 .query_map([between.start(), between.end()], |row| row.get(0))?
                 .collect()
         })?;
-        expired.iter().for_each(|id| (self.0.end_work)(id));
+        expired
+            .iter()
+            .for_each(|id| (self.0.end_work)(id, Loss::Expired));
         Ok(())
     }
 
-    /// A change that narrows the grant ends its tasks, which still have the old rights.
     pub fn change_grant(&self, grant: &Grant, change: &GrantChange) -> rusqlite::Result<()> {
         let id = &grant.id;
         self.0.store.write(|db| match change {
@@ -211,19 +280,14 @@ impl Authority {
             }
         })?;
         self.0.sessions.clear();
-        let narrows = match change {
-            GrantChange::Profile(profile) => *profile < grant.profile,
-            GrantChange::Folders(folders) => !folders.is_empty() && *folders != grant.folders,
-            GrantChange::Expiry(_) | GrantChange::Restore => false,
-        };
-        if narrows {
-            (self.0.end_work)(id);
+        if change.narrows(grant) {
+            (self.0.end_work)(id, Loss::Narrowed);
         }
         Ok(())
     }
 
     /// Ends the grant, with its tokens, approvals and tasks.
-    pub fn revoke_grant(&self, id: &str) -> rusqlite::Result<()> {
+    pub fn revoke_grant(&self, id: &str, loss: Loss) -> rusqlite::Result<()> {
         self.0.store.write(|db| {
             db.execute(
                 "UPDATE grants SET revoked_at = ?2 WHERE id = ?1",
@@ -233,7 +297,7 @@ impl Authority {
             db.execute("DELETE FROM approvals WHERE grant_id = ?1", [id])
         })?;
         self.0.sessions.clear();
-        (self.0.end_work)(id);
+        (self.0.end_work)(id, loss);
         Ok(())
     }
 

@@ -5,6 +5,7 @@ mod clients;
 mod codes;
 mod credentials;
 mod grants;
+mod limits;
 mod sessions;
 mod throttle;
 mod tokens;
@@ -17,7 +18,8 @@ use parking_lot::RwLock;
 pub use clients::{Client, Particulars};
 pub use codes::{Consent, Exchange};
 pub use credentials::Credentials;
-pub use grants::{Grant, GrantChange, GrantKind};
+pub use grants::{Grant, GrantChange, GrantKind, Loss};
+pub use limits::Limits;
 pub use throttle::{Guess, Wait};
 pub use tokens::Tokens;
 
@@ -30,6 +32,8 @@ pub const OFFLINE_SCOPE: &str = "offline_access";
 #[derive(Clone)]
 pub struct Authority(Arc<Shared>);
 
+type EndWork = Box<dyn Fn(&str, Loss) + Send + Sync>;
+
 struct Shared {
     store: Store,
     credentials: RwLock<Arc<Credentials>>,
@@ -37,14 +41,14 @@ struct Shared {
     rotations: tokens::Rotations,
     sessions: sessions::Cache,
     throttle: throttle::Throttle,
-    end_work: Box<dyn Fn(&str) + Send + Sync>,
+    end_work: EndWork,
 }
 
 impl Authority {
     /// Makes the credentials on first use. `end_work` is given each grant that ends or narrows.
     pub fn open(
         store: Store,
-        end_work: impl Fn(&str) + Send + Sync + 'static,
+        end_work: impl Fn(&str, Loss) + Send + Sync + 'static,
     ) -> anyhow::Result<Self> {
         let credentials = Credentials::load_or_create(&store)
             .context("can't load the credentials from the store")?;

@@ -104,12 +104,7 @@ impl Authority {
         };
         let grant = stored.grant;
         let session = Arc::new(Session {
-            principal: Arc::new(Principal {
-                grant: grant.id.clone(),
-                name: grant.name.clone(),
-                profile: grant.profile,
-                folders: grant.folders.clone(),
-            }),
+            principal: Arc::new(grant.principal()),
             grant,
             token_expires_at: stored.expires_at,
             use_noted_at: AtomicI64::new(0),

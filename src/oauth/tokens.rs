@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Authority, Client, Consent, Error, Grant, GrantKind};
+use super::{Authority, Client, Consent, Error, Grant, GrantKind, Loss};
 use crate::{clock, policy::Profile, secret::Secret};
 
 pub(super) const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -87,14 +87,13 @@ enum Refreshed {
 
 impl Authority {
     pub(super) fn grant_consent(&self, consent: &Consent) -> Result<Tokens, Error> {
+        let limits = self.inherited_limits(&consent.name, &consent.client_id)?;
         let grant = Grant {
             client_id: Some(consent.client_id.clone()),
             audience: Some(consent.audience.clone()),
             scope: Some(consent.scope.clone()),
-            folders: self
-                .previous_grant(&consent.name)?
-                .map(|previous| previous.folders)
-                .unwrap_or_default(),
+            folders: limits.folders,
+            expires: limits.expires,
             ..Grant::new(GrantKind::OAuth, &consent.name, consent.profile)
         };
         let refresh = Secret::generate(REFRESH_PREFIX);
@@ -188,7 +187,7 @@ impl Authority {
             Refreshed::Tokens(tokens) => Ok(tokens),
             Refreshed::Refused(error) => Err(error),
             Refreshed::Replayed(grant) => {
-                self.revoke_grant(&grant.id)?;
+                self.revoke_grant(&grant.id, Loss::Replayed)?;
                 tracing::warn!(
                     "a spent refresh token of {} ({}) was used again, so its grant has ended",
                     grant.name,
@@ -229,7 +228,7 @@ impl Authority {
                 .filter(|grant| grant.client_id.as_ref() == Some(&client.id)))
         };
         if let Some(grant) = own(Kind::Refresh)? {
-            self.revoke_grant(&grant.id)?;
+            self.revoke_grant(&grant.id, Loss::SignedOut)?;
             return Ok(Some(grant));
         }
         let grant = own(Kind::Access)?;

@@ -56,6 +56,7 @@ const LOCAL: &[&str] = &[
     VERSIONS,
     "config.lock",
     "default-folder",
+    "folders-chosen",
     "store.lock",
     instance::CARD_FILE,
     instance::LOCK_FILE,

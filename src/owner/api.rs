@@ -136,7 +136,9 @@ async fn perform(
     let Ok(parameters) = serde_json::from_slice::<Value>(&body) else {
         return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
     };
-    match (operation.perform)(Arc::clone(&api.owner), parameters, face).await {
+    let result = (operation.perform)(Arc::clone(&api.owner), parameters, face).await;
+    api.owner.services.end_disallowed_tasks().await;
+    match result {
         Ok(output) => Json(output).into_response(),
         Err(error) if error.is::<Faults>() => refuse(StatusCode::BAD_REQUEST, format!("{error:#}")),
         Err(error) => refuse(StatusCode::CONFLICT, format!("{error:#}")),

@@ -9,8 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Operation, Owner, Registered, folders::existing_folder, usage};
 use crate::{
-    clock,
-    oauth::{Grant, GrantChange},
+    oauth::{Grant, GrantChange, Loss},
     policy::Profile,
 };
 
@@ -39,10 +38,12 @@ pub struct Client {
     pub grant: Grant,
     /// `active`, `expired`, `revoked`, or `old_url` for one that must sign in again.
     pub state: String,
+    /// The ids of the others with its name that still work.
+    pub twins: Vec<String>,
 }
 
 impl Client {
-    fn new(owner: &Owner, grant: Grant) -> Self {
+    fn new(owner: &Owner, grant: Grant, all: &[Grant]) -> Self {
         let state = if grant.revoked.is_some() {
             "revoked"
         } else if !grant.is_live() {
@@ -56,7 +57,11 @@ impl Client {
         } else {
             "active"
         };
+        let twins = all.iter().filter(|other| {
+            other.id != grant.id && other.is_live() && other.name.eq_ignore_ascii_case(&grant.name)
+        });
         Self {
+            twins: twins.map(|twin| twin.id.clone()).collect(),
             grant,
             state: state.to_owned(),
         }
@@ -72,21 +77,21 @@ impl Operation for ListClients {
         let grants = owner.services.authority.grants()?;
         Ok(Clients {
             clients: grants
-                .into_iter()
-                .map(|grant| Client::new(owner, grant))
+                .iter()
+                .map(|grant| Client::new(owner, grant.clone(), &grants))
                 .collect(),
         })
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct ChangeClient {
-    /// A grant's id, or a name that only one has.
+    /// A grant's id, or a name, which means all that have it.
     pub id: String,
     pub change: Change,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
     Revoke,
@@ -98,10 +103,55 @@ pub enum Change {
     Expires(String),
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Changed {
+    /// The newest that was changed.
+    #[serde(flatten)]
+    pub client: Client,
+    /// The others with its name that were changed too.
+    pub also: Vec<Client>,
+}
+
+impl ChangeClient {
+    pub(super) fn widening(&self, owner: &Owner) -> anyhow::Result<Option<String>> {
+        if !matches!(&self.change, Change::Folders(folders) if folders.is_empty()) {
+            return Ok(None);
+        }
+        let limited = self
+            .meant(owner)?
+            .into_iter()
+            .find(|grant| !grant.folders.is_empty());
+        Ok(limited.map(|Grant { name, .. }| {
+            format!("With no folder named, the limit is lifted: {name} gets all shared folders.")
+        }))
+    }
+
+    /// Oldest first, and never none.
+    fn meant(&self, owner: &Owner) -> anyhow::Result<Vec<Grant>> {
+        let (id, mut fitting) = (&self.id, owner.services.authority.grants()?);
+        if let Some(exact) = fitting.iter().position(|grant| grant.id == *id) {
+            return Ok(vec![fitting.swap_remove(exact)]);
+        }
+        fitting.retain(|grant| grant.name.eq_ignore_ascii_case(id));
+        let is_meant = |grant: &Grant| match self.change {
+            Change::Restore => grant.revoked.is_some(),
+            Change::Revoke => grant.revoked.is_none(),
+            _ => grant.is_live(),
+        };
+        if fitting.iter().any(is_meant) {
+            fitting.retain(is_meant);
+        }
+        if fitting.is_empty() {
+            bail!("no client has the id or name {id}; `edgeward clients list` shows them");
+        }
+        Ok(fitting)
+    }
+}
+
 impl Operation for ChangeClient {
     const NAME: &'static str = "clients.change";
     const WORKS_WITHOUT_CONFIG: bool = true;
-    type Output = Client;
+    type Output = Changed;
 
     fn change(&self) -> Option<String> {
         let what = match &self.change {
@@ -119,61 +169,56 @@ impl Operation for ChangeClient {
         matches!(self.change, Change::Revoke)
     }
 
-    async fn run(self, owner: &Owner) -> anyhow::Result<Client> {
-        let authority = &owner.services.authority;
-        let is_meant = match self.change {
-            Change::Restore => |grant: &Grant| grant.revoked.is_some(),
-            _ => Grant::is_live,
-        };
-        let grant = find(owner, &self.id, is_meant)?;
+    async fn run(self, owner: &Owner) -> anyhow::Result<Changed> {
+        let (authority, meant) = (&owner.services.authority, self.meant(owner)?);
         let change = match self.change {
-            Change::Revoke => {
-                authority.revoke_grant(&grant.id).map_err(|error| {
-                    anyhow::anyhow!("it is not revoked ({error}); `edgeward pause` works even so")
-                })?;
-                return Ok(Client::new(
-                    owner,
-                    Grant {
-                        revoked: Some(clock::now()),
-                        ..grant
-                    },
-                ));
-            }
-            Change::Restore => GrantChange::Restore,
-            Change::Profile(profile) => GrantChange::Profile(profile),
-            Change::Expires(when) => GrantChange::Expiry(parse_expiry(&when)?),
-            Change::Folders(folders) => GrantChange::Folders(
+            Change::Revoke => None,
+            Change::Restore => Some(GrantChange::Restore),
+            Change::Profile(profile) => Some(GrantChange::Profile(profile)),
+            Change::Expires(when) => Some(GrantChange::Expiry(parse_expiry(&when)?)),
+            Change::Folders(folders) => Some(GrantChange::Folders(
                 folders
                     .iter()
                     .map(|folder| shared_folder(owner, folder))
                     .collect::<Result<_, _>>()?,
-            ),
+            )),
         };
-        authority.change_grant(&grant, &change)?;
-        Ok(Client::new(owner, find(owner, &grant.id, is_meant)?))
+        // A client can choose its own name, so it must not gain by sharing another's.
+        let widens = |grant| change.as_ref().is_some_and(|change| change.widens(grant));
+        if meant.len() > 1 && meant.iter().any(widens) {
+            let ids: Vec<&str> = meant.iter().map(|grant| grant.id.as_str()).collect();
+            bail!(
+                "several clients are named {}, and this gives more to some; give one id: {}",
+                self.id,
+                ids.join(", ")
+            );
+        }
+        for grant in &meant {
+            match &change {
+                Some(change) => authority.change_grant(grant, change)?,
+                None => {
+                    authority.drop_unused_codes(&grant.name);
+                    authority
+                        .revoke_grant(&grant.id, Loss::Revoked)
+                        .map_err(|error| {
+                            anyhow::anyhow!(
+                                "it is not revoked ({error}); `edgeward pause` works even so"
+                            )
+                        })?;
+                }
+            }
+        }
+        let (all, mut also) = (authority.grants()?, Vec::new());
+        for grant in meant {
+            also.extend(
+                authority
+                    .grant(&grant.id)?
+                    .map(|grant| Client::new(owner, grant, &all)),
+            );
+        }
+        let client = also.pop().context("the client is gone from the store")?;
+        Ok(Changed { client, also })
     }
-}
-
-/// Of several with one name, those that `is_meant` picks come first.
-fn find(owner: &Owner, id: &str, is_meant: fn(&Grant) -> bool) -> anyhow::Result<Grant> {
-    let mut fitting = owner.services.authority.grants()?;
-    if let Some(exact) = fitting.iter().position(|grant| grant.id == id) {
-        return Ok(fitting.swap_remove(exact));
-    }
-    fitting.retain(|grant| grant.name.eq_ignore_ascii_case(id));
-    if fitting.iter().any(is_meant) {
-        fitting.retain(is_meant);
-    }
-    if fitting.len() > 1 {
-        let ids: Vec<&str> = fitting.iter().map(|grant| grant.id.as_str()).collect();
-        bail!(
-            "several clients are named {id}; give one id: {}",
-            ids.join(", ")
-        );
-    }
-    fitting.pop().with_context(|| {
-        format!("no client has the id or name {id}; `edgeward clients list` shows them")
-    })
 }
 
 fn shared_folder(owner: &Owner, typed: &std::path::Path) -> anyhow::Result<PathBuf> {

@@ -10,7 +10,10 @@ use toml_edit::{Array, DocumentMut, Item, Table};
 
 pub use tasks::{CancelTask, ListTasks, ShowTask};
 
-use super::{Operation, Owner, Registered, folders::existing_folder, usage};
+use super::{
+    Operation, Owner, Registered, folders::existing_folder, settings::widening::remove_from_config,
+    usage,
+};
 use crate::{
     config::{
         commands::{Added, Allowed, Anchored, CATALOGUE, CatalogueName, Prefix, Rights},
@@ -63,7 +66,7 @@ impl Operation for ListCommands {
 }
 
 /// Names a rule: `{"prefix": "cargo test"}`, `{"argv": ["cargo", "test"]}` or `{"scripts": "~/bin"}`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Which {
     Prefix(String),
@@ -125,12 +128,33 @@ fn require_sandbox(owner: &Owner, unconfined: bool) -> anyhow::Result<()> {
 }
 
 /// Adding one again sets its rights.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct AddCommand {
     #[serde(flatten)]
     pub which: Which,
     #[serde(flatten)]
     pub rights: Rights,
+}
+
+impl AddCommand {
+    pub(super) fn widening(&self, owner: &Owner) -> anyhow::Result<Option<String>> {
+        let (what, exact) = (self.which.allowed()?, self.which.is_exact());
+        let setup = owner.services.setup.current();
+        let mut rules = setup.config.commands.allow.iter();
+        let known = rules.find(|rule| rule.what == what && rule.exact == exact);
+        let had = known.map(|rule| rule.rights).unwrap_or_default();
+        Ok(if self.rights.unconfined && !had.unconfined && !exact {
+            Some(format!(
+                "Unconfined and with any arguments, `{what}` amounts to letting a chat run any command as you, and read your keys: many programs have a flag that starts another. An exact rule (`--exact`) allows just one line."
+            ))
+        } else if had.read_only && !self.rights.read_only {
+            Some(format!(
+                "`{what}` is read-only now. This lets it change and delete files."
+            ))
+        } else {
+            None
+        })
+    }
 }
 
 impl Operation for AddCommand {
@@ -205,7 +229,7 @@ impl Operation for RemoveCommand {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
         let what = self.which.allowed()?;
-        owner.services.setup.edit(|document| {
+        remove_from_config(owner, |document| {
             file::remove_tables(document, "commands.allow", |saved| {
                 names(owner, saved, &what)
             })?

@@ -137,10 +137,17 @@ impl Operation for TurnEdgeOff {
         let spec = Some(EdgeSpec::Local);
         let saved = SaveEdge { spec }.run(owner).await;
         let chosen = setup.current().edge.spec.clone();
-        // These two publish nothing, so they go on.
-        if let (Some(live), EdgeSpec::Local | EdgeSpec::External { .. }) = (&owner.live, &chosen) {
-            live.supervisor.ingress().switch(chosen).await;
-            live.supervisor.settled().await;
+        let mut outranking_proxy = None;
+        match (&owner.live, chosen) {
+            (Some(live), EdgeSpec::Local) => {
+                live.supervisor.ingress().switch(EdgeSpec::Local).await;
+                live.supervisor.settled().await;
+            }
+            (Some(live), EdgeSpec::External { origin }) => {
+                live.supervisor.saw_proxy();
+                outranking_proxy = Some(origin);
+            }
+            _ => {}
         }
         let withdrawal = withdrawal
             .context("Funnel may still be on; fix this, and run `edgeward edge off` again")?;
@@ -157,6 +164,7 @@ impl Operation for TurnEdgeOff {
             change: EdgeChange {
                 edge: in_force(owner),
                 previous_origin: None,
+                abandoned_proxy: outranking_proxy.or(change.abandoned_proxy),
                 ..change
             },
         })

@@ -5,7 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered, usage};
+use super::{
+    Operation, Owner, Registered,
+    settings::widening::{real_folder, remove_from_config, share_around},
+    usage,
+};
 use crate::{
     config::{
         SavedFolder, expand_home,
@@ -44,8 +48,8 @@ fn as_text<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> 
 }
 
 fn same(owner: &Owner, one: &Path, other: &Path) -> bool {
-    let real = |path| through_link(&expand_home(path, &owner.services.settings.places.home));
-    real(one) == real(other)
+    let home = &owner.services.settings.places.home;
+    real_folder(one, home) == real_folder(other, home)
 }
 
 fn is_launched(owner: &Owner, path: &Path) -> bool {
@@ -120,11 +124,34 @@ impl Operation for ListFolders {
 }
 
 /// Adding a folder again sets whether it is read-only.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct AddFolder {
     pub path: PathBuf,
     #[serde(default)]
     pub read_only: bool,
+}
+
+impl AddFolder {
+    pub(super) fn widening(&self, owner: &Owner) -> anyhow::Result<Option<String>> {
+        let path = existing_folder(owner, &self.path)?;
+        let is_opened =
+            !self.read_only && around(owner, &path).is_some_and(|(_, read_only)| read_only);
+        Ok(is_opened.then(|| {
+            format!(
+                "{} is read-only now. This lets clients change and delete its files.",
+                path.display()
+            )
+        }))
+    }
+}
+
+fn around(owner: &Owner, path: &Path) -> Option<(PathBuf, bool)> {
+    let (settings, setup) = (&owner.services.settings, owner.services.setup.current());
+    share_around(
+        settings,
+        &setup.config,
+        &real_folder(path, &settings.places.home),
+    )
 }
 
 impl Operation for AddFolder {
@@ -176,29 +203,39 @@ pub struct RemoveFolder {
     pub path: PathBuf,
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct Removed {
+    #[serde(flatten)]
+    pub left: Folders,
+    /// The shared folder that holds the removed one, through which clients still reach it.
+    pub still_inside: Option<String>,
+}
+
 impl Operation for RemoveFolder {
     const NAME: &'static str = "folders.remove";
-    type Output = Folders;
+    type Output = Removed;
 
     fn change(&self) -> Option<String> {
         Some(self.path.display().to_string())
     }
 
-    async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
+    async fn run(self, owner: &Owner) -> anyhow::Result<Removed> {
         let path = self.path.display();
         if is_launched(owner, &self.path) {
             bail!(
                 "{path} is shared by --root or MCP_DATA_DIR, so it is still shared; start edgeward without that first"
             );
         }
-        owner.services.setup.edit(|document| {
+        remove_from_config(owner, |document| {
             file::remove_tables(document, "folders", |saved| names(owner, saved, &self.path))?
                 .then_some(())
                 .with_context(|| {
                     format!("{path} is not a saved folder; `edgeward folders list` shows them")
                 })
         })?;
-        owner.services.setup.create_default_folder()?;
-        Ok(list(owner))
+        Ok(Removed {
+            left: list(owner),
+            still_inside: around(owner, &self.path).map(|(folder, _)| folder.display().to_string()),
+        })
     }
 }

@@ -1,11 +1,14 @@
 //! Showing and setting single values of `config.toml`, and the list of allowed callbacks.
 
+pub mod widening;
+
 use std::path::PathBuf;
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use toml_edit::{Array, Item, Value};
+use toml_edit::{Array, DocumentMut, Item, Value};
 
+use self::widening::{Preview, remove_from_config};
 use super::{Operation, Owner, Registered, usage};
 use crate::{
     config::{
@@ -26,6 +29,7 @@ pub fn operations() -> Vec<Registered> {
         Registered::of::<ShowConfig>(),
         Registered::of::<SetConfig>(),
         Registered::of::<EditCallbacks>(),
+        Registered::of::<Preview>(),
     ]
 }
 
@@ -151,7 +155,10 @@ impl Operation for SetConfig {
                 .map_err(|fault| usage(format!("{key} can't be `{text}`: {fault}")))
         });
         let value = value.transpose()?.map(Item::Value);
-        let setup = owner.services.setup.edit(|document| {
+        let is_removal = value
+            .as_ref()
+            .is_none_or(|value| value.as_array().is_some_and(Array::is_empty));
+        let change = |document: &mut DocumentMut| {
             let is_saved = key
                 .split('.')
                 .try_fold(document.as_item(), |item, name| item.get(name))
@@ -161,8 +168,13 @@ impl Operation for SetConfig {
                 "config.toml has no `{key}`; `edgeward config show` lists the keys"
             );
             file::set(document, key, value)
-        });
-        let setup = setup.map_err(|error| {
+        };
+        let edited = if is_removal {
+            remove_from_config(owner, change)
+        } else {
+            owner.services.setup.edit(change)
+        };
+        let setup = edited.map_err(|error| {
             if error.is::<Unwritable>() {
                 error
             } else {

@@ -92,14 +92,22 @@ impl Found {
         let (entry, grant) = (Arc::clone(&self.entry), &call.permit.principal().grant);
         // Held here, so that the channel can't close while this listens.
         let context = Arc::clone(&self.provider.context);
-        let mut revoked = context.revoked.subscribe();
+        let mut withdrawn = context.withdrawn.subscribe();
         let identity = task::identity(&call, &entry.served, &arguments);
         let answer = Box::pin(self.answer(arguments));
-        let is_revoked = async { while revoked.recv().await.as_ref() != Ok(grant) {} };
+        let withdrawal = async {
+            loop {
+                if let Ok((whose, why)) = withdrawn.recv().await
+                    && whose.is_none_or(|whose| whose == *grant)
+                {
+                    return why;
+                }
+            }
+        };
         let why = tokio::select! {
             reply = task::within_limit(&call, &entry.served, identity, answer) => return reply,
             () = call.cancel.cancelled() => "its caller went away",
-            () = is_revoked => "the owner revoked its client",
+            why = withdrawal => why,
         };
         Err(ToolError::Failed(format!(
             "This call was cancelled, because {why}."

@@ -73,8 +73,8 @@ struct Context {
     /// Holds a private folder for each provider.
     folder: PathBuf,
     machine: String,
-    /// The ids of grants, as they end.
-    revoked: broadcast::Sender<String>,
+    /// The grant whose calls end, or none for all, and why.
+    withdrawn: broadcast::Sender<(Option<String>, &'static str)>,
 }
 
 #[derive(Default)]
@@ -96,7 +96,7 @@ impl Providers {
             context: Arc::new(Context {
                 machine: record::machine_id(&store)?,
                 folder: state_dir.join("providers"),
-                revoked: broadcast::Sender::new(64),
+                withdrawn: broadcast::Sender::new(64),
                 store,
                 setup,
                 audit,
@@ -130,9 +130,9 @@ impl Providers {
         self.0.supervisors.wait().await;
     }
 
-    /// Cancels the calls of a grant that was revoked, which would otherwise go on as tasks.
-    pub fn end_calls_of(&self, grant: &str) {
-        let _ = self.0.context.revoked.send(grant.to_owned());
+    /// Cancels the calls of one grant, or of all, which would otherwise go on as tasks.
+    pub fn end_calls(&self, grant: Option<&str>, why: &'static str) {
+        let _ = (self.0.context.withdrawn).send((grant.map(str::to_owned), why));
     }
 
     /// As `config.toml` has them now, by name.

@@ -6,8 +6,11 @@ use futures::future::BoxFuture;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 use tokio::time::{Instant, timeout_at};
 
+use super::catalog;
 use crate::{
-    exec::tasks::{DEFAULT_TIME_LIMIT, Ending, Identity, Outcome, TIME_TO_SAVE, Task, Terms},
+    exec::tasks::{
+        DEFAULT_TIME_LIMIT, Ending, Identity, Outcome, Recheck, TIME_TO_SAVE, Task, Terms,
+    },
     secret::digest_of,
     tools::{Call, Reply, ToolError},
 };
@@ -45,12 +48,23 @@ pub async fn within_limit(
         keep_at: Instant::now(),
         brief: false,
     };
-    let task = tasks.start(identity, terms, |task| finish(task, answer)).map_err(|no_room| {
+    let task = tasks.start(identity, terms, recheck(call, tool), |task| finish(task, answer)).map_err(|no_room| {
         ToolError::Failed(format!("The provider has not answered in time, and the call was cancelled; it may have partly run. It can't go on as a task: {no_room}."))
     })?;
     // On a slow disk the save goes on, and the client still learns the task's id.
     let _ = timeout_at(call.deadline, tasks.keep(&task)).await;
     outcome_so_far(call, tool, task).await
+}
+
+fn recheck(call: &Call, tool: &Tool) -> Recheck {
+    let (providers, name) = (call.state.providers.clone(), tool.name.clone());
+    Box::new(move |_, client| {
+        let found = providers.find(&name);
+        let is_allowed = found.is_some_and(|found| {
+            found.entry.allowed && client.may_use(found.profile()) && catalog::is_open_to(client)
+        });
+        (!is_allowed).then(|| format!("the owner no longer lets its client use `{name}`"))
+    })
 }
 
 async fn finish(task: Arc<Task>, answer: Answer) -> Ending {

@@ -3,6 +3,7 @@
 mod assess;
 mod clients;
 pub mod history;
+mod proxy;
 mod public_dns;
 mod readiness;
 mod watch;
@@ -44,6 +45,7 @@ struct Shared {
     chosen: Mutex<Choice>,
     switching: tokio::sync::Mutex<()>,
     known: Mutex<Known>,
+    proxy_seen: Mutex<Option<Instant>>,
 }
 
 struct Known {
@@ -120,6 +122,7 @@ impl Supervisor {
             chosen: Mutex::new(chosen),
             switching: tokio::sync::Mutex::default(),
             known: Mutex::new(known),
+            proxy_seen: Mutex::default(),
         }));
         tokio::spawn(supervisor.clone().follow_setup());
         tokio::spawn(watch::run(supervisor.clone()));
@@ -234,6 +237,7 @@ impl Supervisor {
             wakes: status.wakes,
         };
         let mut report = Report::new(state, edge, findings);
+        report.add(self.proxy_finding());
         let setup = self.0.services.setup.current();
         report.add(clients::findings(
             &self.0.trace.attempts(),
@@ -328,6 +332,9 @@ impl Supervisor {
         let choice = self.0.services.setup.current().edge.clone();
         let before = std::mem::replace(&mut *self.0.chosen.lock(), choice.clone());
         if before.spec != choice.spec {
+            if before.spec.kind() == EdgeKind::External {
+                self.saw_proxy();
+            }
             self.0.ingress.switch(choice.spec).await;
         }
     }

@@ -77,6 +77,31 @@ await page.getByRole("dialog").waitFor();
 await page.keyboard.press("Escape");
 assert.match(await call("overview", {}, nightly), /`observe`/);
 
+await page.getByLabel("Name", { exact: true }).fill("nightly");
+await press("Create token");
+const twin = await copy("Token");
+await page.keyboard.press("Escape");
+const revokeAll = page.getByRole("button", { name: "Revoke all named nightly" }).first();
+await revokeAll.waitFor();
+await page.setViewportSize(PHONE.viewport);
+await look(page, "tour-twins");
+await page.setViewportSize(WIDE);
+await revokeAll.click();
+await confirm("Revoke all");
+await see("Revoked nightly.");
+for (const token of [nightly, twin]) assert.equal((await fetch(url, { headers: { authorization: `Bearer ${token}` } })).status, 401);
+
+await go("Access", "Folders");
+const shared = await page.getByRole("region", { name: "Shared folders" }).getByRole("listitem").locator("code").innerText();
+await press("Make read-only");
+await page.getByRole("button", { name: "Allow changes" }).waitFor();
+await page.getByLabel("Folder", { exact: true }).fill(shared);
+await press("Share folder");
+await see("is read-only now");
+assert.match(await call("write_file", { path: "new.txt", content: "" }), /read-only/);
+await confirm("Allow");
+await page.getByRole("button", { name: "Make read-only" }).waitFor();
+
 await go("Activity", "Audit");
 await page.getByLabel("Search the audit").fill("notes.html");
 await page.waitForFunction(() => document.querySelectorAll("tbody tr").length === 1);

@@ -198,7 +198,7 @@ async fn accept(name: String, dry_run: bool, yes: bool, session: &Session) -> Ex
     }
     let asks = !yes && !session.json && std::io::stdin().is_terminal();
     let wanted = !changes.is_empty() && !dry_run;
-    let accepted = wanted && (!asks || agrees("Accept these definitions? [y/N]")?);
+    let accepted = wanted && (!asks || output::agrees("Accept these definitions? [y/N]")?);
     if accepted {
         let (name, digest) = (name.clone(), shown.digest.clone());
         session.perform(AcceptProvider { name, digest }).await?;
@@ -222,11 +222,4 @@ async fn accept(name: String, dry_run: bool, yes: bool, session: &Session) -> Ex
     } else {
         ExitCode::SUCCESS
     })
-}
-
-fn agrees(question: &str) -> std::io::Result<bool> {
-    output::note(question);
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

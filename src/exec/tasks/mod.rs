@@ -26,7 +26,7 @@ pub use output::{Page, RESULT_BYTES, Stream};
 pub use record::{Ending, Outcome, Record};
 pub use task::Task;
 
-use crate::{config::commands::MAX_TIMEOUT_SECONDS, store::Store};
+use crate::{config::commands::MAX_TIMEOUT_SECONDS, policy::Principal, setup::Setup, store::Store};
 
 pub const MAX_TASKS: usize = 8;
 /// Brief runs are not tasks yet, and have a limit of their own.
@@ -43,6 +43,9 @@ pub struct Identity {
     pub command: String,
     pub cwd: PathBuf,
 }
+
+/// Says why a task may not go on under these choices, if so.
+pub type Recheck = Box<dyn FnMut(&Arc<Setup>, &Principal) -> Option<String> + Send>;
 
 pub struct Terms {
     pub time_limit: Duration,
@@ -101,6 +104,7 @@ impl Tasks {
         &self,
         identity: Identity,
         terms: Terms,
+        recheck: Recheck,
         work: impl FnOnce(Arc<Task>) -> F,
     ) -> Result<Arc<Task>, NoRoom>
     where
@@ -119,7 +123,7 @@ impl Tasks {
         if is_full {
             return Err(NoRoom);
         }
-        let task = Arc::new(Task::new(identity, &self.0.folder, !terms.brief));
+        let task = Arc::new(Task::new(identity, &self.0.folder, !terms.brief, recheck));
         if self.0.closing.load(SeqCst) {
             task.stop(Outcome::Interrupted);
         }
@@ -191,16 +195,15 @@ impl Tasks {
             .collect()
     }
 
+    /// Brief runs too.
+    pub fn all_running(&self) -> Vec<Arc<Task>> {
+        self.0.running.lock().clone()
+    }
+
     /// Gives the tasks that were told to stop.
     pub fn stop_where(&self, chosen: impl Fn(&Task) -> bool, reason: &Outcome) -> Vec<Arc<Task>> {
-        let tasks: Vec<_> = self
-            .0
-            .running
-            .lock()
-            .iter()
-            .filter(|task| chosen(task))
-            .cloned()
-            .collect();
+        let mut tasks = self.all_running();
+        tasks.retain(|task| chosen(task));
         tasks.iter().for_each(|task| task.stop(reason.clone()));
         tasks
     }

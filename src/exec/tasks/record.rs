@@ -35,6 +35,10 @@ pub enum Outcome {
     },
     Cancelled,
     Revoked,
+    /// Something that it ran with was taken away. `why` completes "because".
+    Withdrawn {
+        why: String,
+    },
     /// By a stop or a crash of edgeward.
     Interrupted,
     Failed {
@@ -63,6 +67,7 @@ impl fmt::Display for Outcome {
             Self::Answered { .. } => f.write_str("finished"),
             Self::Cancelled => f.write_str("cancelled, and ended with all that it started"),
             Self::Revoked => f.write_str("ended, because the owner revoked its client"),
+            Self::Withdrawn { why } => write!(f, "ended, because {why}"),
             Self::Interrupted => f.write_str(
                 "interrupted: edgeward stopped or restarted before it had recorded an end, so take it as unfinished",
             ),

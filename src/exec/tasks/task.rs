@@ -2,7 +2,7 @@
 
 use std::{
     path::Path,
-    sync::{OnceLock, atomic::AtomicBool},
+    sync::{Arc, OnceLock, atomic::AtomicBool},
 };
 
 use jiff::Timestamp;
@@ -11,9 +11,8 @@ use rmcp::model::CallToolResult;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Ending, Identity, Outcome, Record, Stream, output::Output, record::log_path};
-use crate::clock;
-use crate::secret::random_id;
+use super::{Ending, Identity, Outcome, Recheck, Record, Stream, output::Output, record::log_path};
+use crate::{clock, policy::Principal, secret::random_id, setup::Setup};
 
 pub struct Task {
     pub id: String,
@@ -30,6 +29,7 @@ pub struct Task {
     pub(super) unsaved: Mutex<Option<String>>,
     /// As JSON.
     pub(super) result: OnceLock<Vec<u8>>,
+    recheck: Mutex<Recheck>,
     stop: CancellationToken,
     stop_reason: OnceLock<Outcome>,
     ending: OnceLock<(Timestamp, Ending)>,
@@ -38,7 +38,12 @@ pub struct Task {
 }
 
 impl Task {
-    pub(super) fn new(identity: Identity, folder: &Path, has_place: bool) -> Self {
+    pub(super) fn new(
+        identity: Identity,
+        folder: &Path,
+        has_place: bool,
+        recheck: Recheck,
+    ) -> Self {
         let id = random_id("task");
         Self {
             output: Mutex::new(Output::new(log_path(folder, &id))),
@@ -51,6 +56,7 @@ impl Task {
             row_is_open: AtomicBool::new(false),
             unsaved: Mutex::default(),
             result: OnceLock::new(),
+            recheck: Mutex::new(recheck),
             stop: CancellationToken::new(),
             stop_reason: OnceLock::new(),
             ending: OnceLock::new(),
@@ -84,6 +90,13 @@ impl Task {
     pub fn stop(&self, reason: Outcome) {
         let _ = self.stop_reason.set(reason);
         self.stop.cancel();
+    }
+
+    /// Stops it unless the owner's choices still allow it. Blocks.
+    pub fn recheck(&self, setup: &Arc<Setup>, client: &Principal) {
+        if let Some(why) = self.recheck.lock()(setup, client) {
+            self.stop(Outcome::Withdrawn { why });
+        }
     }
 
     /// The work must end soon after this does.

@@ -13,9 +13,10 @@ use crate::{
     audit::Outcome,
     config::commands::Rights,
     oauth::{
-        Guess, Wait,
+        Guess, Limits, Wait,
         callbacks::{Callback, Holder},
     },
+    policy::Profile,
     secret::{Secret, digest_of},
 };
 
@@ -40,11 +41,34 @@ pub struct ConsentPage<'a> {
     pub host: String,
     pub callback: &'a Callback,
     pub fields: Vec<(&'a str, &'a str)>,
+    pub limits: &'a Limits,
     pub observe: bool,
     pub retry: Option<Retry>,
 }
 
 impl ConsentPage<'_> {
+    /// By their last names alone, since anybody can open this page.
+    fn folders(&self) -> String {
+        let names = self.limits.folders.iter().map(|folder| {
+            let name = folder.file_name().unwrap_or(folder.as_os_str());
+            edgeward_ingress::printable(&name.to_string_lossy(), 60)
+        });
+        names.collect::<Vec<_>>().join(", ")
+    }
+
+    fn expiry(&self) -> Option<String> {
+        Some(
+            self.limits
+                .expires?
+                .strftime("%Y-%m-%d %H:%M UTC")
+                .to_string(),
+        )
+    }
+
+    fn was_observer(&self) -> bool {
+        self.limits.profile == Profile::Observe
+    }
+
     fn destination(&self) -> &str {
         let url = self.callback.url();
         let start = if url.scheme() == "https" {

@@ -56,6 +56,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "sections/providers.js",
     "sections/stages.js",
     "sections/tasks.js",
+    "widening.js",
     "widgets.js",
 ];
 

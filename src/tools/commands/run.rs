@@ -8,11 +8,14 @@ use serde_json::{Map, Value};
 
 use super::reply;
 use crate::{
-    approvals::Request,
+    approvals::{Approval, Request, State},
     config::commands::split::split,
     exec::{
-        Decision, Job, Scene,
-        tasks::{DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, TIME_TO_SAVE, Task, Terms},
+        Basis, Decision, Job, Scene,
+        tasks::{
+            DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, Recheck, TIME_TO_SAVE, Task,
+            Terms,
+        },
     },
     policy::Profile,
     tools::{Call, Effect, Reply, Tool, ToolError},
@@ -60,13 +63,14 @@ impl Tool for RunCmd {
                 MAX_TIME_LIMIT.as_secs()
             )));
         }
-        let (identity, decision) = call
+        let (identity, decision, recheck) = call
             .blocking(move |call| {
                 let scene = scene(call, cwd.as_deref())?;
-                Ok((
-                    identity(call, &scene, command.trim()),
-                    scene.decide(words, call.permit.principal().profile)?,
-                ))
+                let client = call.permit.principal();
+                let (mut decision, basis) = scene.decide(words, client.profile)?;
+                let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
+                let recheck = scene.recheck(basis, job, client);
+                Ok((identity(call, &scene, command.trim()), decision, recheck))
             })
             .await?;
         let (job, approval) = match decision {
@@ -86,6 +90,7 @@ impl Tool for RunCmd {
         Run {
             identity,
             job,
+            recheck,
             approval,
             time_limit,
             background: background.unwrap_or_default(),
@@ -118,7 +123,9 @@ impl Tool for RunOperation {
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         let prepare = move |call: &Call| {
             let mut scene = scene(call, None)?;
-            let filled = scene.operation(&self.id, &self.params.unwrap_or_default())?;
+            let mut filled = scene.operation(&self.id, &self.params.unwrap_or_default())?;
+            let basis = Basis::Operation(self.id.clone());
+            let recheck = scene.recheck(basis, &mut filled.job, call.permit.principal());
             let why = format!(
                 "The operation `{}` is destructive, so it needs the owner's approval.",
                 self.id
@@ -131,6 +138,7 @@ impl Tool for RunOperation {
             Ok(Run {
                 identity: identity(call, &scene, &request.command_line()),
                 job: filled.job,
+                recheck,
                 approval: filled.destructive.then_some((request, why)),
                 time_limit: filled.time_limit.unwrap_or(DEFAULT_TIME_LIMIT),
                 background: false,
@@ -158,6 +166,7 @@ fn identity(call: &Call, scene: &Scene, command: &str) -> Identity {
 struct Run {
     identity: Identity,
     job: Job,
+    recheck: Recheck,
     approval: Option<(Request, String)>,
     time_limit: Duration,
     background: bool,
@@ -168,6 +177,7 @@ impl Run {
         let Self {
             identity,
             job,
+            mut recheck,
             approval,
             time_limit,
             background,
@@ -185,7 +195,8 @@ impl Run {
         if let Some((request, why)) = approval {
             // An approval for one run must not be used up by a refusal.
             tasks.check_room().map_err(no_room)?;
-            call.approval(request, &why).await?;
+            call.approval(request.clone(), &why).await?;
+            recheck = until_denied(call, request, recheck);
         }
         let terms = Terms {
             time_limit,
@@ -193,10 +204,26 @@ impl Run {
             brief,
         };
         let task = tasks
-            .start(identity, terms, |task| job.run(task))
+            .start(identity, terms, recheck, |task| job.run(task))
             .map_err(no_room)?;
         Ok(follow(call, &task, background).await)
     }
+}
+
+/// The owner withdraws an approval that stands by denying it.
+fn until_denied(call: &Call, request: Request, mut recheck: Recheck) -> Recheck {
+    let approvals = call.state.approvals.clone();
+    Box::new(move |setup, client| {
+        let denies = |answer: &Approval| {
+            answer.state == State::Denied
+                && answer.grant == client.grant
+                && answer.request == request
+        };
+        if approvals.list().is_ok_and(|all| all.iter().any(denies)) {
+            return Some("the owner withdrew its approval".to_owned());
+        }
+        recheck(setup, client)
+    })
 }
 
 async fn follow(call: &Call, task: &Arc<Task>, background: bool) -> Reply {

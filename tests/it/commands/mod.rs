@@ -46,7 +46,10 @@ pub async fn serve_in(world: &World, root: &Path) -> (Process, Mcp) {
 }
 
 pub async fn allow(world: &World, args: &[&str]) {
-    world.run(&[&["commands", "add"], args].concat()).await.ok();
+    world
+        .run(&[&["commands", "add", "--yes"], args].concat())
+        .await
+        .ok();
 }
 
 pub async fn run(mcp: &Mcp, command: &str) -> Answer {

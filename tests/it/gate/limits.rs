@@ -9,11 +9,12 @@ use crate::support::{
 };
 
 const LOCAL: &str = "http://localhost:7777/callback";
+const BEHIND_PROXY: [&str; 2] = ["--origin", "https://box.example"];
 
 #[tokio::test]
 async fn a_flood_of_guesses_locks_out_neither_clients_nor_the_owner() {
     let world = World::new();
-    let _instance = world.start_local().await;
+    let _instance = world.start(&BEHIND_PROXY).await;
     let client = Client::public(&world, CLAUDE).await;
     let tokens = client.sign_in().await;
     let guess = async |passphrase: &str, number: u32| {
@@ -51,7 +52,7 @@ async fn a_flood_of_guesses_locks_out_neither_clients_nor_the_owner() {
 #[tokio::test]
 async fn a_flood_of_registrations_is_not_stored_and_keeps_no_client_out() {
     let world = World::new();
-    let mut instance = world.start_local().await;
+    let mut instance = world.start(&BEHIND_PROXY).await;
     let (http, started) = (http(), std::time::Instant::now());
     let stored_after_flood = async |source: fn(u32) -> String| {
         let requests = (0..150).map(|number| {

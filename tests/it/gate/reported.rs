@@ -202,7 +202,8 @@ async fn parallel_refreshes_all_succeed_and_so_does_a_late_one() {
 #[tokio::test]
 async fn any_host_is_served() {
     let world = World::new();
-    let (_instance, mcp) = world.serve().await;
+    let _instance = world.start(&["--origin", "https://box.example"]).await;
+    let mcp = world.client("tester", "operate").await;
     for host in [
         "box.example",
         "box.example:443",

@@ -76,7 +76,7 @@ async fn later_choices_outrank_the_last_run() {
 
     world.run(&["folders", "remove", "shared"]).await.ok();
     let again = machine.json(&["service", "install"]).await;
-    assert_eq!(again["folders"][0]["source"], "default", "{again}");
+    assert_eq!(again["folders"], serde_json::json!([]), "{again}");
 }
 
 #[tokio::test]

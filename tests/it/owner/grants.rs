@@ -40,11 +40,6 @@ async fn a_grant_shows_its_client_profile_and_last_use_and_can_be_changed() {
         .ok();
     mcp.ok("write_file", write).await;
 
-    client.sign_in().await;
-    assert_has(
-        &world.run(&["clients", "revoke", "Claude"]).await.failed(1),
-        "several clients",
-    );
     world
         .run(&["clients", "revoke", grant["id"].as_str().unwrap()])
         .await

@@ -42,7 +42,7 @@ function stateAndBrake() {
   const load = () => perform("status").then(({ state, paused }) => ({ state, paused }));
   return live(load, ({ state, paused }) => [
     paused ? badge("Paused", "warn") : badge(STATES[state].label, STATES[state].tone),
-    button(paused ? "Resume" : "Pause", () => perform("pause", { paused: !paused }), { "data-key": "brake", title: "Pausing refuses every tool call" }),
+    button(paused ? "Resume" : "Pause", () => perform("pause", { paused: !paused }), { "data-key": "brake", title: "Pausing ends running tasks, and refuses every tool call" }),
   ]);
 }
 

@@ -97,6 +97,8 @@ export interface Client {
   name: string;
   profile: string;
   folders: string[];
+  twins: string[];
+  created: string;
   last_used: string | null;
   expires: string | null;
   state: "active" | "expired" | "revoked" | "old_url";
@@ -199,14 +201,15 @@ export interface Operations {
   "connect.guide": Guide;
   credentials: Credentials;
   doctor: Checkup;
-  "edge.pick": { edge: Edge; outranked: boolean; previous_origin: string | null };
+  "edge.pick": { edge: Edge; outranked: boolean; previous_origin: string | null; abandoned_proxy: string | null };
   "folders.add": unknown;
   "folders.list": { folders: Folder[] };
-  "folders.remove": unknown;
+  "folders.remove": { still_inside: string | null };
   health: Health;
   "operations.list": { operations: Recipe[] };
   "operations.switch": unknown;
   pause: unknown;
+  preview: string | null;
   "providers.accept": unknown;
   "providers.add_typed": Provider;
   "providers.list": { providers: Provider[] };

@@ -106,5 +106,6 @@ async function pick({ flag, upload }, values) {
   const bytes = [...new Uint8Array(await file.arrayBuffer())];
   const change = await perform("edge.pick", { flags: { ...typed, ...(flag && { [flag]: true }) }, upload: upload && { flag: upload, bytes } });
   if (change.outranked) return `Saved, but not switched: ${edgeInWords(change.edge)}, outranks it.`;
+  if (change.abandoned_proxy) return `Switched. Your proxy at ${change.abandoned_proxy} still forwards to the gate. Stop it, since edgeward can't.`;
   return change.previous_origin ? "Switched. The URL has changed, so clients must reconnect." : "Switched.";
 }

@@ -5,6 +5,7 @@ import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
 import { live } from "../live.js";
+import { performIfAgreed } from "../widening.js";
 import { act, badge, button, card, confirmed, copyField, dialog, form, hint, input, list, select } from "../widgets.js";
 
 const PROFILES = { observe: "Observe", operate: "Operate", autonomous: "Autonomous" };
@@ -33,13 +34,18 @@ async function agreed(profile) {
 
 /** @param {Client} client */
 function describe(client) {
-  const { id, name, kind, state, folders, expires } = client;
+  const { id, name, kind, state, folders, expires, twins } = client;
   const change = (/** @type {unknown} */ change) => perform("clients.change", { id, change });
   const setProfile = async () => (await agreed(profile.value)) && change({ profile: profile.value });
   const profile = select(PROFILES, client.profile, { "aria-label": `Profile of ${name}`, "data-key": `profile ${id}`, change: () => act(profile, setProfile) });
   const revoke = async () => {
     if (!(await confirmed(`Revoke ${name}?`, "Its tokens stop working, and its running tasks end.", "Revoke"))) return;
     await change("revoke");
+    return twins.length ? `Revoked this one. ${name} still works through ${twins.join(", ")}.` : `Revoked ${name}.`;
+  };
+  const revokeAll = async () => {
+    if (!(await confirmed(`Revoke all named ${name}?`, "Their tokens stop working, and their running tasks end.", "Revoke all"))) return;
+    await perform("clients.change", { id: name, change: "revoke" });
     return `Revoked ${name}.`;
   };
   return {
@@ -48,6 +54,7 @@ function describe(client) {
       client.last_used ? ["Last used ", when(client.last_used)] : ["Never used"],
       [" · ", folders.length ? `Only ${folders.join(", ")}` : "All folders"],
       expires ? [" · Expires ", when(expires)] : [],
+      twins.length ? [" · Connected ", when(client.created), " · ", h("code", {}, id)] : [],
     ],
     actions:
       state === "revoked"
@@ -56,6 +63,7 @@ function describe(client) {
             profile,
             button("Limits", async () => limits(client), { "aria-label": `Limits of ${name}`, "data-key": `limits ${id}` }),
             button("Revoke", revoke, { class: "danger", "aria-label": `Revoke ${name}`, "data-key": `revoke ${id}` }),
+            twins.length > 0 && button("Revoke all", revokeAll, { class: "danger", "aria-label": `Revoke all named ${name}`, "data-key": `revoke all ${id}` }),
           ],
   };
 }
@@ -65,7 +73,7 @@ function limits({ id, name, folders, expires }) {
   dialog(`Limits of ${name}`, (close) => {
     const save = async (/** @type {FormData} */ values) => {
       const typed = String(values.get("folders")).split("\n").map((line) => line.trim());
-      await perform("clients.change", { id, change: { folders: typed.filter(Boolean) } });
+      if (!(await performIfAgreed("clients.change", { id, change: { folders: typed.filter(Boolean) } }))) return;
       if (values.get("expires")) await perform("clients.change", { id, change: { expires: values.get("expires") } });
       close();
       return "Saved the limits.";

@@ -4,6 +4,7 @@
 import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
+import { performIfAgreed } from "../widening.js";
 import { badge, button, card, checkbox, confirmed, form, hint, input, list, rightsOf } from "../widgets.js";
 import { standingApprovals } from "./approvals.js";
 
@@ -16,10 +17,9 @@ async function unconfinedByConsent() {
 
 export function commands() {
   const add = async (/** @type {FormData} */ values) => {
-    const unconfined = await unconfinedByConsent();
-    if (unconfined === null) return;
-    await perform("commands.add", { prefix: values.get("prefix"), network: values.has("network"), read_only: values.has("read_only"), unconfined });
-    return "Allowed.";
+    const unconfined = !(await perform("commands.list")).confinement.sandboxed;
+    const rule = { prefix: values.get("prefix"), network: values.has("network"), read_only: values.has("read_only"), unconfined };
+    return (await performIfAgreed("commands.add", rule)) && "Allowed.";
   };
   const load = () => perform("commands.list");
   return [
