@@ -9,7 +9,10 @@ use anyhow::{Context, bail, ensure};
 
 use super::{launch::Given, saved_config};
 use crate::{
-    config::{Places, expand_home, file::through_link},
+    config::{
+        Places, expand_home,
+        file::{LAST_GOOD, through_link},
+    },
     instance,
     platform::{private, service},
     store,
@@ -41,7 +44,7 @@ pub const PORTABLE: &[&str] = &[
     "uploads",
 ];
 /// What has happened on this machine stays true, so a restore keeps these if they are there.
-pub const MACHINE_HISTORY: [&str; 2] = [ENV_TRUST, "edge/funnel.json"];
+pub const MACHINE_HISTORY: [&str; 3] = [ENV_TRUST, "edge/funnel.json", "edge/funnel.damaged"];
 /// Held while a file is being changed.
 pub const JOURNAL_LOCK: &str = "journal/lock";
 pub const STORE_FILES: [&str; 3] = [store::FILE_NAME, "store.db-wal", "store.db-shm"];
@@ -55,6 +58,8 @@ const LOCAL: &[&str] = &[
     REPLACED,
     VERSIONS,
     "config.lock",
+    LAST_GOOD,
+    store::decisions::FILE_NAME,
     "default-folder",
     "folders-chosen",
     "store.lock",
