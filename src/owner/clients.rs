@@ -197,7 +197,6 @@ impl Operation for ChangeClient {
             match &change {
                 Some(change) => authority.change_grant(grant, change)?,
                 None => {
-                    authority.drop_unused_codes(&grant.name);
                     authority
                         .revoke_grant(&grant.id, Loss::Revoked)
                         .map_err(|error| {
@@ -205,6 +204,7 @@ impl Operation for ChangeClient {
                                 "it is not revoked ({error}); `edgeward pause` works even so"
                             )
                         })?;
+                    authority.drop_unused_codes(&grant.name);
                 }
             }
         }

@@ -148,7 +148,7 @@ impl AddFolder {
 fn around(owner: &Owner, path: &Path) -> Option<(PathBuf, bool)> {
     let (settings, setup) = (&owner.services.settings, owner.services.setup.current());
     share_around(
-        settings,
+        owner,
         &setup.config,
         &real_folder(path, &settings.places.home),
     )

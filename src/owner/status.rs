@@ -120,7 +120,7 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
         )
     });
     let unshared = folders.is_empty().then(|| {
-        let message = "No folder is shared: ~/edgeward would be, but it holds files that you have not chosen to share.";
+        let message = "No folder is shared: you removed the last one, or ~/edgeward holds files that you have not chosen to share.";
         Finding::new("no_folder", Severity::Warning, message, "Share one with `edgeward folders add DIR`.")
     });
     let exposed = (!gate.ip().is_loopback()).then(|| {

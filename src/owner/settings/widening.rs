@@ -15,11 +15,12 @@ use crate::owner::{
 };
 use crate::{
     config::{
-        Config, Settings,
+        Config,
         commands::{Added, Allowed},
         expand_home,
         file::through_link,
     },
+    operating::launch::Given,
     setup::Setup,
 };
 
@@ -63,7 +64,7 @@ pub(in crate::owner) fn remove_from_config(
         remove(document)?;
         // Removing a faulty key is how a file is mended.
         if let (Ok(before), Ok(after)) = (before, settings.config_file.parse(&document.to_string()))
-            && let Some(gain) = opened_folder(settings, &before, &after)
+            && let Some(gain) = opened_folder(owner, &before, &after)
                 .or_else(|| wider_rule(&settings.places.home, &before, &after))
                 .or_else(|| dropped_limit(&before, &after))
         {
@@ -75,11 +76,17 @@ pub(in crate::owner) fn remove_from_config(
 
 /// The innermost shared folder that holds a real path, and whether it is read-only.
 pub(in crate::owner) fn share_around(
-    settings: &Settings,
+    owner: &Owner,
     config: &Config,
     real: &Path,
 ) -> Option<(PathBuf, bool)> {
-    let launched = settings.roots.iter().map(|path| (path, false));
+    let settings = &owner.services.settings;
+    let mut roots = settings.roots.clone();
+    if owner.live.is_none() {
+        // The next start is likely to be given the same `--root`.
+        roots.extend(Given::to_last_launch(&settings.places.state_dir, config).roots);
+    }
+    let launched = roots.iter().map(|path| (path, false));
     let saved = (config.folders.iter()).map(|saved| (&saved.path, saved.read_only));
     launched
         .chain(saved)
@@ -92,11 +99,11 @@ pub(in crate::owner) fn real_folder(typed: &Path, home: &Path) -> PathBuf {
     through_link(&expand_home(typed, home))
 }
 
-fn opened_folder(settings: &Settings, before: &Config, after: &Config) -> Option<String> {
+fn opened_folder(owner: &Owner, before: &Config, after: &Config) -> Option<String> {
     let mut read_only = before.folders.iter().filter(|saved| saved.read_only);
     read_only.find_map(|saved| {
-        let real = real_folder(&saved.path, &settings.places.home);
-        let (around, read_only) = share_around(settings, after, &real)?;
+        let real = real_folder(&saved.path, &owner.services.settings.places.home);
+        let (around, read_only) = share_around(owner, after, &real)?;
         (!read_only && real.exists()).then(|| {
             let (path, around) = (real.display(), around.display());
             format!(

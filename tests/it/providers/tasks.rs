@@ -75,6 +75,27 @@ async fn cancelling_the_task_reaches_the_provider() {
 }
 
 #[tokio::test]
+async fn the_task_ends_when_its_tool_is_no_longer_allowed() {
+    let mut world = World::new();
+    let (_instance, client, provider) = impatient(&mut world).await;
+    let id = id_in(&client.ok("p__run", json!({"until": "never"})).await);
+    for (allowed, state) in [
+        ("run", "still running"),
+        ("typed", "no longer lets its client use `p__run`"),
+    ] {
+        world
+            .run(&["providers", "tools", "p", "--allow", allowed])
+            .await
+            .ok();
+        assert_has(
+            &client.call("task_output", json!({"id": id})).await.text,
+            state,
+        );
+    }
+    provider.saw("notifications/cancelled", 1).await;
+}
+
+#[tokio::test]
 async fn revoking_a_client_cancels_a_call_that_is_no_task_yet() {
     let world = World::new();
     let (_instance, client) = world.serve().await;

@@ -39,6 +39,16 @@ async fn a_read_only_folder_stays_so_until_the_owner_agrees(user: User) {
     );
 }
 
+#[tokio::test]
+async fn a_removal_while_stopped_minds_the_last_root() {
+    let world = World::new();
+    world.write("notes/a.txt", "");
+    owner(&world, "folders add shared/notes --read-only").await;
+    world.start_local().await.stop().await;
+    let removal = world.run(&words("folders remove shared/notes")).await;
+    assert_has(&removal.failed(1), "would become writable");
+}
+
 async fn removing_the_last_folder_shares_nothing(user: User) {
     let world = World::of(user);
     world.write_config(&format!("[[folders]]\npath = {:?}\n", world.shared));
