@@ -11,6 +11,7 @@ use crate::{
     config::{Config, commands::Rights},
     secret::random_letters,
     store::{Json, Store, stored_by_name},
+    workspace::Proposal,
 };
 
 /// How long a request waits for an answer, and how long "once" and a denial then stand.
@@ -18,7 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(15 * 60);
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const MAX_WAITING_FOR_A_GRANT: u32 = 10;
 
-/// Exactly what would run, and where.
+/// Exactly what would run, and where. For a file tool, `argv` is a verb and its paths.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     /// The operation's id; none for a command that is not on the allowed list.
@@ -66,11 +67,49 @@ fn quoted(word: &str) -> String {
         .collect()
 }
 
+/// What an approval is bound to, as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Subject {
+    #[serde(flatten)]
+    pub request: Request,
+    /// Set if a file tool asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Proposal>,
+}
+
+impl From<&Request> for Subject {
+    fn from(request: &Request) -> Self {
+        Self {
+            request: request.clone(),
+            change: None,
+        }
+    }
+}
+
 pub enum Verdict {
     Allowed,
     Waiting { id: String },
     Denied,
     TooMany,
+}
+
+impl Verdict {
+    /// What a model should do next, unless it is allowed. `retry` is what it does once approved.
+    pub fn next_step(&self, origin: impl std::fmt::Display, retry: &str) -> Option<String> {
+        Some(match self {
+            Self::Allowed => return None,
+            Self::Waiting { id } => format!(
+                "The owner can approve it at {origin}/approve/{id} with their passphrase. Show them that link, never ask for the passphrase, and {retry} once they have approved."
+            ),
+            Self::Denied => {
+                "The owner has denied it. Don't ask again; find another way.".to_owned()
+            }
+            Self::TooMany => {
+                "Too many requests already wait for the owner. Ask them to answer those first."
+                    .to_owned()
+            }
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -104,6 +143,8 @@ pub struct Approval {
     pub state: State,
     #[serde(flatten)]
     pub request: Request,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Proposal>,
     pub created: Timestamp,
     pub expires: Timestamp,
 }
@@ -132,7 +173,16 @@ impl Approvals {
     }
 
     /// Uses up an approval of this request, or files the request.
-    pub fn ask(&self, grant: &str, request: &Request) -> rusqlite::Result<Verdict> {
+    pub fn ask(&self, grant: &str, request: impl Into<Subject>) -> rusqlite::Result<Verdict> {
+        self.verdict(grant, &request.into(), true)
+    }
+
+    /// Files a request for a call that is yet to come, and so uses up nothing.
+    pub fn ask_ahead(&self, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
+        self.verdict(grant, request, false)
+    }
+
+    fn verdict(&self, grant: &str, request: &Subject, uses_up: bool) -> rusqlite::Result<Verdict> {
         self.store.write(|db| {
             let (kept, holding) = (clock::maybe_holding(HOUR), clock::still_holding(HOUR));
             db.execute(
@@ -150,11 +200,11 @@ impl Approvals {
             Ok(match known {
                 Some((id, State::Waiting)) => Verdict::Waiting { id },
                 Some((_, State::Denied)) => Verdict::Denied,
-                Some((_, State::Hour)) => Verdict::Allowed,
-                Some((id, State::Once)) => {
+                Some((id, State::Once)) if uses_up => {
                     db.execute("DELETE FROM approvals WHERE id = ?1", [id])?;
                     Verdict::Allowed
                 }
+                Some((_, State::Once | State::Hour)) => Verdict::Allowed,
                 None => file(db, grant, request)?,
             })
         })
@@ -191,7 +241,7 @@ impl Approvals {
     }
 }
 
-fn file(db: &rusqlite::Connection, grant: &str, request: &Request) -> rusqlite::Result<Verdict> {
+fn file(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
     let waiting: u32 = db.query_row(
         "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at > ?3",
         params![grant, State::Waiting, clock::now_ms()],
@@ -216,12 +266,14 @@ fn file(db: &rusqlite::Connection, grant: &str, request: &Request) -> rusqlite::
 }
 
 fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
+    let Json(Subject { request, change }) = row.get(4)?;
     Ok(Approval {
         id: row.get(0)?,
         grant: row.get(1)?,
         client: row.get(2)?,
         state: row.get(3)?,
-        request: row.get::<_, Json<Request>>(4)?.0,
+        request,
+        change,
         created: clock::timestamp(row.get(5)?),
         expires: clock::timestamp(row.get(6)?),
     })

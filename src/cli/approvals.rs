@@ -9,7 +9,7 @@ use crate::{
     owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown},
 };
 
-/// Answer requests to run a command that is not allowed, or a destructive operation
+/// Answer requests to run a command or a destructive operation, or to change a protected file
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward approvals list")]
 pub enum Command {
@@ -75,11 +75,23 @@ fn print(heading: &str, shown: &Shown) {
         output::field("Operation", clean(operation));
     }
     // Already escaped, and never cut: the owner must see all of it.
-    output::field("Command", &shown.command);
-    output::field("Rights", shown.rights);
+    if let Some(change) = &approval.change {
+        output::field("Change", &shown.command);
+        output::field("Asks, since", clean(&change.why));
+    } else {
+        output::field("Command", &shown.command);
+        output::field("Rights", shown.rights);
+    }
     output::field("In", clean(approval.request.cwd.display()));
     output::field(
         "For",
         format_args!("{} ({})", clean(&approval.client), approval.grant),
     );
+    for line in approval
+        .change
+        .iter()
+        .flat_map(|change| change.diff.lines())
+    {
+        output::line(format_args!("    {line}"));
+    }
 }

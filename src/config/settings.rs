@@ -321,7 +321,7 @@ fn read_env_file(
                 return Some((path, bytes));
             }
             faults.push(format!(
-                "{} has settings for edgeward, in a folder that a client's command could write; read it, and if it is yours, start once with --env-file .env",
+                "{} has settings for edgeward, and a client could have written it; read it, and if it is yours, start once with --env-file .env",
                 path.display()
             ));
         }

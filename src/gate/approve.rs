@@ -124,7 +124,7 @@ fn record(
         Answer::Denied | Answer::Waiting => pages::notice(
             StatusCode::OK,
             "Denied",
-            "It will not run. You can close this page.",
+            "It will not happen. You can close this page.",
         ),
     })
 }

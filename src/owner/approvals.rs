@@ -117,6 +117,11 @@ impl Operation for AnswerApproval {
                     "a destructive operation asks each time; to stop that, change `destructive` in config.toml",
                 ));
             }
+            Answer::Always if approval.change.is_some() => {
+                return Err(usage(
+                    "each change to such a file asks; to stop that, add its path to `files.unprotect` in config.toml",
+                ));
+            }
             Answer::Always => {
                 let which = Which::Argv(approval.request.argv.clone());
                 AddCommand {

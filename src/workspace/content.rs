@@ -53,31 +53,29 @@ fn is_translation(path: &Path) -> bool {
 
 /// A value that is written out. One that names a variable, as `${NPM_TOKEN}` does, is none.
 fn holds_credential(bytes: &[u8]) -> bool {
-    static CREDENTIAL: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r#"(?xi-u)
-            # A telling name with a literal value, in INI, shell, YAML, JSON or XML.
-            (?: secret | token | passw | passphrase | [_.-]pass\b | [_.-]pwd\b | credential | _auth\b | "auth"
+    // Each is searched on its own: in one pattern, a harmless match would swallow a telling one.
+    static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let telling = r#":// [^\s/:@"']* : [^\s/@"'${] [^\s/@"']* @
+            | -oauth" | PRIVATE\ KEY | secret\ access\ key | kind:\ *secret\b"#;
+        // In INI, shell, YAML, JSON or XML.
+        let named = r#"(?: secret | token | passw | passphrase | [_.-]pass\b | [_.-]pwd\b | credential | _auth\b | "auth"
               | authident | authorization | (?:api|access|private|client|license|account)[_.-]?key | [_-]key\b )
             [\w.-]* ["']? [\ \t]* (?: [=:>] | \ value= | \ ["'] ) [\ \t]* ["']? (?: (?:bearer|basic)\  )?
-            (?P<value> [^\s"'$<{\[%`\x00] [^\s"',<\x00]* )
-          | :// [^\s/:@"']* : [^\s/@"'${] [^\s/@"']* @
-          | PRIVATE\ KEY | secret\ access\ key | kind:\ *secret\b
-            # Under any name, a value that looks random.
-          | [=:] [\ \t]* ["']? (?P<random> [\w+-] [\w+/=:-]{19,} )
-        "#;
-        Regex::new(pattern).expect("the pattern is valid")
+            ( [^\s"'$<{\[%`\x00] [^\s"',<\x00]* )"#;
+        let long = r#"[=:] [\ \t]* ["']? ( [\w+-] [\w+/=:-]{19,} )"#;
+        [telling, named, long]
+            .map(|pattern| Regex::new(&format!("(?xi-u){pattern}")).expect("the pattern is valid"))
     });
-    CREDENTIAL.captures_iter(bytes).any(|found| {
-        if let Some(value) = found.name("value") {
-            let harmless = ["true", "false", "null", "bearer", "basic"];
-            let value = value.as_bytes();
-            !(harmless.iter()).any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
-        } else {
-            found
-                .name("random")
-                .is_none_or(|value| looks_random(value.as_bytes()))
-        }
-    })
+    let [telling, named, long] = &*PATTERNS;
+    let is_set = |value: &[u8]| {
+        let empty = ["true", "false", "null", "bearer", "basic"];
+        !(empty.iter()).any(|word| value.eq_ignore_ascii_case(word.as_bytes()))
+    };
+    telling.is_match(bytes)
+        || named.captures_iter(bytes).any(|found| is_set(&found[1]))
+        || long
+            .captures_iter(bytes)
+            .any(|found| looks_random(&found[1]))
 }
 
 /// Paths, versions and identifiers have no long run that mixes letters and digits.

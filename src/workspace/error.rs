@@ -64,6 +64,10 @@ pub enum Fault {
     )]
     TooLarge,
     #[error(
+        "needs the owner's approval, but the change is too large to show them (over 256 KiB). Make it in smaller steps, or ask the owner to do it on the machine."
+    )]
+    TooLargeToReview,
+    #[error(
         "was changed by another program during the call, so it was left alone. Look at it again, then retry."
     )]
     ChangedMeanwhile,
@@ -109,6 +113,7 @@ impl PathError {
             | Fault::ReadOnly { .. }
             | Fault::Protected(_)
             | Fault::Anchors(_)
+            | Fault::TooLargeToReview
             | Fault::TooLarge => true,
             _ => false,
         }
@@ -126,7 +131,7 @@ fn forbidden(group: &Group) -> &'static str {
 fn remedy(group: &Group) -> String {
     match group.name {
         Some(name) => format!(
-            "Only the owner can lift that, with \"{name}\" under `files.unprotect` in config.toml."
+            "Only the owner can lift that, with this path or \"{name}\" under `files.unprotect` in config.toml."
         ),
         None => "Nothing lifts that; work without it.".to_owned(),
     }

@@ -11,7 +11,7 @@ use std::{
 use cap_std::fs::Metadata;
 
 use super::{
-    Access, Fault, Level, ProtectedPlace, WorkspaceSpec, escaped,
+    Access, Fault, Level, ProtectedPlace, Target, WorkspaceSpec, content, escaped,
     protection::Protection,
     root::{Absence, Root, innermost},
     rules::{self, Group},
@@ -159,20 +159,43 @@ impl Layout {
         group.map(|group| group.level)
     }
 
+    pub(super) fn rules_for_writing(&self) -> &Protection {
+        &self.guard(Access::Write).protection
+    }
+
+    /// The rule that covers the file at `real` through another of its names.
+    pub(super) fn rule_of_twin(&self, real: &Path) -> Option<&'static Group> {
+        let (file, metadata) = Target::new(real.to_owned()).open_file().ok()?;
+        let guard = self.guard(Access::Write);
+        let nearby = Nearby::of(real);
+        (guard.secrets)
+            .of(&guard.protection, real, &file, &metadata, &nearby)
+            .ok()?
+    }
+
     /// The real paths, which may be missing, that git runs or obeys for the repository there.
     pub fn places_run_by(&self, work_tree: &Path) -> Vec<PathBuf> {
         let protection = &self.guard(Access::Write).protection;
         protection.places_run_by(Some(work_tree))
     }
 
-    /// Whether a file of this name is, or by its content could be, a secret. For one that is not
-    /// there to be opened, as in git's history.
+    /// Whether a file of this name is, or by its content could be, a secret.
     pub fn may_be_secret(&self, real: &Path) -> bool {
+        self.was_secret(real, || None)
+    }
+
+    /// Whether a file in git's history is a secret. `versions` gives its contents, or `None` if
+    /// they can't be had, and is called only if the name is ambiguous.
+    pub fn was_secret(&self, real: &Path, versions: impl FnOnce() -> Option<Vec<String>>) -> bool {
         let protection = &self.guard(Access::Read).protection;
         let named = real.parent().zip(real.file_name());
         let suspected = named.and_then(|(folder, name)| protection.suspecting(folder, name));
-        protection.of(real).is_some()
-            || suspected.is_some_and(|group| !protection.is_lifted(real, group))
+        let is_confirmed = |group| {
+            let is_secret = |version: &String| content::confirms(group, real, version.as_bytes());
+            !protection.is_lifted(real, group)
+                && versions().is_none_or(|versions| versions.iter().any(is_secret))
+        };
+        protection.of(real).is_some() || suspected.is_some_and(is_confirmed)
     }
 
     pub fn is_in_git_objects(&self, real: &Path) -> bool {

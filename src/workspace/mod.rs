@@ -3,6 +3,7 @@
 //! A typed path is resolved to a real one, judged, and handed back as a [`Target`], which opens
 //! without following links. So what is opened is what was judged.
 
+mod aliases;
 mod content;
 mod error;
 mod git;
@@ -12,6 +13,7 @@ mod links;
 mod patterns;
 mod protection;
 mod resolve;
+mod review;
 mod root;
 mod rules;
 mod secrets;
@@ -32,6 +34,7 @@ pub use layout::Layout;
 pub use links::{LastLink, follow};
 pub use protection::ProtectedPlace;
 pub use resolve::Access;
+pub use review::{Proposal, Review};
 pub use root::Root;
 pub use rules::{Level, check_lifted};
 pub use spelling::{comparable, escaped, size};

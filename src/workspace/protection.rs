@@ -6,7 +6,9 @@ use std::{
 };
 
 use super::{
-    Access, WorkspaceSpec, git,
+    Access, WorkspaceSpec,
+    aliases::Aliases,
+    git,
     links::{Followed, LastLink, follow, follow_from},
     patterns::{Name, Patterns, strictest},
     rules::{self, Group, Level},
@@ -29,6 +31,7 @@ pub struct Protection {
     /// Those in force.
     groups: Vec<&'static Group>,
     home: PathBuf,
+    pub aliases: Aliases,
     lifted_paths: Vec<PathBuf>,
     pub places: Vec<ProtectedPlace>,
     /// The links that lead to the places.
@@ -42,6 +45,7 @@ impl Protection {
         let mut protection = Self {
             home: home.real.clone(),
             links: home.links,
+            aliases: Aliases::within(roots),
             ..Self::default()
         };
         let is_lifted = |name: &str| {
@@ -199,10 +203,16 @@ impl Protection {
     /// The strictest rule that covers a real path, or any folder above it.
     pub fn of(&self, real: &Path) -> Option<&'static Group> {
         let marked = real.ancestors().find_map(|folder| self.marking(folder));
-        marked.or_else(|| self.of_names(real))
+        let named = self.of_names(real).into_iter();
+        marked.or_else(|| strictest(named.chain(self.of_links_to(real))))
     }
 
-    /// As [`Self::of`], for a path in a folder that is known to be no state folder.
+    /// The strictest rule among the links nearby that lead to a real path.
+    pub fn of_links_to(&self, real: &Path) -> Option<&'static Group> {
+        strictest(self.aliases.covering(self, real).into_iter())
+    }
+
+    /// The same by the path's own names alone, which is quick enough for every entry of a tree.
     pub fn of_names(&self, real: &Path) -> Option<&'static Group> {
         let groups = real.ancestors().filter_map(|part| {
             let group = self.naming(part.parent()?, part.file_name()?)?;

@@ -12,6 +12,7 @@ use cap_std::fs::Metadata;
 use super::{
     Fault, Layout, PathError, Target,
     links::{LastLink, follow},
+    rules,
     spelling::folded,
 };
 use crate::platform::fs::{self, Kind};
@@ -43,6 +44,19 @@ impl Layout {
             .judge(&absolute, access)
             .map_err(|fault| fault.at(typed))?;
         Ok(Target::new(real))
+    }
+
+    /// A missing env file that may be made, though never read or changed afterwards.
+    pub fn resolve_new_env_file(&self, typed: &str) -> Option<Target> {
+        let absolute = self.absolute(typed, None).ok()?;
+        let (folder, name) = (absolute.parent()?, absolute.file_name()?);
+        let folder = self.judge(folder, Access::Write).ok()?;
+        let real = folder.join(name);
+        // The others of the group are scripts, or name programs.
+        let is_plain = folded(name).split('.').any(|part| part == "env");
+        let rule = self.rules_for_writing().of(&real)?;
+        let target = Target::new(real);
+        (is_plain && rule.is(&rules::ENV) && matches!(target.kind(), Ok(None))).then_some(target)
     }
 
     /// The real path of a command's operand, if the file tools would read it. It need not exist.

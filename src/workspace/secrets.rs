@@ -68,8 +68,9 @@ impl Secrets {
         if self.is_key(protection, real, file, metadata)? {
             return Ok(Some(&rules::KEYS));
         }
+        let linked = protection.of_links_to(real);
         if metadata.nlink() < 2 {
-            return Ok(None);
+            return Ok(linked);
         }
         let identity = fs::identity(metadata);
         let in_a_place = self
@@ -79,6 +80,7 @@ impl Secrets {
             .copied();
         let groups = in_a_place
             .into_iter()
+            .chain(linked)
             .chain(nearby.naming(protection, identity));
         Ok(groups
             .filter(|group| !protection.is_lifted(real, group))

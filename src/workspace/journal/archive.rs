@@ -112,6 +112,55 @@ pub fn unpack(archive: File, (parent, name): Spot) -> Result<(), Fault> {
     Ok(())
 }
 
+pub enum Leaf<'a> {
+    File(&'a mut dyn Read),
+    Link(&'a Path),
+}
+
+/// Each file and link, with the path that it would have if the tree were built at `top`.
+pub fn for_each_leaf(
+    archive: File,
+    top: &Path,
+    mut each: impl FnMut(&Path, Leaf) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut source = BufReader::new(archive);
+    let mut below = PathBuf::new();
+    while let Some(header) = next_header(&mut source)? {
+        if let Some(above) = header.depth.checked_sub(1) {
+            let name = fs::name_from_bytes(&header.name);
+            below = below.iter().take(above).chain([name]).collect();
+        }
+        let path: PathBuf = top.iter().chain(&below).collect();
+        match header.body {
+            Body::Folder(_) => {}
+            Body::Link { destination, .. } => {
+                each(
+                    &path,
+                    Leaf::Link(fs::name_from_bytes(&destination).as_ref()),
+                )?;
+            }
+            Body::File { length, .. } => {
+                let mut bytes = source.by_ref().take(length);
+                each(&path, Leaf::File(&mut bytes))?;
+                let unread = bytes.limit();
+                source.seek_relative(unread as i64)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn next_header(source: &mut impl BufRead) -> Result<Option<Header>, Fault> {
+    let mut line = Vec::new();
+    source
+        .read_until(b'\n', &mut line)
+        .map_err(Fault::journal)?;
+    let header = (!line.is_empty()).then(|| serde_json::from_slice(&line));
+    header
+        .transpose()
+        .map_err(|_| Fault::journal("its copy is damaged"))
+}
+
 struct Unpacker<'a> {
     source: BufReader<File>,
     parent: &'a Dir,
@@ -123,14 +172,7 @@ struct Unpacker<'a> {
 
 impl Unpacker<'_> {
     fn advance(&mut self) -> Result<(), Fault> {
-        let mut line = Vec::new();
-        self.source
-            .read_until(b'\n', &mut line)
-            .map_err(Fault::journal)?;
-        let header = (!line.is_empty()).then(|| serde_json::from_slice(&line));
-        self.next = header
-            .transpose()
-            .map_err(|_| Fault::journal("its copy is damaged"))?;
+        self.next = next_header(&mut self.source)?;
         Ok(())
     }
 

@@ -171,6 +171,8 @@ export interface Approval {
   command: string;
   rights: Rights;
   cwd: string;
+  /** Set if a file tool asks. */
+  change?: { why: string; diff: string };
 }
 
 export interface AuditRow {

@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { when } from "../format.js";
 import { live } from "../live.js";
 import { badge, button, card, confirmed, hint, list, rightsOf } from "../widgets.js";
+import { diff } from "./diff.js";
 
 /** A client chooses when its request appears, which could be under a click meant for something else. */
 const SETTLE_MS = 700;
@@ -35,26 +36,28 @@ export function standingApprovals() {
 }
 
 /** @param {Approval} approval */
-function request({ id, client, operation, command, cwd, rights }) {
+function request({ id, client, operation, command, cwd, rights, change }) {
   const answer = (/** @type {string} */ answer) => perform("approvals.answer", { id, answer });
   const always = async () => {
     const consequence = "Every client with the operate profile may then run exactly this, in any shared folder.";
     if (await confirmed("Always allow this?", consequence, "Always allow")) await answer("always");
   };
+  const wish = operation ? `run the destructive operation ${operation}` : "run a command";
   const element = h(
     "section",
     { class: "card request", "aria-label": "Request" },
-    h("h2", {}, h("bdi", {}, client), operation ? ` asks to run the destructive operation ${operation}` : " asks to run a command"),
+    h("h2", {}, h("bdi", {}, client), ` asks to ${change ? "change a protected file" : wish}`),
     h("pre", {}, command),
     h("p", { class: "hint" }, "In ", h("code", {}, cwd)),
-    h("div", { class: "chips" }, rightsOf(rights), !rights.network && !rights.unconfined && badge("No network")),
-    hint("It can read all in the shared folders, even a project's `.env` and keys."),
+    change ? diff(change.diff.trimEnd().split("\n")) : h("div", { class: "chips" }, rightsOf(rights), !rights.network && !rights.unconfined && badge("No network")),
+    change && hint(`${change.why}. What it names will run with all your rights, outside the sandbox.`),
+    !change && hint("It can read all in the shared folders, even a project's `.env` and keys."),
     h(
       "div",
       { class: "actions" },
       button("Allow once", () => answer("once"), { class: "primary", "data-key": `once ${id}` }),
-      button("For an hour", () => answer("hour"), { "data-key": `hour ${id}` }),
-      !operation && button("Always", always, { "data-key": `always ${id}` }),
+      !change && button("For an hour", () => answer("hour"), { "data-key": `hour ${id}` }),
+      !operation && !change && button("Always", always, { "data-key": `always ${id}` }),
       button("Deny", () => answer("deny"), { class: "danger", "data-key": `deny ${id}` }),
     ),
   );
