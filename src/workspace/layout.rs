@@ -198,6 +198,18 @@ impl Layout {
         protection.of(real).is_some() || suspected.is_some_and(is_confirmed)
     }
 
+    /// For the names that leave no doubt. It is quick enough for every object in a history.
+    pub fn is_secret_by_name(&self, real: &Path) -> bool {
+        self.guard(Access::Read).protection.of_names(real).is_some()
+    }
+
+    /// Whether it takes a file's content to tell.
+    pub fn is_ambiguous(&self, real: &Path) -> bool {
+        let protection = &self.guard(Access::Read).protection;
+        let named = real.parent().zip(real.file_name());
+        named.is_some_and(|(folder, name)| protection.suspecting(folder, name).is_some())
+    }
+
     pub fn is_in_git_objects(&self, real: &Path) -> bool {
         let group = self.guard(Access::Read).protection.of_names(real);
         group.is_some_and(|group| group.is(&rules::GIT_OBJECTS))
@@ -235,7 +247,7 @@ impl Layout {
         self.is_in_writable_folder(real) && self.unprotected(real, Access::Write).is_ok()
     }
 
-    fn is_in_writable_folder(&self, real: &Path) -> bool {
+    pub fn is_in_writable_folder(&self, real: &Path) -> bool {
         innermost(&self.whole.roots, real).is_some_and(|root| !root.read_only)
     }
 

@@ -7,6 +7,7 @@ mod aliases;
 mod content;
 mod error;
 mod git;
+mod inventory;
 pub mod journal;
 mod layout;
 mod links;
@@ -30,6 +31,7 @@ use parking_lot::Mutex;
 use serde::Serialize;
 
 pub use error::{Fault, PathError};
+pub use inventory::{Inventory, Protected};
 pub use layout::Layout;
 pub use links::{LastLink, follow};
 pub use protection::ProtectedPlace;
@@ -37,7 +39,7 @@ pub use resolve::Access;
 pub use review::{Proposal, Review};
 pub use root::Root;
 pub use rules::{Level, check_lifted};
-pub use spelling::{comparable, escaped, size};
+pub use spelling::{comparable, escaped, folded, size};
 pub use target::Target;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,6 +78,7 @@ pub struct Workspace {
 struct Shared {
     spec: Arc<WorkspaceSpec>,
     layout: Mutex<Option<Arc<Layout>>>,
+    walked: Mutex<inventory::Node>,
 }
 
 impl Workspace {
@@ -85,6 +88,7 @@ impl Workspace {
             shared: Arc::new(Shared {
                 spec: Arc::new(spec),
                 layout: Mutex::default(),
+                walked: Mutex::default(),
             }),
             limits: Vec::new(),
         }
@@ -114,6 +118,11 @@ impl Workspace {
         self.limits
             .iter()
             .fold(whole, |layout, limit| Arc::new(layout.narrowed(limit)))
+    }
+
+    /// Walks these real paths, whether or not they are shared. Blocks.
+    pub fn inventory(&self, folders: &[PathBuf]) -> Inventory {
+        inventory::take(&self.layout(), &self.shared.walked, folders)
     }
 
     fn survey(&self) -> Arc<Layout> {
