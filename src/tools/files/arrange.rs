@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    changing::{alone, summary},
+    changing::{alone, asking, summary},
     text::{self, Format, diff},
 };
 use crate::{
@@ -67,7 +67,7 @@ impl Tool for MoveFile {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        alone(call, move |_, layout, writer| {
+        alone(call, move |call, layout, writer| {
             let from = layout.resolve(&self.source, None, Access::Rename)?;
             let moves_a_folder = layout.kind(&from)? == Kind::Folder;
             let there = layout.resolve(&self.destination, None, Access::Read)?;
@@ -80,6 +80,7 @@ impl Tool for MoveFile {
                 )));
             }
             let to = layout.resolve(&self.destination, None, Access::Rename)?;
+            asking::to_move(call, layout, from.real(), to.real())?;
             Ok(Reply::text(summary(layout, &writer.rename(&from, &to)?)))
         })
         .await
@@ -103,13 +104,14 @@ impl Tool for DeletePath {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        alone(call, move |_, layout, writer| {
+        alone(call, move |call, layout, writer| {
             let target = layout.resolve(&self.path, None, Access::Rename)?;
             let diff = if layout.kind(&target)? == Kind::File {
                 removal_diff(layout, &target)
             } else {
                 None
             };
+            asking::to_delete(call, layout, target.real())?;
             Ok(Reply::text(summary(
                 layout,
                 &writer.delete(&target, &diff.unwrap_or_default())?,

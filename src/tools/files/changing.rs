@@ -1,5 +1,7 @@
 //! What the tools that change files share: the lock, the file as it is now, and the answer.
 
+pub mod asking;
+
 use std::{
     fs::File,
     io::{self, Cursor, Read, Seek},

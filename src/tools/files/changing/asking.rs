@@ -1,0 +1,98 @@
+//! The owner's word on a change to what their tools run unasked. These block, and a tool calls
+//! them under the journal's lock, just before it makes the change.
+
+use std::path::Path;
+
+use crate::{
+    approvals::{Request, Subject},
+    tools::{Call, ToolError},
+    workspace::{Layout, PathError, Review},
+};
+
+/// Passes if the steps touch nothing that asks, or if the owner has approved exactly them.
+/// `words` are a verb and its operands.
+pub fn require(
+    call: &Call,
+    layout: &Layout,
+    words: Vec<String>,
+    steps: impl FnOnce(&mut Review) -> Result<(), PathError>,
+) -> Result<(), ToolError> {
+    let Some((subject, why)) = subject(layout, words, steps)? else {
+        return Ok(());
+    };
+    let grant = &call.permit.principal().grant;
+    let verdict = call.state.approvals.ask(grant, subject)?;
+    match verdict.next_step(&call.origin, "repeat this exact call") {
+        None => Ok(()),
+        Some(next) => Err(ToolError::Refused(format!(
+            "Nothing was changed: {why}, so this needs the owner's approval. {next}"
+        ))),
+    }
+}
+
+/// `new` gives the file's bytes from those that it has.
+pub fn to_write(
+    call: &Call,
+    layout: &Layout,
+    real: &Path,
+    new: impl FnOnce(&[u8]) -> Vec<u8>,
+) -> Result<(), ToolError> {
+    require(call, layout, words(layout, "write", &[real]), |review| {
+        review.write(real, |old| Ok(new(old)))
+    })
+}
+
+pub fn to_delete(call: &Call, layout: &Layout, real: &Path) -> Result<(), ToolError> {
+    require(call, layout, words(layout, "delete", &[real]), |review| {
+        review.delete(real)
+    })
+}
+
+pub fn to_move(call: &Call, layout: &Layout, from: &Path, to: &Path) -> Result<(), ToolError> {
+    require(call, layout, words(layout, "move", &[from, to]), |review| {
+        review.rename(from, to)
+    })
+}
+
+impl Call {
+    /// Files the request that `move_file` would make for these real paths, and gives the sentences
+    /// that tell a model the link and the call to make.
+    pub fn ask_to_move(&self, from: &Path, to: &Path) -> Result<String, ToolError> {
+        let layout = self.workspace.layout();
+        let words = words(&layout, "move", &[from, to]);
+        let [source, destination] = [from, to].map(|path| layout.shown(path));
+        let retry = format!("call move_file from `{source}` to `{destination}`");
+        let grant = &self.permit.principal().grant;
+        let verdict = subject(&layout, words, |review| review.rename(from, to))?
+            .map(|(subject, _)| self.state.approvals.ask_ahead(grant, &subject))
+            .transpose()?;
+        let next = verdict.and_then(|verdict| verdict.next_step(&self.origin, &retry));
+        Ok(next.unwrap_or_else(|| format!("To put it in place, {retry}.")))
+    }
+}
+
+fn words(layout: &Layout, verb: &str, paths: &[&Path]) -> Vec<String> {
+    let paths = paths.iter().map(|path| layout.shown(path));
+    std::iter::once(verb.to_owned()).chain(paths).collect()
+}
+
+/// With the reason why it asks.
+fn subject(
+    layout: &Layout,
+    argv: Vec<String>,
+    steps: impl FnOnce(&mut Review) -> Result<(), PathError>,
+) -> Result<Option<(Subject, String)>, PathError> {
+    let mut review = Review::new(layout);
+    steps(&mut review)?;
+    Ok(review.finish().map(|change| {
+        let first = layout.roots().next();
+        let request = Request {
+            operation: None,
+            argv,
+            cwd: first.map(|root| root.real.clone()).unwrap_or_default(),
+        };
+        let why = change.why.clone();
+        let change = Some(change);
+        (Subject { request, change }, why)
+    }))
+}
