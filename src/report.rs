@@ -120,8 +120,11 @@ impl Finding {
         Self::new(
             "folder_unavailable",
             Severity::Warning,
-            format!("The shared folder {} can't be opened.", path.display()),
-            "Mount or restore it, or stop sharing it with `edgeward folders remove`.",
+            format!(
+                "The shared folder {} is missing, can't be opened, or its drive is not mounted.",
+                path.display()
+            ),
+            "Mount or restore it, or stop sharing it with `edgeward folders remove`. If it is an ordinary folder now, run `edgeward folders forget-mount DIR`.",
         )
     }
 

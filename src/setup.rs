@@ -55,6 +55,8 @@ impl Setup {
                 .flat_map(std::env::split_paths)
                 .collect(),
             lifted: config.files.unprotect.clone(),
+            state_dir: places.state_dir.clone(),
+            journal_bytes: config.files.journal_bytes(),
         });
         Self {
             request_timeout: settings.request_timeout(&config),

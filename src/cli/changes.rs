@@ -28,7 +28,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  edgeward undo change-12")]
     Undo {
         id: ChangeId,
-        /// Even if the file has changed since; what is there now is saved first
+        /// Even if the file has changed since; try without it first, to see what it would do
         #[arg(long)]
         force: bool,
     },

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Exit, Session, output};
 use crate::owner::{
-    folders::{AddFolder, Folders, ListFolders, RemoveFolder},
+    folders::{AddFolder, Folders, ForgetMount, ListFolders, RemoveFolder},
     settings::widening::Preview,
 };
 
@@ -26,6 +26,9 @@ pub enum Command {
     /// Stop sharing a folder; its files stay
     #[command(after_help = "Example:\n  edgeward folders remove ~/notes")]
     Remove { dir: PathBuf },
+    /// Use a folder whose drive is gone for good as an ordinary folder
+    #[command(after_help = "Example:\n  edgeward folders forget-mount /mnt/data")]
+    ForgetMount { dir: PathBuf },
     /// List the shared folders
     #[command(after_help = "Example:\n  edgeward folders list --json")]
     List,
@@ -53,6 +56,10 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                     )));
                 }
             })
+        }
+        Command::ForgetMount { dir } => {
+            let path = session.places.absolute(&dir);
+            session.show(&session.perform(ForgetMount { path }).await?, print)
         }
         Command::List => session.show(&session.perform(ListFolders {}).await?, print),
     }

@@ -83,6 +83,15 @@ pub struct AcmeConfig {
 pub struct FilesConfig {
     /// Protections that the owner has lifted.
     pub unprotect: Vec<String>,
+    pub journal_mb: Option<std::num::NonZeroU32>,
+}
+
+impl FilesConfig {
+    const DEFAULT_JOURNAL_MB: u32 = 2048;
+
+    pub fn journal_bytes(&self) -> u64 {
+        u64::from(self.journal_mb.map_or(Self::DEFAULT_JOURNAL_MB, u32::from)) << 20
+    }
 }
 
 /// A callback that the owner allows: HTTPS or an app's own scheme, matched exactly.

@@ -61,6 +61,7 @@ const LOCAL: &[&str] = &[
     LAST_GOOD,
     store::decisions::FILE_NAME,
     "default-folder",
+    crate::workspace::Mounts::FOLDER,
     "folders-chosen",
     "store.lock",
     instance::CARD_FILE,

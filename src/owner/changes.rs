@@ -1,6 +1,6 @@
 //! The journal of changes, as the owner uses it.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Operation, Owner, Registered};
 use crate::{
     clock,
+    report::{Finding, Severity},
     workspace::{
         escaped,
         journal::{Author, Change, ChangeId, UndoError},
@@ -24,31 +25,59 @@ pub fn operations() -> Vec<Registered> {
     ]
 }
 
+/// For `status`, which must answer even if the journal can't be read.
+pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
+    let finding = |change: Change| {
+        let (id, path) = (change.id, escaped(change.path().as_os_str()));
+        Finding::new(
+            "change_interrupted",
+            Severity::Warning,
+            format!(
+                "{id} was interrupted, and {path} is neither as before it nor as after. It was left alone."
+            ),
+            format!(
+                "Look at it. If it is damaged, `edgeward undo {id}` says how to get the old state back."
+            ),
+        )
+    };
+    let interrupted = owner.services.tools.files.journal.interrupted();
+    interrupted.into_iter().flatten().map(finding).collect()
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Shown {
     pub id: ChangeId,
     pub at: Timestamp,
     pub author: String,
     pub grant: Option<String>,
-    /// created, changed, appended to, shortened, moved, deleted or restored
+    /// created, changed, appended to, shortened, moved, deleted, restored, or kept another
+    /// program's version of
     pub action: String,
     /// For a move, the destination.
-    pub path: PathBuf,
-    pub moved_from: Option<PathBuf>,
+    pub path: String,
+    pub moved_from: Option<String>,
     pub undoes: Option<ChangeId>,
     pub undone_by: Option<ChangeId>,
+    /// edgeward stopped during it, and left the path as it found it at the next start.
+    pub interrupted: bool,
     /// All of the above but who and when, in one line.
     pub summary: String,
 }
 
 impl From<Change> for Shown {
     fn from(change: Change) -> Self {
+        // JSON can't hold a name that is not UTF-8.
+        let text = |path: &Path| match path.to_str() {
+            Some(text) => text.to_owned(),
+            None => escaped(path.as_os_str()).into_owned(),
+        };
         Self {
             id: change.id,
+            interrupted: change.is_interrupted(),
             at: clock::timestamp(change.at),
             action: change.verb().to_owned(),
-            path: change.path().to_owned(),
-            moved_from: change.moved_from().map(PathBuf::from),
+            path: text(change.path()),
+            moved_from: change.moved_from().map(text),
             undoes: change.undoes,
             undone_by: change.undone_by,
             summary: change.describe(|path| escaped(path.as_os_str()).into_owned()),

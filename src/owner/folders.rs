@@ -16,7 +16,7 @@ use crate::{
         file::{self, through_link},
         unshareable,
     },
-    workspace::FolderInfo,
+    workspace::{FolderInfo, Mounts},
 };
 
 pub fn operations() -> Vec<Registered> {
@@ -24,6 +24,7 @@ pub fn operations() -> Vec<Registered> {
         Registered::of::<ListFolders>(),
         Registered::of::<AddFolder>(),
         Registered::of::<RemoveFolder>(),
+        Registered::of::<ForgetMount>(),
     ]
 }
 
@@ -237,5 +238,32 @@ impl Operation for RemoveFolder {
             left: list(owner),
             still_inside: around(owner, &self.path).map(|(folder, _)| folder.display().to_string()),
         })
+    }
+}
+
+/// For a folder that was on a drive, and is an ordinary one now.
+#[derive(Serialize, Deserialize)]
+pub struct ForgetMount {
+    pub path: PathBuf,
+}
+
+impl Operation for ForgetMount {
+    const NAME: &'static str = "folders.forget_mount";
+    type Output = Folders;
+
+    fn change(&self) -> Option<String> {
+        Some(self.path.display().to_string())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
+        let real = through_link(&existing_folder(owner, &self.path)?);
+        let state_dir = &owner.services.settings.places.state_dir;
+        if !(Mounts { state_dir }).forget(&real)? {
+            bail!(
+                "{} is not waiting for a drive; `edgeward folders list` shows which folders are unavailable",
+                self.path.display()
+            );
+        }
+        Ok(list(owner))
     }
 }

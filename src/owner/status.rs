@@ -63,6 +63,7 @@ impl Operation for GetStatus {
                 .map(|folder| Finding::folder_unavailable(&folder.path)),
         );
         report.add(own_findings(owner, &folders));
+        report.add(super::changes::findings(owner));
         if services.audit.fault().is_some() && report.state.is_healthy() {
             report.state = State::NeedsAttention;
         }

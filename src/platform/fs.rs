@@ -3,6 +3,7 @@
 //! A *real* path is absolute and had no link in it when the policy checked it. The functions that
 //! take one fail if a link has appeared since, so they reach exactly what was checked.
 
+mod lease;
 mod write;
 
 use std::{
@@ -19,6 +20,7 @@ use cap_std::fs::{Dir, FileType, Metadata, OpenOptions};
 use rustix::fs::{self as sys, Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+pub use lease::{Lease, has_no_writer_by};
 pub use write::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +66,26 @@ pub fn stat(path: &Path) -> io::Result<Metadata> {
                 .open(path)?,
         )
     }
+}
+
+/// Whether a file system, or a part of one, is mounted on the real path.
+pub fn is_mount_point(real: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    if sys::statx(
+        sys::CWD,
+        real,
+        sys::AtFlags::empty(),
+        sys::StatxFlags::empty(),
+    )
+    .is_ok_and(|found| {
+        found
+            .stx_attributes
+            .contains(sys::StatxAttributes::MOUNT_ROOT)
+    }) {
+        return true;
+    }
+    let device = |path| stat(path).ok().map(|found| found.dev());
+    device(real).is_some_and(|own| real.parent().and_then(device) != Some(own))
 }
 
 /// Respells an existing path as the system does: true letter case, and no short names.
@@ -270,9 +292,14 @@ impl Stamp {
     }
 }
 
-/// Whether the folder is on a local file system that keeps exact change times and reads in full.
+#[cfg(unix)]
+use std::os::fd::AsFd as Handle;
+#[cfg(windows)]
+use std::os::windows::io::AsHandle as Handle;
+
+/// Whether the folder or file is on a local file system that keeps exact change times and reads in full.
 /// Network, FUSE and FAT ones promise neither.
-pub fn is_dependable(dir: &Dir) -> bool {
+pub fn is_dependable(dir: &impl Handle) -> bool {
     #[cfg(target_os = "linux")]
     {
         // ext2 to ext4, XFS, Btrfs, tmpfs, OverlayFS, ZFS, F2FS, bcachefs

@@ -72,13 +72,19 @@ pub enum Fault {
     )]
     ChangedMeanwhile,
     #[error(
-        "has changed since, and undoing would lose that. Undo the later changes to it first; the owner can override with `edgeward undo ID --force`."
+        "is open for writing in another program, whose next write would be lost, so it was left alone. Stop that program first, or append to the file."
     )]
+    BeingWritten,
+    #[error(
+        "was not changed, because the journal is full: {0}. Ask the owner to make the journal larger with `edgeward config set files.journal_mb N`, or to do this on the machine."
+    )]
+    NoRoom(String),
+    #[error("has changed since, and undoing would lose that.")]
     ChangedSince,
     #[error("has been moved or deleted since. Undo the later changes to it first.")]
     Gone,
     #[error(
-        "was only partly written ({0}). The journal has the old content, and puts it back at the next change or start."
+        "was only partly written ({0}). The journal has the old content, and puts it back at the next change or start, unless another program writes the file first."
     )]
     Torn(io::Error),
     #[error(
@@ -114,6 +120,7 @@ impl PathError {
             | Fault::Protected(_)
             | Fault::Anchors(_)
             | Fault::TooLargeToReview
+            | Fault::NoRoom(_)
             | Fault::TooLarge => true,
             _ => false,
         }

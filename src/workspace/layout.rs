@@ -52,7 +52,7 @@ fn modified(path: &Path) -> Option<SystemTime> {
 impl Layout {
     pub(super) fn survey(spec: &Arc<WorkspaceSpec>) -> Self {
         let home_changed = modified(&spec.home);
-        let roots = Root::find_all(&spec.folders);
+        let roots = Root::find_all(spec);
         let whole = Whole {
             roots: roots.clone(),
             spec: Arc::clone(spec),
@@ -83,10 +83,9 @@ impl Layout {
     }
 
     pub(super) fn is_current(&self) -> bool {
-        let is_back = |root: &Root| root.absence == Some(Absence::Missing) && root.named.is_dir();
         self.whole.surveyed.elapsed() < TRUSTED_FOR
             && modified(&self.whole.spec.home) == self.whole.home_changed
-            && !self.roots.iter().any(is_back)
+            && !self.roots.iter().any(Root::is_outdated)
     }
 
     pub(super) fn narrowed(&self, limit: &[PathBuf]) -> Self {
@@ -101,7 +100,7 @@ impl Layout {
                 roots.push(same.clone());
                 continue;
             }
-            let mut wanted = Root::find(&named, false);
+            let wanted = Root::find(&named, false);
             if wanted
                 .links
                 .iter()
@@ -119,8 +118,7 @@ impl Layout {
                 .filter(|root| root.real != wanted.real && wanted.holds(&root.real));
             let inside: Vec<Root> = inside.cloned().collect();
             if let Some(around) = innermost(&self.roots, &wanted.real) {
-                wanted.read_only = around.read_only;
-                roots.push(wanted);
+                roots.push(wanted.inside(around));
             }
             roots.extend(inside);
         }
@@ -139,6 +137,10 @@ impl Layout {
 
     pub(super) fn all_roots(&self) -> &[Root] {
         &self.roots
+    }
+
+    pub(super) fn journal_bytes(&self) -> u64 {
+        self.whole.spec.journal_bytes
     }
 
     pub fn expand_home(&self, path: &Path) -> PathBuf {

@@ -11,6 +11,7 @@ mod inventory;
 pub mod journal;
 mod layout;
 mod links;
+mod mounts;
 mod patterns;
 mod protection;
 mod resolve;
@@ -34,6 +35,7 @@ pub use error::{Fault, PathError};
 pub use inventory::{Inventory, Protected};
 pub use layout::Layout;
 pub use links::{LastLink, follow};
+pub use mounts::Mounts;
 pub use protection::ProtectedPlace;
 pub use resolve::Access;
 pub use review::{Proposal, Review};
@@ -59,6 +61,9 @@ pub struct WorkspaceSpec {
     pub path_dirs: Vec<PathBuf>,
     /// Protections that the owner has lifted; see [`check_lifted`].
     pub lifted: Vec<String>,
+    pub state_dir: PathBuf,
+    /// The most that the journal may hold.
+    pub journal_bytes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]

@@ -71,6 +71,17 @@ pub fn rename_new(from: (&Dir, &OsStr), to: (&Dir, &OsStr)) -> io::Result<()> {
     }
 }
 
+/// Swaps two entries in one step. `false` where the system can't, and nothing was done.
+pub fn exchange(one: (&Dir, &OsStr), other: (&Dir, &OsStr)) -> io::Result<bool> {
+    #[cfg(any(target_os = "linux", target_os = "macos"))]
+    match sys::renameat_with(one.0, one.1, other.0, other.1, sys::RenameFlags::EXCHANGE) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {}
+        swapped => return Ok(swapped.map(|()| true)?),
+    }
+    let _ = (one, other);
+    Ok(false)
+}
+
 /// Puts a folder's entries on the disk. Windows and some file systems have no way to ask for that.
 pub fn sync_dir(dir: &Dir) -> io::Result<()> {
     #[cfg(unix)]

@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::Digest;
+use super::{Digest, stored_path};
 use crate::{platform::fs::Kind, workspace::Layout};
 
 /// Written `change-12`. The number alone is understood too.
@@ -98,6 +98,10 @@ pub(super) enum Action {
         before: Digest,
         after: Digest,
         in_place: bool,
+        /// If set, the copy goes on after so many bytes with the new ones. They tell a write in
+        /// place that stopped halfway from somebody's later work.
+        #[serde(default)]
+        old_length: Option<u64>,
     },
     /// Saves the added bytes. `end` covers them, and some before.
     Append {
@@ -111,6 +115,7 @@ pub(super) enum Action {
     },
     /// Between file systems it copies, and then saves an archive of the tree.
     Move {
+        #[serde(with = "stored_path")]
         from: PathBuf,
         tree: Digest,
         copies: bool,
@@ -120,13 +125,22 @@ pub(super) enum Action {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Plan {
     /// For a move, the destination.
+    #[serde(with = "stored_path")]
     pub path: PathBuf,
     pub kind: Kind,
     pub action: Action,
     /// Missing parents that are made first, the innermost first.
+    #[serde(with = "stored_path::list")]
     pub made_folders: Vec<PathBuf>,
     /// For an undo, the parents that the undone change made. They go if they are empty.
+    #[serde(with = "stored_path::list")]
     pub emptied_folders: Vec<PathBuf>,
+    /// What it replaces is only a step in a run of edits, whose start an earlier change has saved.
+    #[serde(default)]
+    pub is_interim: bool,
+    /// It changed nothing, but holds what another program saved during the change before it.
+    #[serde(default)]
+    pub is_displaced: bool,
     /// It has a column of its own, so that lists need not read it.
     #[serde(skip)]
     pub diff: String,
@@ -140,6 +154,8 @@ impl Plan {
             action,
             made_folders: Vec::new(),
             emptied_folders: Vec::new(),
+            is_interim: false,
+            is_displaced: false,
             diff: diff.to_owned(),
         }
     }
@@ -161,6 +177,10 @@ pub struct Change {
     pub author: String,
     pub undoes: Option<ChangeId>,
     pub undone_by: Option<ChangeId>,
+    /// Sentences for its author, without their full stops. Only a change that was just made has any.
+    pub remarks: Vec<String>,
+    /// How much of the journal it takes.
+    pub(super) bytes: u64,
     pub(super) state: State,
     pub(super) plan: Plan,
 }
@@ -186,8 +206,13 @@ impl Change {
         self.paths().all(|path| layout.can_read(path))
     }
 
+    pub fn is_interrupted(&self) -> bool {
+        self.state == State::Interrupted
+    }
+
     pub fn verb(&self) -> &'static str {
         match self.plan.action {
+            _ if self.plan.is_displaced => "kept another program's version of",
             Action::Create { .. } if self.undoes.is_some() => "restored",
             Action::Create { .. } => "created",
             Action::Delete { .. } => "deleted",
@@ -209,13 +234,18 @@ impl Change {
         let remarks = [
             self.undoes.map(|id| format!(" (undoing {id})")),
             self.undone_by.map(|id| format!(" (undone by {id})")),
-            (self.state == State::Interrupted).then(|| " (interrupted)".to_owned()),
+            self.is_interrupted().then(|| " (interrupted)".to_owned()),
         ];
+        let sentences = self.remarks.iter().map(|remark| format!(". {remark}"));
         format!(
             "{} {}{}",
             self.verb(),
             paths.join(" to "),
-            remarks.into_iter().flatten().collect::<String>()
+            remarks
+                .into_iter()
+                .flatten()
+                .chain(sentences)
+                .collect::<String>()
         )
     }
 

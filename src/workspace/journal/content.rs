@@ -2,23 +2,27 @@
 
 use std::{
     fs::File,
-    io::{self, BufRead, Read, Seek, SeekFrom, Write},
+    io::{self, BufRead, Read, Seek, SeekFrom, Take, Write},
+    time::{Duration, Instant},
 };
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::{Metadata, OpenOptions};
 
 use super::{
-    Change, ChangeId, Digest, LARGEST_CHANGE, Writer,
+    Change, Digest, LARGEST_CHANGE, Writer,
     change::{Action, Plan},
+    displaced::end_of_save,
 };
 use crate::{
-    platform::fs::{self, Attributes, Kind, Stamp},
+    platform::fs::{self, Attributes, Kind, Lease, Stamp},
     workspace::{Fault, PathError, Target},
 };
 
 /// How much before the appended bytes is watched for later changes. A log may be gigabytes long.
 const WATCHED: u64 = 1 << 20;
+/// A program that has a file open for longer than this is taken to be only reading it.
+const MAX_WAIT_FOR_LEASE: Duration = Duration::from_millis(100);
 
 /// A file as it was when the caller opened it to work out a change.
 pub struct Original<'a> {
@@ -38,7 +42,27 @@ impl Original<'_> {
         }
     }
 
-    fn check_untouched(&self) -> Result<(), Fault> {
+    /// What a program writes through a handle that it already has would be lost, or torn.
+    fn check_no_writer(&self) -> Result<(), Fault> {
+        if fs::has_no_writer_by(self.file, end_of_save()) {
+            Ok(())
+        } else {
+            Err(Fault::BeingWritten)
+        }
+    }
+
+    /// Gives `write` the untouched file, while other programs wait to open it.
+    fn write_alone(&self, write: impl FnOnce(&File) -> Result<(), Fault>) -> Result<File, Fault> {
+        self.check_no_writer()?;
+        let file = self.reopen(OpenOptions::new().read(true).write(true))?;
+        let lease = Lease::exclusive(&file, self.file, Instant::now() + MAX_WAIT_FOR_LEASE)?;
+        self.check_untouched()?;
+        write(&file)?;
+        drop(lease);
+        Ok(file)
+    }
+
+    pub(super) fn check_untouched(&self) -> Result<(), Fault> {
         let (dir, name) = self.target.in_parent()?;
         let is_same = dir
             .symlink_metadata(name)
@@ -85,32 +109,42 @@ impl Writer<'_> {
         after: &Digest,
         diff: &str,
     ) -> Result<Change, PathError> {
-        let mut attempt = |in_place| {
+        let mut attempt = |in_place: bool| {
             old.check_writable()?;
+            old.check_no_writer()?;
             if old.metadata.len() > LARGEST_CHANGE {
                 return Err(Fault::TooLarge);
             }
+            let length = old.metadata.len();
             let before = self.save(|out| {
-                Ok(Digest::of_copy(
-                    from(old.file, 0)?.take(old.metadata.len()),
-                    out,
-                )?)
+                let mut bytes = from(old.file, 0)?.take(length);
+                let before = Digest::of_copy(&mut bytes, out)?;
+                if bytes.limit() > 0 {
+                    return Err(Fault::ChangedMeanwhile);
+                }
+                if in_place {
+                    io::copy(&mut from(&mut new, 0)?, out)?;
+                }
+                Ok(before)
             })?;
+            let is_interim = self.journal.was_just_edited(old.target.real(), &before);
             let action = Action::Rewrite {
                 before,
                 after: after.clone(),
                 in_place,
+                old_length: in_place.then_some(length),
             };
-            self.commit(
-                Plan::new(old.target.real(), Kind::File, action, diff),
-                |change| {
-                    if in_place {
-                        self.write_in_place(old, &mut new, change)
-                    } else {
-                        replace(old, &mut new, change)
-                    }
-                },
-            )
+            let plan = Plan {
+                is_interim: is_interim.map_err(Fault::journal)? && self.undoing.is_none(),
+                ..Plan::new(old.target.real(), Kind::File, action, diff)
+            };
+            self.commit(plan, |change| {
+                if in_place {
+                    self.write_in_place(old, &mut new, change)
+                } else {
+                    self.replace(old, &mut new, change)
+                }
+            })
         };
         // A new file would lose the other names, or can't be given the old one's owner, or can't be
         // made or renamed there at all.
@@ -137,14 +171,43 @@ impl Writer<'_> {
         rewritten.map_err(|fault| self.error(old.target, fault))
     }
 
-    pub(super) fn open_old_bytes(&self, id: ChangeId, before: &Digest) -> Result<File, Fault> {
-        let saved = self.open_saved(id)?;
-        let is_whole = Digest::of(&saved).is_ok_and(|digest| digest == *before);
-        if is_whole {
-            Ok(saved)
+    /// What a rewrite replaced, and its digest.
+    pub(super) fn open_old_bytes(&self, change: &Change) -> Result<(Take<File>, Digest), Fault> {
+        let damaged = || Fault::journal("its copy is damaged");
+        let Action::Rewrite {
+            before, old_length, ..
+        } = &change.plan.action
+        else {
+            return Err(damaged());
+        };
+        let saved = self.open_saved(change.id)?;
+        let length = old_length.unwrap_or(saved.metadata()?.len());
+        let mut saved = saved.take(length);
+        if Digest::of(&mut saved).is_ok_and(|digest| digest == *before) {
+            Ok((saved, before.clone()))
         } else {
-            Err(Fault::journal("its copy is damaged"))
+            Err(damaged())
         }
+    }
+
+    fn replace(&self, old: &Original, new: impl Read + Seek, change: &Change) -> Result<(), Fault> {
+        let ((dir, name), temporary) = (old.target.in_parent()?, change.temporary());
+        let mut file = fs::create_in(&dir, &temporary, true)?;
+        let built = from(new, 0)
+            .and_then(|new| copy(new, &mut file))
+            .and_then(|()| Attributes::of(old.file))
+            .and_then(|mut attributes| {
+                attributes.modified = None;
+                attributes.apply(&file)
+            })
+            .and_then(|()| file.sync_all());
+        drop(file);
+        if let Err(error) = built {
+            // Half built, it would pass for another program's work.
+            let _ = dir.remove_file(&temporary);
+            return Err(error.into());
+        }
+        self.swap_in((&dir, &temporary), (&dir, name), old, change)
     }
 
     fn write_in_place(
@@ -153,17 +216,18 @@ impl Writer<'_> {
         new: impl Read + Seek,
         change: &Change,
     ) -> Result<(), Fault> {
-        let file = old.reopen(OpenOptions::new().write(true))?;
-        old.check_untouched()?;
-        overwrite(&file, new).map_err(|error| {
-            match self
-                .open_saved(change.id)
-                .map(|saved| overwrite(&file, saved))
-            {
-                Ok(Ok(())) => error.into(),
-                _ => Fault::Torn(error),
-            }
-        })
+        let file = old.write_alone(|file| {
+            overwrite(file, new).map_err(|error| {
+                let put_back = self
+                    .open_old_bytes(change)
+                    .and_then(|(saved, _)| Ok(overwrite(file, saved).and(file.sync_all())?));
+                match put_back {
+                    Ok(()) => error.into(),
+                    Err(_) => Fault::Torn(error),
+                }
+            })
+        })?;
+        file.sync_all().map_err(Fault::Torn)
     }
 
     /// Writes in place, so that a program that has the file open for its log goes on working.
@@ -220,9 +284,7 @@ impl Writer<'_> {
             self.commit(
                 Plan::new(old.target.real(), Kind::File, action, diff),
                 |_| {
-                    let file = old.reopen(OpenOptions::new().write(true))?;
-                    old.check_untouched()?;
-                    file.set_len(offset)?;
+                    let file = old.write_alone(|file| Ok(file.set_len(offset)?))?;
                     // It has taken effect, so the journal's copy must stay whatever this says.
                     let _ = file.sync_all();
                     Ok(())
@@ -233,18 +295,6 @@ impl Writer<'_> {
     }
 }
 
-fn replace(old: &Original, new: impl Read + Seek, change: &Change) -> Result<(), Fault> {
-    let ((dir, name), temporary) = (old.target.in_parent()?, change.temporary());
-    let mut file = fs::create_in(&dir, &temporary, true)?;
-    copy(from(new, 0)?, &mut file)?;
-    let mut attributes = Attributes::of(old.file)?;
-    attributes.modified = None;
-    attributes.apply(&file)?;
-    file.sync_all()?;
-    old.check_untouched()?;
-    Ok(fs::rename((&dir, &temporary), (&dir, name))?)
-}
-
 /// Writes what lies past the old end first, so that a full disk shows before any old byte is lost.
 fn overwrite(file: &File, mut new: impl Read + Seek) -> io::Result<()> {
     let (old_length, length) = (file.metadata()?.len(), new.seek(SeekFrom::End(0))?);
@@ -252,8 +302,28 @@ fn overwrite(file: &File, mut new: impl Read + Seek) -> io::Result<()> {
         copy(from(&mut new, old_length)?, from(file, old_length)?)?;
     }
     copy(from(&mut new, 0)?.take(old_length), from(file, 0)?)?;
-    file.set_len(length)?;
-    file.sync_all()
+    file.set_len(length)
+}
+
+/// Whether `file` is just what [`overwrite`] leaves if it stops early: the start of the new bytes,
+/// then the rest of the old, then more of the new. `saved` has the old bytes, and the new after.
+pub(super) fn is_torn(file: &File, saved: &File, old_length: u64) -> io::Result<bool> {
+    let mut agreed = 0;
+    let mut new = io::BufReader::new(from(saved, old_length)?).bytes();
+    for byte in io::BufReader::new(from(file, 0)?).bytes() {
+        if Some(byte?) != new.next().transpose()? {
+            break;
+        }
+        agreed += 1;
+    }
+    let length = file.metadata()?.len();
+    let same = |in_file, in_saved, length| -> io::Result<bool> {
+        Ok(Digest::of(from(file, in_file)?.take(length))?
+            == Digest::of(from(saved, in_saved)?.take(length))?)
+    };
+    Ok(length >= old_length
+        && same(agreed, agreed, old_length.saturating_sub(agreed))?
+        && same(old_length, 2 * old_length, length - old_length)?)
 }
 
 /// In large writes, so that another program's lines don't land in the middle of an append.

@@ -11,6 +11,7 @@ use cap_fs_ext::MetadataExt;
 use super::{
     Change, Digest, LARGEST_CHANGE, Writer, archive,
     change::{Action, Plan},
+    displaced::await_saves,
     tree::{self, Entry, Spot, TreeHasher},
 };
 use crate::{
@@ -106,7 +107,9 @@ impl Writer<'_> {
             }
             let plan = Plan::new(target.real(), kind, Action::Delete { tree }, diff);
             // Moved in, and so closed in time: Windows can't remove an emptied folder that is open.
-            self.commit(plan, move |change| take_away((&dir, name), change, &stamp))
+            self.commit(plan, move |change| {
+                self.take_away((&dir, name), target, change, &stamp)
+            })
         };
         delete().map_err(|fault| self.error(target, fault))
     }
@@ -205,8 +208,8 @@ impl Writer<'_> {
                 put(to, change, |spot| {
                     unpack_exactly(self.open_saved(change.id)?, spot, &tree, MOVE_BUDGET)
                 })?;
-                take_away(source, change, &stamp)
-                    .or_else(|fault| withdraw(to, change).and(Err(fault)))
+                self.take_away(source, from, change, &stamp)
+                    .or_else(|fault| self.withdraw(to, change, &tree).and(Err(fault)))
             })
         };
         rename().map_err(|fault| {
@@ -311,37 +314,56 @@ fn put(
     Ok(())
 }
 
-/// Takes back the copy that a move between file systems has put at its destination.
-pub fn withdraw(target: &Target, change: &Change) -> Result<(), Fault> {
-    let (dir, name) = target.in_parent()?;
-    rename_new((&dir, name), (&dir, &change.temporary()))
-}
-
-/// Renames the tree to the temporary name, which is removed once the change is settled.
-fn take_away(spot @ (dir, _): Spot, change: &Change, stamp: &Digest) -> Result<(), Fault> {
-    let temporary = change.temporary();
-    let is_as_saved = |spot| tree::stamp(spot).is_ok_and(|now| now == *stamp);
-    match rename_new(spot, (dir, &temporary)) {
-        Ok(())
-            if !is_as_saved((dir, &temporary)) && rename_new((dir, &temporary), spot).is_ok() =>
-        {
-            Err(Fault::ChangedMeanwhile)
+impl Writer<'_> {
+    /// Takes back the copy that a move between file systems has put at its destination.
+    pub(super) fn withdraw(
+        &self,
+        at: &Target,
+        change: &Change,
+        tree: &Digest,
+    ) -> Result<(), Fault> {
+        let ((dir, name), temporary) = (at.in_parent()?, change.temporary());
+        let aside = (&dir, &*temporary);
+        rename_new((&dir, name), aside)?;
+        if !tree::digest(aside, MOVE_BUDGET).is_ok_and(|now| now == *tree) {
+            self.keep(aside, at, change);
         }
-        // OverlayFS can't rename a folder of a lower layer. If this stops halfway, the change still
-        // counts, since the journal then has the only whole copy.
-        Err(Fault::Io(error)) if error.kind() == io::ErrorKind::CrossesDevices => {
-            if !is_as_saved(spot) {
+        Ok(())
+    }
+
+    /// Renames the tree to the temporary name, which is removed once the change is settled.
+    fn take_away(
+        &self,
+        spot @ (dir, _): Spot,
+        at: &Target,
+        change: &Change,
+        stamp: &Digest,
+    ) -> Result<(), Fault> {
+        let temporary = change.temporary();
+        let aside = (dir, &*temporary);
+        let is_as_saved = |spot| tree::stamp(spot).is_ok_and(|now| now == *stamp);
+        if !is_as_saved(spot) {
+            return Err(Fault::ChangedMeanwhile);
+        }
+        match rename_new(spot, aside) {
+            // OverlayFS can't rename a folder of a lower layer. If this stops halfway, the change
+            // still counts, since the journal then has the only whole copy.
+            Err(Fault::Io(error)) if error.kind() == io::ErrorKind::CrossesDevices => {
+                return match tree::remove(spot) {
+                    Err(error) if is_as_saved(spot) => Err(error.into()),
+                    _ => Ok(()),
+                };
+            }
+            renamed => renamed?,
+        }
+        await_saves(aside);
+        if !is_as_saved(aside) {
+            if rename_new(aside, spot).is_ok() {
                 return Err(Fault::ChangedMeanwhile);
             }
-            tree::remove(spot).or_else(|error| {
-                if is_as_saved(spot) {
-                    Err(error.into())
-                } else {
-                    Ok(())
-                }
-            })
+            self.keep(aside, at, change);
         }
-        outcome => outcome,
+        Ok(())
     }
 }
 

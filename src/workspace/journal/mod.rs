@@ -5,7 +5,8 @@
 //! 1. What it will destroy is copied into the journal.
 //! 2. Its row is written, as `pending`. The row names every temporary file that it may make.
 //! 3. The new state is built under a temporary name, and renamed into place.
-//! 4. The row becomes `done`.
+//! 4. What the rename displaced is looked at, and kept if another program has just saved it.
+//! 5. The row becomes `done`.
 //!
 //! So a pending row found under the lock belongs to a run that died, and `recovery` settles it.
 
@@ -13,13 +14,17 @@ mod archive;
 mod change;
 mod content;
 mod digest;
+mod displaced;
 mod entries;
 mod recovery;
+mod room;
 mod rows;
+mod stored_path;
 mod tree;
 mod undo;
 
 use std::{
+    cell::RefCell,
     fs::File,
     io::{self, BufWriter},
     path::{Path, PathBuf},
@@ -31,7 +36,7 @@ pub use content::Original;
 pub use digest::{Digest, Hasher};
 pub use undo::UndoError;
 
-use super::{Access, Fault, Layout, PathError, Target};
+use super::{Access, Fault, Layout, Mounts, PathError, Target, root::Absence};
 use crate::{
     platform::{fs, private},
     store::Store,
@@ -74,7 +79,7 @@ impl Journal {
         if self.folder.exists() {
             let _writer = self.writer(Author::Recovery)?;
             self.store
-                .write_lazily(|rows| self.forget_oldest(rows))
+                .write_lazily(|rows| self.forget_expired(rows))
                 .map_err(Fault::journal)?;
         }
         Ok(())
@@ -91,11 +96,20 @@ impl Journal {
             journal: self,
             author: Author::Recovery,
             undoing: None,
+            remarks: RefCell::default(),
             lock,
         };
         writer.settle_abandoned()?;
+        writer.remarks.take();
         writer.author = author;
         Ok(writer)
+    }
+
+    /// Fails where the path's drive is missing, and what is there belongs to another disk.
+    fn require_drive(&self, real: &Path) -> Result<(), Fault> {
+        let state_dir = self.folder.parent().unwrap_or(&self.folder);
+        let unmounted = Mounts { state_dir }.unmounted_above(real);
+        unmounted.map_or(Ok(()), |folder| Err(Absence::Unmounted.fault(folder)))
     }
 
     fn saved(&self, id: ChangeId) -> PathBuf {
@@ -108,6 +122,8 @@ pub struct Writer<'a> {
     journal: &'a Journal,
     author: Author<'a>,
     undoing: Option<Undoing>,
+    /// For the change that is being made.
+    remarks: RefCell<Vec<String>>,
     lock: File,
 }
 
@@ -143,9 +159,11 @@ impl Writer<'_> {
     /// A path from the journal, if this author may still change it.
     fn target(&self, real: &Path, access: Access) -> Result<Target, PathError> {
         let target = Target::new(real.to_owned());
+        let on_its_drive = self.journal.require_drive(real);
+        on_its_drive.map_err(|fault| self.error(&target, fault))?;
         match self.layout().map(|layout| layout.judge(real, access)) {
             Some(Err(fault)) => Err(self.error(&target, fault)),
-            Some(Ok(now)) if now != real => Err(self.error(&target, Fault::ChangedSince)),
+            Some(Ok(now)) if now != real => Err(self.error(&target, Fault::Gone)),
             _ => Ok(target),
         }
     }
@@ -173,7 +191,7 @@ impl Writer<'_> {
         Ok(written)
     }
 
-    /// Steps 2 to 4. `apply` must fail only while the change has not yet taken effect.
+    /// Steps 2 to 5. `apply` must fail only while the change has not yet taken effect.
     fn commit(
         &self,
         mut plan: Plan,
@@ -200,32 +218,12 @@ impl Writer<'_> {
             .flat_map(|undoing| undoing.made_folders.clone())
             .collect();
 
-        let incoming = self.journal.folder.join(INCOMING);
-        let saved = plan
-            .saves()
-            .then(|| incoming.metadata())
-            .transpose()
-            .map_err(Fault::journal)?;
+        let saved = self.incoming_length(&plan)?;
+        let room = self.find_room(rows::cost(&plan, saved))?;
         let undoes = self.undoing.as_ref().map(|undoing| undoing.id);
-        let change = self.journal.begin(
-            plan,
-            self.author,
-            undoes,
-            saved.as_ref().map_or(0, |saved| saved.len()),
-        )?;
+        let mut change = self.journal.begin(plan, self.author, undoes, saved)?;
         let attempt = || {
-            if saved.is_some() {
-                let folder =
-                    std::fs::rename(&incoming, self.journal.saved(change.id)).and_then(|()| {
-                        cap_std::fs::Dir::open_ambient_dir(
-                            &self.journal.folder,
-                            cap_std::ambient_authority(),
-                        )
-                    });
-                folder
-                    .and_then(|folder| fs::sync_dir(&fs::open_dir_in(&folder, ".".as_ref())?))
-                    .map_err(Fault::journal)?;
-            }
+            self.file_incoming(&change)?;
             for folder in change.plan.made_folders.iter().rev() {
                 let folder = Target::new(folder.clone());
                 let (parent, name) = folder.in_parent()?;
@@ -236,7 +234,9 @@ impl Writer<'_> {
         };
         let outcome = attempt();
         let settled = match outcome {
-            Ok(()) => self.finish(&change, State::Done),
+            Ok(()) => self
+                .finish(&change, State::Done)
+                .and_then(|()| self.clear_room(&room, &change)),
             Err(Fault::Torn(_)) => Ok(()),
             Err(_) => self.roll_back(&change),
         };
@@ -248,7 +248,35 @@ impl Writer<'_> {
                 fault.at(&change.plan.path)
             );
         }
+        change.remarks = self.remarks.take();
         outcome.map(|()| change)
+    }
+
+    fn remark(&self, sentence: String) {
+        self.remarks.borrow_mut().push(sentence);
+    }
+
+    /// Of what [`Writer::save`] wrote for this plan.
+    fn incoming_length(&self, plan: &Plan) -> Result<u64, Fault> {
+        if !plan.saves() {
+            return Ok(0);
+        }
+        let saved = self.journal.folder.join(INCOMING).metadata();
+        Ok(saved.map_err(Fault::journal)?.len())
+    }
+
+    /// Makes what [`Writer::save`] wrote this change's copy.
+    fn file_incoming(&self, change: &Change) -> Result<(), Fault> {
+        let folder = &self.journal.folder;
+        if change.plan.saves() {
+            std::fs::rename(folder.join(INCOMING), self.journal.saved(change.id))
+                .and_then(|()| {
+                    cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority())
+                })
+                .and_then(|folder| fs::sync_dir(&fs::open_dir_in(&folder, ".".as_ref())?))
+                .map_err(Fault::journal)?;
+        }
+        Ok(())
     }
 
     fn open_saved(&self, id: ChangeId) -> Result<File, Fault> {

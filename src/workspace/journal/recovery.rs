@@ -10,8 +10,8 @@ use cap_std::fs::OpenOptions;
 use super::{
     Change, Digest, Original, Writer,
     change::{Action, State},
-    content::{digest_of_end, from},
-    entries::{MOVE_BUDGET, withdraw},
+    content::{digest_of_end, from, is_torn},
+    entries::MOVE_BUDGET,
     tree,
 };
 use crate::{
@@ -24,8 +24,8 @@ enum Verdict {
     NotMade,
     /// The path is in neither state, so the journal's copy is kept.
     Unclear,
-    /// A write in place stopped halfway, and the bytes with this digest must go back.
-    Torn(Digest),
+    /// A write in place stopped halfway, and nothing else has touched the file.
+    Torn,
 }
 
 impl Writer<'_> {
@@ -54,13 +54,24 @@ impl Writer<'_> {
             .last()
             .filter(|emptied| outermost.starts_with(emptied));
         // On a drive that is not mounted, everything would look deleted. It stays pending until then.
+        change
+            .paths()
+            .try_for_each(|path| self.journal.require_drive(path))?;
         Target::new(emptied.map_or(outermost, PathBuf::as_path).to_owned()).in_parent()?;
         match self.verdict(change)? {
             Verdict::Made => self.finish(change, State::Done),
-            Verdict::NotMade => self.roll_back(change),
+            Verdict::NotMade => {
+                // Half built, a new file would pass for another program's work.
+                if matches!(change.plan.action, Action::Rewrite { .. })
+                    && let Ok((dir, _)) = Target::new(change.path().to_owned()).in_parent()
+                {
+                    tree::remove((&dir, &change.temporary()))?;
+                }
+                self.roll_back(change)
+            }
             Verdict::Unclear => self.finish(change, State::Interrupted),
-            Verdict::Torn(before) => {
-                // As a change of its own, which saves the torn bytes: they may be someone's later work.
+            Verdict::Torn => {
+                // As a change of its own, so that a second crash is recovered too.
                 let target = Target::new(change.path().to_owned());
                 let (file, metadata) = target.open_file()?;
                 let torn = Original {
@@ -68,7 +79,8 @@ impl Writer<'_> {
                     file: &file,
                     metadata: &metadata,
                 };
-                self.rewrite(&torn, self.open_old_bytes(change.id, &before)?, &before, "")
+                let (saved, before) = self.open_old_bytes(change)?;
+                self.rewrite(&torn, saved, &before, "")
                     .map_err(|error| error.fault)?;
                 self.roll_back(change)
             }
@@ -107,21 +119,32 @@ impl Writer<'_> {
             ) {
                 (None, Some(_)) => Verdict::Made,
                 (Some(_), None) => Verdict::NotMade,
-                (Some(true), Some(true)) if *copies => {
-                    withdraw(&target, change).map(|()| Verdict::NotMade)?
-                }
+                (Some(true), Some(true)) if *copies => self
+                    .withdraw(&target, change, tree)
+                    .map(|()| Verdict::NotMade)?,
                 _ => Verdict::Unclear,
             },
             _ if target.kind()? != Some(fs::Kind::File) => Verdict::Unclear,
             Action::Rewrite {
                 before,
                 after,
-                in_place,
+                old_length,
+                ..
             } => match Digest::of(target.open_file()?.0)? {
                 now if now == *after => Verdict::Made,
                 now if now == *before => Verdict::NotMade,
-                _ if *in_place => Verdict::Torn(before.clone()),
-                _ => Verdict::Unclear,
+                _ => match old_length {
+                    Some(length)
+                        if is_torn(
+                            &target.open_file()?.0,
+                            &self.open_saved(change.id)?,
+                            *length,
+                        )? =>
+                    {
+                        Verdict::Torn
+                    }
+                    _ => Verdict::Unclear,
+                },
             },
             Action::Append { offset, end }
                 if digest_of_end(&target.open_file()?.0, *offset)? == *end =>
@@ -153,7 +176,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn finish(&self, change: &Change, state: State) -> Result<(), Fault> {
-        let tidied = tidy(change, &change.plan.emptied_folders);
+        let tidied = self.tidy(change, &change.plan.emptied_folders);
         // A change that was made is listed, and can be undone, even if something was left behind.
         self.journal.end(change, state)?;
         Ok(tidied?)
@@ -173,28 +196,30 @@ impl Writer<'_> {
                 file.sync_all()?;
             }
         }
-        tidy(change, &change.plan.made_folders)?;
-        self.journal.discard(change.id)
+        self.tidy(change, &change.plan.made_folders)?;
+        self.journal.discard([change])
     }
-}
 
-/// Removes the change's temporary files, and those of `folders` that are empty.
-fn tidy(change: &Change, folders: &[PathBuf]) -> io::Result<()> {
-    for path in change.paths() {
-        let Some(Ok(dir)) = path.parent().map(fs::open_dir) else {
-            continue;
-        };
-        // The rename must be on the disk before what it moved aside is destroyed.
-        fs::sync_dir(&dir)?;
-        tree::remove((&dir, &change.temporary()))?;
-    }
-    for folder in folders {
-        let folder = Target::new(folder.clone());
-        if let Ok((dir, name)) = folder.in_parent()
-            && dir.remove_dir(name).is_ok()
-        {
+    /// Removes the change's temporary files, and those of `folders` that are empty.
+    fn tidy(&self, change: &Change, folders: &[PathBuf]) -> io::Result<()> {
+        for path in change.paths() {
+            let Some(Ok(dir)) = path.parent().map(fs::open_dir) else {
+                continue;
+            };
+            // The rename must be on the disk before what it moved aside is destroyed.
             fs::sync_dir(&dir)?;
+            let temporary = change.temporary();
+            self.keep_displaced((&dir, &temporary), &Target::new(path.to_owned()), change);
+            tree::remove((&dir, &temporary))?;
         }
+        for folder in folders {
+            let folder = Target::new(folder.clone());
+            if let Ok((dir, name)) = folder.in_parent()
+                && dir.remove_dir(name).is_ok()
+            {
+                fs::sync_dir(&dir)?;
+            }
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -1,21 +1,29 @@
 //! The journal's table.
 
-use std::time::Duration;
+use std::{path::Path, time::Duration};
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::{
-    Author, Change, ChangeId, Journal,
-    change::{Plan, State},
+    Author, Change, ChangeId, Digest, Journal,
+    change::{Action, Plan, State},
 };
 use crate::{clock, store::Json, workspace::Fault};
 
-const MOST_BYTES: i64 = 2 << 30;
+const SELECT: &str =
+    "SELECT id, at, grant_id, author, state, undoes, undone_by, plan, bytes FROM changes";
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// These never expire by age, so even a clock that stays ahead does not empty the journal.
 const NEWEST_KEPT: i64 = 200;
 /// A row and its file's last block, so that many tiny changes fill the journal too.
-const OVERHEAD: i64 = 4096;
+const OVERHEAD: u64 = 4096;
+/// How far back the previous edit of a file is looked for.
+const MAX_CHANGES_BETWEEN_EDITS: i64 = 32;
+
+/// How much of the journal a change takes, with a copy of `saved` bytes.
+pub(super) fn cost(plan: &Plan, saved: u64) -> u64 {
+    saved + plan.diff.len() as u64 + OVERHEAD
+}
 
 fn change(row: &Row) -> rusqlite::Result<Change> {
     Ok(Change {
@@ -27,6 +35,8 @@ fn change(row: &Row) -> rusqlite::Result<Change> {
         undoes: row.get::<_, Option<_>>(5)?.map(ChangeId),
         undone_by: row.get::<_, Option<_>>(6)?.map(ChangeId),
         plan: row.get::<_, Json<Plan>>(7)?.0,
+        bytes: row.get::<_, i64>(8)? as u64,
+        remarks: Vec::new(),
     })
 }
 
@@ -40,10 +50,8 @@ impl Journal {
         wanted: impl Fn(&Change) -> bool,
     ) -> rusqlite::Result<Vec<Change>> {
         self.store.read(|rows| {
-            let mut query = rows.prepare_cached(&format!(
-                "SELECT id, at, grant_id, author, state, undoes, undone_by, plan FROM changes
-                 WHERE {condition} ORDER BY id DESC"
-            ))?;
+            let mut query =
+                rows.prepare_cached(&format!("{SELECT} WHERE {condition} ORDER BY id DESC"))?;
             query
                 .query_map(values, change)?
                 .filter(|row| row.as_ref().map_or(true, &wanted))
@@ -80,6 +88,66 @@ impl Journal {
         Ok(self.select(condition, [grant], 1, |_| true)?.pop())
     }
 
+    /// The recent ones that nobody has undone.
+    pub fn interrupted(&self) -> rusqlite::Result<Vec<Change>> {
+        let condition = "state = 'interrupted' AND undone_by IS NULL";
+        self.select(condition, [], usize::MAX, Change::is_recent)
+    }
+
+    /// The changes in, at or above `change`'s path that came after it and still hold.
+    pub(super) fn built_on(&self, change: &Change) -> rusqlite::Result<Vec<Change>> {
+        let overlaps = |later: &Change| {
+            let mut paths = later.paths().filter(|_| !later.plan.is_displaced);
+            paths.any(|path| path.starts_with(change.path()) || change.path().starts_with(path))
+        };
+        let condition = "id > ?1 AND state != 'pending' AND undone_by IS NULL
+            AND (undoes IS NULL OR undoes < ?1)";
+        self.select(condition, [change.id.0], usize::MAX, overlaps)
+    }
+
+    /// Whether the last change to the file was an edit that left it with this content.
+    pub(super) fn was_just_edited(&self, path: &Path, content: &Digest) -> rusqlite::Result<bool> {
+        let last = self.select(
+            "id > (SELECT max(id) FROM changes) - ?",
+            [MAX_CHANGES_BETWEEN_EDITS],
+            1,
+            |change| change.path() == path,
+        )?;
+        Ok(last.iter().any(|last| {
+            last.undoes.is_none()
+                && matches!(&last.plan.action, Action::Rewrite { after, .. } if after == content)
+        }))
+    }
+
+    pub(super) fn size(&self) -> rusqlite::Result<u64> {
+        self.store.read(|rows| {
+            rows.prepare_cached("SELECT bytes FROM journal_size")?
+                .query_row([], |row| Ok(row.get::<_, i64>(0)? as u64))
+        })
+    }
+
+    pub(super) fn larger_than(&self, bytes: u64) -> rusqlite::Result<Vec<Change>> {
+        let condition = "id IN (SELECT id FROM changes WHERE bytes > ?) AND state != 'pending'";
+        self.select(condition, [bytes as i64], usize::MAX, |_| true)
+    }
+
+    /// Offers the changes of at most this size, the oldest first, while `wants_more` says so.
+    pub(super) fn oldest_up_to(
+        &self,
+        bytes: u64,
+        mut wants_more: impl FnMut(Change) -> bool,
+    ) -> rusqlite::Result<()> {
+        self.store.read(|rows| {
+            // The `+` keeps SQLite from taking the index and then sorting every row.
+            let mut query = rows.prepare_cached(&format!(
+                "{SELECT} WHERE +bytes <= ? AND state != 'pending' ORDER BY id"
+            ))?;
+            let mut changes = query.query_map([bytes as i64], change)?;
+            while changes.next().transpose()?.is_some_and(&mut wants_more) {}
+            Ok(())
+        })
+    }
+
     /// A short unified diff. It is empty for moves, folders and binary files.
     pub fn diff(&self, id: ChangeId) -> rusqlite::Result<String> {
         self.store.read(|rows| {
@@ -106,17 +174,22 @@ impl Journal {
             Author::Owner => (None, "owner".to_owned()),
             Author::Recovery => (None, "edgeward's recovery".to_owned()),
         };
-        let (at, bytes) = (
-            clock::now_ms(),
-            saved as i64 + plan.diff.len() as i64 + OVERHEAD,
-        );
+        let (at, bytes) = (clock::now_ms(), cost(&plan, saved));
+        let undone = undoes.map(ChangeId::number);
         let id = self.store.write(|rows| {
-            let (_, total) = newest(rows)?;
             rows.prepare_cached(
-                "INSERT INTO changes (at, grant_id, author, state, undoes, bytes_before, bytes_after, plan, diff)
-                 VALUES (?, ?, ?, 'pending', ?, ?, ?, ?, ?)",
+                "INSERT INTO changes (at, grant_id, author, state, undoes, bytes, plan, diff)
+                 VALUES (?, ?, ?, 'pending', ?, ?, ?, ?)",
             )?
-            .insert(params![at, grant, author, undoes.map(ChangeId::number), total, total + bytes, Json(&plan), plan.diff])
+            .insert(params![
+                at,
+                grant,
+                author,
+                undone,
+                bytes as i64,
+                Json(&plan),
+                plan.diff
+            ])
         });
         let id = ChangeId(id.map_err(Fault::journal)?);
         Ok(Change {
@@ -126,6 +199,8 @@ impl Journal {
             author,
             undoes,
             undone_by: None,
+            remarks: Vec::new(),
+            bytes,
             state: State::Pending,
             plan,
         })
@@ -155,14 +230,21 @@ impl Journal {
                     .flatten();
                 is_undone = !is_undone;
             }
-            self.forget_oldest(rows)
+            self.forget_expired(rows)
         });
         ended.map_err(Fault::journal)
     }
 
-    pub(super) fn discard(&self, id: ChangeId) -> Result<(), Fault> {
+    pub(super) fn discard<'c>(
+        &self,
+        changes: impl IntoIterator<Item = &'c Change>,
+    ) -> Result<(), Fault> {
+        let mut ids = changes.into_iter().map(|change| change.id).peekable();
+        if ids.peek().is_none() {
+            return Ok(());
+        }
         self.store
-            .write_lazily(|rows| self.delete(rows, id))
+            .write_lazily(|rows| ids.try_for_each(|id| self.delete(rows, id)))
             .map_err(Fault::journal)
     }
 
@@ -174,29 +256,19 @@ impl Journal {
             .map(drop)
     }
 
-    pub(super) fn forget_oldest(&self, rows: &Connection) -> rusqlite::Result<()> {
-        let (newest, total) = newest(rows)?;
+    pub(super) fn forget_expired(&self, rows: &Connection) -> rusqlite::Result<()> {
         let expired = clock::at_least_ms() - clock::millis(KEPT_FOR);
-        let mut oldest =
-            rows.prepare_cached("SELECT id, at, bytes_before FROM changes ORDER BY id LIMIT 1")?;
-        while let Some((id, at, before)) = oldest
-            .query_row([], |row| <(i64, i64, i64)>::try_from(row))
+        let mut oldest = rows.prepare_cached(
+            "SELECT id, at FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?
+             ORDER BY id LIMIT 1",
+        )?;
+        while let Some((id, at)) = oldest
+            .query_row([NEWEST_KEPT], |row| <(i64, i64)>::try_from(row))
             .optional()?
-            && id < newest
-            && (total - before > MOST_BYTES || (at < expired && id <= newest - NEWEST_KEPT))
+            && at < expired
         {
             self.delete(rows, ChangeId(id))?;
         }
         Ok(())
     }
-}
-
-/// The last row's id and running total.
-fn newest(rows: &Connection) -> rusqlite::Result<(i64, i64)> {
-    let mut query =
-        rows.prepare_cached("SELECT id, bytes_after FROM changes ORDER BY id DESC LIMIT 1")?;
-    Ok(query
-        .query_row([], |row| row.try_into())
-        .optional()?
-        .unwrap_or_default())
 }

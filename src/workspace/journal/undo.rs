@@ -5,7 +5,7 @@ use std::{fs::File, io};
 use super::{
     Change, ChangeId, Digest, Original, Undoing, Writer, change::Action, content::digest_of_end,
 };
-use crate::workspace::{Access, Fault, PathError};
+use crate::workspace::{Access, Fault, PathError, escaped};
 
 #[derive(Debug, thiserror::Error)]
 pub enum UndoError {
@@ -17,6 +17,8 @@ pub enum UndoError {
     Undone(ChangeId, ChangeId),
     #[error("{0} was not undone: {1}")]
     Path(ChangeId, PathError),
+    #[error("{0} was not undone: {1}")]
+    Outdated(ChangeId, String),
     #[error("The journal can't be read ({0}). The owner can run `edgeward doctor`.")]
     Store(#[from] rusqlite::Error),
 }
@@ -43,14 +45,43 @@ impl Writer<'_> {
         });
         let undone = self.reverse(&change, force, if force { "" } else { &diff });
         self.undoing = None;
-        undone.map_err(|mut error| {
-            if matches!(error.fault, Fault::Missing { .. } | Fault::IsFolder)
-                || is_not_found(&error.fault)
-            {
-                error.fault = Fault::Gone;
-            }
-            UndoError::Path(id, error)
+        undone.or_else(|error| {
+            let is_gone = matches!(
+                error.fault,
+                Fault::Missing { .. } | Fault::IsFolder | Fault::Gone
+            ) || is_not_found(&error.fault);
+            Err(if is_gone || matches!(error.fault, Fault::ChangedSince) {
+                UndoError::Outdated(id, self.why_outdated(&change, is_gone)?)
+            } else {
+                UndoError::Path(id, error)
+            })
         })
+    }
+
+    /// What has happened to a change's path since, and the ways on.
+    fn why_outdated(&self, change: &Change, is_gone: bool) -> rusqlite::Result<String> {
+        let path = self.layout().map_or_else(
+            || escaped(change.path().as_os_str()).into_owned(),
+            |layout| layout.shown(change.path()),
+        );
+        let what = if is_gone {
+            "has been moved or deleted since"
+        } else {
+            "has changed since"
+        };
+        let cause = match self.named(self.journal.built_on(change)?.iter()) {
+            Some(later) => format!(". First undo what came later, in this order: {later}"),
+            None if change.is_interrupted() => {
+                ", or was left half written when edgeward stopped".to_owned()
+            }
+            None => ", and the journal has no later change to it: a command or another program did that, which undo can't take back".to_owned(),
+        };
+        let way_on = if is_gone {
+            "`--force` makes no difference until it is there again.".to_owned()
+        } else {
+            forced(change)
+        };
+        Ok(format!("`{path}` {what}{cause}. {way_on}"))
     }
 
     fn reverse(&self, change: &Change, force: bool, diff: &str) -> Result<Change, PathError> {
@@ -67,17 +98,13 @@ impl Writer<'_> {
             Action::Move { from, tree, .. } => {
                 self.rename_if(&named(change.path())?, &named(from)?, unless_forced(tree))
             }
-            Action::Rewrite { before, after, .. } => self.with_unchanged(
+            Action::Rewrite { after, .. } => self.with_unchanged(
                 change,
                 |file| Ok(force || Digest::of(file)? == *after),
                 |now| {
-                    let saved = self.open_old_bytes(change.id, before);
-                    self.rewrite(
-                        now,
-                        saved.map_err(|fault| self.error(now.target, fault))?,
-                        before,
-                        diff,
-                    )
+                    let saved = self.open_old_bytes(change);
+                    let (saved, before) = saved.map_err(|fault| self.error(now.target, fault))?;
+                    self.rewrite(now, saved, &before, diff)
                 },
             ),
             Action::Append { offset, end } => self.with_unchanged(
@@ -122,6 +149,34 @@ impl Writer<'_> {
             metadata: &metadata,
         })
     }
+}
+
+/// What a forced undo of `change` would do now.
+fn forced(change: &Change) -> String {
+    let id = change.id;
+    let is_shorter = |offset: &u64| {
+        change
+            .path()
+            .metadata()
+            .is_ok_and(|now| now.len() < *offset)
+    };
+    let effect = match &change.plan.action {
+        Action::Create { .. } => format!(
+            "delete it, since {id} made it, and would not bring back what {id} wrote. The journal would keep a copy of it as it is now"
+        ),
+        Action::Append { offset, .. } if is_shorter(offset) => {
+            format!("do nothing, since it is now shorter than before {id}")
+        }
+        Action::Append { offset, .. } => format!(
+            "cut off all after its first {offset} bytes, later additions too. The journal would keep a copy of those"
+        ),
+        Action::Truncate { .. } => format!("add what {id} cut off to its end"),
+        Action::Move { .. } => "move it back as it is now".to_owned(),
+        Action::Rewrite { .. } | Action::Delete { .. } => format!(
+            "replace all of it with what it held before {id}. The journal would keep a copy of it as it is now"
+        ),
+    };
+    format!("The owner's `edgeward undo {id} --force` would {effect}.")
 }
 
 fn is_not_found(fault: &Fault) -> bool {

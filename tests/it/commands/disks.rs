@@ -14,16 +14,21 @@ use crate::support::{assert_has, eventually};
 /// Prints more than one result holds, once the test has made the file that it names.
 const BUILD: &str = "echo started; until [ -e $1 ]; do sleep 0.05; done; seq 30000; exit 3";
 
+/// For this thread and all that it starts.
+#[allow(unsafe_code)]
+pub fn enter_own_mounts() {
+    // SAFETY: only unsharing the table of descriptors is unsafe, and this does not.
+    unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.unwrap();
+    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+    mount::mount_change("/", private).unwrap();
+}
+
 /// A small file system that only this thread and what it starts can see.
 pub struct Disk(PathBuf);
 
 impl Disk {
-    #[allow(unsafe_code)]
     pub fn at(place: PathBuf, flags: MountFlags) -> Self {
-        // SAFETY: only unsharing the table of descriptors is unsafe, and this does not.
-        unsafe { unshare_unsafe(UnshareFlags::NEWNS) }.unwrap();
-        let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-        mount::mount_change("/", private).unwrap();
+        enter_own_mounts();
         std::fs::create_dir_all(&place).unwrap();
         mount::mount("tmpfs", &place, "tmpfs", flags, c"size=4m,mode=700").unwrap();
         Self(place)

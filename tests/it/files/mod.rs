@@ -64,11 +64,11 @@ fn peak_memory(pid: u32) -> u64 {
     line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() / 1024
 }
 
-fn edit(path: &str, old: &str, new: &str) -> Value {
+pub fn edit(path: &str, old: &str, new: &str) -> Value {
     json!({"path": path, "edits": [{"oldText": old, "newText": new}]})
 }
 
-fn write(path: &str, content: &str, mode: &str) -> Value {
+pub fn write(path: &str, content: &str, mode: &str) -> Value {
     json!({"path": path, "content": content, "mode": mode})
 }
 
@@ -83,7 +83,7 @@ fn id_of(answer: &str) -> Option<String> {
 /// Everything below a folder: each path's type and mode, and its bytes or where it links to.
 type Tree = BTreeMap<PathBuf, (String, Vec<u8>)>;
 
-fn tree(top: &Path) -> Tree {
+pub fn tree(top: &Path) -> Tree {
     let (mut tree, mut folders) = (Tree::new(), vec![top.to_owned()]);
     while let Some(folder) = folders.pop() {
         for path in folder

@@ -297,7 +297,7 @@ async fn what_the_journal_cannot_keep_is_not_changed() {
 }
 
 #[tokio::test]
-async fn the_journal_forgets_the_oldest_by_size_and_by_age() {
+async fn the_journal_forgets_the_oldest_by_age() {
     let world = World::new();
     world.write("a", "0");
     let (_instance, mcp) = world.serve().await;
@@ -316,16 +316,7 @@ async fn the_journal_forgets_the_oldest_by_size_and_by_age() {
     for n in 1..=3 {
         change(n).await;
     }
-    world
-        .store()
-        .execute(
-            "UPDATE changes SET bytes_before = bytes_before - 2147483648 WHERE id = 1",
-            [],
-        )
-        .unwrap();
     change(4).await;
-    assert_eq!(oldest(), 2);
-    assert!(!world.state_dir().join("journal/1").exists());
 
     // As after a jump of the clock, which alone loses nothing.
     world
@@ -336,7 +327,7 @@ async fn the_journal_forgets_the_oldest_by_size_and_by_age() {
         )
         .unwrap();
     change(5).await;
-    assert_eq!(oldest(), 2);
+    assert_eq!(oldest(), 1);
     world
         .store()
         .execute(
@@ -346,4 +337,5 @@ async fn the_journal_forgets_the_oldest_by_size_and_by_age() {
         .unwrap();
     change(6).await;
     assert_eq!(oldest(), 4);
+    assert!(!world.state_dir().join("journal/1").exists());
 }
