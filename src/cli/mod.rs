@@ -11,6 +11,7 @@ mod credentials;
 mod doctor;
 mod edge;
 mod folders;
+mod image;
 mod operating;
 mod output;
 mod pdf;
@@ -99,6 +100,8 @@ enum Command {
     Operating(operating::Command),
     #[command(hide = true)]
     PdfText(pdf::Args),
+    #[command(hide = true)]
+    FitImage,
 }
 
 /// What a command returns. An error exits 1, or 2 if it is [`Faults`].
@@ -114,6 +117,7 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Exit {
     let runtime = match &cli.command {
         Some(Command::PdfText(args)) => return pdf::run(args),
+        Some(Command::FitImage) => return image::run(),
         Some(_) if cli.start.is_used() => {
             let fault =
                 "flags for starting edgeward don't go before a command; see the command's --help";
@@ -170,6 +174,7 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Bridge(args) => bridge::run(args, session).await,
         Command::Operating(command) => operating::run(command, session).await,
         Command::PdfText(args) => pdf::run(&args),
+        Command::FitImage => image::run(),
     }
 }
 

@@ -3,7 +3,10 @@
 mod operations;
 pub mod split;
 
-use std::path::{Path, PathBuf};
+use std::{
+    num::NonZeroU32,
+    path::{Path, PathBuf},
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +26,12 @@ pub struct CommandsConfig {
     pub write: Vec<Anchored>,
     /// Names of more variables that they get from edgeward's environment.
     pub env: Vec<VariableName>,
+    /// For one command with all its processes. Half of the machine's if not set.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_mb: Option<NonZeroU32>,
+    /// For one command, at any one time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub processes: Option<NonZeroU32>,
     pub allow: Vec<Added>,
 }
 
@@ -31,6 +40,8 @@ impl Default for CommandsConfig {
         let (read, write, env, allow) = Default::default();
         Self {
             sandbox: true,
+            memory_mb: None,
+            processes: None,
             read,
             write,
             env,

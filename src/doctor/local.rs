@@ -2,10 +2,10 @@
 
 use std::{
     path::{Path, PathBuf},
-    process::Stdio,
     time::Instant,
 };
 
+use crate::platform::child::Command;
 use edgeward_ingress::{Inspection, Origin, printable};
 
 use super::{Checked, PATIENCE};
@@ -216,23 +216,11 @@ pub fn gate_not_running() -> Checked {
 
 /// Compares the running version with that of the command that asks, and of the file it was started from.
 pub async fn version(own_exe: &Path, asked_by: Option<String>) -> Checked {
-    let mut command = tokio::process::Command::new(own_exe);
-    let output = tokio::time::timeout(
-        PATIENCE,
-        command
-            .arg("--version")
-            .stdin(Stdio::null())
-            .kill_on_drop(true)
-            .output(),
-    );
-    let on_disk = output.await.ok().and_then(Result::ok).and_then(|output| {
-        Some(
-            String::from_utf8_lossy(&output.stdout)
-                .split_whitespace()
-                .nth(1)?
-                .to_owned(),
-        )
-    });
+    let mut command = Command::new(own_exe);
+    command.arg("--version").envs(std::env::vars_os());
+    let output = command.capture(PATIENCE).await.ok();
+    let on_disk =
+        output.and_then(|output| Some(output.stdout.split_whitespace().nth(1)?.to_owned()));
     let finding = on_disk
         .into_iter()
         .chain(asked_by)

@@ -6,7 +6,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::tasks::{Ending, Outcome, Stream, Task};
 use crate::{
-    config::commands::{EnvTrust, Rights},
+    config::commands::{CommandsConfig, EnvTrust, Rights},
     platform::{
         process::{self, Launch, Process},
         sandbox::Plan,
@@ -69,6 +69,13 @@ impl Job {
             .filter_map(|step| step.sandbox.as_mut())
     }
 
+    pub(super) fn set_limits(&mut self, config: &CommandsConfig) {
+        for step in &mut self.steps {
+            step.max_memory_bytes = config.memory_mb.map(|mb| u64::from(mb.get()) << 20);
+            step.max_processes = config.processes.map(|count| count.get().into());
+        }
+    }
+
     /// Whether it is a default command.
     pub fn only_reads(&self) -> bool {
         self.steps.iter().all(|step| step.solitary)
@@ -118,7 +125,10 @@ impl Job {
         }
         let mut overall = 1;
         for step in &self.steps {
-            let status = run_step(step, task).await?;
+            let (status, over_limit) = run_step(step, task).await?;
+            if let Some(why) = over_limit {
+                return Ok(Outcome::Failed { why });
+            }
             if let Some(signal) = process::signal_of(status) {
                 return Ok(Outcome::Signalled { signal });
             }
@@ -138,7 +148,8 @@ impl Job {
     }
 }
 
-async fn run_step(step: &Launch, task: &Task) -> io::Result<ExitStatus> {
+/// Also says which limit ended it, if one did.
+async fn run_step(step: &Launch, task: &Task) -> io::Result<(ExitStatus, Option<String>)> {
     let (mut process, stdout, stderr) = Process::spawn(step).await?;
     let mut copying = std::pin::pin!(async {
         tokio::join!(
@@ -157,11 +168,12 @@ async fn run_step(step: &Launch, task: &Task) -> io::Result<ExitStatus> {
             status = process.wait() => break status,
         }
     };
+    let over_limit = process.over_limit();
     drop(process);
     if !copied {
         let _ = tokio::time::timeout(DRAIN_TIME, copying).await;
     }
-    status
+    Ok((status?, over_limit))
 }
 
 async fn copy(mut pipe: impl AsyncRead + Unpin, stream: Stream, task: &Task) {

@@ -54,6 +54,7 @@ impl Scene {
         }
         let mut job = self.job(self.program(&argv[0])?, &argv, recipe.rights())?;
         job.needs_output = recipe.needs_output;
+        job.set_limits(&self.setup.config.commands);
         job.plans()
             .for_each(|plan| self.open_own_folders(plan, &recipe.own_folders));
         for (name, template) in recipe.env.iter().rev() {

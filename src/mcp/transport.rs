@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::platform::json::has_more_values_than;
 use axum::{
     Json,
     body::Body,
@@ -18,7 +19,6 @@ use serde_json::{Value, json, value::RawValue};
 use super::{Caller, Dispatcher, handler::Handler, shortcut::Shortcut};
 
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
-/// Two bytes of JSON can take a hundred once parsed, so the size alone does not bound memory.
 const MAX_VALUES: usize = 100_000;
 const MAX_BATCH: usize = 32;
 pub const VERSION_HEADER: &str = "mcp-protocol-version";
@@ -47,7 +47,7 @@ impl Endpoint {
     }
 
     pub async fn serve(&self, caller: Caller, mut parts: Parts, body: Bytes) -> Response {
-        if has_too_many_values(&body) {
+        if has_more_values_than(MAX_VALUES, &body) {
             let why =
                 format!("A request holds at most {MAX_VALUES} JSON values. Send less at once.");
             return (
@@ -138,19 +138,6 @@ impl Endpoint {
             error(&id, INVALID_REQUEST, &String::from_utf8_lossy(&body))
         }))
     }
-}
-
-fn has_too_many_values(json: &[u8]) -> bool {
-    if json.len() <= MAX_VALUES {
-        return false;
-    }
-    let (mut in_string, mut escaped) = (false, false);
-    let mut separators = json.iter().filter(|&&byte| {
-        in_string ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        !in_string && matches!(byte, b',' | b'[' | b'{')
-    });
-    separators.nth(MAX_VALUES).is_some()
 }
 
 fn error(id: &Value, code: i32, message: &str) -> Value {

@@ -1,34 +1,32 @@
-//! Starting a command so that its whole process tree can be ended, and dies with edgeward.
-//!
-//! On Unix a [`keeper`] sees to that. On Linux the default commands, which start nothing, skip it
-//! for speed. Windows has job objects.
-
-#[cfg(target_os = "linux")]
-mod direct;
-#[cfg(unix)]
-mod keeper;
+//! Starting a client's command: confined, within limits, and under a guard that ends its whole tree.
 
 use std::{
     ffi::OsString,
-    fs::File,
     io,
     path::PathBuf,
-    process::{ExitCode, ExitStatus, Stdio},
+    process::{ExitCode, ExitStatus},
+    time::Duration,
 };
 
+pub use crate::platform::child::GUARD_ARGUMENT as KEEPER_ARGUMENT;
+use crate::platform::child::{
+    Child, Class, Command, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
+};
 use serde::{Deserialize, Serialize};
-use tokio::process::{ChildStderr, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdout};
 
 use super::sandbox::Plan;
 
-/// The first argument that makes edgeward a keeper.
-pub const KEEPER_ARGUMENT: &str = "__keep";
 /// Still the running version after an update has replaced the file.
 #[cfg(target_os = "linux")]
 pub(super) const OWN_PROGRAM: &str = "/proc/self/exe";
+/// From SIGTERM to SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+/// Even `observe` may run hundreds of these at once.
+const MAX_SOLITARY_BYTES: u64 = 384 << 20;
+const DEFAULT_PROCESSES: u64 = 512;
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default)]
 pub struct Launch {
     pub program: PathBuf,
     pub args: Vec<OsString>,
@@ -40,151 +38,172 @@ pub struct Launch {
     pub sandbox: Option<Plan>,
     /// Removed at the end, even if edgeward has been killed.
     pub temp: Option<PathBuf>,
-    /// The program is known to start no other.
+    /// The program is known to start no other, and to need little memory.
     pub solitary: bool,
+    /// The owner's limits, where they have set them.
+    pub max_memory_bytes: Option<u64>,
+    pub max_processes: Option<u64>,
 }
 
 impl Launch {
-    fn command(&self) -> io::Result<std::process::Command> {
-        let mut command = match &self.sandbox {
-            #[cfg(target_os = "macos")]
-            Some(plan) => {
-                let mut command = std::process::Command::new(super::sandbox::seatbelt::PROGRAM);
-                command
-                    .args(super::sandbox::seatbelt::arguments(plan))
-                    .arg(&self.program);
-                command
+    fn limits(&self) -> Limits {
+        let half_of_machine = || machine_memory().map_or(u64::MAX, |bytes| bytes / 2);
+        let memory_bytes = self.max_memory_bytes.unwrap_or_else(half_of_machine);
+        if self.solitary {
+            Limits {
+                class: Class::Light,
+                memory_bytes: memory_bytes.min(MAX_SOLITARY_BYTES),
+                processes: DEFAULT_PROCESSES,
             }
-            #[cfg(not(any(target_os = "linux", target_os = "macos")))]
-            Some(_) => return Err(io::Error::other("this system has no sandbox")),
-            _ => std::process::Command::new(&self.program),
-        };
-        command
-            .args(&self.args)
-            .current_dir(&self.cwd)
-            .env_clear()
-            .envs(self.env.iter().cloned());
-        command.stdin(
-            self.input
-                .as_ref()
-                .map(File::open)
-                .transpose()?
-                .map_or_else(Stdio::null, Stdio::from),
-        );
-        Ok(command)
+        } else {
+            Limits {
+                class: Class::Heavy,
+                memory_bytes,
+                processes: self.max_processes.unwrap_or(DEFAULT_PROCESSES),
+            }
+        }
+    }
+
+    fn command(&self) -> Command<SentPlan> {
+        // Its complaints then begin with `grep:`. Other programs may find their files by the path.
+        let name = self.program.file_name().filter(|_| self.solitary);
+        Command {
+            program: self.program.clone(),
+            arg0: name.map(|name| name.to_string_lossy().into_owned()),
+            args: self.args.clone(),
+            cwd: self.cwd.clone(),
+            env: self.env.clone(),
+            input: self.input.clone(),
+            sandbox: self.sandbox.clone().map(SentPlan::from),
+            limits: Some(self.limits()),
+            grace: GRACE,
+            temp: self.temp.clone(),
+        }
+    }
+}
+
+/// A plan on its way to the guard. A default command's operands may have names that are not UTF-8.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct SentPlan {
+    #[serde(flatten)]
+    plan: Plan,
+    #[serde(default, with = "super::os_text::list")]
+    files: Vec<PathBuf>,
+    #[serde(default, with = "super::os_text::list")]
+    folders: Vec<PathBuf>,
+}
+
+impl From<Plan> for SentPlan {
+    fn from(mut plan: Plan) -> Self {
+        Self {
+            files: std::mem::take(&mut plan.read),
+            folders: std::mem::take(&mut plan.list),
+            plan,
+        }
+    }
+}
+
+impl SentPlan {
+    #[cfg(unix)]
+    fn whole(&self) -> Plan {
+        let mut plan = self.plan.clone();
+        plan.read.extend_from_slice(&self.files);
+        plan.list.extend_from_slice(&self.folders);
+        plan
+    }
+}
+
+impl Sandbox for SentPlan {
+    #[cfg(target_os = "linux")]
+    fn enter(&self, ports: Option<std::os::fd::OwnedFd>, cwd: &std::path::Path) -> io::Result<()> {
+        super::sandbox::linux::confine(&self.whole(), ports, cwd)
+    }
+
+    #[cfg(target_os = "macos")]
+    fn wrapper(&self) -> io::Result<Option<std::process::Command>> {
+        let mut command = std::process::Command::new(super::sandbox::seatbelt::PROGRAM);
+        command.args(super::sandbox::seatbelt::arguments(&self.whole()));
+        Ok(Some(command))
+    }
+
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
+    fn wrapper(&self) -> io::Result<Option<std::process::Command>> {
+        Err(io::Error::other("this system has no sandbox"))
     }
 }
 
 /// Dropping it ends the tree.
-pub struct Process(Running);
-
-enum Running {
-    #[cfg(target_os = "linux")]
-    Direct(direct::Child),
-    /// The keeper ends the tree when its stdin closes.
-    #[cfg(unix)]
-    Kept(
-        Box<tokio::process::Child>,
-        Option<tokio::process::ChildStdin>,
-    ),
-    #[cfg(windows)]
-    InJob(Box<dyn process_wrap::tokio::ChildWrapper>),
-}
-
-type Started = (Process, ChildStdout, ChildStderr);
+pub struct Process(Child);
 
 impl Process {
-    /// The calling thread must outlive the process, since Linux ties a child's life to it.
-    pub async fn spawn(launch: &Launch) -> io::Result<Started> {
-        // Without Landlock the kernel may also be too old for a direct start.
-        #[cfg(target_os = "linux")]
-        if launch.solitary && super::sandbox::missing().is_none() {
-            let (child, stdout, stderr) = direct::start(launch)?;
-            return Ok((Self(Running::Direct(child)), stdout, stderr));
-        }
-        start(launch).await
+    pub async fn spawn(launch: &Launch) -> io::Result<(Self, ChildStdout, ChildStderr)> {
+        let handles = Handles {
+            #[cfg(target_os = "linux")]
+            sandbox: port_rules(launch).await?,
+            ..Handles::default()
+        };
+        let mut child = launch.command().spawn_with(handles).await?;
+        let pipes = child.stdout.take().zip(child.stderr.take());
+        let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        Ok((Self(child), stdout, stderr))
     }
 
+    /// Cancel safe.
     pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        match &mut self.0 {
-            #[cfg(target_os = "linux")]
-            Running::Direct(child) => child.wait().await,
-            #[cfg(unix)]
-            Running::Kept(keeper, _) => keeper.wait().await,
-            // A job object's own `wait` would also wait for what the command left behind.
-            #[cfg(windows)]
-            Running::InJob(job) => job.inner_mut().wait().await,
-        }
+        self.0.wait().await
     }
 
     /// Begins to end the tree; [`Process::wait`] returns when it is gone.
     pub fn stop(&mut self) {
-        match &mut self.0 {
-            #[cfg(target_os = "linux")]
-            Running::Direct(child) => child.kill(),
-            #[cfg(unix)]
-            Running::Kept(_, lifeline) => *lifeline = None,
-            #[cfg(windows)]
-            Running::InJob(job) => drop(job.start_kill()),
-        }
+        self.0.kill();
+    }
+
+    /// Says which limit ended it, if one did, and what to do next.
+    pub fn over_limit(&self) -> Option<String> {
+        self.0.exceeded().map(explain)
     }
 }
 
-fn piped(command: std::process::Command) -> Command {
-    let mut command = Command::from(command);
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    command
-}
-
-#[cfg(unix)]
-async fn start(launch: &Launch) -> io::Result<Started> {
-    use tokio::io::AsyncWriteExt;
-
-    #[cfg(target_os = "linux")]
-    let mut keeper = piped(std::process::Command::new(OWN_PROGRAM));
-    #[cfg(not(target_os = "linux"))]
-    let mut keeper = piped(std::process::Command::new(std::env::current_exe()?));
-    keeper.env_clear();
-    let mut orders = serde_json::to_vec(launch)?;
-    orders.push(b'\n');
-    #[cfg(target_os = "linux")]
-    keeper::linux::lend_port_rules(&mut keeper, launch).await?;
-    let mut child = keeper
-        .arg0("edgeward")
-        .arg(KEEPER_ARGUMENT)
-        .stdin(Stdio::piped())
-        .spawn()?;
-    let mut lifeline = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
-    lifeline.write_all(&orders).await?;
-    let pipes = child.stdout.take().zip(child.stderr.take());
-    let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-    Ok((
-        Process(Running::Kept(Box::new(child), Some(lifeline))),
-        stdout,
-        stderr,
-    ))
-}
-
+/// Made here, once for all commands.
 #[cfg(target_os = "linux")]
-fn die_with(parent: rustix::process::Pid) -> io::Result<()> {
-    rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?;
-    if rustix::process::getppid() == Some(parent) {
-        Ok(())
-    } else {
-        Err(io::ErrorKind::BrokenPipe.into())
-    }
+async fn port_rules(launch: &Launch) -> io::Result<Option<std::os::fd::OwnedFd>> {
+    let Some(barred) = launch.sandbox.as_ref().and_then(Plan::barred_port) else {
+        return Ok(None);
+    };
+    let rules = tokio::task::spawn_blocking(move || super::sandbox::linux::port_rules(barred));
+    rules.await?.map(Some)
 }
 
-#[cfg(windows)]
-async fn start(launch: &Launch) -> io::Result<Started> {
-    use process_wrap::tokio::{CommandWrap, JobObject, KillOnDrop};
-    let mut job = CommandWrap::from(piped(launch.command()?))
-        .wrap(KillOnDrop)
-        .wrap(JobObject)
-        .spawn()?;
-    let pipes = job.stdout().take().zip(job.stderr().take());
-    let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-    Ok((Process(Running::InJob(job)), stdout, stderr))
+fn explain(exceeded: Exceeded) -> String {
+    use crate::platform::child::Resource;
+    let (limit, setting) = match exceeded.resource {
+        Resource::Memory => (
+            format!("{} MB of memory", exceeded.limit >> 20),
+            "commands.memory_mb",
+        ),
+        Resource::Processes => (
+            format!("{} processes", exceeded.limit),
+            "commands.processes",
+        ),
+    };
+    let (what, advice) = if exceeded.together {
+        (
+            format!(
+                "the commands running at once passed their joint limit of {limit}, and it was the largest"
+            ),
+            "Run fewer at once",
+        )
+    } else {
+        (
+            format!("it passed its limit of {limit}"),
+            "Give it less to do at once",
+        )
+    };
+    let owner = match exceeded.class {
+        Class::Light => "A default command gets little; one that the owner adds gets",
+        Class::Heavy => "In config.toml, the owner can raise",
+    };
+    format!("{what}, so it was ended with all that it started. {advice}. {owner} `{setting}`.")
 }
 
 /// The hidden entry point. It must run before any thread has started.
@@ -193,10 +212,7 @@ pub fn keep() -> ExitCode {
     if std::env::args_os().nth(2).is_some() {
         return ExitCode::from(u8::from(super::sandbox::linux::try_namespaces().is_err()));
     }
-    #[cfg(unix)]
-    return keeper::run();
-    #[cfg(not(unix))]
-    ExitCode::FAILURE
+    run_guard::<SentPlan>()
 }
 
 /// The signal that ended a process, if one did.

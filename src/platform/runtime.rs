@@ -88,6 +88,18 @@ pub fn withhold_descriptors() {
     }
 }
 
+/// The memory that this process may allocate, if whoever started it has set a limit.
+pub fn memory_cap() -> Option<u64> {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, getrlimit};
+        let limits = [Resource::Data, Resource::As].map(|resource| getrlimit(resource).current);
+        limits.into_iter().flatten().min()
+    }
+    #[cfg(not(unix))]
+    None
+}
+
 /// Bounds this process, for a child that parses an untrusted file and writes none.
 pub fn limit_self(memory_bytes: u64, cpu: Duration) {
     #[cfg(unix)]

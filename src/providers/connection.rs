@@ -2,15 +2,13 @@
 
 use std::{
     collections::VecDeque,
-    process::Stdio,
     sync::{Arc, atomic::AtomicU32},
     time::Duration,
 };
 
-use edgeward_ingress::{
-    printable,
-    process::{GuardedChild, Lines},
-};
+use crate::platform::child::{self as process, Stdin};
+use edgeward_ingress::printable;
+use edgeward_ingress::process::Lines;
 use parking_lot::Mutex;
 use rmcp::{
     ClientHandler, Peer, RoleClient, ServiceError,
@@ -35,9 +33,13 @@ use super::{
     provider::MAX_CALLS_AT_ONCE,
     stdio::StdioTransport,
 };
-use crate::platform::private;
+use crate::platform::{private, runtime};
 
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// Far more than a model can read, or than the definitions of all its tools can hold.
+pub const MAX_MESSAGE_VALUES: usize = 250_000;
+/// The memory that rmcp may need for a byte of JSON.
+const MAX_BYTES_FOR_A_BYTE: u64 = 256;
 const MAX_TOOLS: usize = 500;
 const MAX_DEFINITION_BYTES: usize = 2 << 20;
 /// Long enough for `npx` to fetch a package.
@@ -118,7 +120,7 @@ pub struct Connection {
 }
 
 struct Child {
-    process: GuardedChild,
+    process: process::Child,
     stderr: AbortOnDropHandle<()>,
 }
 
@@ -162,7 +164,7 @@ impl Connection {
         };
         let (service, mut child) = match launch {
             Launch::Program(program) => {
-                let mut child = Child::spawn(program, signals)?;
+                let mut child = Child::spawn(program, signals).await?;
                 let pipes = child.process.stdout.take().zip(child.process.stdin.take());
                 let (stdout, stdin) = pipes.ok_or("it has no pipes")?;
                 let stdout = pace::pipe(stdout, pace::MESSAGE, signals);
@@ -236,15 +238,13 @@ impl Connection {
 }
 
 impl Child {
-    fn spawn(program: &Program, signals: &Arc<Signals>) -> Result<Self, String> {
+    async fn spawn(program: &Program, signals: &Arc<Signals>) -> Result<Self, String> {
         private::create_dir(&program.cwd)
             .map_err(|error| format!("its working folder can't be made ({error})"))?;
-        let mut command = program.command();
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        let mut process = GuardedChild::spawn(command)
+        let mut process = program
+            .command()
+            .spawn_with(Stdin::Piped.into())
+            .await
             .map_err(|error| format!("its program can't be started ({error})"))?;
         let stderr = process.stderr.take().ok_or("it has no pipes")?;
         let mut lines = Lines::new(pace::pipe(stderr, pace::LOG_LINE, signals), 8 << 10);
@@ -281,10 +281,13 @@ impl Child {
 }
 
 fn http_config(url: &url::Url) -> StreamableHttpClientTransportConfig {
+    // rmcp parses these before their values can be counted, so the densest one has to fit.
+    let fits = runtime::memory_cap().map_or(u64::MAX, |cap| cap / MAX_BYTES_FOR_A_BYTE);
+    let max_bytes = fits.min(MAX_MESSAGE_BYTES as u64) as usize;
     let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .max_concurrent_requests(MAX_CALLS_AT_ONCE + 1)
-        .max_sse_event_size(MAX_MESSAGE_BYTES)
-        .max_json_response_size(MAX_MESSAGE_BYTES);
+        .max_sse_event_size(max_bytes)
+        .max_json_response_size(max_bytes);
     // By default a broken stream is resumed for ever, and its call would wait as long.
     let mut retry = FixedInterval::default();
     (retry.max_times, retry.duration) = (Some(2), Duration::from_millis(250));

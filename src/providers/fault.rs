@@ -78,6 +78,9 @@ fn did_not_connect(error: &DynamicTransportError) -> bool {
 fn root_cause(error: &DynamicTransportError) -> String {
     let error: &(dyn Error + 'static) = match error.error.downcast_ref() {
         Some(HttpError::Client(inner)) => inner,
+        Some(HttpError::ResponseBodyTooLarge { max_size }) => {
+            return format!("its answer is over {max_size} bytes, which is the limit");
+        }
         _ => &*error.error,
     };
     let causes = std::iter::successors(Some(error), |&error| error.source());

@@ -8,6 +8,7 @@ use std::{
     time::Duration,
 };
 
+use crate::platform::child::Command;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use reqwest::redirect::Policy;
 use url::{Host, Url};
@@ -51,13 +52,12 @@ pub struct Program {
 }
 
 impl Program {
-    pub fn command(&self) -> tokio::process::Command {
-        let mut command = tokio::process::Command::new(&self.path);
-        command
-            .args(&self.args)
-            .current_dir(&self.cwd)
-            .env_clear()
-            .envs(&self.env);
+    pub fn command(&self) -> Command {
+        let mut command = Command {
+            cwd: self.cwd.clone(),
+            ..Command::new(&self.path)
+        };
+        command.args(&self.args).envs(&self.env);
         command
     }
 }

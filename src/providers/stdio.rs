@@ -6,14 +6,15 @@
 
 use std::{io, pin::Pin, sync::LazyLock};
 
+use crate::platform::json::has_more_values_than;
 use bytes::Bytes;
 use futures::StreamExt;
 use regex::{Captures, Regex};
 use rmcp::{
     RoleClient,
     model::{
-        CallToolResult, ClientJsonRpcMessage, CustomResult, RequestId, ServerJsonRpcMessage,
-        ServerResult,
+        CallToolResult, ClientJsonRpcMessage, ContentBlock, CustomResult, RequestId,
+        ServerJsonRpcMessage, ServerResult,
     },
     transport::{Transport, async_rw::AsyncRwTransport},
 };
@@ -25,7 +26,7 @@ use tokio::{
 };
 use tokio_util::io::StreamReader;
 
-use super::connection::MAX_MESSAGE_BYTES;
+use super::connection::{MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES};
 
 /// The rest of a line that is too long goes to rmcp in pieces of this size.
 const PIECE_BYTES: usize = 64 << 10;
@@ -99,6 +100,13 @@ impl<R: AsyncBufRead + Unpin> Sieve<R> {
                 return Ok(None);
             }
             self.is_mid_line = !line.ends_with(b"\n");
+            let is_whole = !is_rest && (!self.is_mid_line || line.len() < most);
+            if is_whole && has_more_values_than(MAX_MESSAGE_VALUES, &line) {
+                if let Some(id) = answered_id(&String::from_utf8_lossy(&line)) {
+                    let _ = self.found.send(too_many_values(id)).await;
+                }
+                continue;
+            }
             if is_rest || self.is_mid_line {
                 return Ok(Some(line.into()));
             }
@@ -108,6 +116,14 @@ impl<R: AsyncBufRead + Unpin> Sieve<R> {
             let _ = self.found.send(message).await;
         }
     }
+}
+
+fn too_many_values(id: RequestId) -> ServerJsonRpcMessage {
+    let why = format!(
+        "The provider's answer holds over {MAX_MESSAGE_VALUES} JSON values, which is the limit. The call has run. Ask for less."
+    );
+    let result = CallToolResult::error(vec![ContentBlock::text(why)]);
+    ServerJsonRpcMessage::response(ServerResult::CallToolResult(result), id)
 }
 
 fn as_result(line: &[u8]) -> Option<ServerJsonRpcMessage> {

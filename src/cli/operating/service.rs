@@ -2,8 +2,8 @@
 
 use std::{io::Write, path::PathBuf, time::Duration};
 
+use crate::platform::child as process;
 use anyhow::{Context, ensure};
-use edgeward_ingress::process::GuardedChild;
 use serde::Serialize;
 
 use super::{Exit, Patience, Session, install, print_health, refuse_foreground, success_if};
@@ -203,16 +203,18 @@ async fn keep_running(state_dir: PathBuf, session: &Session) -> Exit {
     loop {
         private::open(&log_file)?;
         let mut log = std::fs::File::options().append(true).open(&log_file)?;
-        let mut command = tokio::process::Command::new(&definition.program);
-        command
-            .arg("--no-open")
-            .envs(&definition.environment)
-            .current_dir(&places.state_dir)
-            .stdin(std::process::Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log.try_clone()?);
+        let mut command = process::Command {
+            cwd: places.state_dir.clone(),
+            env: std::env::vars_os().collect(),
+            ..process::Command::new(&definition.program)
+        };
+        command.arg("--no-open").envs(&definition.environment);
+        let handles = process::Handles {
+            log: Some(log.try_clone()?),
+            ..process::Handles::default()
+        };
         // The binary may be missing for a moment while it is updated.
-        match GuardedChild::spawn(command) {
+        match command.spawn_with(handles).await {
             Ok(mut instance) => drop(instance.wait().await?),
             Err(error) => drop(writeln!(
                 log,

@@ -70,6 +70,20 @@ fn compile(families: &[i32]) -> Result<BpfProgram, BackendError> {
     let of_another = SeccompRule::new(vec![test(0, SeccompCmpOp::Ne, 0)?, sets_limit])?;
     refused.insert(libc::SYS_prlimit64, vec![of_another]);
 
+    // The same goes for their priority, which their user can't raise again. 0 names the caller.
+    for call in [
+        libc::SYS_sched_setscheduler,
+        libc::SYS_sched_setparam,
+        libc::SYS_sched_setattr,
+    ] {
+        refused.insert(call, vec![when(0, SeccompCmpOp::Ne, 0)?]);
+    }
+    // These two take a process, a group or a user, and each has its own number for the first.
+    for (call, process) in [(libc::SYS_setpriority, 0), (libc::SYS_ioprio_set, 1)] {
+        let of_several = when(0, SeccompCmpOp::Ne, process)?;
+        refused.insert(call, vec![of_several, when(1, SeccompCmpOp::Ne, 0)?]);
+    }
+
     let mut sockets = Vec::new();
     if !families.is_empty() {
         let other_family = families

@@ -15,6 +15,7 @@ use tokio::{
     process::Command,
 };
 
+pub use super::read_image::print_picture;
 use crate::{
     platform::runtime,
     tools::{Call, ToolError},

@@ -1,10 +1,14 @@
 //! `read_image`: a picture that a chat can show: scaled down, upright, and under 1 MB.
+//!
+//! A limited child decodes it, since a failed allocation ends the process that makes it.
 
 use std::{
-    io::{Cursor, Read},
-    sync::Arc,
+    fs::File,
+    io::{self, Cursor, Read, Write},
+    time::Duration,
 };
 
+use crate::platform::child::{Command, Stdin, own_program};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use image::{
     DynamicImage, GenericImageView, ImageDecoder, ImageError, ImageFormat, ImageReader,
@@ -17,9 +21,11 @@ use image::{
 };
 use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncReadExt;
 
 use crate::{
+    platform::runtime,
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::{Access, size},
 };
@@ -31,6 +37,8 @@ const MOST_DECODED_BYTES: u64 = 160 << 20;
 const LONGEST_SIDE: u32 = 1568;
 /// Under 1 MB in base64.
 const MOST_BYTES: usize = 740_000;
+const MAX_DECODER_BYTES: u64 = 1 << 30;
+const MAX_DECODER_CPU: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadImage {
@@ -49,17 +57,29 @@ impl Tool for ReadImage {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        let turn = Arc::clone(&call.state.files.decoders).acquire_owned().await;
-        call.blocking(move |call| {
-            let _turn = turn;
-            self.read(call)
-        })
-        .await
+        let (file, name) = call.blocking(move |call| self.open(call)).await?;
+        let _turn = call.state.files.decoders.acquire().await;
+        let decoded = decode(file).await.map_err(|error| {
+            ToolError::Failed(format!(
+                "The image decoder can't be run ({error}). Ask the owner to run `edgeward doctor`."
+            ))
+        })?;
+        let picture = decoded.map_err(|fault| fault.explain(&name))?;
+        let ((width, height), (shown_width, shown_height)) = (picture.full_size, picture.size);
+        let scaled = if picture.size == picture.full_size {
+            String::new()
+        } else {
+            format!(", shown at {shown_width}x{shown_height}")
+        };
+        Ok(Reply::blocks(vec![
+            ContentBlock::image(picture.base64, picture.mime_type),
+            ContentBlock::text(format!("{name}: {width}x{height}{scaled}")),
+        ]))
     }
 }
 
 impl ReadImage {
-    fn read(&self, call: &Call) -> Result<Reply, ToolError> {
+    fn open(&self, call: &Call) -> Result<(File, String), ToolError> {
         let layout = call.workspace.layout();
         let target = layout.resolve(&self.path, None, Access::Read)?;
         let ((file, metadata), name) = (layout.open(&target)?, layout.shown(target.real()));
@@ -69,40 +89,86 @@ impl ReadImage {
                 "`{name}` is {size}, and an image is at most 64 MiB. Ask the user for a smaller copy."
             )));
         }
-        let mut bytes = Vec::with_capacity(metadata.len() as usize);
-        file.take(LARGEST_FILE)
-            .read_to_end(&mut bytes)
-            .map_err(|error| layout.failure(&target, error))?;
-        let picture = fit(bytes).map_err(|error| match error {
-            ImageError::Limits(_) => ToolError::Refused(format!(
-                "`{name}` has too many pixels (the limit is 160 MiB decoded, about 50 megapixels). Ask the user for a smaller copy."
-            )),
-            ImageError::Unsupported(_) => ToolError::Failed(format!(
-                "`{name}` is no PNG, JPEG, GIF, WebP or BMP that can be shown. Use read_text_file for SVG or PDF; HEIC, AVIF and TIFF must be converted first."
-            )),
-            _ => ToolError::Failed(format!("`{name}` is a damaged image. Ask the user for another copy.")),
-        })?;
-        let ((width, height), (shown_width, shown_height)) = (picture.full_size, picture.size);
-        let scaled = if picture.size == picture.full_size {
-            String::new()
-        } else {
-            format!(", shown at {shown_width}x{shown_height}")
-        };
-        Ok(Reply::blocks(vec![
-            ContentBlock::image(
-                BASE64_STANDARD.encode(&picture.bytes),
-                picture.format.to_mime_type(),
-            ),
-            ContentBlock::text(format!("{name}: {width}x{height}{scaled}")),
-        ]))
+        Ok((file, name))
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Picture {
-    bytes: Vec<u8>,
-    format: ImageFormat,
+    base64: String,
+    mime_type: String,
     size: (u32, u32),
     full_size: (u32, u32),
+}
+
+impl Picture {
+    fn new(bytes: &[u8], format: ImageFormat, size: (u32, u32), full_size: (u32, u32)) -> Self {
+        Self {
+            base64: BASE64_STANDARD.encode(bytes),
+            mime_type: format.to_mime_type().to_owned(),
+            size,
+            full_size,
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+enum Fault {
+    Unreadable(String),
+    TooManyPixels,
+    Unsupported,
+    Damaged,
+    DecoderDied,
+}
+
+impl Fault {
+    fn explain(self, name: &str) -> ToolError {
+        match self {
+            Self::Unreadable(why) => ToolError::Failed(format!("`{name}` can't be read: {why}.")),
+            Self::TooManyPixels => ToolError::Refused(format!(
+                "`{name}` has too many pixels (the limit is 160 MiB decoded, about 50 megapixels). Ask the user for a smaller copy."
+            )),
+            Self::Unsupported => ToolError::Failed(format!(
+                "`{name}` is no PNG, JPEG, GIF, WebP or BMP that can be shown. Use read_text_file for SVG or PDF; HEIC, AVIF and TIFF must be converted first."
+            )),
+            Self::Damaged => ToolError::Failed(format!(
+                "`{name}` is a damaged image. Ask the user for another copy."
+            )),
+            Self::DecoderDied => ToolError::Refused(format!(
+                "`{name}` needs more memory or time than it may have here, or is damaged. Ask the user for a smaller copy."
+            )),
+        }
+    }
+}
+
+async fn decode(file: File) -> io::Result<Result<Picture, Fault>> {
+    let mut command = Command::new(own_program()?);
+    command
+        .arg("fit-image")
+        .envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
+    let mut child = command.spawn_with(Stdin::File(file).into()).await?;
+    let mut answer = Vec::new();
+    if let Some(stdout) = &mut child.stdout {
+        stdout.read_to_end(&mut answer).await?;
+    }
+    Ok(serde_json::from_slice(&answer).unwrap_or(Err(Fault::DecoderDied)))
+}
+
+/// The child: reads an image from stdin, and prints the picture or the fault.
+pub fn print_picture() -> io::Result<()> {
+    runtime::limit_self(MAX_DECODER_BYTES, MAX_DECODER_CPU);
+    let mut bytes = Vec::new();
+    let answer = match io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes) {
+        Err(error) => Err(Fault::Unreadable(error.to_string())),
+        Ok(_) => fit(bytes).map_err(|error| match error {
+            ImageError::Limits(_) => Fault::TooManyPixels,
+            ImageError::Unsupported(_) => Fault::Unsupported,
+            _ => Fault::Damaged,
+        }),
+    };
+    let mut stdout = io::stdout();
+    stdout.write_all(&serde_json::to_vec(&answer)?)?;
+    stdout.flush()
 }
 
 fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
@@ -122,12 +188,12 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         && orientation == Orientation::NoTransforms
         && matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
     {
-        return Ok(Picture {
-            bytes,
+        return Ok(Picture::new(
+            &bytes,
             format,
-            size: (width, height),
-            full_size: (width, height),
-        });
+            (width, height),
+            (width, height),
+        ));
     }
     if !is_small {
         image = image.thumbnail(LONGEST_SIDE, LONGEST_SIDE);
@@ -147,12 +213,12 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         let png = PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, FilterType::Up);
         image.write_with_encoder(png)?;
         if bytes.len() <= MOST_BYTES {
-            return Ok(Picture {
-                bytes,
-                format: ImageFormat::Png,
-                size: image.dimensions(),
+            return Ok(Picture::new(
+                &bytes,
+                ImageFormat::Png,
+                image.dimensions(),
                 full_size,
-            });
+            ));
         }
     }
     let mut image = DynamicImage::from(on_white(image));
@@ -160,12 +226,12 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         let mut bytes = Vec::new();
         image.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, 82))?;
         if bytes.len() <= MOST_BYTES {
-            return Ok(Picture {
-                bytes,
-                format: ImageFormat::Jpeg,
-                size: image.dimensions(),
+            return Ok(Picture::new(
+                &bytes,
+                ImageFormat::Jpeg,
+                image.dimensions(),
                 full_size,
-            });
+            ));
         }
         // The size goes by the area. Aim a little lower, so that one more try is enough.
         let scale = (MOST_BYTES as f64 / bytes.len() as f64).sqrt() * 0.95;
