@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{
     answer::Lines,
-    changing::{alone, summary},
+    changing::{alone, asking, summary},
 };
 use crate::{
     clock,
@@ -106,6 +106,11 @@ impl Tool for UndoChange {
             let id = id.ok_or_else(|| {
                 ToolError::Failed("This connection has no change left to undo. Give an `id` from list_changes to redo one, or to undo another's.".to_owned())
             })?;
+            let open = journal.find(id)?.filter(|change| change.undone_by.is_none() && change.is_visible_in(layout));
+            if let Some(change) = open {
+                let words = vec!["undo".to_owned(), id.to_string()];
+                asking::require(call, layout, words, |review| writer.review_undo(&change, review))?;
+            }
             let undo = writer.undo(id, false).map_err(|error| match &error {
                 UndoError::Path(_, cause) if cause.is_refusal() => ToolError::Refused(error.to_string()),
                 _ => ToolError::Failed(error.to_string()),

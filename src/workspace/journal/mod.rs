@@ -16,6 +16,7 @@ mod content;
 mod digest;
 mod displaced;
 mod entries;
+mod preview;
 mod recovery;
 mod room;
 mod rows;
