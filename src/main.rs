@@ -13,6 +13,7 @@ mod exec;
 mod gate;
 mod instance;
 mod listener;
+mod masking;
 mod mcp;
 mod oauth;
 mod operating;

@@ -59,6 +59,7 @@ struct Wanted {
     takes_slot: bool,
     /// The tool's definition holds text that addresses the model.
     flagged: bool,
+    masks_itself: bool,
     prepared: Result<Prepared, ToolError>,
 }
 
@@ -110,22 +111,40 @@ impl Dispatcher {
 
     fn look_up(&self, principal: &Principal, name: &str, arguments: JsonObject) -> Option<Wanted> {
         if let Some(tool) = self.tools.iter().find(|tool| tool.definition.name == name) {
+            let unmasked = match tool.effect {
+                Effect::Runs => tools::refuse_masks_in(&arguments),
+                _ => Ok(()),
+            };
             return Some(Wanted {
                 profile: tool.profile,
                 only_reads: tool.effect == Effect::Reads,
                 takes_slot: true,
                 flagged: false,
-                prepared: tool.prepare(arguments),
+                masks_itself: tool.masks_itself,
+                prepared: unmasked.and_then(|()| tool.prepare(arguments)),
             });
         }
         let tool = self.state.providers.find(name)?;
+        let unmasked = if tool.is_read_only() || self.is_another_edgeward(name) {
+            Ok(())
+        } else {
+            tools::refuse_masks_in(&arguments)
+        };
         Some(Wanted {
             profile: tool.profile(),
             only_reads: tool.is_read_only(),
             takes_slot: false,
             flagged: tool.is_flagged(),
-            prepared: tool.prepare(principal, arguments),
+            masks_itself: false,
+            prepared: unmasked.and_then(|()| tool.prepare(principal, arguments)),
         })
+    }
+
+    /// It puts the secrets back behind its own masks, and refuses any other.
+    fn is_another_edgeward(&self, tool: &str) -> bool {
+        let provider = tool.split_once("__").map_or(tool, |(provider, _)| provider);
+        let telling = format!("{provider}__undo_change");
+        self.state.providers.find(&telling).is_some()
     }
 
     /// Only an unknown tool, or a provider's own, is a protocol error; any other trouble is a
@@ -177,7 +196,8 @@ impl Dispatcher {
             if !wanted.only_reads {
                 begun = Some(self.begin(&entry).await?);
             }
-            self.run(caller, permit, prepared, caller_gone).await
+            self.run(caller, permit, prepared, wanted.masks_itself, caller_gone)
+                .await
         };
         let (mut result, outcome) = conclude(answer.await);
         entry.flagged |= screen(&mut result);
@@ -206,6 +226,7 @@ impl Dispatcher {
         caller: &Caller,
         permit: Permit,
         prepared: Prepared,
+        masks_itself: bool,
         caller_gone: &CancellationToken,
     ) -> Result<Reply, ToolError> {
         let setup = self.setup.current();
@@ -226,10 +247,10 @@ impl Dispatcher {
             deadline: Instant::now() + limit - WRAP_UP.min(limit / 4),
             origin: caller.origin.clone(),
         };
-        match tokio::time::timeout(limit, AssertUnwindSafe((prepared.run)(call)).catch_unwind())
-            .await
-        {
-            Ok(Ok(answer)) => answer,
+        let work = AssertUnwindSafe((prepared.run)(call.clone())).catch_unwind();
+        match tokio::time::timeout(limit, work).await {
+            Ok(Ok(Ok(reply))) if masks_itself => Ok(reply),
+            Ok(Ok(answer)) => call.masked(answer).await,
             Ok(Err(_panic)) => Err(ToolError::crashed()),
             Err(_elapsed) => Err(ToolError::Failed(format!(
                 "No answer within {}. If this call changes something, it may still finish: check before you repeat it. Otherwise ask for less.",

@@ -3,6 +3,7 @@
 mod board;
 pub mod commands;
 pub mod files;
+mod masks;
 mod overview;
 mod registry;
 
@@ -16,6 +17,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use board::Board;
+pub use masks::refuse_masks_in;
 pub use registry::{Prepared, Registered};
 
 use crate::{
@@ -52,6 +54,8 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
         Effect::Reads => Profile::Observe,
         _ => Profile::Operate,
     };
+    /// A successful answer is masked already, and need not be searched for secrets again.
+    const MASKS_ITSELF: bool = false;
 
     /// The path, command or id for the audit. Never file contents.
     fn subject(&self) -> String;

@@ -15,6 +15,7 @@ pub struct Registered {
     pub definition: model::Tool,
     pub profile: Profile,
     pub effect: Effect,
+    pub masks_itself: bool,
     parse: fn(JsonObject) -> Result<Prepared, ToolError>,
 }
 
@@ -36,6 +37,7 @@ impl Registered {
                 .with_annotations(annotations),
             profile: T::PROFILE,
             effect: T::EFFECT,
+            masks_itself: T::MASKS_ITSELF,
             parse: parse::<T>,
         }
     }

@@ -11,7 +11,10 @@ use std::{
 
 use encoding_rs::{Decoder, UTF_8};
 
-use crate::platform::private;
+use crate::{
+    masking::{MaskedStream, Masker},
+    platform::private,
+};
 
 /// The most output in one result, which leaves room under its limit for the words around it.
 pub const RESULT_BYTES: usize = 90_000;
@@ -48,6 +51,8 @@ impl Stream {
 }
 
 pub struct Output {
+    /// Secrets reach neither the clips nor the log.
+    masks: Option<[MaskedStream; 2]>,
     clips: [Clip; 2],
     path: PathBuf,
     /// Most commands end, with little output, before anyone needs the file.
@@ -67,6 +72,7 @@ impl Output {
             total: 0,
         });
         Self {
+            masks: None,
             clips,
             path,
             file: None,
@@ -76,14 +82,21 @@ impl Output {
         }
     }
 
+    /// Before the first write.
+    pub fn mask_with(&mut self, masker: &Masker) {
+        self.masks = Some(Stream::BOTH.map(|_| MaskedStream::new(masker.clone())));
+    }
+
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
-        let text = self.clips[stream as usize].push(bytes, false);
+        let masked = (self.masks.as_mut()).map(|masks| masks[stream as usize].push(bytes));
+        let text = self.clips[stream as usize].push(masked.as_deref().unwrap_or(bytes), false);
         self.log(stream, &text);
     }
 
     pub fn finish(&mut self) {
         for stream in Stream::BOTH {
-            let rest = self.clips[stream as usize].push(&[], true);
+            let held = (self.masks.as_mut()).map(|masks| masks[stream as usize].finish());
+            let rest = self.clips[stream as usize].push(&held.unwrap_or_default(), true);
             self.log(stream, &rest);
         }
         self.log_ends();

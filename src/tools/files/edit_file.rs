@@ -86,7 +86,9 @@ impl EditFile {
             ))
         })?;
 
-        let (mut text, mut places) = (Cow::Borrowed(&*document.text), 0);
+        let masker = call.masker(target.real().parent());
+        let view = masker.view(&document.text);
+        let (mut text, mut places) = (Cow::Borrowed(&*view.shown), 0);
         for (index, edit) in self.edits.iter().enumerate() {
             if document.format.is_legacy && !edit.new_text.is_ascii() {
                 return Err(mixed_encodings(&name));
@@ -117,12 +119,12 @@ impl EditFile {
             (text, places) = (Cow::Owned(edited), places + count);
         }
         let report = Report {
-            diff: diff::unified(&document.text, &text),
+            diff: diff::unified(&view.shown, &text),
             remark: (places > self.edits.len()).then(|| format!("{places} places were replaced.")),
             is_dry_run: self.dry_run == Some(true),
             omits_diff: false,
         };
-        let new = document.format.encode(text.into_owned());
+        let new = document.format.encode(view.restore(text.into_owned())?);
         existing.rewrite(writer, Some(&old), &new, report)
     }
 }

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::{Call, Registered, ToolError};
+use super::{Call, Registered, ToolError, masks::Masks};
 use crate::{
     config::Settings,
     store::Store,
@@ -50,6 +50,7 @@ pub fn tools() -> Vec<Registered> {
 
 pub struct FileState {
     pub journal: Journal,
+    pub(super) masks: Masks,
     searches: Arc<search::Searches>,
     decoders: Arc<Semaphore>,
     changes: Arc<Semaphore>,
@@ -59,6 +60,7 @@ impl FileState {
     /// Also called by commands that work on the saved state, so it must be cheap.
     pub fn open(store: Store, settings: &Settings) -> anyhow::Result<Self> {
         Ok(Self {
+            masks: Masks::new(store.clone()),
             journal: Journal::open(store, &settings.places.state_dir),
             searches: search::Searches::new(),
             decoders: Arc::new(Semaphore::new(DECODERS_AT_ONCE)),

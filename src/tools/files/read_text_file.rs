@@ -19,6 +19,7 @@ use super::{
     },
 };
 use crate::{
+    masking::{self, Masker},
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::{Access, size},
 };
@@ -46,6 +47,7 @@ impl Tool for ReadTextFile {
     const DESCRIPTION: &'static str =
         "Read a text file or PDF of any size. A long one comes in pages; a note says how to go on.";
     const EFFECT: Effect = Effect::Reads;
+    const MASKS_ITSELF: bool = true;
 
     fn subject(&self) -> String {
         self.path.clone()
@@ -58,7 +60,7 @@ impl Tool for ReadTextFile {
             .await?
         {
             Outcome::Text(reply) => Ok(reply),
-            Outcome::Pdf(file) => read_pdf(&call, file, part).await,
+            Outcome::Pdf(file, masker) => read_pdf(&call, file, masker, part).await,
         }
     }
 }
@@ -71,7 +73,7 @@ enum Part {
 
 enum Outcome {
     Text(Reply),
-    Pdf(File),
+    Pdf(File, Masker),
 }
 
 impl ReadTextFile {
@@ -103,6 +105,7 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
     let layout = call.workspace.layout();
     let target = layout.resolve(path, None, Access::Read)?;
     let (file, metadata) = layout.open(&target)?;
+    let masker = call.masker(target.real().parent());
     let failed = |error: io::Error| match error.kind() {
         io::ErrorKind::TimedOut => ToolError::Failed(
             "The time ran out on the way to that line. Use `tail` or search_content.".to_owned(),
@@ -116,7 +119,7 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
     let head = source.fill_buf().map_err(failed)?;
     if text::is_pdf(head) {
         source.rewind().map_err(failed)?;
-        return Ok(Outcome::Pdf(source.into_inner()));
+        return Ok(Outcome::Pdf(source.into_inner(), masker));
     }
     if text::is_binary(head) {
         let next = match image::guess_format(head) {
@@ -134,16 +137,29 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
     source.consume(bom);
     let stop = || must_stop(call);
     let page = match part {
-        Part::Last(lines) => page::tail(source.into_inner(), (encoding, bom), lines, MOST_CHARS),
+        Part::Last(lines) => page::tail(
+            source.into_inner(),
+            (encoding, bom),
+            &masker,
+            lines,
+            MOST_CHARS,
+        ),
         Part::From { start, lines } if encoding == UTF_8 => {
-            page::forward(source, start, lines, MOST_CHARS, &stop)
+            page::forward_masked(source, &masker, start, lines, MOST_CHARS, &stop)
         }
         Part::From { start, lines } => {
             let decoded = DecodeReaderBytesBuilder::new()
                 .encoding(Some(encoding))
                 .bom_sniffing(false)
                 .build(source);
-            page::forward(BufReader::new(decoded), start, lines, MOST_CHARS, &stop)
+            page::forward_masked(
+                BufReader::new(decoded),
+                &masker,
+                start,
+                lines,
+                MOST_CHARS,
+                &stop,
+            )
         }
     };
     let notes = (encoding != UTF_8).then(|| {
@@ -158,7 +174,7 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
     )))
 }
 
-async fn read_pdf(call: &Call, file: File, part: Part) -> Result<Reply, ToolError> {
+async fn read_pdf(call: &Call, file: File, masker: Masker, part: Part) -> Result<Reply, ToolError> {
     let enough = |lines_so_far: u64, bytes_from_start: u64| match part {
         Part::From { start, lines } => {
             lines_so_far >= start.line.saturating_add(lines)
@@ -172,13 +188,28 @@ async fn read_pdf(call: &Call, file: File, part: Part) -> Result<Reply, ToolErro
         1
     };
     let extracted = pdf::text(call, file, first_line, enough).await?;
+    call.blocking(move |_| page_of_pdf(&extracted, &masker, part))
+        .await
+}
+
+fn page_of_pdf(
+    extracted: &pdf::Extracted,
+    masker: &Masker,
+    part: Part,
+) -> Result<Reply, ToolError> {
     let page = match part {
-        Part::From { start, lines } => {
-            page::forward(&extracted.text[..], start, lines, MOST_CHARS, &|| false)
-        }
+        Part::From { start, lines } => page::forward_masked(
+            &extracted.text[..],
+            masker,
+            start,
+            lines,
+            MOST_CHARS,
+            &|| false,
+        ),
         Part::Last(lines) => page::tail(
             io::Cursor::new(&extracted.text),
             (UTF_8, 0),
+            masker,
             lines,
             MOST_CHARS,
         ),
@@ -191,6 +222,9 @@ async fn read_pdf(call: &Call, file: File, part: Part) -> Result<Reply, ToolErro
 }
 
 fn reply(page: Page, mut notes: Vec<String>) -> Reply {
+    if masking::holds_mask(&page.text) {
+        notes.push("Secrets are masked. Keep each mask as it is when you change this file, and its secret stays.".to_owned());
+    }
     if page.is_lossy {
         notes.push("Some bytes are not UTF-8 and show as \u{fffd}. edit_file keeps them, but can't match them.".to_owned());
     }

@@ -69,11 +69,19 @@ impl SearchContent {
                 "`context` is at most {MOST_CONTEXT}. Use read_text_file to see more."
             )));
         }
+        let layout = call.workspace.layout();
+        let target = self
+            .path
+            .as_deref()
+            .map(|path| layout.resolve(path, None, Access::Read))
+            .transpose();
+        let near = target.iter().flatten().next().map(|target| target.real());
         let pattern = Pattern::new(
             &self.query,
             self.literal == Some(true),
             self.case_sensitive == Some(true),
             context,
+            call.masker(near.or(layout.roots().next().map(|root| &*root.real))),
         )?;
         let mut if_empty = if self.literal != Some(true)
             && self.query.contains(['(', '[', '$', '?', '+', '\\'])
@@ -83,15 +91,9 @@ impl SearchContent {
             "No line matches."
         };
         let limit = search::result_limit(self.limit);
-        let layout = call.workspace.layout();
         let mut walk = Walk::new(call, &layout, self.include_ignored == Some(true));
 
-        let target = self
-            .path
-            .as_deref()
-            .map(|path| layout.resolve(path, None, Access::Read))
-            .transpose()?;
-        let files = match target {
+        let files = match target? {
             Some(target) if layout.kind(&target)? != Kind::Folder => {
                 let hits =
                     Grep::new(&pattern).search(&layout.open(&target)?.0, false, limit + 1, &|| {

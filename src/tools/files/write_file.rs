@@ -13,6 +13,7 @@ use super::{
     },
 };
 use crate::{
+    masking::{self, Masker},
     platform::fs::Kind,
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::{
@@ -53,12 +54,15 @@ impl Tool for WriteFile {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        changing::alone(call, move |_, layout, writer| self.write(layout, writer)).await
+        changing::alone(call, move |call, layout, writer| {
+            self.write(call, layout, writer)
+        })
+        .await
     }
 }
 
 impl WriteFile {
-    fn write(&self, layout: &Layout, writer: &Writer) -> Result<Reply, ToolError> {
+    fn write(&self, call: &Call, layout: &Layout, writer: &Writer) -> Result<Reply, ToolError> {
         let target = layout.resolve(&self.path, None, Access::Write)?;
         if self.path.ends_with(std::path::is_separator) {
             return Err(
@@ -89,7 +93,13 @@ impl WriteFile {
         };
         let existing = Existing::open(layout, &target)?;
         existing.expect(expected)?;
-        change(self, layout, writer, &existing)
+        change(
+            self,
+            layout,
+            &call.masker(target.real().parent()),
+            writer,
+            &existing,
+        )
     }
 
     fn report(&self, diff: String, omits_diff: bool) -> Report {
@@ -107,7 +117,7 @@ impl WriteFile {
         writer: &Writer,
         target: &Target,
     ) -> Result<Reply, ToolError> {
-        let bytes = self.content.as_bytes();
+        let bytes = masking::without_masks(self.content.as_bytes())?;
         let report = self.report(diff::unified(b"", bytes), true);
         report.after(layout, Some(&Digest::of_bytes(bytes)), |diff| {
             writer.create_file(target, bytes, diff)
@@ -117,6 +127,7 @@ impl WriteFile {
     fn overwrite(
         &self,
         _: &Layout,
+        masker: &Masker,
         writer: &Writer,
         existing: &Existing,
     ) -> Result<Reply, ToolError> {
@@ -128,7 +139,7 @@ impl WriteFile {
             return existing.rewrite(
                 writer,
                 whole,
-                self.content.as_bytes(),
+                masking::without_masks(self.content.as_bytes())?,
                 Report {
                     remark,
                     ..self.report(String::new(), false)
@@ -148,22 +159,23 @@ impl WriteFile {
         let mut new = Vec::with_capacity(content.len());
         let remark = (format.is_legacy && !content.is_ascii())
             .then(|| "It was in another encoding, and is now UTF-8.".to_owned());
-        endings::adapt(&document.text, content, Ending::Lf, &mut new);
-        if is_small && new == *document.text && new != content {
+        let view = masker.view(&document.text);
+        endings::adapt(&view.shown, content, Ending::Lf, &mut new);
+        if is_small && new == *view.shown && new != content {
             return Ok(Reply::text(format!(
                 r#"`{}` already has this content, with CRLF endings; nothing was changed. To convert it, use edit_file to replace all "\r\n" with "\n"."#,
                 existing.name()
             )));
         }
         let diff = if is_small {
-            diff::unified(&document.text, &new)
+            diff::unified(&view.shown, &new)
         } else {
             String::new()
         };
         existing.rewrite(
             writer,
             whole,
-            &format.encode(new),
+            &format.encode(view.restore(new)?),
             Report {
                 remark,
                 ..self.report(diff, false)
@@ -174,6 +186,7 @@ impl WriteFile {
     fn append(
         &self,
         layout: &Layout,
+        masker: &Masker,
         writer: &Writer,
         existing: &Existing,
     ) -> Result<Reply, ToolError> {
@@ -210,7 +223,10 @@ impl WriteFile {
             ending.unwrap_or(Ending::Lf),
             &mut added,
         );
-        format.encode_into(&added, &mut bytes);
+        format.encode_into(
+            &masker.view(tail.as_bytes()).restore_appended(&added)?,
+            &mut bytes,
+        );
         let joins =
             !tail.is_empty() && !tail.ends_with('\n') && !self.content.starts_with(['\r', '\n']);
         let remark = joins.then(|| {

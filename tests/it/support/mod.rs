@@ -73,4 +73,8 @@ pub fn assert_has(text: &str, part: &str) {
 #[track_caller]
 pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
+    // The tests' marker for what must never be reached. Masking it would hide that it was.
+    if part.contains("hunter2") {
+        assert_lacks(text, "[masked:");
+    }
 }

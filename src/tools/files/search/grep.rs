@@ -1,16 +1,22 @@
 //! Finds the matching lines of one file.
 
 use std::{
+    borrow::Cow,
     fs::File,
-    io::{self, Read, Seek},
+    io::{self, BufReader, Read, Seek},
 };
 
+use encoding_rs::UTF_8;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
 use super::Omission;
-use crate::tools::{MAX_RESULT_CHARS, ToolError, files::text};
+use crate::{
+    masking::Masker,
+    tools::{MAX_RESULT_CHARS, ToolError, files::text},
+};
 
 /// Most files fit, and are then searched after a single read.
 const FIRST_READ: usize = 128 << 10;
@@ -27,6 +33,9 @@ pub struct Pattern {
     pub context: usize,
     /// Whether bytes in an unknown encoding could hide a match.
     needs_decoding: bool,
+    masker: Masker,
+    /// It may match a mask, so a file is masked even if nothing in it matches.
+    seeks_masks: bool,
 }
 
 impl Pattern {
@@ -35,6 +44,7 @@ impl Pattern {
         literal: bool,
         case_sensitive: bool,
         context: usize,
+        masker: Masker,
     ) -> Result<Self, ToolError> {
         if query.is_empty() || query.len() > 10_000 {
             return Err(ToolError::Failed(
@@ -62,6 +72,8 @@ impl Pattern {
             matcher,
             context,
             needs_decoding,
+            masker,
+            seeks_masks: query.contains("masked"),
         })
     }
 }
@@ -82,8 +94,7 @@ pub struct Hits {
 }
 
 pub struct Grep {
-    matcher: RegexMatcher,
-    needs_decoding: bool,
+    pattern: Pattern,
     searcher: Searcher,
     buffer: Box<[u8]>,
 }
@@ -100,8 +111,7 @@ fn searcher(context: usize, longest_line: usize) -> Searcher {
 impl Grep {
     pub fn new(pattern: &Pattern) -> Self {
         Self {
-            matcher: pattern.matcher.clone(),
-            needs_decoding: pattern.needs_decoding,
+            pattern: pattern.clone(),
             searcher: searcher(pattern.context, USUAL_LONGEST_LINE),
             buffer: vec![0; FIRST_READ].into(),
         }
@@ -128,36 +138,56 @@ impl Grep {
                 ..Hits::default()
             };
         }
-        let mut sink = Collector {
-            matcher: &self.matcher,
-            hits: Hits::default(),
+        let Pattern {
+            matcher, masker, ..
+        } = &self.pattern;
+        let is_legacy = self.pattern.needs_decoding && text::Format::of_head(head).is_legacy;
+        let collector = || Collector {
+            matcher,
+            hits: Hits {
+                omission: is_legacy.then_some(Omission::NotUtf8),
+                ..Hits::default()
+            },
             most,
         };
-        if self.needs_decoding && text::Format::of_head(head).is_legacy {
-            sink.hits.omission = Some(Omission::NotUtf8);
-        }
-        let mut searched = if reads_in_full && length < FIRST_READ {
-            self.searcher.search_slice(&self.matcher, head, &mut sink)
-        } else {
-            self.searcher.search_reader(
-                &self.matcher,
-                head.chain(Stoppable { file, must_stop }),
-                &mut sink,
-            )
+        let rest = Stoppable { file, must_stop };
+        let mut search_masked = |searcher: &mut Searcher, sink: &mut Collector| {
+            file.rewind()?;
+            let decoded = DecodeReaderBytesBuilder::new()
+                .utf8_passthru(true)
+                .strip_bom(true)
+                .build(Stoppable { file, must_stop });
+            let masked = masker.reader(BufReader::with_capacity(FIRST_READ, decoded));
+            searcher.search_reader(matcher, masked, sink)
         };
+
+        // Most files have no match, and are not masked. Only matches in the masked text count, or a
+        // query could test a secret letter by letter.
+        let mut sink = collector();
+        let is_whole = reads_in_full && length < FIRST_READ && text::encoding_of(head).0 == UTF_8;
+        let mut searched = if is_whole {
+            self.searcher.search_slice(matcher, head, &mut sink)
+        } else {
+            sink.most = 1;
+            self.searcher
+                .search_reader(matcher, head.chain(rest), &mut sink)
+        };
+        if !sink.hits.lines.is_empty() || self.pattern.seeks_masks {
+            if !is_whole {
+                sink = collector();
+                searched = search_masked(&mut self.searcher, &mut sink);
+            } else if let Cow::Owned(masked) = masker.mask(head) {
+                sink = collector();
+                searched = self.searcher.search_slice(matcher, &masked, &mut sink);
+            }
+        }
         if searched
             .as_ref()
             .is_err_and(|error| error.raw_os_error().is_none())
         {
             let _alone = LONG_LINES.lock();
-            sink.hits = Hits {
-                omission: sink.hits.omission.take(),
-                ..Hits::default()
-            };
-            let mut roomy = searcher(self.searcher.before_context(), LONGEST_LINE);
-            searched = file.rewind().and_then(|()| {
-                roomy.search_reader(&self.matcher, Stoppable { file, must_stop }, &mut sink)
-            });
+            sink = collector();
+            searched = search_masked(&mut searcher(self.pattern.context, LONGEST_LINE), &mut sink);
         }
         if let Err(error) = searched {
             sink.hits.omission = Some(if error.raw_os_error().is_some() {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use memchr::{memchr_iter, memmem};
 
 use super::endings::{self, Ending, with_lf};
+use crate::masking::is_inside_mask;
 
 /// The most line numbers that are given for text that matches more than once.
 const MOST_NAMED: usize = 10;
@@ -36,12 +37,18 @@ pub fn replace(
         (&*plain_text, &*plain_old)
     };
     let finder = memmem::Finder::new(needle);
-    let first = finder.find(haystack).ok_or(Miss::NoMatch)?;
+    // A mask matches whole or not at all.
+    let find_from = |mut from: usize| loop {
+        let start = from + finder.find(haystack.get(from..)?)?;
+        if !is_inside_mask(haystack, start) && !is_inside_mask(haystack, start + needle.len()) {
+            return Some(start);
+        }
+        from = start + 1;
+    };
+    let first = find_from(0).ok_or(Miss::NoMatch)?;
     if !all {
         // Matches that overlap are as ambiguous as any.
-        let starts = std::iter::successors(Some(first), |last| {
-            Some(last + 1 + finder.find(&haystack[last + 1..])?)
-        });
+        let starts = std::iter::successors(Some(first), |last| find_from(last + 1));
         let starts: Vec<_> = starts.take(MOST_NAMED + 1).collect();
         if starts.len() > 1 {
             let line = |start: &usize| memchr_iter(b'\n', &haystack[..*start]).count() + 1;
@@ -64,7 +71,7 @@ pub fn replace(
         Ending::next(text, 0),
         Ending::last(text).unwrap_or(Ending::Lf),
     );
-    for start in finder.find_iter(haystack) {
+    for start in std::iter::successors(Some(first), |last| find_from(last + needle.len())) {
         let span = places.of(start..start + needle.len());
         out.extend_from_slice(&text[copied..span.start]);
         if is_literal {

@@ -6,6 +6,7 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
 use super::character_start;
+use crate::masking::{CONTEXT_BYTES, CONTEXT_LINES, Masker};
 
 /// Where a page starts: a line, from 1, and a number of bytes of UTF-8 into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,31 @@ impl Page {
             },
         }
     }
+}
+
+/// Like [`forward`] on the masked text, but most of what lies before the page is only counted.
+pub fn forward_masked(
+    mut source: impl BufRead,
+    masker: &Masker,
+    mut from: Position,
+    lines: u64,
+    most_chars: usize,
+    must_stop: &dyn Fn() -> bool,
+) -> io::Result<Page> {
+    let skipped = from.line.saturating_sub(CONTEXT_LINES);
+    let context = Position {
+        line: skipped + 1,
+        byte: 0,
+    };
+    if let Some(total) = skip_to(&mut source, context, must_stop)? {
+        return Ok(Page::new(Vec::new(), End::Beyond(total)));
+    }
+    from.line -= skipped;
+    let mut page = forward(masker.reader(source), from, lines, most_chars, must_stop)?;
+    if let End::Cut(Position { line, .. }) | End::Beyond(line) = &mut page.end {
+        *line += skipped;
+    }
+    Ok(page)
 }
 
 /// Reads `lines` lines of UTF-8 from a position, or as many as fit in `most_chars`.
@@ -156,11 +182,12 @@ fn bytes_of_chars(bytes: &[u8], most: usize) -> usize {
 pub fn tail(
     mut source: impl Read + Seek,
     (encoding, bom): (&'static Encoding, usize),
+    masker: &Masker,
     lines: u64,
     most_chars: usize,
 ) -> io::Result<Page> {
     let end = source.seek(SeekFrom::End(0))?;
-    let mut window = 16 << 10;
+    let mut window = 128 << 10;
     loop {
         // Starting at an even offset keeps UTF-16 in step.
         let start = (end.saturating_sub(window) & !1).max(bom as u64);
@@ -177,12 +204,19 @@ pub fn tail(
                 .into_owned()
                 .into_bytes();
         }
+        // The first bytes only tell what a secret that goes on past them is.
+        let context = if start == bom as u64 {
+            0
+        } else {
+            CONTEXT_BYTES.min(bytes.len())
+        };
+        let mut bytes = masker.mask_from(&bytes, context);
         let body = bytes.strip_suffix(b"\n").unwrap_or(&bytes);
         let first = memrchr_iter(b'\n', body)
             .nth(usize::try_from(lines - 1).unwrap_or(usize::MAX))
             .map(|at| at + 1);
         let first = first.or((start == bom as u64).then_some(0));
-        if first.is_none() && window <= most_chars as u64 * 4 + 8 {
+        if first.is_none() && window <= (most_chars * 4 + 8 + CONTEXT_BYTES * 2) as u64 {
             window *= 4;
             continue;
         }
@@ -245,7 +279,7 @@ mod tests {
             let page = forward(&bytes[..], Position { line: first as u64, byte: 0 }, count as u64, 1000, &|| false).unwrap();
             prop_assert_eq!(page.text, lines.iter().skip(first - 1).take(count).copied().collect::<String>());
             prop_assert_eq!(page.end, if first > lines.len() { End::Beyond(lines.len() as u64) } else { End::Whole });
-            let page = tail(io::Cursor::new(&bytes), (UTF_8, 0), count as u64, 1000).unwrap();
+            let page = tail(io::Cursor::new(&bytes), (UTF_8, 0), &Masker::default(), count as u64, 1000).unwrap();
             prop_assert_eq!(page.text, lines[lines.len().saturating_sub(count)..].concat());
         }
     }

@@ -1,0 +1,154 @@
+//! Gives tools their masker, and masks what a whole result still holds.
+
+use std::{fmt::Write, path::Path, sync::Arc};
+
+use parking_lot::Mutex;
+use rmcp::model::{ContentBlock, JsonObject, ResourceContents};
+use serde_json::Value;
+
+use super::{Call, MAX_RESULT_CHARS, Reply, ToolError};
+use crate::{
+    masking::{self, MaskError, Masker, Sources},
+    setup::Setup,
+    store::Store,
+};
+
+pub struct Masks {
+    store: Store,
+    /// Made anew when the owner's choices change.
+    sources: Mutex<Option<(Arc<Setup>, Arc<Sources>)>>,
+}
+
+impl Masks {
+    pub fn new(store: Store) -> Self {
+        Self {
+            store,
+            sources: Mutex::default(),
+        }
+    }
+
+    fn sources_of(&self, setup: &Arc<Setup>) -> Option<Arc<Sources>> {
+        let (known, sources) = self.sources.lock().clone()?;
+        Arc::ptr_eq(&known, setup).then_some(sources)
+    }
+}
+
+impl Call {
+    /// `near` is the real path that the call is about. Blocks.
+    pub fn masker(&self, near: Option<&Path>) -> Masker {
+        let (masks, setup) = (&self.state.files.masks, &self.setup);
+        let sources = masks.sources_of(setup).unwrap_or_else(|| {
+            let sources = Sources::new(&setup.workspace, &setup.config.files.unprotect);
+            *masks.sources.lock() = Some((Arc::clone(setup), Arc::clone(&sources)));
+            sources
+        });
+        sources.masker(near, || self.own_secrets())
+    }
+
+    /// As `name=value` lines. edgeward's tokens are known by their prefixes.
+    fn own_secrets(&self) -> String {
+        let query = "SELECT 'passphrase=' || passphrase || char(10) FROM credentials";
+        let store = &self.state.files.masks.store;
+        let passphrase = store.read(|db| db.query_row(query, [], |row| row.get(0)));
+        let mut lines: String = passphrase.unwrap_or_default();
+        let providers = &self.state.providers;
+        for provider in providers.all().iter() {
+            let secrets = providers.secrets(&provider.name).unwrap_or_default();
+            for (name, value) in [secrets.env, secrets.headers, secrets.inline]
+                .iter()
+                .flatten()
+            {
+                let _ = writeln!(lines, "{name}={}\n{value}", Value::from(value.as_str()));
+            }
+        }
+        lines
+    }
+
+    /// Text that a tool cuts must be masked before that too.
+    pub async fn masked(&self, answer: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
+        let sources = self.state.files.masks.sources_of(&self.setup);
+        match sources.and_then(|sources| sources.at_hand()) {
+            Some(masker) if answer.as_ref().is_ok_and(is_small) => mask_answer(&masker, answer),
+            _ => {
+                self.blocking(|call| mask_answer(&call.masker(None), answer))
+                    .await
+            }
+        }
+    }
+}
+
+fn is_small(Reply(result): &Reply) -> bool {
+    let is_short = |block: &ContentBlock| {
+        block
+            .as_text()
+            .is_some_and(|block| block.text.len() <= MAX_RESULT_CHARS)
+    };
+    result.structured_content.is_none()
+        && result.content.len() <= 4
+        && result.content.iter().all(is_short)
+}
+
+fn mask_answer(masker: &Masker, mut answer: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
+    match &mut answer {
+        Ok(Reply(result)) => {
+            for block in &mut result.content {
+                match block {
+                    ContentBlock::Text(block) => masker.mask_string(&mut block.text),
+                    ContentBlock::ResourceLink(link) => masker.mask_string(&mut link.uri),
+                    ContentBlock::Resource(block) => {
+                        if let ResourceContents::TextResourceContents { text, .. } =
+                            &mut block.resource
+                        {
+                            masker.mask_string(text);
+                        }
+                    }
+                    _ => {}
+                }
+            }
+            if let Some(value) = &mut result.structured_content {
+                mask_json(masker, value);
+            }
+        }
+        Err(ToolError::Refused(why) | ToolError::Failed(why)) => masker.mask_string(why),
+        Err(ToolError::Protocol(error)) => {
+            masker.mask_string(error.message.to_mut());
+            if let Some(value) = &mut error.data {
+                mask_json(masker, value);
+            }
+        }
+    }
+    answer
+}
+
+fn mask_json(masker: &Masker, value: &mut Value) {
+    match value {
+        Value::String(text) => masker.mask_string(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| mask_json(masker, item)),
+        Value::Object(fields) => fields.values_mut().for_each(|item| mask_json(masker, item)),
+        _ => {}
+    }
+}
+
+/// A provider would write the mask itself where the secret was.
+pub fn refuse_masks_in(arguments: &JsonObject) -> Result<(), ToolError> {
+    fn holds_mask(value: &Value) -> bool {
+        match value {
+            Value::String(text) => masking::holds_mask(text),
+            Value::Array(items) => items.iter().any(holds_mask),
+            Value::Object(fields) => fields.values().any(holds_mask),
+            _ => false,
+        }
+    }
+    if arguments.values().any(holds_mask) {
+        return Err(ToolError::Refused(
+            "Nothing was done: the arguments hold a mask, which this tool would take for the secret itself. Leave that part out, or use edit_file, which keeps the secrets behind masks.".to_owned(),
+        ));
+    }
+    Ok(())
+}
+
+impl From<MaskError> for ToolError {
+    fn from(error: MaskError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
