@@ -14,7 +14,7 @@ const PLACEHOLDER_WORDS: &str = "password passwd passphrase pass word pwd pw sec
     fake sample example demo dev development local default my your some the a an other new old \
     super very top not wrong bad insert replace change me this it here goes with foo bar baz qux quux \
     hello world abc def xyz redacted hidden masked placeholder todo none null true false postgres mysql \
-    redis mongo proxy github gitlab jwt db database value string in production";
+    redis mongo proxy github gitlab jwt db database value string in production secure alice bob open sesame";
 
 fn is_among(words: &str, word: &str) -> bool {
     words.split(' ').any(|known| known == word)

@@ -85,6 +85,8 @@ pub fn find(text: &[u8]) -> Vec<Span> {
     for hit in finder.find_iter(text) {
         match forms[hit.pattern().as_usize()] {
             Form::Token(..) if hit.start() < token_end || !starts_word(text, hit.start()) => {}
+            // A signed URL names its key, and shows no secret by that.
+            Form::Token(..) if text[..hit.start()].ends_with(b"X-Amz-Credential=") => {}
             Form::Token(signs, shortest) => {
                 let body = run(text, hit.end(), |b| {
                     b.is_ascii_alphanumeric() || signs.as_bytes().contains(&b)

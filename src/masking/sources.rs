@@ -173,19 +173,13 @@ impl Sources {
         paths.retain(|path| path.is_absolute() && path.is_file());
         paths.extend(self.state.lock().files.keys().cloned());
         for place in layout.protected_places() {
-            let is_skipped = place
-                .group
-                .name
-                .is_some_and(|name| SKIPPED_GROUPS.contains(&name));
-            if place.level >= Level::Secret && !is_skipped {
-                add_store(&place.path, place.level, &mut paths);
-            }
+            add_store(&place.path, place.level, place.group.name, &mut paths);
         }
         paths.drain(..).for_each(|path| self.look_at(&path));
-        let strict = self.strict.layout();
-        strict
-            .roots()
-            .for_each(|root| self.walk_once(&strict, &root.real)); //INVENTORY
+        let roots: Vec<_> = layout.roots().map(|root| root.real.to_path_buf()).collect();
+        for found in self.strict.inventory(&roots).protected {
+            add_store(&found.path, found.group.level, found.group.name, &mut paths);
+        }
         paths.iter().for_each(|path| self.look_at(path));
 
         let mut state = self.state.lock();
@@ -296,7 +290,7 @@ fn list(layout: &Layout, folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let (mut files, mut folders) = (Vec::new(), Vec::new());
     let _ = fs::open_dir(folder).and_then(|dir| {
         fs::list(&dir, |name, kind| {
-            match (kind, layout.hides(folder, name)) {
+            match (kind, layout.hides(folder, name, kind)) {
                 (Kind::File | Kind::Link, true) => files.push(folder.join(name)),
                 (Kind::Folder, false) if name != ".git" && name != "node_modules" => {
                     folders.push(folder.join(name));
@@ -309,7 +303,11 @@ fn list(layout: &Layout, folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
 }
 
 /// A protected file, or the first files in a protected folder.
-fn add_store(path: &Path, level: Level, files: &mut Vec<PathBuf>) {
+fn add_store(path: &Path, level: Level, group: Option<&str>, files: &mut Vec<PathBuf>) {
+    let is_skipped = group.is_some_and(|name| SKIPPED_GROUPS.contains(&name));
+    if level < Level::Secret || is_skipped || path.ends_with("objects") {
+        return;
+    }
     if !path.is_dir() {
         return files.push(path.to_owned());
     }

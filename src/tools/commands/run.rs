@@ -198,13 +198,20 @@ impl Run {
             call.approval(request.clone(), &why).await?;
             recheck = until_denied(call, request, recheck);
         }
+        let (cwd, command) = (identity.cwd.clone(), identity.command.clone());
+        let masker = call
+            .blocking(move |call| Ok(call.masker(Some(&cwd)).for_output_of(&command)))
+            .await?;
         let terms = Terms {
             time_limit,
             keep_at: call.deadline,
             brief,
         };
         let task = tasks
-            .start(identity, terms, recheck, |task| job.run(task))
+            .start(identity, terms, recheck, |task| {
+                task.output().mask_with(&masker);
+                job.run(task)
+            })
             .map_err(no_room)?;
         Ok(follow(call, &task, background).await)
     }
