@@ -88,7 +88,9 @@ fn guidance(call: &Call) -> String {
 fn instructions(call: &Call) -> String {
     let files = call
         .workspace
-        .instructions(MAX_INSTRUCTION_CHARS)
+        .instructions(MAX_INSTRUCTION_CHARS, |path, text| {
+            call.masker(path.parent()).mask_string(text)
+        })
         .into_iter();
     files
         .map(|(path, text)| format!("# {}\n{}\n\n", path.display(), text.trim()))

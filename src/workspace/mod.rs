@@ -147,7 +147,11 @@ impl Workspace {
     }
 
     /// Each folder's AGENTS.md, or else its CLAUDE.md, in at most `max_chars` altogether.
-    pub fn instructions(&self, max_chars: usize) -> Vec<(PathBuf, String)> {
+    pub fn instructions(
+        &self,
+        max_chars: usize,
+        mask: impl Fn(&Path, &mut String),
+    ) -> Vec<(PathBuf, String)> {
         const CUT: &str = "\n[Cut; read the file for the rest.]";
         let layout = self.layout();
         let open = |root: &Root, name| {
@@ -167,6 +171,7 @@ impl Workspace {
                 .read_to_end(&mut bytes)
                 .ok()?;
             let mut text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+            mask(&path, &mut text);
             if text.chars().count() > share {
                 text = text
                     .chars()

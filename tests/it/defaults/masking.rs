@@ -233,7 +233,7 @@ async fn output_in_pieces_is_masked(user: User) {
     let body = format!("{}echo\n{}", print(&known), print(&token));
     let program = script(&world, world.dir.join("tools/leak"), &body);
     let program = program.to_str().unwrap();
-    allow(&world, &[program, "--unconfined", "--yes"]).await;
+    allow(&world, &[program, "--unconfined"]).await;
     let (_instance, mcp) = world.serve().await;
     let started = mcp
         .ok("run_cmd", json!({"command": program, "background": true}))
