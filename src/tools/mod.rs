@@ -21,7 +21,7 @@ pub use masks::refuse_masks_in;
 pub use registry::{Prepared, Registered};
 
 use crate::{
-    approvals::{self, Approvals, Verdict},
+    approvals::{self, Approvals},
     exec::Exec,
     policy::{Permit, Profile},
     providers::Providers,
@@ -123,19 +123,8 @@ impl Call {
                     .ask(&call.permit.principal().grant, &request)?)
             })
             .await?;
-        let next = match verdict {
-            Verdict::Allowed => return Ok(()),
-            Verdict::Waiting { id } => format!(
-                "The owner can approve it at {}/approve/{id} with their passphrase. Show them that link, never ask for the passphrase, and repeat this exact call once they have approved.",
-                self.origin
-            ),
-            Verdict::Denied => {
-                "The owner has denied it. Don't ask again; find another way.".to_owned()
-            }
-            Verdict::TooMany => {
-                "Too many requests already wait for the owner. Ask them to answer those first."
-                    .to_owned()
-            }
+        let Some(next) = verdict.next_step(&self.origin, "repeat this exact call") else {
+            return Ok(());
         };
         Err(ToolError::Refused(format!("{why} {next}")))
     }

@@ -65,6 +65,7 @@ pub fn summary(layout: &Layout, change: &Change) -> String {
 
 /// An ordinary file that is about to be changed.
 pub struct Existing<'a> {
+    call: &'a Call,
     layout: &'a Layout,
     target: &'a Target,
     file: File,
@@ -72,9 +73,10 @@ pub struct Existing<'a> {
 }
 
 impl<'a> Existing<'a> {
-    pub fn open(layout: &'a Layout, target: &'a Target) -> Result<Self, ToolError> {
+    pub fn open(call: &'a Call, layout: &'a Layout, target: &'a Target) -> Result<Self, ToolError> {
         let (file, metadata) = layout.open_for(target, Access::Write)?;
         let existing = Self {
+            call,
             layout,
             target,
             file,
@@ -135,6 +137,11 @@ impl<'a> Existing<'a> {
         )))
     }
 
+    /// Passes at once unless the owner's tools run the file. `new` gives its bytes from the old ones.
+    pub fn require_approval(&self, new: impl FnOnce(&[u8]) -> Vec<u8>) -> Result<(), ToolError> {
+        asking::to_write(self.call, self.layout, self.target.real(), new)
+    }
+
     /// `old` is the whole file, if it was small enough to read.
     pub fn rewrite(
         &self,
@@ -148,6 +155,9 @@ impl<'a> Existing<'a> {
                 "`{}` already has this content; nothing was changed.",
                 self.name()
             )));
+        }
+        if !report.is_dry_run {
+            self.require_approval(|_| new.to_vec())?;
         }
         let digest = Digest::of_bytes(new);
         report.after(self.layout, Some(&digest), |diff| {

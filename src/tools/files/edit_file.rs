@@ -70,7 +70,7 @@ impl Tool for EditFile {
 impl EditFile {
     fn edit(&self, call: &Call, layout: &Layout, writer: &Writer) -> Result<Reply, ToolError> {
         let target = layout.resolve(&self.path, None, Access::Write)?;
-        let existing = Existing::open(layout, &target)?;
+        let existing = Existing::open(call, layout, &target)?;
         let name = existing.name();
         if existing.length() > LARGEST_EDITED as u64 {
             return Err(ToolError::Refused(format!(

@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 
 use super::{Call, Registered, ToolError, masks::Masks};
 use crate::{
-    config::Settings,
+    config::{Settings, commands::EnvTrust},
     store::Store,
     workspace::{PathError, journal::Journal},
 };
@@ -51,6 +51,7 @@ pub fn tools() -> Vec<Registered> {
 pub struct FileState {
     pub journal: Journal,
     pub(super) masks: Masks,
+    env_trust: EnvTrust,
     searches: Arc<search::Searches>,
     decoders: Arc<Semaphore>,
     changes: Arc<Semaphore>,
@@ -62,6 +63,7 @@ impl FileState {
         Ok(Self {
             masks: Masks::new(store.clone()),
             journal: Journal::open(store, &settings.places.state_dir),
+            env_trust: settings.env_trust(),
             searches: search::Searches::new(),
             decoders: Arc::new(Semaphore::new(DECODERS_AT_ONCE)),
             changes: Arc::new(Semaphore::new(1)),

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    changing::{self, Existing, LARGEST_EDITED, Report, mixed_encodings},
+    changing::{self, Existing, LARGEST_EDITED, Report, asking, mixed_encodings},
     text::{
         self, Document, Format, diff,
         endings::{self, Ending},
@@ -63,7 +63,13 @@ impl Tool for WriteFile {
 
 impl WriteFile {
     fn write(&self, call: &Call, layout: &Layout, writer: &Writer) -> Result<Reply, ToolError> {
-        let target = layout.resolve(&self.path, None, Access::Write)?;
+        let (target, is_new_env_file) = match layout.resolve(&self.path, None, Access::Write) {
+            Ok(target) => (target, false),
+            Err(refusal) => (
+                layout.resolve_new_env_file(&self.path).ok_or(refusal)?,
+                true,
+            ),
+        };
         if self.path.ends_with(std::path::is_separator) {
             return Err(
                 Fault::Malformed("it ends like a folder; add the file's name")
@@ -78,8 +84,8 @@ impl WriteFile {
             .expected_sha256
             .as_deref()
             .filter(|expected| !expected.is_empty());
-        if kind.is_none() && expected.is_none() {
-            return self.create(layout, writer, &target);
+        if is_new_env_file || kind.is_none() && expected.is_none() {
+            return self.create(call, layout, writer, &target, is_new_env_file);
         }
         let change = match self.mode {
             None | Some(Mode::Create) if kind == Some(Kind::File) => {
@@ -91,7 +97,7 @@ impl WriteFile {
             Some(Mode::Append) => Self::append,
             _ => Self::overwrite,
         };
-        let existing = Existing::open(layout, &target)?;
+        let existing = Existing::open(call, layout, &target)?;
         existing.expect(expected)?;
         change(
             self,
@@ -113,12 +119,29 @@ impl WriteFile {
 
     fn create(
         &self,
+        call: &Call,
         layout: &Layout,
         writer: &Writer,
         target: &Target,
+        is_env_file: bool,
     ) -> Result<Reply, ToolError> {
         let bytes = masking::without_masks(self.content.as_bytes())?;
-        let report = self.report(diff::unified(b"", bytes), true);
+        let mut report = self.report(diff::unified(b"", bytes), true);
+        if !report.is_dry_run {
+            asking::to_write(call, layout, target.real(), |_| bytes.to_vec())?;
+        }
+        if is_env_file && !report.is_dry_run {
+            // Or the next start in that folder would take its settings from a client.
+            (call
+                .state
+                .files
+                .env_trust
+                .expose(&[target.real().to_owned()]))
+            .map_err(|error| layout.failure(target, error))?;
+            report.remark = Some(
+                "Env files are protected, so from now on only the owner can read, change or undo it.".to_owned(),
+            );
+        }
         report.after(layout, Some(&Digest::of_bytes(bytes)), |diff| {
             writer.create_file(target, bytes, diff)
         })
@@ -240,6 +263,9 @@ impl WriteFile {
             remark,
             ..self.report(diff.unwrap_or_default(), true)
         };
+        if !report.is_dry_run {
+            existing.require_approval(|old| [old, &bytes].concat())?;
+        }
         report.after(layout, None, |diff| {
             writer.append(&existing.original(), Cursor::new(bytes), diff)
         })

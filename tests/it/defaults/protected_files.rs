@@ -1,5 +1,6 @@
 //! The file tools keep to themselves what is secret, and ask before they write what runs unasked.
 
+mod run_unasked;
 mod secrets;
 
 use serde_json::{Value, json};

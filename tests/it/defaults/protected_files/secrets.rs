@@ -14,6 +14,7 @@ for_every_user!(
     content_decides_where_a_name_is_ambiguous,
     gits_objects_are_not_ordinary_files,
     any_state_folder_is_known_by_its_marker,
+    a_new_env_file_can_be_made_and_configures_nothing,
     one_file_can_be_lifted,
     a_link_with_a_secrets_name_protects_its_target,
 );
