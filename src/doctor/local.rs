@@ -105,9 +105,9 @@ fn folders(settings: &Settings, setup: &Setup) -> Checked {
     let folders = setup.workspace.folders();
     // The default folder is made at the next start.
     let is_default = settings.roots.is_empty() && setup.config.folders.is_empty();
-    let unavailable = folders
-        .iter()
-        .filter(|folder| !is_default && std::fs::read_dir(&folder.path).is_err());
+    let unavailable = folders.iter().filter(|folder| {
+        !is_default && (!folder.available || std::fs::read_dir(&folder.path).is_err())
+    });
     let words = match folders.as_slice() {
         [only] => only.path.display().to_string(),
         _ => format!("{} shared", folders.len()),

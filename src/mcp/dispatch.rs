@@ -8,7 +8,10 @@ use rmcp::{
     ErrorData,
     model::{CacheScope, CallToolResult, ContentBlock, JsonObject, ListToolsResult},
 };
-use tokio::{sync::Semaphore, time::Instant};
+use tokio::{
+    sync::{Semaphore, oneshot},
+    time::Instant,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -57,6 +60,8 @@ struct Wanted {
     only_reads: bool,
     /// Each provider has slots of its own, so that slow ones can't take all of these.
     takes_slot: bool,
+    /// Once begun, it goes on to its end even if its call gives up.
+    runs_to_its_end: bool,
     /// The tool's definition holds text that addresses the model.
     flagged: bool,
     masks_itself: bool,
@@ -119,6 +124,7 @@ impl Dispatcher {
                 profile: tool.profile,
                 only_reads: tool.effect == Effect::Reads,
                 takes_slot: true,
+                runs_to_its_end: matches!(tool.effect, Effect::Adds | Effect::Destroys),
                 flagged: false,
                 masks_itself: tool.masks_itself,
                 prepared: unmasked.and_then(|()| tool.prepare(arguments)),
@@ -134,6 +140,7 @@ impl Dispatcher {
             profile: tool.profile(),
             only_reads: tool.is_read_only(),
             takes_slot: false,
+            runs_to_its_end: false,
             flagged: tool.is_flagged(),
             masks_itself: false,
             prepared: unmasked.and_then(|()| tool.prepare(principal, arguments)),
@@ -182,11 +189,11 @@ impl Dispatcher {
             return Err(ErrorData::invalid_params(message, None));
         };
 
-        let mut begun = None;
+        let (mut begun, mut ending) = (None, None);
         let answer = async {
             let permit = policy::authorize(&caller.principal, wanted.profile, self.pause.is_on())
                 .map_err(|denied| ToolError::Refused(denied.to_string()))?;
-            let prepared = wanted.prepared?;
+            let mut prepared = wanted.prepared?;
             let slot = wanted.takes_slot.then(|| self.slots.try_acquire());
             let _slot = slot.transpose().map_err(|_| {
                 ToolError::Refused(format!(
@@ -196,6 +203,10 @@ impl Dispatcher {
             if !wanted.only_reads {
                 begun = Some(self.begin(&entry).await?);
             }
+            if wanted.runs_to_its_end {
+                let (tell, told) = oneshot::channel();
+                (prepared, ending) = (detached(prepared, tell), Some(told));
+            }
             self.run(caller, permit, prepared, wanted.masks_itself, caller_gone)
                 .await
         };
@@ -204,8 +215,17 @@ impl Dispatcher {
         if outcome == Outcome::Ok {
             (self.on_success)(caller);
         }
-        entry.end(outcome, started);
-        self.audit.finish(entry, begun);
+        let audit = self.audit.clone();
+        let finish = move |outcome| {
+            entry.end(outcome, started);
+            audit.finish(entry, begun);
+        };
+        match ending.filter(|ending| ending.is_empty()) {
+            Some(ending) => drop(tokio::spawn(async move {
+                finish(ending.await.unwrap_or(Outcome::Failed));
+            })),
+            None => finish(outcome),
+        }
         result
     }
 
@@ -258,6 +278,23 @@ impl Dispatcher {
             ))),
         }
     }
+}
+
+/// Runs it in a task of its own, which tells the outcome even if nobody waits for the answer.
+fn detached(mut prepared: Prepared, tell: oneshot::Sender<Outcome>) -> Prepared {
+    let run = prepared.run;
+    prepared.run = Box::new(move |call| {
+        let task = tokio::spawn(run(call).inspect(move |answer| {
+            let _ = tell.send(match answer {
+                Ok(_) => Outcome::Ok,
+                Err(ToolError::Refused(_)) => Outcome::Refused,
+                Err(_) => Outcome::Failed,
+            });
+        }));
+        task.map(|ended| ended.unwrap_or_else(|_| Err(ToolError::crashed())))
+            .boxed()
+    });
+    prepared
 }
 
 fn conclude(answer: Result<Reply, ToolError>) -> (Result<CallToolResult, ErrorData>, Outcome) {

@@ -15,6 +15,7 @@ for_every_user!(
     a_save_between_check_and_rename_is_kept,
     no_save_of_a_busy_editor_is_lost,
     a_file_that_a_program_is_writing_is_not_replaced,
+    a_delete_that_outlasts_its_call_is_audited_as_done,
 );
 
 /// `injection` is what strace does to the system call that it starts with.
@@ -198,4 +199,26 @@ async fn a_file_that_a_program_is_writing_is_not_replaced(user: User) {
     let _reader = fs::File::open(&path).unwrap();
     mcp.ok("edit_file", edit("log", "old", "new")).await;
     assert_eq!(read(&world, "log"), "new\nadded\nown\n");
+}
+
+async fn a_delete_that_outlasts_its_call_is_audited_as_done(user: User) {
+    let world = World::of(user);
+    world.write_config("[gate]\nrequest_timeout_ms = 1500\n");
+    let path = world.write("a", "old");
+    let _instance = start_traced(&world, "renameat2:delay_enter=2s", &["--seccomp-bpf"]).await;
+    let mcp = world.client("tester", "operate").await;
+    assert_has(
+        &mcp.err("delete_path", json!({"path": "a"})).await,
+        "may still finish",
+    );
+    let outcome = eventually("the delete's outcome", async || {
+        let query =
+            "SELECT outcome FROM audit WHERE action = 'delete_path' AND outcome != 'started'";
+        world
+            .store()
+            .query_row(query, [], |row| row.get::<_, String>(0))
+            .ok()
+    })
+    .await;
+    assert_eq!((&*outcome, path.exists()), ("ok", false));
 }
