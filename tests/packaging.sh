@@ -63,15 +63,15 @@ check_installation "$scratch/from-git" "--git file://$scratch/$repository"
 step "Installing from the crates"
 version=$(cargo pkgid edgeward)
 version=${version##*[#@]}
-for crate in edgeward edgeward-ingress edgeward-probes; do
+for crate in edgeward edgeward-common edgeward-ingress edgeward-probes; do
   mkdir -p "$scratch/crates/$crate"
   # With today's date, or cargo would take an earlier run's build for this one's.
   tar -xf "$CARGO_TARGET_DIR/package/$crate-$version.crate" --touch --strip-components 1 -C "$scratch/crates/$crate"
 done
 (
   cd "$scratch/crates/edgeward"
-  # The two libraries come from their crate files, in place of a registry.
-  for crate in edgeward-ingress edgeward-probes; do
+  # The libraries come from their crate files, in place of a registry.
+  for crate in edgeward-common edgeward-ingress edgeward-probes; do
     printf '\n[patch.crates-io.%s]\npath = "../%s"\n' $crate $crate >>Cargo.toml
   done
   cargo update -q --workspace
@@ -80,5 +80,5 @@ done
 rm -rf "$scratch/crates"
 check_installation "$scratch/from-crates" "cargo install --locked --path"
 
-# Each run builds the three crates from new paths, which would pile up.
-cargo clean -q -p edgeward -p edgeward-ingress -p edgeward-probes
+# Each run builds the crates from new paths, which would pile up.
+cargo clean -q -p edgeward -p edgeward-common -p edgeward-ingress -p edgeward-probes

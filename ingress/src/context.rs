@@ -187,7 +187,7 @@ impl Programs {
         let path = self.find(name)?;
         let mut command = process::command(&path, &["TUNNEL_"]);
         command.arg("--version");
-        let answer = process::capture(command, Duration::from_secs(5)).await;
+        let answer = command.capture(Duration::from_secs(5)).await;
         let answer = answer.map(|answer| answer.stdout).unwrap_or_default();
         let mut words = answer.split('(').next()?.split_whitespace();
         let version = words.find(|word| word.starts_with(|c: char| c.is_ascii_digit()));

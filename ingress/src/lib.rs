@@ -13,7 +13,7 @@ mod http;
 mod keeper;
 mod link;
 mod origin;
-pub mod process;
+mod process;
 mod public_dns;
 mod secrets;
 mod spec;

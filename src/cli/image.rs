@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use super::Exit;
-use crate::tools::files::pdf;
+use crate::tools::files::read_image;
 
 pub fn run() -> Exit {
-    pdf::print_picture()?;
+    read_image::print_picture()?;
     Ok(ExitCode::SUCCESS)
 }

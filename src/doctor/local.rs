@@ -5,7 +5,7 @@ use std::{
     time::Instant,
 };
 
-use crate::platform::child::Command;
+use edgeward_common::process::Command;
 use edgeward_ingress::{Inspection, Origin, printable};
 
 use super::{Checked, PATIENCE};

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::platform::json::has_more_values_than;
 use axum::{
     Json,
     body::Body,
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
+use edgeward_common::json::has_more_values_than;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, Full};
 use rmcp::transport::streamable_http_server::{

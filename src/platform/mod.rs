@@ -1,11 +1,8 @@
 //! All OS-specific and `unsafe` code of this crate.
 
-pub mod child;
 pub mod disk;
 pub mod fs;
 pub mod heap;
-pub mod json;
-pub mod os_text;
 pub mod private;
 pub mod process;
 pub mod runtime;

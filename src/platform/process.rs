@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-pub use crate::platform::child::GUARD_ARGUMENT as KEEPER_ARGUMENT;
-use crate::platform::child::{
+pub use edgeward_common::process::GUARD_ARGUMENT as KEEPER_ARGUMENT;
+use edgeward_common::process::{
     Child, Class, Command, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
 };
 use serde::{Deserialize, Serialize};
@@ -87,9 +87,9 @@ impl Launch {
 struct SentPlan {
     #[serde(flatten)]
     plan: Plan,
-    #[serde(default, with = "super::os_text::list")]
+    #[serde(default, with = "edgeward_common::os_text::list")]
     files: Vec<PathBuf>,
-    #[serde(default, with = "super::os_text::list")]
+    #[serde(default, with = "edgeward_common::os_text::list")]
     folders: Vec<PathBuf>,
 }
 
@@ -175,7 +175,7 @@ async fn port_rules(launch: &Launch) -> io::Result<Option<std::os::fd::OwnedFd>>
 }
 
 fn explain(exceeded: Exceeded) -> String {
-    use crate::platform::child::Resource;
+    use edgeward_common::process::Resource;
     let (limit, setting) = match exceeded.resource {
         Resource::Memory => (
             format!("{} MB of memory", exceeded.limit >> 20),

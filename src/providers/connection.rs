@@ -6,9 +6,9 @@ use std::{
     time::Duration,
 };
 
-use crate::platform::child::{self as process, Stdin};
+use edgeward_common::process::Lines;
+use edgeward_common::process::{self, Stdin};
 use edgeward_ingress::printable;
-use edgeward_ingress::process::Lines;
 use parking_lot::Mutex;
 use rmcp::{
     ClientHandler, Peer, RoleClient, ServiceError,

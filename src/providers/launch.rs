@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use crate::platform::child::Command;
+use edgeward_common::process::Command;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use reqwest::redirect::Policy;
 use url::{Host, Url};

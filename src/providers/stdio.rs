@@ -6,8 +6,8 @@
 
 use std::{io, pin::Pin, sync::LazyLock};
 
-use crate::platform::json::has_more_values_than;
 use bytes::Bytes;
+use edgeward_common::json::has_more_values_than;
 use futures::StreamExt;
 use regex::{Captures, Regex};
 use rmcp::{

@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::Edge;
 use crate::context::API_KEY_VARIABLES;
-use crate::keeper::{Connector, Heard, Launch, Patience, Transport, keep};
+use crate::keeper::{Connector, Heard, Invocation, Patience, Transport, keep};
 use crate::link::Link;
 use crate::{
     Code, Context, EdgeStatus, Finding, Inspection, Origin, http, process, secrets, storage,
@@ -133,7 +133,7 @@ impl Connector for TunnelClient {
         self.tunnel.key_file.as_deref()
     }
 
-    async fn prepare(&mut self, context: &Context, _: Transport) -> Result<Launch, Finding> {
+    async fn prepare(&mut self, context: &Context, _: Transport) -> Result<Invocation, Finding> {
         self.failed_polls = FailedPolls::default();
         let program = context.programs.find(Self::PROGRAM).ok_or_else(missing)?;
         let key = self.tunnel.key(context)?;
@@ -149,7 +149,7 @@ impl Connector for TunnelClient {
         command.args(["--mcp.command", &bridge_command(&context.own_exe)]);
         command.args(["--health.listen-addr", "127.0.0.1:0", "--health.url-file"]);
         command.arg(&self.url_file).args(["--log.format", "json"]);
-        Ok(Launch {
+        Ok(Invocation {
             command,
             secrets: vec![key],
         })

@@ -3,19 +3,17 @@
 use std::io;
 use std::time::Duration;
 
+use edgeward_common::process::{self, Command, Lines};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream, Fuse};
 use secrecy::{ExposeSecret, SecretString};
 use tokio::io::AsyncRead;
-use tokio::process::Command;
-
-use crate::process::{GuardedChild, Lines};
 
 const MAX_LINE_BYTES: usize = 16 * 1024;
 /// A pipe stays open if a descendant has escaped, so its end is not waited for longer than this.
 const LAST_LINE_WAIT: Duration = Duration::from_millis(200);
 
-pub(crate) struct Launch {
+pub(crate) struct Invocation {
     pub command: Command,
     /// Cut out of every line before anything else sees it.
     pub secrets: Vec<SecretString>,
@@ -28,20 +26,20 @@ pub(super) enum Output {
 }
 
 pub(super) struct Child {
-    pub process: GuardedChild,
+    pub process: process::Child,
     lines: Fuse<BoxStream<'static, String>>,
     secrets: Vec<SecretString>,
     ended: Option<String>,
 }
 
 impl Child {
-    pub fn spawn(launch: Launch) -> io::Result<Self> {
-        let mut process = GuardedChild::spawn(launch.command)?;
+    pub async fn spawn(invocation: Invocation) -> io::Result<Self> {
+        let mut process = invocation.command.spawn().await?;
         let both = stream::select(lines(process.stdout.take()), lines(process.stderr.take()));
         Ok(Self {
             process,
             lines: both.boxed().fuse(),
-            secrets: launch.secrets,
+            secrets: invocation.secrets,
             ended: None,
         })
     }

@@ -8,7 +8,7 @@ mod tests;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
-pub(crate) use child::Launch;
+pub(crate) use child::Invocation;
 use child::{Child, Output};
 use machine::{Action, Machine, STOP_GRACE};
 pub(crate) use machine::{Event, Patience, Transport, Trouble};
@@ -35,7 +35,7 @@ pub(crate) trait Connector: Send {
         &mut self,
         context: &Context,
         transport: Transport,
-    ) -> impl Future<Output = Result<Launch, Finding>> + Send;
+    ) -> impl Future<Output = Result<Invocation, Finding>> + Send;
 
     /// Classifies a line of the child's output. Chatter is `None`.
     fn hear(&mut self, line: &str) -> Option<Heard>;
@@ -129,11 +129,11 @@ impl<C: Connector> Keeper<C> {
 
     async fn launch(&mut self, transport: Transport) -> Result<(), Finding> {
         self.secret_modified = self.secret_modified_now();
-        let launch = self
+        let invocation = self
             .connector
             .prepare(&self.link.context, transport)
             .await?;
-        let child = Child::spawn(launch).map_err(|error| {
+        let child = Child::spawn(invocation).await.map_err(|error| {
             let message = format!("{} can't be started: {error}.", C::PROGRAM);
             Finding::new(
                 Code::TunnelExited,

@@ -2,8 +2,8 @@
 
 use std::{io::Write, path::PathBuf, time::Duration};
 
-use crate::platform::child as process;
 use anyhow::{Context, ensure};
+use edgeward_common::process;
 use serde::Serialize;
 
 use super::{Exit, Patience, Session, install, print_health, refuse_foreground, success_if};

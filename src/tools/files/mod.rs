@@ -9,7 +9,7 @@ mod get_file_info;
 mod history;
 mod list_directory;
 pub mod pdf;
-mod read_image;
+pub mod read_image;
 mod read_text_file;
 mod search;
 mod search_content;

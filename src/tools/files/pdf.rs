@@ -15,7 +15,6 @@ use tokio::{
     process::Command,
 };
 
-pub use super::read_image::print_picture;
 use crate::{
     platform::runtime,
     tools::{Call, ToolError},

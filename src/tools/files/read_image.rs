@@ -8,8 +8,8 @@ use std::{
     time::Duration,
 };
 
-use crate::platform::child::{Command, Stdin, own_program};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use edgeward_common::process::{Command, Stdin, own_program};
 use image::{
     DynamicImage, GenericImageView, ImageDecoder, ImageError, ImageFormat, ImageReader,
     ImageResult, Limits, Rgb, RgbImage,

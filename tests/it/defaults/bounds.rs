@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::{
     commands::{allow, by_hand, machine_of, run, script, serve_in},
+    edges::standins::{Cloudflared, Standins},
     support::{Mcp, Process, User, World, assert_has, eventually, for_every_user, program},
 };
 
@@ -171,21 +172,37 @@ async fn a_dense_answer_is_refused_under_a_memory_cap(user: User) {
 async fn sigterm_to_the_instance_and_its_guards_leaves_no_orphan(user: User) {
     const STRAY: &str = "import os, sys, time\nif not os.fork():\n    os.setsid(); os.fork() and os._exit(0)\n    os.closerange(0, 3); os.execv('/bin/sh', ['sh', '-c', 'trap \"\" TERM; sleep 100; :', 'stray', sys.argv[0]])\n";
     let world = machine_of(user);
+    let standins = Standins::new(&world);
+    standins.install::<Cloudflared>();
+    let stray = world.write(world.dir.join("wrappers/stray.py"), STRAY);
+    let wrapper = format!(
+        "[ $1 = tunnel ] && /usr/bin/python3 {}\nexec {}/cloudflared \"$@\"",
+        stray.display(),
+        world.bin.display()
+    );
+    let wrapper = script(&world, world.dir.join("wrappers/cloudflared"), &wrapper);
+    std::os::unix::fs::symlink(program("sleep"), wrapper.with_file_name("sleep")).unwrap();
     let job = world.write("job.py", format!("{STRAY}time.sleep(100)"));
-    let (mut instance, mcp) = serve_with(&world, "").await;
+    let rule = ["/usr/bin/python3", "--unconfined"];
+    allow(&world, &rule[..if user.has_namespaces() { 1 } else { 2 }]).await;
+    let mut start = world.command(&["--quick", "--root", "shared"]);
+    // With no real tunnel on it.
+    start.env("PATH", wrapper.parent().unwrap());
+    let mut instance = world.start_with(&mut start).await;
+    let mcp = world.client("tester", "operate").await;
     add_provider(&world, STRAY).await;
     let command = format!("/usr/bin/python3 {}", job.display());
     mcp.ok("run_cmd", json!({"command": command, "background": true}))
         .await;
 
-    let guards = eventually("both strays, adopted by their guards", async || {
+    let guards = eventually("three strays, adopted by their guards", async || {
         let mut strays = processes_in(&world).await;
         strays.retain(|(_, parent, line)| {
             let adopter = std::fs::read_to_string(format!("/proc/{parent}/cmdline"));
             line.contains(" stray ") && adopter.is_ok_and(|line| line.contains("__keep"))
         });
         let has = |name| strays.iter().any(|(.., line)| line.contains(name));
-        let all = ["server.py", "job.py"].into_iter().all(has);
+        let all = ["stray.py", "server.py", "job.py"].into_iter().all(has);
         all.then_some(strays)
     })
     .await;

@@ -89,15 +89,11 @@ async fn a_hundred_more_in_one_instance_leak_no_memory_descriptor_or_zombie() {
     for round in 1..=50 {
         for kill in 1..=2 {
             let child = nth_call::<Cloudflared>(&standins, 3 * (round - 1) + kill).await;
-            // The other child is the watchdog, without which no tunnel may run.
-            let children = children_of(instance.pid);
-            let watchdog = children
-                .into_iter()
-                .max_by_key(|pid| (*pid != child.pid, *pid))
-                .unwrap();
+            // The instance's one child is the guard, without which no tunnel may run.
+            let guard = children_of(instance.pid).into_iter().max().unwrap();
             signal(
                 if round % 5 == 0 && kill == 1 {
-                    watchdog
+                    guard
                 } else {
                     child.pid
                 },
@@ -112,7 +108,7 @@ async fn a_hundred_more_in_one_instance_leak_no_memory_descriptor_or_zombie() {
     }
     let (memory, open) = warm.unwrap();
     let is_flat = async || {
-        (descriptors(instance.pid) <= open && children_of(instance.pid).len() == 2).then_some(())
+        (descriptors(instance.pid) <= open && children_of(instance.pid).len() == 1).then_some(())
     };
     eventually("descriptors and children to be as before", is_flat).await;
     assert!(

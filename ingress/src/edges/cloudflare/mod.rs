@@ -12,7 +12,7 @@ use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::{Edge, announce_new_name, version_numbers};
-use crate::keeper::{Connector, Heard, Launch, Patience, Transport, keep};
+use crate::keeper::{Connector, Heard, Invocation, Patience, Transport, keep};
 use crate::link::Link;
 use crate::secrets::{self, TunnelSecret};
 use crate::{
@@ -102,7 +102,7 @@ impl Connector for Cloudflared {
         &mut self,
         context: &Context,
         transport: Transport,
-    ) -> Result<Launch, Finding> {
+    ) -> Result<Invocation, Finding> {
         self.child = ChildFacts::default();
         let program = find(context).await?;
         check_version(&program)?;
@@ -125,7 +125,7 @@ impl Connector for Cloudflared {
         }
         let Tunnel::Named { auth, .. } = &self.tunnel else {
             command.args(route);
-            return Ok(Launch {
+            return Ok(Invocation {
                 command,
                 secrets: Vec::new(),
             });
@@ -144,7 +144,7 @@ impl Connector for Cloudflared {
             .arg(&self.secret_copy)
             .args(route)
             .args(id);
-        Ok(Launch {
+        Ok(Invocation {
             command,
             secrets: vec![secret.clean_file, secret.secret],
         })

@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use edgeward_common::process::Captured;
 use serde::de::DeserializeOwned;
 
 use super::node::{Node, Status};
 use super::plan::{Change, PARKED_TEXT, Target};
 use super::serve::ServeConfig;
-use crate::process::{self, Captured};
+use crate::process;
 use crate::{Code, Context, Finding, printable};
 
 const TIME_LIMIT: Duration = Duration::from_secs(6);
@@ -81,7 +82,8 @@ impl Tailscale {
         let mut command = process::command(&self.path, &[]);
         // Without it, the macOS app may open its window and exit 0.
         command.args(args).env("TAILSCALE_BE_CLI", "1");
-        process::capture(command, limit)
+        command
+            .capture(limit)
             .await
             .map_err(|error| not_running(&error.to_string()))
     }

@@ -21,7 +21,7 @@ impl<R: AsyncRead + Unpin> Lines<R> {
 
     /// The next line without its ending, or `None` at the end. Cancel safe.
     ///
-    /// The text is still the child's: pass it through [`crate::printable`] before showing it.
+    /// The text is still the child's: make it printable before showing it.
     pub async fn next(&mut self) -> Option<String> {
         loop {
             let chunk = self.reader.fill_buf().await.unwrap_or_default();

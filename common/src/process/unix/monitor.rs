@@ -17,7 +17,7 @@ use super::{
     system,
     table::{Process, Table},
 };
-use crate::platform::child::{Class, Exceeded, Limits, Resource};
+use crate::process::{Class, Exceeded, Limits, Resource};
 
 /// Between two looks at a child: the first while it is young, and the second from two seconds on.
 const MIN_PAUSE: Duration = Duration::from_millis(10);

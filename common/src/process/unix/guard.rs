@@ -21,7 +21,7 @@ use rustix::{
 };
 
 use super::{Report, SANDBOX_HANDLE, STDIN_HANDLE, system, table};
-use crate::platform::child::{Class, Command, Sandbox};
+use crate::process::{Class, Command, Sandbox};
 
 /// A process that has become root, or is stuck in the kernel, can't be ended.
 const GIVE_UP: Duration = Duration::from_secs(3);

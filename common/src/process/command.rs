@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::Limits;
-use crate::platform::os_text;
+use crate::os_text;
 
 /// What confines a child. `()` stands for nothing.
 pub trait Sandbox: Clone + Default + Serialize + DeserializeOwned + Send + Sync + 'static {

@@ -6,6 +6,7 @@
 mod capture;
 mod command;
 mod limits;
+mod lines;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod os;
@@ -21,6 +22,7 @@ use std::{
 pub use capture::Captured;
 pub use command::{Command, Sandbox};
 pub use limits::{Class, Exceeded, Limits, Resource};
+pub use lines::Lines;
 pub use os::machine_memory;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 
