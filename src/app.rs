@@ -68,7 +68,7 @@ impl App {
         let services = Services::open(settings, config)?;
         settle_default_folder(&services)?;
         services.tools.files.recover()?;
-        services.tools.exec.recover()?;
+        services.tools.exec.recover(&services.setup.current())?;
         services.tools.providers.start();
         tokio::spawn(services.audit.clone().write_batches());
         tokio::spawn(keep_house(services.clone()));

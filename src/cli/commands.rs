@@ -34,8 +34,6 @@ pub enum Command {
 #[derive(clap::Subcommand)]
 pub enum Commands {
     /// Allow command lines that start with these words, or change their rights
-    ///
-    /// Such a command can read every file in the shared folders, even a project's `.env` and keys.
     #[command(
         after_help = "Examples:\n  edgeward commands add 'cargo test'\n  edgeward commands add 'npm install' --network\n  edgeward commands add --scripts ~/scripts"
     )]
@@ -135,7 +133,6 @@ pub async fn run(command: Command, session: &Session) -> Exit {
 
 async fn commands(command: Commands, session: &Session) -> Exit {
     let with_defaults = matches!(command, Commands::List);
-    let is_addition = matches!(command, Commands::Add { .. });
     let list = match command {
         Commands::Add {
             rule,
@@ -172,11 +169,6 @@ async fn commands(command: Commands, session: &Session) -> Exit {
                 [added.what.to_string(), more.to_owned(), rights.to_string()]
             });
             output::table(["COMMAND", "MORE ARGUMENTS", "RIGHTS"], rows);
-        }
-        if is_addition {
-            output::line(
-                "\nAn added command can read every file in the shared folders, even a project's `.env` and keys,\nwhich the file tools refuse. A chat sees all that it prints.",
-            );
         }
         if with_defaults {
             output::line(format_args!(

@@ -146,6 +146,14 @@ pub fn finding(finding: &Finding, with_remedy: bool) {
     let message = wrapped(&format!("{} ({})", finding.message, finding.code), 4);
     line(format_args!("  {style}{mark}{style:#} {message}"));
     if with_remedy && !finding.remedy.is_empty() {
-        line(format_args!("    {}", wrapped(&finding.remedy, 4)));
+        // Further lines are commands to paste.
+        let mut lines = finding.remedy.lines();
+        line(format_args!(
+            "    {}",
+            wrapped(lines.next().unwrap_or_default(), 4)
+        ));
+        for command in lines {
+            line(format_args!("      {}", clean(command)));
+        }
     }
 }

@@ -11,6 +11,7 @@ use edgeward_ingress::{Inspection, Origin, printable};
 use super::{Checked, PATIENCE};
 use crate::{
     config::Settings,
+    exec::{self, Confinement},
     platform::disk,
     providers::{Providers, view::Summary},
     report::{Finding, Severity},
@@ -21,7 +22,7 @@ const RUNNING_VERSION: &str = env!("CARGO_PKG_VERSION");
 const LOW_DISK_BYTES: u64 = 256 << 20;
 const FULL_DISK_BYTES: u64 = 8 << 20;
 
-pub fn files(settings: &Settings, live: &LiveSetup) -> [Checked; 4] {
+pub fn files(settings: &Settings, live: &LiveSetup) -> [Checked; 5] {
     let (setup, file) = (live.current(), settings.places.config_file());
     let words = if file.exists() {
         file.display().to_string()
@@ -36,6 +37,11 @@ pub fn files(settings: &Settings, live: &LiveSetup) -> [Checked; 4] {
         modes(settings, &setup),
         folders(settings, &setup),
         disk_space(&settings.places.state_dir),
+        Checked::new(
+            "Sandbox",
+            Confinement::of(&setup.config).to_string(),
+            exec::sandbox_finding(&setup.config),
+        ),
     ]
 }
 

@@ -5,7 +5,7 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{ExecError, Job, Scene, environment, programs::real};
+use super::{ExecError, Job, Scene, environment, guard::Request, programs::real};
 use crate::{
     config::commands::{Anchored, Rights},
     platform::{
@@ -21,24 +21,6 @@ const TOOLCHAINS: &str = ".cargo .rustup .nvm .volta .fnm .bun .deno .pyenv .rbe
     .nix-profile .local/bin .local/lib .local/pipx .local/share/pipx .local/share/uv .local/share/mise .local/share/fnm
     .local/share/pnpm .local/share/virtualenvs .virtualenvs .config/mise .tool-versions .python-version miniconda3
     miniforge3 anaconda3 .cache/node .cache/pypoetry .cache/ms-playwright .gitconfig .config/git Library/Python";
-
-/// Written, in the home folder. Where one is missing, its variable points into the temp folder.
-const CACHES: [(&str, Option<&str>); 13] = [
-    (".npm/_cacache", Some("npm_config_cache")),
-    (".npm/_logs", None),
-    (".cache/pip", Some("PIP_CACHE_DIR")),
-    (".cache/uv", Some("UV_CACHE_DIR")),
-    (".cache/go-build", Some("GOCACHE")),
-    ("go/pkg/mod", Some("GOMODCACHE")),
-    (".cache/yarn", Some("YARN_CACHE_FOLDER")),
-    (".cache/ccache", Some("CCACHE_DIR")),
-    (".local/share/pnpm/store", None),
-    (".gradle/caches", None),
-    (".m2/repository", None),
-    (".nuget/packages", None),
-    (".bun/install/cache", None),
-];
-const CARGO_CACHES: [&str; 4] = ["registry", "git", ".package-cache", ".package-cache-mutate"];
 
 /// What an installation keeps beside its `bin`.
 const BESIDE_BIN: [&str; 8] = [
@@ -98,10 +80,55 @@ impl Scene {
         argv: &[String],
         rights: Rights,
     ) -> Result<Job, ExecError> {
-        let confined = self.setup.config.commands.sandbox && !rights.unconfined;
-        if let Some(why) = sandbox::missing().filter(|_| confined) {
+        let folder = self
+            .folder_of_git(argv)
+            .filter(|folder| self.layout.can_read(folder));
+        let project = self.project(folder.as_deref().unwrap_or(&self.cwd));
+        let mut writable: Vec<_> = self
+            .roots(false)
+            .filter(|root| root.starts_with(project))
+            .collect();
+        writable.extend(
+            self.layout
+                .is_in_writable_folder(project)
+                .then(|| project.to_owned()),
+        );
+        self.job_writing(writable, program, argv, rights)
+    }
+
+    /// The top of the repository that holds a folder, or else the outermost shared folder.
+    fn project<'a>(&self, folder: &'a Path) -> &'a Path {
+        let shared = || {
+            folder
+                .ancestors()
+                .take_while(|above| self.layout.can_read(above))
+        };
+        let repository = shared().find(|above| above.join(".git").exists());
+        repository.or_else(|| shared().last()).unwrap_or(folder)
+    }
+
+    pub(super) fn roots(&self, read_only: bool) -> impl Iterator<Item = PathBuf> {
+        let roots = self
+            .layout
+            .roots()
+            .filter(move |root| root.read_only == read_only);
+        roots.map(|root| root.real.clone())
+    }
+
+    /// `writable` are the parts of the shared folders that it may write.
+    pub(super) fn job_writing(
+        &self,
+        writable: Vec<PathBuf>,
+        program: PathBuf,
+        argv: &[String],
+        rights: Rights,
+    ) -> Result<Job, ExecError> {
+        let config = &self.setup.config.commands;
+        let confined = config.sandbox && !rights.unconfined;
+        if let Some(shortfall) = confined.then(sandbox::shortfall).flatten() {
             return Err(ExecError::Refused(format!(
-                "It can't be confined, because {why}. It runs only if the owner allows it with `--unconfined`."
+                "It can't be confined, because {}. On the machine, `edgeward doctor` prints the step that fixes this. Until then it runs only if the owner allows it with `--unconfined`.",
+                shortfall.why
             )));
         }
         let search_path = self.search_path();
@@ -116,44 +143,54 @@ impl Scene {
         launch
             .env
             .extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temp.clone().into())));
+        let mut guard = None;
         if confined {
-            let mut plan = self.wide_plan(&launch.program, search_path, rights);
-            for (cache, variable) in CACHES {
-                if let Some(variable) =
-                    variable.filter(|_| rights.read_only || !self.home().join(cache).exists())
-                {
-                    launch
-                        .env
-                        .insert(0, (variable.into(), temp.join(variable).into()));
-                }
+            let owners = |paths: &[Anchored]| {
+                self.settled(
+                    paths
+                        .iter()
+                        .map(|path| path.expanded(self.home()))
+                        .collect(),
+                )
+            };
+            let (more_to_read, more_to_write) = (owners(&config.read), owners(&config.write));
+            let folders: Vec<PathBuf> = (self.roots(false).chain(self.roots(true)))
+                .chain([more_to_read, more_to_write.clone()].concat())
+                .collect();
+            let mut plan = self.wide_plan(&launch.program, search_path, &folders, rights);
+            if !rights.read_only {
+                plan.write = [writable, more_to_write].concat();
+                plan.write
+                    .retain(|path| self.layout.protection(path).is_none());
             }
             plan.temp = Some(temp.clone());
             launch.sandbox = Some(plan);
+            launch.env.splice(..0, self.cache_variables(rights, &temp));
+            guard = Some(Request {
+                scene: self.clone(),
+                argv: argv.to_vec(),
+                rights,
+                folders,
+            });
         }
         launch.temp = Some(temp);
         Ok(Job {
             confined: confined.then_some(rights),
+            guard,
             temp: Some(folder),
             env_trust: Some(self.env_trust.clone()),
             ..Job::of(vec![launch])
         })
     }
 
-    fn wide_plan(&self, program: &Path, search_path: Vec<PathBuf>, rights: Rights) -> Plan {
-        let config = &self.setup.config.commands;
-        let owners = |paths: &[Anchored]| {
-            paths
-                .iter()
-                .map(|path| path.expanded(self.home()))
-                .collect::<Vec<_>>()
-        };
-        let roots = |read_only| {
-            self.layout
-                .roots()
-                .filter(move |root| root.read_only == read_only)
-                .map(|root| root.real.clone())
-        };
-
+    /// With the protections that have a fixed place. [`super::guard`] adds those found in `folders`.
+    fn wide_plan(
+        &self,
+        program: &Path,
+        search_path: Vec<PathBuf>,
+        folders: &[PathBuf],
+        rights: Rights,
+    ) -> Plan {
         let mut hidden = self.places(|level| level > Level::NoWrite);
         hidden.extend(
             ["credentials", "credentials.toml"]
@@ -163,40 +200,21 @@ impl Scene {
         if system::is_root() {
             hidden.extend(all_real(system::ROOTS_SECRETS));
         }
-        let writable = self.settled([owners(&config.write), self.caches()].concat());
-        let mut write = Vec::new();
-        if !rights.read_only {
-            write.extend(roots(false).chain(writable.clone()));
-            write.retain(|path| self.layout.protection(path).is_none());
-        }
         let mut read = all_real(&[system::TO_START, system::TO_REPORT, system::TO_BUILD].concat());
-        read.extend(roots(false).chain(roots(true)).chain(writable));
+        read.extend(self.settled(self.toolchains(program, search_path)));
         read.extend(
-            self.settled([owners(&config.read), self.toolchains(program, search_path)].concat()),
+            folders
+                .iter()
+                .filter(|folder| self.layout.protection(folder) <= Some(Level::NoWrite))
+                .cloned(),
         );
         read.retain(|path| !hidden.iter().any(|place| path.starts_with(place)));
         read.sort();
         read.dedup();
-
-        // Hooks and config there would run unconfined, the next time that the owner uses git.
-        let repositories = self
-            .cwd
-            .ancestors()
-            .map(Path::to_owned)
-            .chain(roots(false))
-            .map(|folder| folder.join(".git"));
-        let may_write =
-            |git: &PathBuf| write.contains(git) || self.layout.protection(git).is_none();
-        let is_git = program.file_stem().is_some_and(|name| name == "git");
         Plan {
-            frozen: self
-                .places(|level| level == Level::NoWrite)
-                .into_iter()
-                .chain(roots(true))
+            frozen: (self.places(|level| level <= Level::NoWrite).into_iter())
+                .chain(self.roots(true))
                 .chain(self.env_trust.accepted())
-                .collect(),
-            frozen_if_cheap: repositories
-                .filter(|git| !is_git && git.exists() && !may_write(git))
                 .collect(),
             network: if rights.network {
                 Network::AllButPort(self.owner_port)
@@ -205,7 +223,6 @@ impl Scene {
             },
             kernel: Kernel::full(),
             read,
-            write,
             hidden,
             ..Plan::default()
         }
@@ -245,7 +262,7 @@ impl Scene {
     }
 
     /// The real paths of those that exist, unless a link that a command could have made leads there.
-    fn settled(&self, paths: Vec<PathBuf>) -> Vec<PathBuf> {
+    pub(super) fn settled(&self, paths: Vec<PathBuf>) -> Vec<PathBuf> {
         let is_planted = |part: &Path| {
             let real_place = || Some(real(part.parent()?)?.join(part.file_name()?));
             part.is_symlink()
@@ -255,22 +272,6 @@ impl Scene {
             real(&path).filter(|real| *real == path || !path.ancestors().any(is_planted))
         };
         paths.into_iter().filter_map(settled).collect()
-    }
-
-    fn cargo_home(&self) -> PathBuf {
-        std::env::var_os("CARGO_HOME").map_or_else(|| self.home().join(".cargo"), PathBuf::from)
-    }
-
-    fn caches(&self) -> Vec<PathBuf> {
-        let cargo = self.cargo_home();
-        // Cargo could not make these itself, and has no variable that moves them.
-        for folder in &CARGO_CACHES[..2] {
-            let _ = std::fs::create_dir(cargo.join(folder));
-        }
-        let usual = CACHES.iter().map(|(cache, _)| self.home().join(cache));
-        usual
-            .chain(CARGO_CACHES.map(|cache| cargo.join(cache)))
-            .collect()
     }
 
     fn toolchains(&self, program: &Path, mut folders: Vec<PathBuf>) -> Vec<PathBuf> {

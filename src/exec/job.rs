@@ -1,10 +1,13 @@
 //! Runs what has been allowed, and says how it ended.
 
-use std::{io, process::ExitStatus, sync::Arc, time::Duration};
+use std::{io, path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::tasks::{Ending, Outcome, Stream, Task};
+use super::{
+    guard::{self, Guard},
+    tasks::{Ending, Outcome, Stream, Task},
+};
 use crate::{
     config::commands::{CommandsConfig, EnvTrust, Rights},
     platform::{
@@ -28,7 +31,9 @@ const NETWORK_SIGNS: [&str; 10] = [
     "enetunreach",
     "econnrefused",
 ];
-const FILE_SIGNS: [&str; 6] = [
+const FILE_SIGNS: [&str; 8] = [
+    "resource busy",
+    "ebusy",
     "permission denied",
     "read-only file system",
     "operation not permitted",
@@ -46,6 +51,8 @@ pub struct Job {
     pub(super) needs_output: bool,
     /// Set if the owner could loosen its sandbox.
     pub(super) confined: Option<Rights>,
+    pub(super) guard: Option<guard::Request>,
+    pub(super) way_back: Option<guard::WayBack>,
     /// Told what the sandbox lets it write, before it runs.
     pub(super) env_trust: Option<EnvTrust>,
 }
@@ -59,6 +66,8 @@ impl Job {
             answers_with_one: false,
             needs_output: false,
             confined: None,
+            guard: None,
+            way_back: None,
             env_trust: None,
         }
     }
@@ -81,9 +90,14 @@ impl Job {
         self.steps.iter().all(|step| step.solitary)
     }
 
+    /// `ask` files the request to move a file that was set aside back in place, and words it.
+    pub fn on_hold(&mut self, ask: impl Fn(&Path, &Path) -> String + Send + Sync + 'static) {
+        self.way_back = Some(Box::new(ask));
+    }
+
     pub async fn run(mut self, task: Arc<Task>) -> Ending {
         let mut outcome = self
-            .run_steps(&task)
+            .run_guarded(&task)
             .await
             .unwrap_or_else(|error| Outcome::Failed {
                 why: format!("it could not be started: {error}"),
@@ -113,7 +127,7 @@ impl Job {
         }
     }
 
-    async fn run_steps(&mut self, task: &Task) -> io::Result<Outcome> {
+    async fn run_guarded(&mut self, task: &Task) -> io::Result<Outcome> {
         if let Some(trust) = self.env_trust.take() {
             let writable: Vec<_> = self.plans().flat_map(|plan| plan.write.clone()).collect();
             let exposed = tokio::task::spawn_blocking(move || trust.expose(&writable)).await?;
@@ -123,6 +137,22 @@ impl Job {
                 ))
             })?;
         }
+        let Some((request, launch)) = self.guard.take().zip(self.steps.first_mut()) else {
+            return self.run_steps(task).await;
+        };
+        let guard = Guard::begin(request, launch, task)
+            .await
+            .map_err(io::Error::other)?;
+        let outcome = guard.watch(task, self.run_steps(task)).await;
+        let errors = task.output().sample(Stream::Err).to_owned();
+        let complained_of_git = !outcome.as_ref().is_ok_and(Outcome::is_success)
+            && ["git", "fatal: "].iter().any(|sign| errors.contains(sign));
+        let (notes, failure) = guard.finish(complained_of_git, self.way_back.take()).await;
+        self.notes.extend(notes);
+        Ok(failure.map_or(outcome?, |why| Outcome::Failed { why }))
+    }
+
+    async fn run_steps(&self, task: &Task) -> io::Result<Outcome> {
         let mut overall = 1;
         for step in &self.steps {
             let (status, over_limit) = run_step(step, task).await?;
@@ -195,9 +225,9 @@ fn blame_sandbox(output: &str, rights: Rights) -> Option<String> {
     let files = if rights.read_only {
         "It is read-only, so it can write only $TMPDIR; the owner can add it again without `--read-only`, or allow more reading under `commands.read` in config.toml."
     } else {
-        "It can write only the shared folders, $TMPDIR and build caches, and neither `.git` nor a folder that directly holds credentials; the owner can allow a path under `commands.read` or `commands.write` in config.toml."
+        "It can write only the project that holds `cwd`, $TMPDIR and its own layer over the package caches. It can't read secret files, and can't change `.git` or what tools run unasked; only `git` itself can commit. The owner can lift one file with `files.unprotect`, or allow a path under `commands.read` or `commands.write`, in config.toml."
     };
-    // Without namespaces, a refused socket reads "operation not permitted".
+    // On macOS, a refused socket reads "operation not permitted".
     let offline =
         !rights.network && (shows(&NETWORK_SIGNS) || shows(&["operation not permitted", "eperm"]));
     let sockets = "It can't reach the machine's Unix sockets, such as Docker's; only `--unconfined` allows that.";

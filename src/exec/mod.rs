@@ -2,12 +2,15 @@
 //!
 //! A call makes a [`Scene`]. That turns a line or an operation into a [`Job`], which runs as a task.
 
+mod caches;
 mod confine;
 mod decide;
 mod defaults;
 mod environment;
 mod expand;
 mod git;
+mod guard;
+mod hold;
 mod job;
 mod operations;
 mod overview;
@@ -25,6 +28,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
+pub use caches::FOLDER as CACHES_FOLDER;
 pub use decide::Decision;
 pub use job::Job;
 pub use programs::is_client_writable;
@@ -33,8 +37,9 @@ use tasks::Tasks;
 pub use warrant::Basis;
 
 use crate::{
-    config::{Config, Settings, commands::EnvTrust},
+    config::{Config, Settings, commands::EnvTrust, file::through_link},
     platform::sandbox,
+    report::{Finding, Severity},
     setup::Setup,
     store::Store,
     workspace::{Access, Fault, Layout, PathError, Workspace},
@@ -45,6 +50,7 @@ pub struct Exec {
     owner_port: u16,
     env_file: Option<PathBuf>,
     env_trust: EnvTrust,
+    caches: PathBuf,
 }
 
 impl Exec {
@@ -55,11 +61,17 @@ impl Exec {
             owner_port: settings.panel_port,
             env_file: settings.env_file.clone(),
             env_trust: settings.env_trust(),
+            caches: through_link(&settings.places.state_dir).join(caches::FOLDER),
         })
     }
 
     /// Once, when an instance starts.
-    pub fn recover(&self) -> anyhow::Result<()> {
+    pub fn recover(&self, setup: &Arc<Setup>) -> anyhow::Result<()> {
+        let unfinished = guard::Guard::unfinished(&self.caches);
+        if !unfinished.is_empty() {
+            let scene = self.scene_at(setup, setup.workspace.layout(), PathBuf::new());
+            tokio::task::spawn_blocking(move || guard::Guard::recover(&scene, unfinished));
+        }
         if let Some(file) = &self.env_file {
             self.env_trust.accept(file)?;
         }
@@ -80,14 +92,21 @@ impl Exec {
     ) -> Result<Scene, ExecError> {
         let layout = workspace.layout();
         let cwd = folder(&layout, cwd.unwrap_or("."), None)?;
-        Ok(Scene {
+        Ok(self
+            .scene_at(setup, layout, cwd)
+            .with_cancel(cancel.clone()))
+    }
+
+    fn scene_at(&self, setup: &Arc<Setup>, layout: Arc<Layout>, cwd: PathBuf) -> Scene {
+        Scene {
             setup: Arc::clone(setup),
             layout,
             cwd,
             owner_port: self.owner_port,
             env_trust: self.env_trust.clone(),
-            cancel: cancel.clone(),
-        })
+            caches: self.caches.clone(),
+            cancel: CancellationToken::new(),
+        }
     }
 }
 
@@ -100,10 +119,18 @@ pub struct Scene {
     pub cwd: PathBuf,
     owner_port: u16,
     env_trust: EnvTrust,
+    caches: PathBuf,
     cancel: CancellationToken,
 }
 
 impl Scene {
+    fn with_cancel(&self, cancel: CancellationToken) -> Self {
+        Self {
+            cancel,
+            ..self.clone()
+        }
+    }
+
     fn home(&self) -> &Path {
         self.setup.workspace.home()
     }
@@ -177,7 +204,7 @@ impl Confinement {
     /// The first call blocks for a few milliseconds.
     pub fn of(config: &Config) -> Self {
         let turned_off = (!config.commands.sandbox).then_some("`commands.sandbox` is false");
-        if let Some(why) = turned_off.or_else(sandbox::missing) {
+        if let Some(why) = turned_off.or_else(|| Some(sandbox::shortfall()?.why)) {
             return Self {
                 sandboxed: false,
                 detail: why.to_owned(),
@@ -207,6 +234,21 @@ impl Confinement {
             exempt,
         }
     }
+}
+
+/// None also if the owner has turned the sandbox off.
+pub fn sandbox_finding(config: &Config) -> Option<Finding> {
+    let shortfall = config.commands.sandbox.then(sandbox::shortfall)??;
+    let message = format!(
+        "The sandbox is incomplete, because {}. The default commands work; any other runs only if you add it with --unconfined.",
+        shortfall.why
+    );
+    Some(Finding::new(
+        "sandbox_incomplete",
+        Severity::Warning,
+        message,
+        shortfall.remedy,
+    ))
 }
 
 impl std::fmt::Display for Confinement {

@@ -52,7 +52,12 @@ impl Scene {
                 typed
             };
         }
-        let mut job = self.job(self.program(&argv[0])?, &argv, recipe.rights())?;
+        let mut job = self.job_writing(
+            self.roots(false).collect(),
+            self.program(&argv[0])?,
+            &argv,
+            recipe.rights(),
+        )?;
         job.needs_output = recipe.needs_output;
         job.set_limits(&self.setup.config.commands);
         job.plans()

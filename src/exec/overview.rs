@@ -41,8 +41,8 @@ impl Exec {
         }
         text.push_str(match principal.profile {
             Profile::Observe => "",
-            Profile::Operate if config.commands.sandbox && sandbox::missing().is_some() => {
-                "This machine has no sandbox, so any other command runs only once the owner has added it.\n"
+            Profile::Operate if config.commands.sandbox && sandbox::shortfall().is_some() => {
+                "This machine has no complete sandbox, so any other command runs only once the owner has added it.\n"
             }
             Profile::Operate => {
                 "Any other command gives a link at which the owner can approve it.\n"

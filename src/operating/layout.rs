@@ -54,6 +54,7 @@ const LOCAL: &[&str] = &[
     SERVICE_RECORD,
     service::LOG_FILE,
     service::TASK_FILE,
+    crate::exec::CACHES_FOLDER,
     PROVIDERS,
     REPLACED,
     VERSIONS,

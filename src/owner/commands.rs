@@ -117,10 +117,10 @@ fn names(owner: &Owner, saved: &Table, wanted: &Allowed) -> bool {
 
 /// Where nothing can confine, the owner must say that they know.
 fn require_sandbox(owner: &Owner, unconfined: bool) -> anyhow::Result<()> {
-    match sandbox::missing() {
+    match sandbox::shortfall().map(|shortfall| shortfall.why) {
         Some(why) if !unconfined && owner.services.setup.current().config.commands.sandbox => {
             Err(usage(format!(
-                "it would run with all your rights, because {why}. Add --unconfined if you accept that"
+                "it would run with all your rights, because {why}. `edgeward doctor` prints the step that fixes this; or add --unconfined if you accept it"
             )))
         }
         _ => Ok(()),

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     approvals,
-    exec::Confinement,
+    exec::{self, Confinement},
     providers::view::Summary,
     report::{Finding, Report, Severity, State},
 };
@@ -67,6 +67,7 @@ impl Operation for GetStatus {
         if services.audit.fault().is_some() && report.state.is_healthy() {
             report.state = State::NeedsAttention;
         }
+        report.add(exec::sandbox_finding(&services.setup.current().config));
         let providers = super::providers::summaries(owner);
         report.add(providers.iter().flat_map(Summary::findings));
         let origin = live.supervisor.origin();

@@ -88,6 +88,28 @@ pub fn is_mount_point(real: &Path) -> bool {
     device(real).is_some_and(|own| real.parent().and_then(device) != Some(own))
 }
 
+/// Of the entry itself, even if it is a link.
+pub fn stamp_of_entry(real: &Path) -> Option<Stamp> {
+    let found = open_dir(real.parent()?)
+        .ok()?
+        .symlink_metadata(real.file_name()?);
+    found.ok().as_ref().map(Stamp::of)
+}
+
+/// Lets the owner list, enter and change a folder, whatever a command has made of its mode.
+pub fn open_up(folder: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let found = folder.symlink_metadata()?;
+        let mode = found.permissions().mode();
+        if found.is_dir() && mode & 0o700 != 0o700 {
+            return std::fs::set_permissions(folder, PermissionsExt::from_mode(mode | 0o700));
+        }
+    }
+    folder.symlink_metadata().map(drop)
+}
+
 /// Respells an existing path as the system does: true letter case, and no short names.
 pub fn true_spelling(existing: PathBuf) -> PathBuf {
     if cfg!(target_os = "linux") {
@@ -255,7 +277,7 @@ pub fn name_from_bytes(bytes: &[u8]) -> &OsStr {
 /// Differs whenever a file's content or a folder's entries differ, once it has [settled].
 ///
 /// [settled]: Stamp::has_settled
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub identity: Identity,
     len: u64,

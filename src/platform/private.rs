@@ -57,12 +57,26 @@ pub fn sync_dir(folder: &Path) -> io::Result<()> {
 /// Removes a file, a link, or a folder with all in it. A missing one is no error.
 pub fn remove(path: &Path) -> anyhow::Result<()> {
     match path.symlink_metadata() {
-        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path),
+        Ok(found) if found.is_dir() => std::fs::remove_dir_all(path).or_else(|_| {
+            open_up_below(path);
+            std::fs::remove_dir_all(path)
+        }),
         Ok(_) => std::fs::remove_file(path),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),
     }
     .with_context(|| format!("can't remove {}", path.display()))
+}
+
+/// Go's module cache and many test suites leave folders that are read-only.
+fn open_up_below(top: &Path) {
+    let mut waiting = vec![top.to_owned()];
+    while let Some(folder) = waiting.pop() {
+        let _ = super::fs::open_up(&folder);
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        waiting.extend(folders.map(|entry| entry.path()));
+    }
 }
 
 /// Lets the owner read and write a file or folder, and nobody else. Gives the mode that it had, if

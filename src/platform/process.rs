@@ -12,7 +12,6 @@ pub use edgeward_common::process::GUARD_ARGUMENT as KEEPER_ARGUMENT;
 use edgeward_common::process::{
     Child, Class, Command, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
 };
-use serde::{Deserialize, Serialize};
 use tokio::process::{ChildStderr, ChildStdout};
 
 use super::sandbox::Plan;
@@ -64,7 +63,7 @@ impl Launch {
         }
     }
 
-    fn command(&self) -> Command<SentPlan> {
+    fn command(&self) -> Command<Plan> {
         // Its complaints then begin with `grep:`. Other programs may find their files by the path.
         let name = self.program.file_name().filter(|_| self.solitary);
         Command {
@@ -74,7 +73,7 @@ impl Launch {
             cwd: self.cwd.clone(),
             env: self.env.clone(),
             input: self.input.clone(),
-            sandbox: self.sandbox.clone().map(SentPlan::from),
+            sandbox: self.sandbox.clone(),
             limits: Some(self.limits()),
             grace: GRACE,
             temp: self.temp.clone(),
@@ -82,47 +81,16 @@ impl Launch {
     }
 }
 
-/// A plan on its way to the guard. A default command's operands may have names that are not UTF-8.
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct SentPlan {
-    #[serde(flatten)]
-    plan: Plan,
-    #[serde(default, with = "edgeward_common::os_text::list")]
-    files: Vec<PathBuf>,
-    #[serde(default, with = "edgeward_common::os_text::list")]
-    folders: Vec<PathBuf>,
-}
-
-impl From<Plan> for SentPlan {
-    fn from(mut plan: Plan) -> Self {
-        Self {
-            files: std::mem::take(&mut plan.read),
-            folders: std::mem::take(&mut plan.list),
-            plan,
-        }
-    }
-}
-
-impl SentPlan {
-    #[cfg(unix)]
-    fn whole(&self) -> Plan {
-        let mut plan = self.plan.clone();
-        plan.read.extend_from_slice(&self.files);
-        plan.list.extend_from_slice(&self.folders);
-        plan
-    }
-}
-
-impl Sandbox for SentPlan {
+impl Sandbox for Plan {
     #[cfg(target_os = "linux")]
     fn enter(&self, ports: Option<std::os::fd::OwnedFd>, cwd: &std::path::Path) -> io::Result<()> {
-        super::sandbox::linux::confine(&self.whole(), ports, cwd)
+        super::sandbox::linux::confine(self, ports, cwd)
     }
 
     #[cfg(target_os = "macos")]
     fn wrapper(&self) -> io::Result<Option<std::process::Command>> {
         let mut command = std::process::Command::new(super::sandbox::seatbelt::PROGRAM);
-        command.args(super::sandbox::seatbelt::arguments(&self.whole()));
+        command.args(super::sandbox::seatbelt::arguments(self));
         Ok(Some(command))
     }
 
@@ -212,7 +180,7 @@ pub fn keep() -> ExitCode {
     if std::env::args_os().nth(2).is_some() {
         return ExitCode::from(u8::from(super::sandbox::linux::try_namespaces().is_err()));
     }
-    run_guard::<SentPlan>()
+    run_guard::<Plan>()
 }
 
 /// The signal that ended a process, if one did.

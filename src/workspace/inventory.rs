@@ -247,7 +247,7 @@ impl Walk<'_> {
 
         let by_name_only = rules::is_among_dependencies(path);
         let (mut hasher, mut has_settled) = (DefaultHasher::new(), stamp.has_settled(self.started));
-        format!("{stamp:?}").hash(&mut hasher);
+        stamp.hash(&mut hasher);
         let mut to_open = HashSet::new();
         for (name, _) in entries
             .iter()
@@ -257,7 +257,7 @@ impl Walk<'_> {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                 file => file?,
             };
-            format!("{:?}", Stamp::of(&file)).hash(&mut hasher);
+            Stamp::of(&file).hash(&mut hasher);
             has_settled &= Stamp::of(&file).has_settled(self.started);
             if (1..=MAX_KEY_BYTES).contains(&file.len()) || file.nlink() > 1 {
                 to_open.insert(name);

@@ -57,6 +57,7 @@ impl Project {
             cwd,
             owner_port: 0,
             env_trust: EnvTrust::of(&real_home),
+            caches: real_home.join("caches"),
             cancel: Default::default(),
         };
         Self { home, scene }

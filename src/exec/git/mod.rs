@@ -1,30 +1,36 @@
 //! The default git commands. They obey no setting that starts a program, and they show no protected
 //! file, neither from the working tree nor from history.
 
+mod harmless;
+mod history;
+mod index;
+mod made;
+mod opening;
+mod plumbing;
 mod repository;
+mod scratch;
+mod take_over;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     path::{Path, PathBuf},
 };
 
 use edgeward_ingress::printable;
-use tokio::io::AsyncReadExt;
 
 use super::{
     ExecError, Job, Scene,
-    confine::temp_folder,
-    environment,
     rules::{Flag, Operands, Parsed},
     walk::left_out,
 };
-use crate::platform::process::{Launch, Process};
-use repository::Repository;
+use crate::platform::process::Launch;
+use plumbing::Plumbing;
+pub use scratch::Scratch;
 
-const MAX_ANSWER_BYTES: u64 = 32 << 20;
 /// Leaving a file out can bring other commits into view, which are then looked at in turn.
 const MAX_ROUNDS: usize = 6;
+const MAX_VERSIONS_JUDGED: usize = 50;
 /// With these, `git log` shows or tests what files hold.
 const CONTENT_FLAGS: [&str; 11] = [
     "-p",
@@ -41,12 +47,10 @@ const CONTENT_FLAGS: [&str; 11] = [
 ];
 
 struct Git<'a> {
-    scene: Scene,
+    git: &'a Plumbing,
+    scene: &'a Scene,
     parsed: &'a Parsed,
-    top: PathBuf,
-    view: PathBuf,
-    /// All but the arguments.
-    launch: Launch,
+    top: &'a Path,
 }
 
 impl Scene {
@@ -55,24 +59,17 @@ impl Scene {
         for folder in &parsed.folders {
             scene.cwd = super::folder(&scene.layout, folder, Some(&scene.cwd))?;
         }
-        let repository = Repository::find(&scene)?;
-        // The path policy protects this name, in case the system's temp folder is shared.
-        let (temp, view) = temp_folder(".edgeward-")?;
-        let launch = Launch {
-            program,
-            cwd: scene.cwd.clone(),
-            env: environment::minimal(),
-            solitary: true,
-            ..Launch::default()
-        };
-        let mut git = Git {
-            scene,
+        let mut plumbing = Plumbing::open(scene, program)?;
+        if parsed.subcommand == Some("diff") {
+            let copy = (plumbing.repository).copy_index(&plumbing.scene, &plumbing.view)?;
+            plumbing.launch.env.push(copy);
+        }
+        let git = Git {
+            git: &plumbing,
+            scene: &plumbing.scene,
             parsed,
-            top: repository.top.clone(),
-            view,
-            launch,
+            top: &plumbing.repository.top,
         };
-        git.show_only(&repository)?;
 
         let mut operands = git.checked_operands()?;
         let only_blobs = parsed.rule.operands == Operands::GitPatch && git.check_objects()?;
@@ -91,42 +88,17 @@ impl Scene {
             .collect();
         let notes = left_out(&refused).into_iter().collect();
         Ok(Job {
-            temp: Some(temp),
+            temp: Some(plumbing.temp),
             notes,
-            ..Job::of(vec![Launch { args, ..git.launch }])
+            ..Job::of(vec![Launch {
+                args,
+                ..plumbing.launch
+            }])
         })
     }
 }
 
 impl Git<'_> {
-    fn show_only(&mut self, repository: &Repository) -> Result<(), ExecError> {
-        // Listing the config obeys none of it but its includes.
-        let mut listing = self.launch.clone();
-        listing
-            .env
-            .extend(environment::inherited(&["HOME", "XDG_CONFIG_HOME"]));
-        listing
-            .env
-            .push(("GIT_DIR".into(), repository.git_dir.clone().into()));
-        let listing = self.ask(
-            listing,
-            ["config", "--list", "-z", "--show-scope"].map(str::to_owned),
-        )?;
-        self.launch
-            .env
-            .extend(repository.write_view(&self.scene, &self.view, &listing)?);
-        if self.parsed.subcommand == Some("diff") {
-            self.launch
-                .env
-                .push(repository.copy_index(&self.scene, &self.view)?);
-        }
-        let read = [repository.folders(), vec![self.view.clone()]].concat();
-        self.launch.sandbox =
-            self.scene
-                .narrow_plan(&self.launch.program, read, vec![self.top.clone()], false);
-        Ok(())
-    }
-
     /// A word may be a revision or a path, so it must pass as a path either way.
     fn checked_operands(&self) -> Result<Vec<String>, ExecError> {
         let Parsed {
@@ -155,8 +127,7 @@ impl Git<'_> {
                 || path.symlink_metadata().is_ok()
             {
                 // Given a path outside, `git diff` would compare plain folders.
-                if !self.scene.operand(word)?.real.starts_with(&self.top)
-                    || leaves(&path, &self.top)
+                if !self.scene.operand(word)?.real.starts_with(self.top) || leaves(&path, self.top)
                 {
                     return refuse("is outside this repository. Use `diff` for other files.");
                 }
@@ -172,7 +143,7 @@ impl Git<'_> {
                 let base = if path.starts_with("./") {
                     &self.scene.cwd
                 } else {
-                    &self.top
+                    self.top
                 };
                 self.scene
                     .layout
@@ -197,7 +168,7 @@ impl Git<'_> {
     }
 
     fn refuse_by_name(&self, word: &str, path: &Path) -> Result<(), ExecError> {
-        if self.scene.layout.may_be_secret(path) {
+        if (self.scene.layout).was_secret(path, || self.contents([word])) {
             return Err(ExecError::Refused(format!(
                 "`{}` names a protected file. Work without it.",
                 printable(word, 200)
@@ -243,15 +214,11 @@ impl Git<'_> {
         if questions.is_empty() {
             return Ok(false);
         }
-        let input = self.view.join("questions");
-        std::fs::write(&input, questions.concat())?;
-        let kinds = self.ask(
-            Launch {
-                input: Some(input),
-                ..self.launch.clone()
-            },
-            ["cat-file", "--batch-check=%(objecttype)"].map(str::to_owned),
-        )?;
+        let kinds = (self
+            .git
+            .command(["cat-file", "--batch-check=%(objecttype)"]))
+        .input(questions.concat())?
+        .text()?;
         let kinds: Vec<&str> = kinds.lines().collect();
         let sound = kinds.len() == questions.len()
             && kinds[..commit_count]
@@ -299,19 +266,14 @@ impl Git<'_> {
                 word
             }
         }));
-        options.extend(["--name-status", "-z"].map(str::to_owned));
+        options.extend(["--raw", "--no-abbrev", "-z"].map(str::to_owned));
         options.extend((*subcommand != Some("diff")).then(|| "--format=".to_owned()));
 
         let mut refused = Vec::new();
         for _ in 0..MAX_ROUNDS {
-            let listing = self.ask(
-                self.launch.clone(),
-                options.iter().chain(&*operands).cloned(),
-            )?;
-            let names: BTreeSet<&str> = listing.split('\0').collect();
-            let protected: Vec<&str> = names
-                .into_iter()
-                .filter(|name| self.is_protected(name))
+            let listing = self.git.command(options.iter().chain(&*operands)).text()?;
+            let protected: Vec<&str> = (blobs_by_name(&listing).into_iter())
+                .filter_map(|(name, blobs)| self.is_protected(name, blobs).then_some(name))
                 .collect();
             if protected.is_empty() {
                 return Ok(refused);
@@ -332,49 +294,44 @@ impl Git<'_> {
         )))
     }
 
-    fn is_protected(&self, name: &str) -> bool {
+    fn is_protected(&self, name: &str, blobs: BTreeSet<&str>) -> bool {
         let path = self.top.join(name);
-        self.scene.layout.may_be_secret(&path) || path.is_file() && self.scene.holds_secret(&path)
+        (self.scene.layout).was_secret(&path, || self.contents(blobs))
+            || path.is_file() && self.scene.holds_secret(&path)
     }
 
-    /// Runs git to its end on this thread, and gives its stdout.
-    fn ask(
-        &self,
-        launch: Launch,
-        args: impl IntoIterator<Item = String>,
-    ) -> Result<String, ExecError> {
-        let launch = Launch {
-            args: args.into_iter().map(OsString::from).collect(),
-            ..launch
+    /// `None` if there are too many, or one is no file.
+    fn contents<'b>(&self, blobs: impl IntoIterator<Item = &'b str>) -> Option<Vec<String>> {
+        let blobs = Vec::from_iter(blobs);
+        let read = |blob: &&str| {
+            self.git
+                .command(["cat-file", "blob", "--", blob])
+                .text()
+                .ok()
         };
-        let run = async {
-            let (mut process, stdout, stderr) = Process::spawn(&launch).await?;
-            let (out, err) = tokio::try_join!(read_answer(stdout), read_answer(stderr))?;
-            let status = process.wait().await?;
-            if status.success() {
-                return Ok(out);
-            }
-            let code = status.code().unwrap_or(-1);
-            Err(ExecError::Failed(format!(
-                "exit code {code}\n--- stdout ---\n--- stderr ---\n{}",
-                &err[..err.floor_char_boundary(4_000)]
-            )))
-        };
-        tokio::runtime::Handle::current()
-            .block_on(self.scene.cancel.run_until_cancelled(run))
-            .unwrap_or_else(|| Err(ExecError::abandoned()))
+        (blobs.len() <= MAX_VERSIONS_JUDGED).then(|| blobs.iter().map(read).collect())?
     }
 }
 
-async fn read_answer(pipe: impl tokio::io::AsyncRead + Unpin) -> Result<String, ExecError> {
-    let mut bytes = Vec::new();
-    if pipe.take(MAX_ANSWER_BYTES).read_to_end(&mut bytes).await? as u64 == MAX_ANSWER_BYTES {
-        return Err(ExecError::Refused(
-            "That covers too many changes to check. Name fewer commits, with `-n` or a range."
-                .to_owned(),
-        ));
+/// From the output of `--raw -z`. Every field counts as a name, since a name may look like anything.
+fn blobs_by_name(listing: &str) -> BTreeMap<&str, BTreeSet<&str>> {
+    let fields: Vec<&str> = listing.split('\0').collect();
+    let is_blob = |word: &&str| {
+        word.len() >= 40
+            && word.bytes().all(|byte| byte.is_ascii_hexdigit())
+            && word.bytes().any(|byte| byte != b'0')
+    };
+    let mut blobs = BTreeMap::<_, BTreeSet<_>>::new();
+    for (index, name) in fields.iter().enumerate() {
+        // A rename has two names after its line of modes and hashes.
+        let before = &fields[index.saturating_sub(2)..index];
+        let words = before.iter().flat_map(|field| field.split(' '));
+        blobs
+            .entry(*name)
+            .or_default()
+            .extend(words.filter(is_blob));
     }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    blobs
 }
 
 /// Whether a path leads out of `top` when read as git reads it, by its names alone.

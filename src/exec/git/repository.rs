@@ -12,22 +12,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::harmless::Key;
 use crate::{
     config::expand_home,
     exec::{ExecError, Scene, environment::Variables},
     workspace::Access,
 };
 
-const HARMLESS: &str = "core.repositoryformatversion extensions.objectformat extensions.refstorage core.filemode
-    core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol core.trustctime core.checkstat
-    core.longpaths core.sparsecheckout core.sparsecheckoutcone index.sparse branch.*.remote branch.*.merge
-    remote.*.fetch remote.*.url";
-
 pub struct Repository {
     pub top: PathBuf,
     pub git_dir: PathBuf,
-    common_dir: PathBuf,
-    objects: PathBuf,
+    pub common_dir: PathBuf,
+    pub objects: PathBuf,
     /// Other repositories' objects that it borrows.
     alternates: Vec<PathBuf>,
 }
@@ -88,6 +84,19 @@ impl Repository {
         })
     }
 
+    /// Where below the common folder this work tree's own files are.
+    pub fn own_part(&self) -> Result<PathBuf, ExecError> {
+        let own = self
+            .git_dir
+            .strip_prefix(&self.common_dir)
+            .map(Path::to_owned);
+        own.map_err(|_| ExecError::Refused("git can't be used here, because the `commondir` of this repository leads elsewhere.".to_owned()))
+    }
+
+    pub fn borrows(&self) -> bool {
+        self.alternates.len() > 1
+    }
+
     pub fn folders(&self) -> Vec<PathBuf> {
         [&self.top, &self.git_dir, &self.common_dir]
             .into_iter()
@@ -109,7 +118,9 @@ impl Repository {
             if key == "core.excludesfile" && matches!(scope, "global" | "system") {
                 users_excludes = expand_home(Path::new(value), scene.home());
             }
-            write_if_harmless(&mut config, key, value);
+            if Key::parse(key).is_some_and(|key| key.is_obeyed()) {
+                write_setting(&mut config, setting);
+            }
         }
         for folder in ["refs", "info"] {
             std::fs::create_dir(view.join(folder))?;
@@ -200,24 +211,18 @@ fn text(scene: &Scene, path: &Path) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-fn write_if_harmless(config: &mut String, key: &str, value: &str) {
-    let Some((section, rest)) = key.split_once('.') else {
+/// `setting` is an entry of `git config --list -z`.
+pub fn write_setting(config: &mut String, setting: &str) {
+    let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+    let is_plain = ![key, value].concat().contains(char::is_control);
+    let Some(Key {
+        section,
+        subsection,
+        name,
+    }) = Key::parse(key).filter(|_| is_plain)
+    else {
         return;
     };
-    let (subsection, name) = rest
-        .rsplit_once('.')
-        .map_or((None, rest), |(subsection, name)| (Some(subsection), name));
-    let pattern = format!(
-        "{section}{}.{name}",
-        if subsection.is_some() { ".*" } else { "" }
-    );
-    if !HARMLESS
-        .split_whitespace()
-        .any(|harmless| harmless == pattern)
-        || [key, value].concat().contains(char::is_control)
-    {
-        return;
-    }
     // People keep tokens in a remote's URL.
     let web = url::Url::parse(value)
         .ok()

@@ -17,10 +17,9 @@ use landlock::{
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
-use super::{Plan, namespaces::SHARED_MEMORY};
+use super::{Plan, mounts::SHARED_MEMORY};
 
 /// The first ABI that controls each.
-pub const TRUNCATE: i32 = 3;
 pub const PORTS: i32 = 4;
 pub const SCOPES: i32 = 6;
 pub const UNIX_SOCKETS: i32 = 9;
@@ -114,6 +113,16 @@ fn build(plan: &Plan) -> Result<RulesetCreated, RulesetError> {
     for path in &plan.write {
         rules.grant_around(path, write, &unwritten)?;
     }
+    // A mount either diverts the writes to each of these, or refuses them.
+    let substituted = plan
+        .substitutes
+        .iter()
+        .filter(|substitute| substitute.writable);
+    let diverted = (plan.overlays.iter().map(|overlay| &overlay.lower))
+        .chain(substituted.map(|substitute| &substitute.hidden));
+    for path in diverted.filter(|_| plan.kernel.namespaces) {
+        rules.grant(path, AccessFs::from_read(abi) | write)?;
+    }
     for path in &plan.list {
         rules.grant(path, AccessFs::ReadDir.into())?;
     }
@@ -153,12 +162,7 @@ impl Rules {
         if inside.contains(&path) {
             return Ok(());
         }
-        let covered = |barred: &&Path| {
-            self.mounts
-                && barred
-                    .symlink_metadata()
-                    .is_ok_and(|meta| !meta.is_symlink())
-        };
+        let covered = |barred: &&Path| self.mounts && barred.symlink_metadata().is_ok();
         if inside.iter().all(covered) {
             return self.grant(path, access);
         }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
 
-use super::{Kernel, Network, Plan, landlock, namespaces, seccomp};
+use super::{Kernel, Network, Plan, Shortfall, landlock, namespaces, seccomp};
 use crate::platform::process::{KEEPER_ARGUMENT, OWN_PROGRAM};
 
 /// Root keeps these, so that it can work in a shared folder that belongs to another user.
@@ -114,20 +114,71 @@ pub(super) fn missing() -> Option<&'static str> {
     }
 }
 
+pub(super) fn shortfall() -> Option<Shortfall> {
+    if let Some(why) = missing() {
+        let remedy = "Run edgeward on Linux 5.13 or later, on x86-64, ARM64 or RISC-V, with `landlock` in the kernel's `lsm=` list.";
+        return Some(Shortfall {
+            why,
+            remedy: remedy.to_owned(),
+        });
+    }
+    (!namespaces_work()).then(|| Shortfall {
+        why: "edgeward may not make namespaces here, which it needs to hide secrets and guard `.git`",
+        remedy: way_to_namespaces(),
+    })
+}
+
+fn way_to_namespaces() -> String {
+    let is = |setting: &str, value: &str| {
+        std::fs::read_to_string(Path::new("/proc/sys").join(setting.replace('.', "/")))
+            .is_ok_and(|found| found.trim() == value)
+    };
+    if is("kernel.apparmor_restrict_unprivileged_userns", "1")
+        && let Ok(program) = std::env::current_exe()
+    {
+        return format!(
+            "Give it an AppArmor profile with this line, and restart edgeward:\n{}",
+            apparmor_step(&program)
+        );
+    }
+    let switches = [
+        ("kernel.unprivileged_userns_clone", "1"),
+        ("user.max_user_namespaces", "15000"),
+        ("user.max_mnt_namespaces", "15000"),
+    ];
+    let off: Vec<String> = switches
+        .into_iter()
+        .filter(|(setting, _)| is(setting, "0"))
+        .map(|(setting, value)| format!("{setting}={value}"))
+        .collect();
+    if off.is_empty() {
+        return "Allow them in whatever confines edgeward, and restart it. For a container, start it with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`; for a systemd unit, remove `RestrictNamespaces`.".to_owned();
+    }
+    format!(
+        "Turn them on with this line, and restart edgeward:\nprintf '%s\\n' {} | sudo tee /etc/sysctl.d/60-edgeward.conf && sudo sysctl --system",
+        off.join(" ")
+    )
+}
+
+/// One shell line. The exemption goes by the program's path.
+fn apparmor_step(program: &Path) -> String {
+    const FILE: &str = "/etc/apparmor.d/edgeward";
+    // `?` stands for any one byte, so nothing in the path can end a quote or act as a pattern.
+    let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+ ".contains(byte);
+    let path: String = (program.as_os_str().as_encoded_bytes().iter())
+        .map(|byte| if plain(byte) { *byte as char } else { '?' })
+        .collect();
+    format!(
+        "echo 'abi <abi/4.0>, profile edgeward \"{path}\" flags=(unconfined) {{ userns, }}' | sudo tee {FILE} && sudo apparmor_parser -r {FILE}"
+    )
+}
+
 pub(super) fn describe(kernel: Kernel) -> (String, Vec<&'static str>) {
     let Kernel {
         landlock_abi: abi,
         namespaces,
     } = kernel;
     let gaps = [
-        (
-            !namespaces,
-            "without user namespaces, a command can change file modes outside its folders, and write `.git`",
-        ),
-        (
-            !namespaces && abi < landlock::TRUNCATE,
-            "a command can empty files outside its folders",
-        ),
         (
             abi < landlock::PORTS,
             "a command with network can connect to the owner's port, though not sign in",
@@ -178,9 +229,12 @@ mod tests {
             .1
             .len()
         };
-        assert_eq!(
-            [gaps(9, true), gaps(9, false), gaps(4, true), gaps(2, false)],
-            [0, 1, 1, 4]
-        );
+        assert_eq!([gaps(9, true), gaps(4, true), gaps(2, true)], [0, 1, 2]);
+    }
+
+    #[test]
+    fn a_path_stays_text_in_the_apparmor_step() {
+        let step = apparmor_step(Path::new("/home/o'b \"é\"/*/edgeward"));
+        assert!(step.contains(r#" "/home/o?b ????/?/edgeward" "#), "{step}");
     }
 }

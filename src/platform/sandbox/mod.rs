@@ -1,9 +1,13 @@
 //! The kernel's wall around a command: Landlock, seccomp and namespaces on Linux, Seatbelt on macOS.
 
 #[cfg(target_os = "linux")]
+mod aliases;
+#[cfg(target_os = "linux")]
 mod landlock;
 #[cfg(target_os = "linux")]
 pub(super) mod linux;
+#[cfg(target_os = "linux")]
+mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
 #[cfg(any(target_os = "macos", all(unix, test)))]
@@ -21,21 +25,56 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 pub struct Plan {
     /// May be read, listed and run.
+    #[serde(with = "edgeward_common::os_text::list")]
     pub read: Vec<PathBuf>,
     /// Folders that may be listed at any depth, with no file opened.
+    #[serde(with = "edgeward_common::os_text::list")]
     pub list: Vec<PathBuf>,
+    #[serde(with = "edgeward_common::os_text::list")]
     pub write: Vec<PathBuf>,
     /// Neither read nor written, even inside the above. One that is missing can't be made.
+    #[serde(with = "edgeward_common::os_text::list")]
     pub hidden: Vec<PathBuf>,
     /// Not written, even inside `write`. One that is missing can't be made.
+    #[serde(with = "edgeward_common::os_text::list")]
     pub frozen: Vec<PathBuf>,
-    /// Not written, where that can be had without freezing the folder above too.
-    pub frozen_if_cheap: Vec<PathBuf>,
+    pub substitutes: Vec<Substitute>,
+    pub overlays: Vec<Overlay>,
     /// The command's own folder, and the only place for Unix sockets.
     pub temp: Option<PathBuf>,
     pub network: Network,
     pub kernel: Kernel,
 }
+
+/// A folder that is hidden, and one that the command gets in its stead. Without mounts it finds
+/// that one at its own path.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Substitute {
+    pub hidden: PathBuf,
+    pub shown: PathBuf,
+    pub writable: bool,
+}
+
+impl Substitute {
+    pub fn read_only(hidden: PathBuf, shown: PathBuf) -> Self {
+        Self {
+            hidden,
+            shown,
+            writable: false,
+        }
+    }
+}
+
+/// A folder that is read as it is, while all writes go to `upper`. Without mounts it is only read.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Overlay {
+    pub lower: PathBuf,
+    pub upper: PathBuf,
+    /// Empty, beside `upper`, and for this command alone.
+    pub work: PathBuf,
+}
+
+pub const CAN_MOUNT: bool = cfg!(target_os = "linux");
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -76,7 +115,29 @@ impl Kernel {
     }
 }
 
-/// Why this machine can't confine a command, if it can't.
+/// Why the sandbox can't hold a command that runs a client's code, and the step that mends it.
+pub struct Shortfall {
+    pub why: &'static str,
+    pub remedy: String,
+}
+
+/// The first call blocks for a few milliseconds.
+pub fn shortfall() -> Option<Shortfall> {
+    #[cfg(target_os = "linux")]
+    return linux::shortfall();
+    #[cfg(not(target_os = "linux"))]
+    missing().map(|why| Shortfall {
+        why,
+        remedy: if cfg!(windows) {
+            "Run edgeward in WSL 2, which has the Linux sandbox."
+        } else {
+            "Run edgeward in a Linux virtual machine."
+        }
+        .to_owned(),
+    })
+}
+
+/// Why this machine can't confine even a default command, if it can't.
 pub fn missing() -> Option<&'static str> {
     #[cfg(target_os = "linux")]
     return linux::missing();

@@ -44,7 +44,8 @@ pub fn arguments(plan: &Plan) -> Vec<OsString> {
             path,
         );
     }
-    for path in plan.read.iter().chain(&plan.write).chain(&plan.temp) {
+    let caches = || plan.overlays.iter().map(|overlay| &overlay.lower);
+    for path in (plan.read.iter().chain(&plan.write).chain(&plan.temp)).chain(caches()) {
         profile.rule("allow file-read* file-map-executable", "(subpath @)", path);
     }
     // Outer folders first, since writable and frozen ones can lie inside each other.
@@ -53,32 +54,45 @@ pub fn arguments(plan: &Plan) -> Vec<OsString> {
         .iter()
         .chain(&plan.temp)
         .map(|path| (path, false));
-    let frozen = || plan.frozen.iter().chain(&plan.frozen_if_cheap);
+    let frozen = || plan.frozen.iter().chain(caches());
+    let substituted = plan.substitutes.iter().map(|substitute| &substitute.hidden);
+    let hidden = || plan.hidden.iter().chain(substituted.clone());
     let mut layers: Vec<(&PathBuf, bool)> =
         writable.chain(frozen().map(|path| (path, true))).collect();
     layers.sort();
     for (path, frozen) in layers {
         profile.rule(
             if frozen {
-                "deny file-write*"
+                "deny file-write* file-link"
             } else {
-                "allow file-write*"
+                "allow file-write* file-link"
             },
             "(subpath @)",
             path,
         );
     }
-    for path in &plan.hidden {
+    for path in hidden() {
         profile.rule(
-            "deny file-read-data file-read-xattr file-write*",
+            "deny file-read-data file-read-xattr file-link file-clone file-write*",
             "(subpath @)",
             path,
         );
     }
+    // These lie in hidden places, such as the state folder.
+    for substitute in &plan.substitutes {
+        let writing = if substitute.writable {
+            " file-write* file-link"
+        } else {
+            ""
+        };
+        profile.rule(
+            &format!("allow file-read*{writing}"),
+            "(subpath @)",
+            &substitute.shown,
+        );
+    }
     // Renaming a folder above a barred path would carry it out from under its rule.
-    let mut above: Vec<&Path> = plan
-        .hidden
-        .iter()
+    let mut above: Vec<&Path> = hidden()
         .chain(frozen())
         .flat_map(|path| path.ancestors().skip(1))
         .collect();

@@ -176,7 +176,7 @@ impl Run {
     async fn go(self, call: &Call) -> Result<Reply, ToolError> {
         let Self {
             identity,
-            job,
+            mut job,
             mut recheck,
             approval,
             time_limit,
@@ -202,6 +202,12 @@ impl Run {
         let masker = call
             .blocking(move |call| Ok(call.masker(Some(&cwd)).for_output_of(&command)))
             .await?;
+        let asker = call.clone();
+        job.on_hold(move |aside, place| {
+            asker
+                .ask_to_move(aside, place)
+                .unwrap_or_else(|error| error.to_string())
+        });
         let terms = Terms {
             time_limit,
             keep_at: call.deadline,

@@ -19,7 +19,7 @@ use std::{
 
 use serde_json::json;
 
-use crate::support::{Answer, Mcp, Output, Process, User, World, assert_lacks, program};
+use crate::support::{Answer, Mcp, Output, Process, User, World, assert_lacks};
 
 /// In every file that no command may show.
 pub const SECRET: &str = "hunter2-secret";

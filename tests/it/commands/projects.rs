@@ -96,9 +96,7 @@ async fn fix(project: &Project, user: User) {
 async fn fix_as_everyone(project: &Project) {
     fix(project, User::Root).await;
     #[cfg(target_os = "linux")]
-    for user in [User::Ordinary, User::OrdinaryWithoutNamespaces] {
-        fix(project, user).await;
-    }
+    fix(project, User::Ordinary).await;
 }
 
 #[tokio::test]

@@ -87,7 +87,14 @@ fn fuzz_page() {
         }
         let lines: Vec<_> = text.split_inclusive('\n').collect();
         let last = lines[lines.len().saturating_sub(count)..].concat();
-        let page = page::tail(Cursor::new(bytes), (UTF_8, 0), count as u64, most).unwrap();
+        let page = page::tail(
+            Cursor::new(bytes),
+            (UTF_8, 0),
+            &Default::default(),
+            count as u64,
+            most,
+        )
+        .unwrap();
         assert!(page.text.chars().count() <= most && last.ends_with(&page.text));
         assert_eq!(page.end == End::Whole, page.text == last);
         assert_eq!(page.text.is_empty(), last.is_empty());

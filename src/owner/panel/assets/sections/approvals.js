@@ -51,7 +51,6 @@ function request({ id, client, operation, command, cwd, rights, change }) {
     h("p", { class: "hint" }, "In ", h("code", {}, cwd)),
     change ? diff(change.diff.trimEnd().split("\n")) : h("div", { class: "chips" }, rightsOf(rights), !rights.network && !rights.unconfined && badge("No network")),
     change && hint(`${change.why}. What it names will run with all your rights, outside the sandbox.`),
-    !change && hint("It can read all in the shared folders, even a project's `.env` and keys."),
     h(
       "div",
       { class: "actions" },

@@ -25,7 +25,7 @@ export function commands() {
   return [
     card(
       "Your commands",
-      "A command line that starts with these words may run, and can read even a project's `.env` and keys. Anything else asks you first.",
+      "A command line that starts with these words may run. Anything else asks you first.",
       live(load, ({ commands }) => list(commands, "None yet. Add your test command, such as `cargo test`.", describe)),
       form("Allow command", add, input("Starts with", { name: "prefix", required: true, placeholder: "cargo test" }), checkbox("Network", { name: "network" }), checkbox("Read-only", { name: "read_only" })),
     ),

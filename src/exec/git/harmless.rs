@@ -1,0 +1,178 @@
+//! What a command may leave in a `.git`: nothing that makes the owner's git run a program.
+//!
+//! Each release of git adds ways to name one, so these are lists of what is allowed.
+
+use std::{borrow::Cow, path::Path};
+
+use crate::workspace::folded;
+
+/// Settings that the default commands obey.
+const OBEYED: &str = "core.repositoryformatversion extensions.objectformat extensions.refstorage core.filemode
+    core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol core.trustctime core.checkstat
+    core.longpaths core.sparsecheckout core.sparsecheckoutcone core.sharedrepository index.sparse branch.*.remote
+    branch.*.merge remote.*.fetch remote.*.url";
+/// Those that a command may change besides.
+const ALSO_KEPT: &str = "user.name user.email core.logallrefupdates branch.*.rebase branch.*.description
+    branch.*.vscode-merge-base remote.*.tagopt remote.*.prune fetch.prune pull.rebase pull.ff push.default
+    push.autosetupremote init.defaultbranch";
+
+/// `section.subsection.name`, where the subsection may have dots of its own.
+pub struct Key<'a> {
+    pub section: &'a str,
+    pub subsection: Option<&'a str>,
+    pub name: &'a str,
+}
+
+impl<'a> Key<'a> {
+    pub fn parse(key: &'a str) -> Option<Self> {
+        let (section, rest) = key.split_once('.')?;
+        let (subsection, name) = rest.rsplit_once('.').unzip();
+        Some(Self {
+            section,
+            subsection,
+            name: name.unwrap_or(rest),
+        })
+    }
+
+    pub fn is_obeyed(&self) -> bool {
+        self.is_among(OBEYED)
+    }
+
+    fn is_among(&self, list: &str) -> bool {
+        let any = if self.subsection.is_some() { ".*" } else { "" };
+        let pattern = format!("{}{any}.{}", self.section, self.name);
+        list.split_whitespace().any(|listed| listed == pattern)
+    }
+}
+
+/// `setting` is an entry of `git config --list -z`.
+pub fn is_harmless_setting(setting: &str) -> bool {
+    let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+    Key::parse(key).is_some_and(|key| match (key.section, key.name) {
+        ("core", "bare") => value == "false",
+        // A push to a folder runs that folder's hooks, and a URL may stand for a remote's name.
+        ("remote", "url") => is_network_url(value),
+        ("branch", "remote") => !value.contains(['/', '\\', ':', '~']) && value != "..",
+        _ => key.is_obeyed() || key.is_among(ALSO_KEPT),
+    })
+}
+
+fn is_network_url(url: &str) -> bool {
+    let is_plain = |text: &str| {
+        !text.starts_with('-')
+            && (text.chars()).all(|c| c.is_ascii_alphanumeric() || "._-@".contains(c))
+    };
+    url.split_once(':').is_some_and(|(start, rest)| {
+        if rest.starts_with("//") {
+            ["https", "http", "ssh", "git"].contains(&start)
+        } else {
+            // `host:path`, but neither `helper::address` nor a drive.
+            start.len() > 1 && is_plain(start) && !rest.starts_with(':')
+        }
+    })
+}
+
+/// Whether a path below a git folder holds the state of work: refs, the index, a merge under way.
+pub fn is_work_state(below: &Path) -> bool {
+    let Some(first) = below.iter().next().and_then(|name| name.to_str()) else {
+        return false;
+    };
+    // `ORIG_HEAD`, `MERGE_MSG` and their kin. No setting has an underscore in its name.
+    let is_pseudoref =
+        first.contains('_') && first.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    let known = "HEAD index packed-refs shallow refs logs reftable rr-cache rebase-merge rebase-apply sequencer";
+    is_pseudoref
+        || first.starts_with("sharedindex.")
+        || known.split(' ').any(|name| name == first)
+        || below == Path::new("info/sparse-checkout")
+}
+
+/// A file of [work state](is_work_state), without what `git rebase --continue` would run. None if
+/// nothing of it may stay.
+pub fn disarmed<'a>(below: &Path, contents: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    let in_progress = ["rebase-merge", "rebase-apply", "sequencer"];
+    if !in_progress.iter().any(|folder| below.starts_with(folder)) {
+        let is_lock = below.extension().is_some_and(|end| end == "lock");
+        return (!is_lock).then_some(contents.into());
+    }
+    let name = folded(below.file_name()?);
+    let text = String::from_utf8_lossy(contents).to_lowercase();
+    if name.contains("todo") {
+        let runs = |line: &&[u8]| {
+            let word = line
+                .trim_ascii_start()
+                .split(u8::is_ascii_whitespace)
+                .next();
+            matches!(word, Some(b"exec" | b"x"))
+        };
+        let lines = contents.split_inclusive(|byte| *byte == b'\n');
+        return Some(
+            lines
+                .filter(|line| !runs(line))
+                .flatten()
+                .copied()
+                .collect(),
+        );
+    }
+    let is_harmless = match &*name {
+        "strategy" => ["ort", "recursive"].contains(&text.trim()),
+        "apply-opt" => text.trim().is_empty(),
+        "opts" => !text.contains("strategy"),
+        _ => true,
+    };
+    is_harmless.then_some(contents.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_setting_that_names_a_program_or_a_folder_is_harmless() {
+        for setting in [
+            "user.name\nAnyone",
+            "branch.a.b/c.remote\norigin",
+            "remote.origin.url\nhttps://example.com/a.git",
+            "remote.origin.url\ngit@example.com:a/b.git",
+            "core.bare\nfalse",
+        ] {
+            assert!(is_harmless_setting(setting), "{setting}");
+        }
+        for setting in [
+            "core.fsmonitor\n./x",
+            "core.hookspath\nx",
+            "alias.st\n!x",
+            "include.path\n../x",
+            "core.bare",
+            "remote.origin.url\next::sh",
+            "remote.origin.url\n./planted:x",
+            "remote.origin.url\nfile:///planted",
+            "remote.origin.url\n-oProxyCommand=x:y",
+            "remote.origin.uploadpack\nx",
+            "branch.main.remote\n./planted",
+        ] {
+            assert!(!is_harmless_setting(setting), "{setting}");
+        }
+    }
+
+    #[test]
+    fn a_rebase_under_way_keeps_its_steps_and_loses_its_commands() {
+        let disarm = |path, text: &'static str| disarmed(Path::new(path), text.as_bytes());
+        let todo = disarm(
+            "rebase-merge/Git-Rebase-Todo",
+            "pick a\n exec b\nx\tc\npick d\n",
+        );
+        assert_eq!(todo.as_deref(), Some(&b"pick a\npick d\n"[..]));
+        assert!(disarm("rebase-merge/strategy", "../x").is_none());
+        for path in [
+            "config",
+            "CONFIG",
+            "commondir",
+            "hooks/x",
+            "info/attributes",
+            "modules/a/HEAD",
+        ] {
+            assert!(!is_work_state(Path::new(path)), "{path}");
+        }
+    }
+}

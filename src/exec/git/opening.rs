@@ -1,0 +1,175 @@
+//! Opens to a confined command the repositories that it works in. All others' objects stay hidden.
+
+use std::path::{Path, PathBuf};
+
+use super::{Scratch, history::History, plumbing::Plumbing};
+use crate::{
+    exec::{ExecError, Scene, environment::Variables, programs::real},
+    platform::sandbox::{CAN_MOUNT, Plan, Substitute},
+    workspace::{Inventory, Level},
+};
+
+/// A larger history is looked through only for git itself, since it may have to be copied.
+const MAX_PACKED_BYTES: u64 = 1 << 30;
+const WITHHELD: &str = "This repository's history holds protected files, such as `.env` or keys. Commands can't read those, and git calls their objects empty or corrupt. Nothing is damaged: work without them, or ask the owner to lift the file with `files.unprotect`.";
+
+#[derive(Default)]
+pub struct Opened {
+    pub scratch: Option<Scratch>,
+    pub variables: Variables,
+    pub hints: Vec<String>,
+}
+
+impl Scene {
+    pub(in crate::exec) fn open_repositories(
+        &self,
+        argv: &[String],
+        found: &Inventory,
+        plan: &mut Plan,
+    ) -> Result<Opened, ExecError> {
+        let top_of = |path: &Path| {
+            (found.work_trees())
+                .filter(|top| path.starts_with(top))
+                .max()
+                .map(Path::to_owned)
+        };
+        let gits_own = self.folder_of_git(argv).and_then(|folder| top_of(&folder));
+        // As in `cargo test --manifest-path app/Cargo.toml`.
+        let values = argv
+            .iter()
+            .skip(1)
+            .map(|word| word.rsplit('=').next().unwrap_or(word));
+        let named = values.filter_map(|word| real(self.cwd.join(word)));
+        let mut tops: Vec<PathBuf> = (named
+            .chain([self.cwd.clone()])
+            .filter_map(|path| top_of(&path)))
+        .chain(gits_own.clone())
+        .collect();
+        let submodules = (found.work_trees()).filter(|inner| {
+            tops.iter().any(|top| inner.starts_with(top)) && inner.join(".git").is_file()
+        });
+        tops.extend(submodules.map(Path::to_owned).collect::<Vec<_>>());
+        tops.sort();
+        tops.dedup();
+        // Last, since it replaces what the others have put in the plan for the same objects.
+        tops.sort_by_key(|top| Some(top) == gits_own.as_ref());
+
+        let mut opened = Opened::default();
+        for top in tops {
+            let is_gits_own = Some(&top) == gits_own.as_ref();
+            match self.open_repository(&top, is_gits_own, found, plan, &mut opened) {
+                Err(error) if is_gits_own => return Err(error),
+                Err(error) => opened.hints.push(format!(
+                    "The history of `{}` is hidden from commands, since checking it for secrets failed: {}",
+                    self.layout.shown(&top),
+                    error.to_string().lines().last().unwrap_or_default()
+                )),
+                Ok(()) => {}
+            }
+        }
+        opened.hints.dedup();
+        Ok(opened)
+    }
+
+    fn open_repository(
+        &self,
+        top: &Path,
+        is_gits_own: bool,
+        found: &Inventory,
+        plan: &mut Plan,
+        opened: &mut Opened,
+    ) -> Result<(), ExecError> {
+        let git = self.plumbing_in(top)?;
+        let repository = &git.repository;
+        let (objects, large_files) = (&repository.objects, repository.common_dir.join("lfs"));
+        let packs = objects
+            .join("pack")
+            .read_dir()
+            .into_iter()
+            .flatten()
+            .flatten();
+        if !is_gits_own
+            && packs
+                .flat_map(|pack| pack.metadata())
+                .map(|pack| pack.len())
+                .sum::<u64>()
+                > MAX_PACKED_BYTES
+        {
+            return Err(ExecError::Refused("it is over 1 GiB.".to_owned()));
+        }
+        let secrets = found
+            .protected
+            .iter()
+            .filter(|found| found.group.level >= Level::Secret);
+        let secrets = secrets.map(|found| &found.path).chain(&found.unreadable);
+        let secrets: Vec<&Path> = secrets
+            .map(PathBuf::as_path)
+            .filter(|path| path.starts_with(top))
+            .collect();
+        let index = git.index_entries(&repository.git_dir.join("index"))?;
+        let history = if plan.hidden.contains(objects)
+            || plan
+                .substitutes
+                .iter()
+                .any(|known| known.hidden == *objects)
+        {
+            History::screen(&git, &index, &secrets)?
+        } else {
+            History::default()
+        };
+
+        plan.hidden.retain(|path| {
+            path != objects && (*path != large_files || !history.withheld.is_empty())
+        });
+        plan.substitutes.retain(|known| known.hidden != *objects);
+        (plan.substitutes).extend(
+            history
+                .copy
+                .clone()
+                .map(|copy| Substitute::read_only(objects.clone(), copy)),
+        );
+        opened
+            .hints
+            .extend((!history.withheld.is_empty()).then(|| WITHHELD.to_owned()));
+        if is_gits_own {
+            let (scratch, variables) = Scratch::make(&git, &index, history, &secrets, plan)?;
+            opened.scratch = Some(scratch);
+            opened.variables.extend(variables);
+        }
+        Ok(())
+    }
+
+    /// Where git will look for its repository, if the command is git.
+    pub(in crate::exec) fn folder_of_git(&self, argv: &[String]) -> Option<PathBuf> {
+        let (program, mut words) = (argv.first()?, argv.iter().skip(1));
+        let mut folder = self.cwd.clone();
+        while let Some(word) = words.next() {
+            match word.as_str() {
+                "-C" => folder.push(words.next()?),
+                "-c" => drop(words.next()),
+                // `GIT_DIR` would send these to the wrong place.
+                "init" | "clone" if !CAN_MOUNT => return None,
+                _ if word.starts_with('-') => {}
+                _ => break,
+            }
+        }
+        real(folder).filter(|_| {
+            Path::new(program)
+                .file_stem()
+                .is_some_and(|name| name == "git")
+        })
+    }
+
+    pub(in crate::exec) fn plumbing_in(&self, top: &Path) -> Result<Plumbing, ExecError> {
+        let scene = Self {
+            cwd: top.to_owned(),
+            ..self.clone()
+        };
+        let git = Plumbing::open(scene, self.program("git")?)?;
+        if git.repository.top == top {
+            Ok(git)
+        } else {
+            Err(ExecError::Failed("its `.git` is gone.".to_owned()))
+        }
+    }
+}

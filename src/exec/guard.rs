@@ -1,0 +1,318 @@
+//! Holds one confined command to the path policy. Before it starts, its plan gets all that is
+//! protected in its folders. While it runs and when it has ended, what it made is looked at.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    ExecError, Scene,
+    git::Scratch,
+    hold::{Baseline, Held},
+    tasks::{Outcome, Task},
+};
+use crate::{
+    config::commands::Rights,
+    platform::{
+        fs::{self, Identity},
+        private,
+        process::Launch,
+        sandbox::Plan,
+    },
+    workspace::{Inventory, Level, escaped},
+};
+
+/// In the caches' folder: one folder for each command under way.
+const RUNS: &str = "runs";
+const RECORD: &str = "run.json";
+/// How often a running command is looked at, unless that takes long.
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+/// How long after the last look a command may have run, if edgeward was killed.
+const UNSEEN: Duration = Duration::from_secs(60);
+const MAX_NAMED: usize = 5;
+
+/// Given where a file is now and where it was, says how to get it back there.
+pub type WayBack = Box<dyn Fn(&Path, &Path) -> String + Send + Sync>;
+
+/// What a command will need, before it is known whether it runs.
+pub struct Request {
+    pub scene: Scene,
+    pub argv: Vec<String>,
+    pub rights: Rights,
+    /// The real paths in which the policy holds.
+    pub folders: Vec<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Guard(Arc<Guarded>);
+
+struct Guarded {
+    scene: Scene,
+    folder: PathBuf,
+    run: Run,
+    /// A mount goes with the file that it covers.
+    covered: Vec<(PathBuf, Identity)>,
+    /// What the last look found.
+    planted: Mutex<Vec<PathBuf>>,
+    /// For the result of a command that fails over git.
+    hints: Vec<String>,
+}
+
+/// Saved, so that the next start can finish it.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    baseline: Baseline,
+    scratch: Option<Scratch>,
+}
+
+impl Guard {
+    pub async fn begin(
+        mut request: Request,
+        launch: &mut Launch,
+        task: &Task,
+    ) -> Result<Self, ExecError> {
+        // The call may be answered long before this is done.
+        let cancel = CancellationToken::new();
+        request.scene.cancel = cancel.clone();
+        let mut prepared = launch.clone();
+        let mut preparing = spawn_blocking(move || {
+            Guarded::prepare(request, &mut prepared).map(|guarded| (guarded, prepared))
+        });
+        let done = tokio::select! {
+            done = &mut preparing => done,
+            () = task.stopped() => {
+                cancel.cancel();
+                preparing.await
+            }
+        };
+        let (guarded, prepared) = done.map_err(io::Error::from)??;
+        *launch = prepared;
+        Ok(Self(Arc::new(guarded)))
+    }
+
+    /// Stops the task if it must not go on.
+    pub async fn watch<T>(&self, task: &Task, work: impl Future<Output = T>) -> T {
+        let watching = async {
+            let mut pause = CHECK_EVERY;
+            loop {
+                tokio::time::sleep(pause).await;
+                let (guard, started) = (self.clone(), Instant::now());
+                if let Ok(Some(why)) = spawn_blocking(move || guard.0.check()).await {
+                    task.stop(Outcome::Withdrawn { why });
+                }
+                pause = (started.elapsed() * 20).clamp(CHECK_EVERY, UNSEEN / 2);
+            }
+        };
+        tokio::select! {
+            done = work => done,
+            never = watching => never,
+        }
+    }
+
+    /// Once all its processes are gone. Gives notes for its result, and why it failed after all.
+    pub async fn finish(
+        self,
+        complained_of_git: bool,
+        way_back: Option<WayBack>,
+    ) -> (Vec<String>, Option<String>) {
+        let finish = move || {
+            let Guarded {
+                scene,
+                folder,
+                run,
+                hints,
+                ..
+            } = &*self.0;
+            let (held, taken_over) = run.finish(scene, None);
+            let _ = private::remove(folder);
+            let named = held.iter().take(MAX_NAMED);
+            let mut notes: Vec<String> = named
+                .map(|held| note_on(scene, held, way_back.as_ref()))
+                .collect();
+            if held.len() > MAX_NAMED {
+                notes.push(format!(
+                    "{} more were set aside in the same way, as `NAME.held`.",
+                    held.len() - MAX_NAMED
+                ));
+            }
+            notes.extend(hints.iter().filter(|_| complained_of_git).cloned());
+            notes.extend(taken_over.clone().ok().flatten());
+            (notes, taken_over.err())
+        };
+        spawn_blocking(finish)
+            .await
+            .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())))
+    }
+
+    /// The runs that were under way when edgeward was killed.
+    pub fn unfinished(caches: &Path) -> Vec<PathBuf> {
+        let folders = caches.join(RUNS).read_dir().into_iter().flatten().flatten();
+        folders.map(|entry| entry.path()).collect()
+    }
+
+    /// Blocks.
+    pub fn recover(scene: &Scene, unfinished: Vec<PathBuf>) {
+        for folder in unfinished {
+            let record = folder.join(RECORD);
+            let run = std::fs::read(&record).ok();
+            let run = run.and_then(|json| serde_json::from_slice::<Run>(&json).ok());
+            let seen = record.metadata().and_then(|found| found.modified());
+            if let Some((run, seen)) = run.zip(seen.ok())
+                && let (_, Err(failure)) = run.finish(scene, Some(seen + UNSEEN))
+            {
+                tracing::warn!("{}", edgeward_ingress::printable(&failure, 1_000));
+            }
+            let _ = private::remove(&folder);
+        }
+    }
+}
+
+impl Guarded {
+    fn prepare(request: Request, launch: &mut Launch) -> Result<Self, ExecError> {
+        let Request {
+            scene,
+            argv,
+            rights,
+            folders,
+        } = request;
+        let plan = launch.sandbox.get_or_insert_default();
+        private::create_dir(&scene.caches.join(RUNS))?;
+        let temp = tempfile::tempdir_in(scene.caches.join(RUNS))?;
+        let found = scene.setup.workspace.inventory(&folders);
+        let covered = cover(&scene, &found, plan);
+
+        // A cache that the owner has listed in `commands.write` is written as it is.
+        let mut caches = scene.package_caches();
+        caches.retain(|cache| !plan.write.contains(cache));
+        for cache in caches.iter().filter(|_| !rights.read_only) {
+            plan.overlays.push(scene.overlay(cache, temp.path())?);
+        }
+        plan.read.extend(caches.clone());
+
+        let mut writable = plan.write.clone();
+        writable.retain(|path| folders.iter().any(|folder| path.starts_with(folder)));
+        let baseline = Baseline::of(writable, scene.roots(true).chain(caches).collect(), &found);
+        let opened = scene.open_repositories(&argv, &found, plan)?;
+        launch.env.extend(opened.variables);
+        let run = Run {
+            baseline,
+            scratch: opened.scratch,
+        };
+        private::replace(
+            &temp.path().join(RECORD),
+            &serde_json::to_vec(&run).map_err(io::Error::from)?,
+        )?;
+        Ok(Self {
+            scene,
+            folder: temp.keep(),
+            run,
+            covered,
+            planted: Mutex::default(),
+            hints: opened.hints,
+        })
+    }
+
+    /// Why the command must end, if it must. What lasts only a moment, as in a test, may pass.
+    fn check(&self) -> Option<String> {
+        let _ = std::fs::File::open(self.folder.join(RECORD))
+            .and_then(|record| record.set_modified(SystemTime::now()));
+        let is_replaced = |(path, was): &&(PathBuf, Identity)| {
+            fs::stamp_of_entry(path).is_some_and(|now| now.identity != *was)
+        };
+        if let Some((path, _)) = self.covered.iter().find(is_replaced) {
+            return Some(format!(
+                "`{}` was saved anew, so that the sandbox no longer guarded it. Run the command again",
+                self.scene.layout.shown(path)
+            ));
+        }
+        let planted = self.run.baseline.planted(&self.scene);
+        let before = std::mem::replace(&mut *self.planted.lock(), planted.clone());
+        let stays = planted.iter().find(|path| before.contains(path))?;
+        Some(format!(
+            "`{}` appeared while it ran, and the owner's tools could run what that holds",
+            self.scene.layout.shown(stays)
+        ))
+    }
+}
+
+/// Adds what was found to the plan, and gives the identity of each.
+fn cover(scene: &Scene, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf, Identity)> {
+    let protected = found
+        .protected
+        .iter()
+        .map(|found| (&found.path, found.group.level));
+    let unreadable = found.unreadable.iter().map(|path| (path, Level::Secret));
+    let mut covered = Vec::new();
+    for (path, level) in protected.chain(unreadable) {
+        // The plan already has the fixed places, but for those that an operation may use.
+        let is_fixed = scene
+            .layout
+            .protected_places()
+            .iter()
+            .any(|place| place.path == *path);
+        let list = match level {
+            _ if is_fixed || plan.write.contains(path) => continue,
+            Level::Secret | Level::Own => &mut plan.hidden,
+            _ if plan.write.iter().any(|folder| path.starts_with(folder)) => &mut plan.frozen,
+            _ => continue,
+        };
+        list.push(path.clone());
+        covered.extend(fs::stamp_of_entry(path).map(|stamp| (path.clone(), stamp.identity)));
+    }
+    covered
+}
+
+fn note_on(scene: &Scene, held: &Held, way_back: Option<&WayBack>) -> String {
+    let start = format!(
+        "`{}` is new, and the owner's tools could run it unasked",
+        scene.layout.shown(&held.path)
+    );
+    match &held.aside {
+        Ok(aside) => {
+            let next = way_back
+                .filter(|_| held.may_return)
+                .map(|ask| ask(aside, &held.path));
+            let next = next
+                .unwrap_or_else(|| "Only the owner can put it back, on the machine.".to_owned());
+            format!(
+                "{start}, so it is now `{}`. {next}",
+                scene.layout.shown(aside)
+            )
+        }
+        Err(error) => format!("{start}, but it can't be set aside ({error}). Tell the owner."),
+    }
+}
+
+impl Run {
+    fn finish(
+        &self,
+        scene: &Scene,
+        until: Option<SystemTime>,
+    ) -> (Vec<Held>, Result<Option<String>, String>) {
+        // The command may have been cancelled, and this must be done all the more.
+        let scene = &scene.with_cancel(CancellationToken::new());
+        let held = self.baseline.sweep(scene, until);
+        for Held { path, aside, .. } in &held {
+            let path = escaped(path.as_os_str());
+            match aside {
+                Ok(aside) => tracing::warn!(
+                    "{path} appeared while a command ran, and your tools could run it unasked; it is now {}",
+                    escaped(aside.as_os_str())
+                ),
+                Err(error) => tracing::error!(
+                    "{path} appeared while a command ran, and can't be set aside: {error}"
+                ),
+            }
+        }
+        let take_over = |scratch: &Scratch| scratch.take_over(scene.plumbing_in(&scratch.top));
+        (held, self.scratch.as_ref().map_or(Ok(None), take_over))
+    }
+}

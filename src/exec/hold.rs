@@ -1,0 +1,190 @@
+//! Sets aside what a command has newly made, and the owner's tools would run unasked.
+//!
+//! A mount can guard only what exists. So a new hook or task file gets another name, under which
+//! nothing runs it. Nothing is deleted.
+
+use std::{
+    collections::BTreeSet,
+    ffi::OsString,
+    io,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::Scene;
+use crate::{
+    config::MARKER,
+    platform::{fs, private},
+    workspace::{Inventory, Level, Protected},
+};
+
+const ENDING: &str = "held";
+/// Each round can uncover more, as when a folder could not be read.
+const MAX_ROUNDS: usize = 250;
+
+/// The folders that a command can write, and what was protected in them before it ran.
+#[derive(Serialize, Deserialize)]
+pub struct Baseline {
+    writable: Vec<PathBuf>,
+    /// Folders inside those that it can't write.
+    read_only: Vec<PathBuf>,
+    known: BTreeSet<OsString>,
+}
+
+pub struct Held {
+    pub path: PathBuf,
+    /// Where it is now.
+    pub aside: io::Result<PathBuf>,
+    /// Whether an approval can put it back.
+    pub may_return: bool,
+}
+
+pub fn is_held(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end == ENDING)
+}
+
+impl Baseline {
+    pub fn of(writable: Vec<PathBuf>, read_only: Vec<PathBuf>, before: &Inventory) -> Self {
+        let paths = before.protected.iter().map(|found| &found.path);
+        let known = paths.chain(&before.unreadable);
+        let known = known.filter(|path| writable.iter().any(|folder| path.starts_with(folder)));
+        Self {
+            known: known.map(Into::into).collect(),
+            writable,
+            read_only,
+        }
+    }
+
+    /// Changes nothing.
+    pub fn planted(&self, scene: &Scene) -> Vec<PathBuf> {
+        let now = scene.setup.workspace.inventory(&self.writable);
+        let is_harmless_repository = |path: &Path| {
+            is_repository(path)
+                && scene
+                    .inspect_made(path)
+                    .is_ok_and(|verdict| verdict.harmful.is_empty())
+        };
+        let new = now
+            .protected
+            .into_iter()
+            .filter(|found| self.is_new(&found.path) && runs_unasked(found));
+        let unreadable = now
+            .unreadable
+            .into_iter()
+            .filter(|path| path.is_dir() && self.is_new(path));
+        (new.map(|found| found.path)
+            .filter(|path| !is_harmless_repository(path)))
+        .chain(unreadable)
+        .collect()
+    }
+
+    /// What changed after `until` is the owner's, since the command had ended by then.
+    pub fn sweep(&self, scene: &Scene, until: Option<SystemTime>) -> Vec<Held> {
+        let (mut held, mut handled, mut opened) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
+        for _ in 0..MAX_ROUNDS {
+            let now = scene.setup.workspace.inventory(&self.writable);
+            let is_due = |path: &PathBuf| {
+                let is_later =
+                    |until| fs::stamp_of_entry(path).is_some_and(|stamp| !stamp.has_settled(until));
+                self.is_new(path) && !handled.contains(path) && !until.is_some_and(is_later)
+            };
+            let mut new: Vec<&Protected> = now.protected.iter().collect();
+            new.retain(|found| is_due(&found.path) && runs_unasked(found));
+            let mut closed = now.unreadable.clone();
+            closed.retain(|path| self.is_new(path) && path.is_dir() && !opened.contains(path));
+            // These make the owner's own files count as protected, so they go first.
+            let rank = |found: &Protected| (found.is_indirect, !found.path.ends_with("HEAD"));
+            let first = new.iter().map(|found| rank(found)).min();
+            if first.is_none() && closed.is_empty() {
+                break;
+            }
+            for found in new.into_iter().filter(|found| Some(rank(found)) == first) {
+                let is_inside_held = held
+                    .iter()
+                    .any(|done: &Held| found.path.starts_with(&done.path));
+                if !is_inside_held {
+                    held.extend(hold(scene, found));
+                }
+                handled.insert(found.path.clone());
+            }
+            for folder in closed {
+                let _ = fs::open_up(&folder);
+                opened.insert(folder);
+            }
+        }
+        held
+    }
+
+    fn is_new(&self, path: &Path) -> bool {
+        let is_closed = |above: &Path| {
+            self.known.contains(above.as_os_str())
+                || self.read_only.iter().any(|folder| folder == above)
+        };
+        let mut inside = (path.ancestors())
+            .take_while(|above| !self.writable.iter().any(|folder| folder == above));
+        !is_held(path) && !inside.any(is_closed)
+    }
+}
+
+/// A new secret may stay: tests make keys, and the file tools can make a `.env` too.
+fn runs_unasked(found: &Protected) -> bool {
+    // A marker would hide its folder from the sweep.
+    found.is_obeyed() || found.path.ends_with(MARKER)
+}
+
+fn is_repository(path: &Path) -> bool {
+    path.ends_with(".git") && path.symlink_metadata().is_ok_and(|found| found.is_dir())
+}
+
+fn hold(scene: &Scene, found: &Protected) -> Vec<Held> {
+    let held = |path: PathBuf, may_return| Held {
+        aside: set_aside(&path),
+        path,
+        may_return,
+    };
+    let path = found.path.clone();
+    if !is_repository(&path) {
+        return vec![held(path, found.group.level == Level::Ask)];
+    }
+    // With its `HEAD` in place, the folder would be a bare repository under any name.
+    let mut done = Vec::new();
+    for _ in 0..3 {
+        let Ok(verdict) = scene.inspect_made(&path) else {
+            break;
+        };
+        if verdict.harmful.is_empty() {
+            return done;
+        }
+        done.extend(verdict.harmful.into_iter().map(|part| held(part, false)));
+        if let Some(config) = verdict.config {
+            let _ = private::replace(&path.join("config"), config.as_bytes());
+        }
+    }
+    let _ = set_aside(&path.join("HEAD"));
+    done.push(held(path, false));
+    done
+}
+
+fn set_aside(path: &Path) -> io::Result<PathBuf> {
+    let (folder, name) =
+        (path.parent().zip(path.file_name())).ok_or(io::ErrorKind::InvalidInput)?;
+    let _ = fs::open_up(folder);
+    let dir = fs::open_dir(folder)?;
+    loop {
+        // The name may be as long as names get, and a command may have taken any that it can guess.
+        let mut aside = path.with_added_extension(ENDING);
+        if name.len() > 200 || aside.symlink_metadata().is_ok() {
+            let start: String = name.to_string_lossy().chars().take(40).collect();
+            aside = folder.join(format!(
+                "{start}.{}.{ENDING}",
+                crate::secret::random_letters(6)
+            ));
+        }
+        match fs::rename_new((&dir, name), (&dir, aside.file_name().unwrap_or_default())) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            renamed => return renamed.map(|()| aside),
+        }
+    }
+}
