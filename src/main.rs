@@ -2,35 +2,23 @@
 //!
 //! `docs/architecture.md` is the map of these modules.
 
-mod app;
-mod approvals;
+mod access;
 mod audit;
 mod cli;
-mod clock;
 mod config;
-mod doctor;
 mod exec;
 mod gate;
+mod health;
+mod install;
 mod instance;
-mod listener;
-mod masking;
 mod mcp;
-mod oauth;
-mod operating;
 mod owner;
-mod pause;
 mod platform;
-mod policy;
 mod providers;
-mod report;
-mod screening;
-mod secret;
-mod services;
-mod setup;
+mod server;
 mod store;
-mod supervisor;
+mod tasks;
 mod tools;
-mod trace;
 mod workspace;
 
 fn main() -> std::process::ExitCode {

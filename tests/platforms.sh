@@ -11,7 +11,7 @@ portable_tests() {
   local status=0 skips
   read -ra skips <<<"${SKIPS-}"
   cargo test --workspace --locked --no-fail-fast "$@" --lib --bins || status=$?
-  cargo test --workspace --locked "$@" --test it -- files:: gate::oauth gate::tokens operating:: ${skips[@]+"${skips[@]}"} || status=$?
+  cargo test --workspace --locked "$@" --test it -- files:: gate::oauth gate::tokens install:: ${skips[@]+"${skips[@]}"} || status=$?
   return $status
 }
 

@@ -2,4 +2,7 @@
 
 pub mod json;
 pub mod os_text;
+pub mod private;
 pub mod process;
+pub mod secret;
+pub mod text;

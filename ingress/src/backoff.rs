@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use backoff::ExponentialBackoff;
-use backoff::backoff::Backoff as _;
+use backoff::{ExponentialBackoff, backoff::Backoff as _};
 
 /// Delays that double, with jitter, up to a ceiling. It never gives up.
 #[derive(Clone, Debug)]

@@ -1,15 +1,18 @@
 //! What every edge needs to know about the program around it.
 
-use std::env;
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    env,
+    net::{IpAddr, Ipv6Addr, SocketAddr},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
+use edgeward_common::text::printable;
 use secrecy::SecretString;
 use url::Url;
 
-use crate::{Origin, Program, PublicDns, printable, process};
+use crate::{Origin, Program, PublicDns, process};
 
 const LETS_ENCRYPT: &str = "https://acme-v02.api.letsencrypt.org/directory";
 

@@ -86,8 +86,8 @@ impl Finding {
         Self {
             code,
             severity: code.severity(),
-            message: crate::printable(message.as_ref(), 800),
-            remedy: crate::printable(remedy.as_ref(), 800),
+            message: edgeward_common::text::printable(message.as_ref(), 800),
+            remedy: edgeward_common::text::printable(remedy.as_ref(), 800),
         }
     }
 }

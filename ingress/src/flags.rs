@@ -4,8 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{expand_home, origin_fault, tunnel_id_fault};
-use crate::{EdgeKind, EdgeSpec, Origin, TunnelAuth, secrets};
+use crate::{
+    EdgeKind, EdgeSpec, Origin, TunnelAuth, secrets,
+    spec::{expand_home, origin_fault, tunnel_id_fault},
+};
 
 // Values stay unparsed here, so that `spec` can name every fault at once.
 #[derive(clap::Args, Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,17 +1,18 @@
 //! The handle to the running edge, and the one loop that starts and stops edges.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio::task::JoinHandle;
+use tokio::{
+    sync::{Notify, mpsc, oneshot, watch},
+    task::JoinHandle,
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::link::{Link, RepairRequest, Reporter, Requests};
-use crate::wake::Wakes;
 use crate::{
     Backoff, Context, EdgeSpec, EdgeStatus, Finding, Phase, Repair, RepairOutcome, Withdrawal,
     edges,
+    link::{Link, RepairRequest, Reporter, Requests},
+    wake::Wakes,
 };
 
 /// How long an edge has to stop by itself. Then it is dropped, which kills its children.

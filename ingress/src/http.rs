@@ -1,7 +1,6 @@
 //! HTTP clients, and the cryptography under them.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use rustls::crypto::CryptoProvider;
 

@@ -1,8 +1,10 @@
 //! The public origin: what every edge reduces to.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::str::FromStr;
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
@@ -49,7 +51,10 @@ impl Origin {
         }
         let path = url.path().trim_end_matches('/');
         if !path.is_empty() && !path.eq_ignore_ascii_case("/mcp") {
-            return Err(OriginError::Path(crate::printable(url.path(), 80)));
+            return Err(OriginError::Path(edgeward_common::text::printable(
+                url.path(),
+                80,
+            )));
         }
         let host = match url.host() {
             Some(Host::Domain(name)) => Host::Domain(host_name(name)?),

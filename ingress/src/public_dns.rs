@@ -1,7 +1,6 @@
 //! What public DNS says of a name. The program around this crate does the asking.
 
-use std::fmt;
-use std::net::IpAddr;
+use std::{fmt, net::IpAddr};
 
 use futures::future::BoxFuture;
 

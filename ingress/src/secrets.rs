@@ -1,16 +1,21 @@
 //! Reads tunnel secrets from files as people save them. No error repeats a file's content.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read};
-use std::path::Path;
+use std::{
+    fs::File,
+    io::{ErrorKind, Read},
+    path::Path,
+};
 
-use base64::Engine;
-use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
+};
+use edgeward_common::text::printable;
 use secrecy::SecretString;
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{Code, Finding, printable};
+use crate::{Code, Finding};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
 

@@ -1,11 +1,14 @@
 //! Which edge to run, and the precedence that picks it.
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
 
+use edgeward_common::text::printable;
 use serde::{Deserialize, Serialize};
 
-use crate::{Origin, printable};
+use crate::Origin;
 
 /// One edge with its settings. Its serde form is the `[edge]` table of `config.toml`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,7 +1,6 @@
 //! What an edge says about itself, in terms that are the same for every kind.
 
-use std::path::PathBuf;
-use std::time::Instant;
+use std::{path::PathBuf, time::Instant};
 
 use serde::{Deserialize, Serialize};
 

@@ -1,11 +1,12 @@
 //! The edges' own files: private, and replaced atomically.
 
-use std::fs::DirBuilder;
-use std::io::{self, Write};
-use std::path::Path;
+use std::{
+    fs::DirBuilder,
+    io::{self, Write},
+    path::Path,
+};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Code, Finding};
 

@@ -1,8 +1,10 @@
 //! Notices that the machine has slept or changed networks.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeSet,
+    net::IpAddr,
+    time::{Duration, SystemTime},
+};
 
 use tokio::time::{Interval, MissedTickBehavior};
 

@@ -4,10 +4,7 @@
 //! answers it once, with a proof that nobody else knows. A ticket lives only as long as its
 //! request, so a stranger, or a wrong server that saw one, has nothing to use.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use http::{HeaderMap, header};

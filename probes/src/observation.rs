@@ -1,18 +1,18 @@
 //! What a probe saw, with no judgement. Text in here came from strangers: never print it raw.
 
-use std::collections::BTreeSet;
-use std::net::IpAddr;
-use std::time::Duration;
+use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use url::Url;
 
-use crate::settings::Resolver;
-use crate::target::{Target, is_private};
+use crate::{
+    settings::Resolver,
+    target::{Target, is_private},
+};
 
 /// The most addresses that one probe dials. IPv4 comes first.
-const MOST_ADDRESSES: usize = 16;
+const MAX_ADDRESSES: usize = 16;
 /// A [`Failure`]'s words when time ran out.
 pub(crate) const NO_ANSWER: &str = "no answer in time";
 
@@ -99,7 +99,7 @@ impl Resolution {
         all.filter(|&ip| !is_private(ip))
             .collect::<BTreeSet<_>>()
             .into_iter()
-            .take(MOST_ADDRESSES)
+            .take(MAX_ADDRESSES)
             .collect()
     }
 }

@@ -1,18 +1,21 @@
 //! Which resolvers a probe asks, which roots it trusts, and how often it runs.
 
-use std::fmt;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    fmt,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
 use url::{Host, Url};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
-const LONGEST_INTERVAL_SECS: u64 = 86_400;
-const MOST_RESOLVERS: usize = 8;
+const MAX_INTERVAL_SECS: u64 = 86_400;
+const MAX_RESOLVERS: usize = 8;
 const PUBLIC_RESOLVERS: [Ipv4Addr; 2] = [Ipv4Addr::new(1, 1, 1, 1), Ipv4Addr::new(8, 8, 8, 8)];
 
 /// Resolvers that may be given by name. Others need an address, or a plain resolver beside them.
@@ -156,9 +159,9 @@ fn parse_resolvers(list: &str, faults: &mut Vec<String>) -> Vec<Resolver> {
             }
         }
     }
-    if faults.len() == faults_before && !(1..=MOST_RESOLVERS).contains(&resolvers.len()) {
+    if faults.len() == faults_before && !(1..=MAX_RESOLVERS).contains(&resolvers.len()) {
         faults.push(format!(
-            "PROBE_RESOLVERS: name 1 to {MOST_RESOLVERS} resolvers, or unset it"
+            "PROBE_RESOLVERS: name 1 to {MAX_RESOLVERS} resolvers, or unset it"
         ));
     }
     resolvers
@@ -166,9 +169,9 @@ fn parse_resolvers(list: &str, faults: &mut Vec<String>) -> Vec<Resolver> {
 
 fn parse_interval(text: &str) -> Result<Duration, String> {
     match text.parse() {
-        Ok(secs @ 1..=LONGEST_INTERVAL_SECS) => Ok(Duration::from_secs(secs)),
+        Ok(secs @ 1..=MAX_INTERVAL_SECS) => Ok(Duration::from_secs(secs)),
         _ => Err(format!(
-            "PROBE_INTERVAL_SECS: {text:?} is not a whole number of seconds from 1 to {LONGEST_INTERVAL_SECS}"
+            "PROBE_INTERVAL_SECS: {text:?} is not a whole number of seconds from 1 to {MAX_INTERVAL_SECS}"
         )),
     }
 }

@@ -1,15 +1,15 @@
 //! Many probes of one URL, added up: how often each address fails, and how long each stage takes.
 
-use std::collections::BTreeMap;
-use std::net::IpAddr;
-use std::time::Duration;
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
-use crate::diagnose::{Diagnosis, Mark, Verdict, diagnose, flaky, lacks_ipv6, millis, obstacle};
-use crate::finding::{Code, Finding, Severity, Step};
-use crate::observation::Observation;
-use crate::observe::Depth;
+use crate::{
+    diagnose::{Diagnosis, Mark, Verdict, diagnose, flaky, lacks_ipv6, millis, obstacle},
+    finding::{Code, Finding, Severity, Step},
+    observation::Observation,
+    observe::Depth,
+};
 
 /// Feed it one [`Observation`] after another, each made at the [`Survey::depth`] that it asks for.
 #[derive(Default)]
@@ -219,8 +219,10 @@ impl Spread {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::diagnose::tests::{failing, healthy};
-    use crate::observation::Failure;
+    use crate::{
+        diagnose::tests::{failing, healthy},
+        observation::Failure,
+    };
 
     #[test]
     fn percentiles_are_by_nearest_rank() {

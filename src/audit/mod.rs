@@ -12,20 +12,16 @@ use std::{
     time::{Duration, Instant},
 };
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use jiff::Timestamp;
+pub use mend::{MENDED, mend_file};
 use parking_lot::Mutex;
+pub use query::{Filter, Row};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-pub use mend::{MENDED, mend_file};
-pub use query::{Filter, Row};
-
-use crate::{
-    clock,
-    store::{Store, salvage, stored_by_name},
-};
+use crate::store::{Store, clock, salvage, stored_by_name};
 
 const MAX_ROWS: i64 = 1_000_000;
 const MAX_SUBJECT_CHARS: usize = 500;

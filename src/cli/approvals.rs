@@ -5,7 +5,7 @@ use super::{
     output::{self, BOLD, clean},
 };
 use crate::{
-    approvals::Approval,
+    access::approvals::Approval,
     owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown},
 };
 

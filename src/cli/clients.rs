@@ -4,11 +4,11 @@ use std::{io::IsTerminal, path::PathBuf};
 
 use super::{Exit, Session, output};
 use crate::{
+    access::permit::Profile,
     owner::{
         clients::{Change, ChangeClient, Changed, Client, CreateToken, ListClients},
         settings::widening::Preview,
     },
-    policy::Profile,
 };
 
 /// Make bearer tokens for clients that can't sign in

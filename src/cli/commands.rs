@@ -5,11 +5,14 @@ use std::path::PathBuf;
 use super::{Exit, Session, output};
 use crate::{
     config::commands::{Prefix, Rights},
-    owner::commands::{
-        AddCommand, CancelTask, ListCommands, ListOperations, ListTasks, RemoveCommand, ShowTask,
-        SwitchOperations, Which,
+    owner::{
+        commands::{
+            AddCommand, CancelTask, EnableOperations, ListCommands, ListOperations, ListTasks,
+            RemoveCommand, ShowTask, Which,
+        },
+        settings::widening::Preview,
+        usage,
     },
-    owner::{settings::widening::Preview, usage},
 };
 
 #[derive(clap::Subcommand)]
@@ -187,7 +190,7 @@ async fn operations(command: Operations, session: &Session) -> Exit {
     let list = match command {
         Operations::Enable { names, unconfined } => {
             session
-                .perform(SwitchOperations {
+                .perform(EnableOperations {
                     names,
                     on: true,
                     unconfined,
@@ -196,7 +199,7 @@ async fn operations(command: Operations, session: &Session) -> Exit {
         }
         Operations::Disable { names } => {
             session
-                .perform(SwitchOperations {
+                .perform(EnableOperations {
                     names,
                     on: false,
                     unconfined: false,
@@ -240,7 +243,7 @@ async fn tasks(command: Tasks, session: &Session) -> Exit {
                         task.record.id.clone(),
                         output::time(task.record.started),
                         brief,
-                        edgeward_ingress::printable(&task.record.command, 60),
+                        edgeward_common::text::printable(&task.record.command, 60),
                     ]
                 });
                 output::table(["TASK", "STARTED", "STATE", "COMMAND"], rows);

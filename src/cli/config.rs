@@ -10,7 +10,7 @@ use super::{
     status::edge_in_words,
 };
 use crate::{
-    config::{Launch, variables::Source},
+    config::{StartFlags, variables::Source},
     owner::settings::{EditCallbacks, Saved, SetConfig, ShowConfig, Shown},
 };
 
@@ -90,7 +90,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
 }
 
 fn check(session: &Session) -> Exit {
-    match session.resolve(Launch::default()) {
+    match session.resolve(StartFlags::default()) {
         Ok(_) => session.show(&json!({"ok": true, "faults": []}), |_| {
             output::line("The settings are in order.");
         }),

@@ -45,8 +45,8 @@ pub async fn run(args: Args, session: &Session) -> Exit {
 }
 
 pub async fn panel(no_open: bool, session: &Session) -> Exit {
-    let card = session.instance()?.context(NOT_RUNNING)?;
-    let link = ask(&card, &MakeLink {}).await?;
+    let contact = session.instance()?.context(NOT_RUNNING)?;
+    let link = ask(&contact, &MakeLink {}).await?;
     let exit = session.show(&link, |link| {
         output::line(&link.url);
     });
@@ -56,7 +56,7 @@ pub async fn panel(no_open: bool, session: &Session) -> Exit {
             .is_ok_and(|(settings, _)| settings.open_browser)
     };
     if !no_open && std::io::stdout().is_terminal() && wanted() {
-        open_in_browser(&ask(&card, &MakeLink {}).await?.url);
+        open_in_browser(&ask(&contact, &MakeLink {}).await?.url);
     }
     exit
 }

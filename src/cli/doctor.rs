@@ -13,11 +13,13 @@ use super::{
     status,
 };
 use crate::{
-    config::Launch,
-    doctor::{self, Checkup},
+    config::StartFlags,
+    health::{
+        attempts::{Attempt, Step},
+        doctor::{self, Checkup},
+        report::State,
+    },
     owner::health::RunDoctor,
-    report::State,
-    trace::{Attempt, Step},
 };
 
 /// Just over the instance's own limits, so that a hung one still gets a verdict within 15 s.
@@ -40,8 +42,8 @@ pub async fn run(_args: Args, session: &Session) -> Exit {
 }
 
 async fn examine(session: &Session) -> anyhow::Result<Checkup> {
-    let Some(card) = session.instance()? else {
-        return match session.resolve(Launch::default()) {
+    let Some(contact) = session.instance()? else {
+        return match session.resolve(StartFlags::default()) {
             Ok((settings, config)) => doctor::of_saved_state(settings, config).await,
             Err(_) => Ok(Checkup::misconfigured(status::not_running(session))),
         };
@@ -51,12 +53,12 @@ async fn examine(session: &Session) -> anyhow::Result<Checkup> {
     };
     let spinner = indicatif::ProgressBar::new_spinner().with_message("Checking…");
     spinner.enable_steady_tick(Duration::from_millis(120));
-    let answer = tokio::time::timeout(ANSWER_TIME, ask(&card, &operation)).await;
+    let answer = tokio::time::timeout(ANSWER_TIME, ask(&contact, &operation)).await;
     spinner.finish_and_clear();
     let why = match answer {
         Ok(Ok(checkup)) => return Ok(checkup),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("process {} does not answer", card.pid),
+        Err(_) => format!("process {} does not answer", contact.pid),
     };
     Ok(Checkup::unanswered(status::not_running(session), &why))
 }

@@ -12,7 +12,7 @@ mod doctor;
 mod edge;
 mod folders;
 mod image;
-mod operating;
+mod install;
 mod output;
 mod pdf;
 mod probe;
@@ -24,9 +24,9 @@ mod status;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
+use session::Session;
 
 use crate::config::{Faults, Places};
-use session::Session;
 
 #[derive(Parser)]
 #[command(
@@ -97,7 +97,7 @@ enum Command {
     Config(config::Command),
     Bridge(bridge::Args),
     #[command(flatten)]
-    Operating(operating::Command),
+    Operating(install::Command),
     #[command(hide = true)]
     PdfText(pdf::Args),
     #[command(hide = true)]
@@ -172,7 +172,7 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Journal(command) => changes::run(command, session).await,
         Command::Config(command) => config::run(command, session).await,
         Command::Bridge(args) => bridge::run(args, session).await,
-        Command::Operating(command) => operating::run(command, session).await,
+        Command::Operating(command) => install::run(command, session).await,
         Command::PdfText(args) => pdf::run(&args),
         Command::FitImage => image::run(),
     }

@@ -6,12 +6,12 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
+    health::report::{Finding, Severity, State},
     owner::usage,
-    report::{Finding, Severity, State},
 };
 
 pub const BOLD: Style = Style::new().bold();

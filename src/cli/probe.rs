@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     config::{Faults, variables::VARIABLES},
+    health::report::{Finding, SCHEMA},
     owner::usage,
     platform::runtime,
-    report::{Finding, SCHEMA},
 };
 
 /// Walk a hosted client's path to any MCP server; exit 0 reachable, 1 unreachable, 3 inconclusive

@@ -8,11 +8,13 @@ use serde::Serialize;
 
 use super::{Exit, output};
 use crate::{
-    config::{Config, Faults, Launch, Places, Settings},
-    instance::{self, Card, Presence},
-    operating::saved_config,
-    owner::{ApiError, Face, Operation, Owner, usage},
-    services::Services,
+    config::{Config, Faults, Places, Settings, StartFlags},
+    install::saved_config,
+    instance::{
+        AppState,
+        lock::{self, Contact, Presence},
+    },
+    owner::{Action, ApiError, Face, Owner, usage},
 };
 
 const ANSWER_TIME: Duration = Duration::from_secs(120);
@@ -36,7 +38,7 @@ pub struct Tolerated {
 
 impl Session {
     /// What a launch from here, with these flags, would run with.
-    pub fn resolve(&self, launch: Launch) -> anyhow::Result<(Settings, Config)> {
+    pub fn resolve(&self, launch: StartFlags) -> anyhow::Result<(Settings, Config)> {
         let (launch, config) = (self.with_env_file(launch), saved_config(&self.places));
         Ok((
             Settings::resolve(self.places.clone(), &launch, &config)?,
@@ -46,7 +48,7 @@ impl Session {
 
     pub fn resolve_leniently(&self) -> Result<Tolerated, Faults> {
         let (launch, config) = (
-            self.with_env_file(Launch::default()),
+            self.with_env_file(StartFlags::default()),
             saved_config(&self.places),
         );
         let (settings, faults) =
@@ -58,25 +60,25 @@ impl Session {
         })
     }
 
-    fn with_env_file(&self, launch: Launch) -> Launch {
-        Launch {
+    fn with_env_file(&self, launch: StartFlags) -> StartFlags {
+        StartFlags {
             env_file: self.env_file.clone(),
             ..launch
         }
     }
 
     /// The running instance, if there is one.
-    pub fn instance(&self) -> anyhow::Result<Option<Card>> {
-        Ok(match instance::find(&self.places.state_dir)? {
-            Presence::Running(card) => Some(card),
+    pub fn instance(&self) -> anyhow::Result<Option<Contact>> {
+        Ok(match lock::find(&self.places.state_dir)? {
+            Presence::Running(contact) => Some(contact),
             Presence::Absent(_) => None,
         })
     }
 
-    pub async fn perform<O: Operation>(&self, operation: O) -> anyhow::Result<O::Output> {
+    pub async fn perform<O: Action>(&self, operation: O) -> anyhow::Result<O::Output> {
         self.places.create_state_dir()?;
-        let _no_instance_starts = match instance::find(&self.places.state_dir)? {
-            Presence::Running(card) => return ask(&card, &operation).await,
+        let _no_instance_starts = match lock::find(&self.places.state_dir)? {
+            Presence::Running(contact) => return ask(&contact, &operation).await,
             Presence::Absent(lock) => lock,
         };
         let (settings, config) = if O::WORKS_WITHOUT_CONFIG {
@@ -85,10 +87,10 @@ impl Session {
             } = self.resolve_leniently()?;
             (settings, config)
         } else {
-            self.resolve(Launch::default())?
+            self.resolve(StartFlags::default())?
         };
         Arc::new(Owner {
-            services: Services::open(settings, config)?,
+            app: AppState::open(settings, config)?,
             live: None,
         })
         .perform(operation, Face::Cli)
@@ -115,46 +117,48 @@ pub fn local_client() -> anyhow::Result<reqwest::Client> {
 }
 
 /// Has the running instance perform an operation.
-pub async fn ask<O: Operation>(card: &Card, operation: &O) -> anyhow::Result<O::Output> {
+pub async fn ask<O: Action>(contact: &Contact, operation: &O) -> anyhow::Result<O::Output> {
     let client = local_client()?;
     tokio::select! {
-        answer = post(&client, card, operation) => answer,
-        () = stops_answering(&client, card) => {
+        answer = post(&client, contact, operation) => answer,
+        () = stops_answering(&client, contact) => {
             let unsure = operation.change().map(|_| ". This change is not confirmed, so run it again then");
             Err(anyhow!(
                 "edgeward runs as process {pid}, but does not answer. If it is suspended, as by Ctrl+Z, continue it with `fg` or `kill -CONT {pid}`; or else restart it{}",
                 unsure.unwrap_or_default(),
-                pid = card.pid
+                pid = contact.pid
             ))
         }
     }
 }
 
 /// The system accepts connections for a suspended process, so only silence tells of one.
-async fn stops_answering(client: &reqwest::Client, card: &Card) {
+async fn stops_answering(client: &reqwest::Client, contact: &Contact) {
     loop {
         tokio::time::sleep(SIGN_OF_LIFE_PAUSE).await;
-        let page = client.head(card.panel.as_str()).timeout(SIGN_OF_LIFE_TIME);
+        let page = client
+            .head(contact.panel.as_str())
+            .timeout(SIGN_OF_LIFE_TIME);
         if page.send().await.is_err_and(|error| error.is_timeout()) {
             return;
         }
     }
 }
 
-async fn post<O: Operation>(
+async fn post<O: Action>(
     client: &reqwest::Client,
-    card: &Card,
+    contact: &Contact,
     operation: &O,
 ) -> anyhow::Result<O::Output> {
     let body = serde_json::to_vec(operation)
         .map_err(|error| usage(format!("{error}; rename it, or give a link to it")))?;
     let request = client
-        .post(format!("{}/api/{}", card.panel, O::NAME))
-        .bearer_auth(card.key.expose());
+        .post(format!("{}/api/{}", contact.panel, O::NAME))
+        .bearer_auth(contact.key.expose());
     let silent = || {
         format!(
             "edgeward runs as process {}, but does not answer; try again, or restart it",
-            card.pid
+            contact.pid
         )
     };
     let response = request

@@ -12,10 +12,10 @@ use super::{
     status,
 };
 use crate::{
-    app::App,
-    config::Launch,
+    config::StartFlags,
     owner::{Face, panel::MakeLink, status::GetStatus},
     platform::runtime,
+    server::Server,
 };
 
 /// The banner waits this long for the edge to learn its name. The gate serves meanwhile.
@@ -45,7 +45,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         no_open,
         edge,
     } = args;
-    let (settings, config) = session.resolve(Launch {
+    let (settings, config) = session.resolve(StartFlags {
         edge,
         roots,
         no_open,
@@ -58,10 +58,10 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     runtime::set_limits();
     runtime::withhold_descriptors();
     let mut stop = std::pin::pin!(runtime::stop_signal()?);
-    let app = App::start(settings, config).await?;
+    let server = Server::start(settings, config).await?;
     tokio::select! {
         () = &mut stop => {}
-        shown = banner(&app, session.json) => {
+        shown = banner(&server, session.json) => {
             if let Err(error) = shown {
                 output::error(&error);
             }
@@ -70,7 +70,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         }
     }
     tracing::info!("stopping");
-    app.stop().await;
+    server.stop().await;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -87,9 +87,9 @@ fn start_logging() {
         .try_init();
 }
 
-async fn banner(app: &App, json: bool) -> anyhow::Result<()> {
-    let _ = tokio::time::timeout(BANNER_PATIENCE, app.supervisor.settled()).await;
-    let owner = || Arc::clone(&app.owner);
+async fn banner(server: &Server, json: bool) -> anyhow::Result<()> {
+    let _ = tokio::time::timeout(BANNER_PATIENCE, server.supervisor.settled()).await;
+    let owner = || Arc::clone(&server.owner);
     let status = owner().perform(GetStatus {}, Face::Cli).await?;
     if json {
         return output::json(&status);
@@ -98,14 +98,14 @@ async fn banner(app: &App, json: bool) -> anyhow::Result<()> {
     status::print_addresses(&status);
     // A pipe may end in a log, so only a terminal is shown a secret.
     if std::io::stdout().is_terminal() {
-        let services = &app.owner.services;
+        let app = &server.owner.app;
         output::field(
             "Passphrase",
-            services.authority.credentials().passphrase.expose(),
+            app.authority.credentials().passphrase.expose(),
         );
         let link = owner().perform(MakeLink {}, Face::Cli).await?;
         output::field("Panel", &link.url);
-        if services.settings.open_browser && std::io::stdin().is_terminal() {
+        if app.settings.open_browser && std::io::stdin().is_terminal() {
             // The browser gets a link of its own, so that the printed one stays unused.
             let link = owner().perform(MakeLink {}, Face::Cli).await?;
             tokio::task::spawn_blocking(move || credentials::open_in_browser(&link.url));

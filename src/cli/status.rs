@@ -11,12 +11,12 @@ use super::{
 };
 use crate::{
     config::Faults,
+    health::report::{EdgeReport, Finding, Report, State},
     owner::status::{GetStatus, SetPaused, Status},
-    report::{EdgeReport, Finding, Report, State},
 };
 
 pub async fn run(session: &Session) -> Exit {
-    let Some(card) = session.instance()? else {
+    let Some(contact) = session.instance()? else {
         session.show(&not_running(session), |report| {
             output::line("edgeward is not running. Start it with `edgeward`.");
             report
@@ -26,7 +26,7 @@ pub async fn run(session: &Session) -> Exit {
         })?;
         return Ok(ExitCode::FAILURE);
     };
-    session.show(&ask(&card, &GetStatus {}).await?, |status| {
+    session.show(&ask(&contact, &GetStatus {}).await?, |status| {
         let paused = if status.paused {
             format!(", {WARN}paused{WARN:#}")
         } else {

@@ -8,12 +8,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
-
-pub use super::env_file::trust::EnvTrust;
 pub use operations::{
     CATALOGUE, CatalogueName, Kind, MAX_TIMEOUT_SECONDS, OperationsConfig, Recipe,
 };
+use serde::{Deserialize, Serialize};
+
+pub use super::env_file::trust::EnvTrust;
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

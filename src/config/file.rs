@@ -8,13 +8,12 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
-use edgeward_ingress::printable;
+use edgeward_common::{private, text::printable};
+pub use last_good::LAST_GOOD;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table};
 
-pub use last_good::LAST_GOOD;
-
 use super::Config;
-use crate::{platform::private, store::Unwritable};
+use crate::store::Unwritable;
 
 const HEADING: &str = "# edgeward's settings. Edits apply to a running instance; `edgeward config check` checks them.\n";
 

@@ -11,11 +11,10 @@ pub mod variables;
 use std::{net::IpAddr, path::PathBuf};
 
 use edgeward_ingress::EdgeSpec;
-use serde::{Deserialize, Serialize};
-use url::Url;
-
 pub use paths::{MARKER, Places, expand_home, unshareable};
-pub use settings::{Faults, Launch, Settings, saved_form};
+use serde::{Deserialize, Serialize};
+pub use settings::{Faults, Settings, StartFlags, saved_form};
+use url::Url;
 
 /// The contents of `config.toml`. An unknown key is an error, since a misspelt `read_only` would
 /// otherwise widen what clients may do.

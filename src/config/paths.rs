@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use edgeward_common::private;
 use serde::{Deserialize, Deserializer, de::Error};
-
-use crate::platform::private;
 
 const DEFAULT_STATE_DIR: &str = ".edgeward";
 /// Says that `~/edgeward` was empty when edgeward first shared it.

@@ -2,7 +2,7 @@
 
 use std::{borrow::Borrow, collections::BTreeMap, fmt, path::PathBuf};
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use serde::{Deserialize, Serialize};
 
 pub type ProvidersConfig = BTreeMap<ProviderName, SavedProvider>;

@@ -7,7 +7,8 @@ use std::{
     time::Duration,
 };
 
-use edgeward_ingress::{Choice, EdgeFlags, EdgeSpec, Origin, printable};
+use edgeward_common::text::printable;
+use edgeward_ingress::{Choice, EdgeFlags, EdgeSpec, Origin};
 use edgeward_probes::ProbeSettings;
 
 use super::{
@@ -24,7 +25,7 @@ const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 
 /// The flags of a launch. Other commands have only `env_file`.
 #[derive(Clone, Default)]
-pub struct Launch {
+pub struct StartFlags {
     pub edge: EdgeFlags,
     pub roots: Vec<PathBuf>,
     pub env_file: Option<PathBuf>,
@@ -43,7 +44,7 @@ impl fmt::Display for Faults {
     }
 }
 
-/// Fixed for the life of the process. What may change meanwhile is in `Setup`.
+/// Fixed for the life of the process. What may change meanwhile is in `Policy`.
 pub struct Settings {
     pub places: Places,
     pub config_file: ConfigFile,
@@ -71,7 +72,7 @@ impl Settings {
     /// Names every fault at once. `config` is the saved file, or why it can't be used.
     pub fn resolve(
         places: Places,
-        launch: &Launch,
+        launch: &StartFlags,
         config: &anyhow::Result<Config>,
     ) -> Result<Self, Faults> {
         match Self::resolve_leniently(places, launch, config)? {
@@ -83,7 +84,7 @@ impl Settings {
     /// Puts defaults in place of faulty values, for commands that must work while something is wrong.
     pub fn resolve_leniently(
         places: Places,
-        launch: &Launch,
+        launch: &StartFlags,
         config: &anyhow::Result<Config>,
     ) -> Result<(Self, Vec<String>), Faults> {
         let mut faults = Vec::new();
@@ -215,7 +216,9 @@ pub fn saved_form(variable: &str, text: &str) -> Option<Result<toml_edit::Value,
         "GATEKEEPER_HOST" => host(text).map(|host| host.to_string().into()),
         "GATEKEEPER_PORT" | "PANEL_PORT" => port(text).map(|port| i64::from(port).into()),
         "MCP_SKIP_BROWSER_OPEN" => switch(text).map(Into::into),
-        "MCP_REQUEST_TIMEOUT_MS" => timeout(text).map(|limit| crate::clock::millis(limit).into()),
+        "MCP_REQUEST_TIMEOUT_MS" => {
+            timeout(text).map(|limit| crate::store::clock::millis(limit).into())
+        }
         "ACME_LISTEN" => Ok(text.into()),
         _ => return None,
     })

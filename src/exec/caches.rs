@@ -7,12 +7,13 @@ use std::{
 };
 
 use cap_std::fs::Dir;
+use edgeward_common::private;
 
-use super::{Scene, environment::Variables};
+use super::{Context, environment::Variables};
 use crate::{
     config::commands::Rights,
     platform::{
-        fs, private,
+        fs,
         sandbox::{CAN_MOUNT, Overlay},
     },
     workspace::journal::Digest,
@@ -38,7 +39,7 @@ const CACHES: [(&str, Option<&str>); 13] = [
     (".bun/install/cache", None),
 ];
 
-impl Scene {
+impl Context {
     pub(super) fn cargo_home(&self) -> PathBuf {
         std::env::var_os("CARGO_HOME").map_or_else(|| self.home().join(".cargo"), PathBuf::from)
     }

@@ -5,12 +5,13 @@ use std::{
     sync::LazyLock,
 };
 
-use super::{ExecError, Job, Scene, environment, guard::Request, programs::real};
+use edgeward_common::private;
+
+use super::{Context, ExecError, Job, environment, guard::Request, programs::real};
 use crate::{
     config::commands::{Anchored, Rights},
     platform::{
-        private,
-        process::Launch,
+        process::Command,
         sandbox::{self, Kernel, Network, Plan, system},
     },
     workspace::Level,
@@ -41,7 +42,7 @@ fn all_real(paths: &[&str]) -> Vec<PathBuf> {
     paths
 }
 
-impl Scene {
+impl Context {
     /// For a default command: no writing, no network, and of the shared files only `read`.
     pub(super) fn narrow_plan(
         &self,
@@ -52,7 +53,7 @@ impl Scene {
     ) -> Option<Plan> {
         static TO_START: LazyLock<Vec<PathBuf>> = LazyLock::new(|| all_real(system::TO_START));
         // macOS won't start a setuid program in a sandbox.
-        if !self.setup.config.commands.sandbox
+        if !self.policy.config.commands.sandbox
             || sandbox::missing().is_some()
             || cfg!(target_os = "macos") && program.ends_with("ps")
         {
@@ -123,7 +124,7 @@ impl Scene {
         argv: &[String],
         rights: Rights,
     ) -> Result<Job, ExecError> {
-        let config = &self.setup.config.commands;
+        let config = &self.policy.config.commands;
         let confined = config.sandbox && !rights.unconfined;
         if let Some(shortfall) = confined.then(sandbox::shortfall).flatten() {
             return Err(ExecError::Refused(format!(
@@ -132,15 +133,15 @@ impl Scene {
             )));
         }
         let search_path = self.search_path();
-        let mut launch = Launch {
+        let mut command = Command {
             program,
             args: argv.iter().skip(1).map(Into::into).collect(),
             cwd: self.cwd.clone(),
             env: self.environment(confined, &search_path),
-            ..Launch::default()
+            ..Command::default()
         };
         let (folder, temp) = temp_folder("edgeward-")?;
-        launch
+        command
             .env
             .extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temp.clone().into())));
         let mut guard = None;
@@ -157,29 +158,29 @@ impl Scene {
             let folders: Vec<PathBuf> = (self.roots(false).chain(self.roots(true)))
                 .chain([more_to_read, more_to_write.clone()].concat())
                 .collect();
-            let mut plan = self.wide_plan(&launch.program, search_path, &folders, rights);
+            let mut plan = self.wide_plan(&command.program, search_path, &folders, rights);
             if !rights.read_only {
                 plan.write = [writable, more_to_write].concat();
                 plan.write
                     .retain(|path| self.layout.protection(path).is_none());
             }
             plan.temp = Some(temp.clone());
-            launch.sandbox = Some(plan);
-            launch.env.splice(..0, self.cache_variables(rights, &temp));
+            command.sandbox = Some(plan);
+            command.env.splice(..0, self.cache_variables(rights, &temp));
             guard = Some(Request {
-                scene: self.clone(),
+                context: self.clone(),
                 argv: argv.to_vec(),
                 rights,
                 folders,
             });
         }
-        launch.temp = Some(temp);
+        command.temp = Some(temp);
         Ok(Job {
             confined: confined.then_some(rights),
             guard,
             temp: Some(folder),
             env_trust: Some(self.env_trust.clone()),
-            ..Job::of(vec![launch])
+            ..Job::of(vec![command])
         })
     }
 
@@ -266,7 +267,7 @@ impl Scene {
         let is_planted = |part: &Path| {
             let real_place = || Some(real(part.parent()?)?.join(part.file_name()?));
             part.is_symlink()
-                && real_place().is_none_or(|link| super::is_client_writable(&self.setup, &link))
+                && real_place().is_none_or(|link| super::is_client_writable(&self.policy, &link))
         };
         let settled = |path: PathBuf| {
             real(&path).filter(|real| *real == path || !path.ancestors().any(is_planted))

@@ -2,15 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 
-use super::{Basis, ExecError, Job, Scene, is_client_writable, rules};
+use super::{Basis, Context, ExecError, Job, is_client_writable, rules};
 use crate::{
+    access::permit::Profile,
     config::{
         commands::{Added, Allowed, Rights, split::Word},
         expand_home,
     },
-    policy::Profile,
 };
 
 pub enum Decision {
@@ -23,7 +23,7 @@ pub enum Decision {
     },
 }
 
-impl Scene {
+impl Context {
     pub fn decide(
         &self,
         words: Vec<Word>,
@@ -33,7 +33,7 @@ impl Scene {
         let mut decision = self.decide_on(argv.clone(), profile)?;
         let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
         job.notes.extend(notes);
-        job.set_limits(&self.setup.config.commands);
+        job.set_limits(&self.policy.config.commands);
         let basis = match decision {
             Decision::Run(_) => Basis::Line(argv),
             Decision::Ask { .. } => Basis::Approval(argv),
@@ -101,7 +101,7 @@ impl Scene {
     }
 
     fn rules_for(&self, profile: Profile) -> impl Iterator<Item = &Added> {
-        let rules = self.setup.config.commands.allow.iter();
+        let rules = self.policy.config.commands.allow.iter();
         rules.filter(move |added| added.rights.read_only || profile >= Profile::Operate)
     }
 
@@ -137,7 +137,7 @@ impl Scene {
             };
             let folder = dunce::canonicalize(folder.expanded(self.home())).ok()?;
             let script = self.script_in(&folder, &argv[0])?;
-            (!is_client_writable(&self.setup, &script)).then_some((
+            (!is_client_writable(&self.policy, &script)).then_some((
                 script,
                 added.rights,
                 Some(folder),

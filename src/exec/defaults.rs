@@ -9,12 +9,12 @@ use globset::{Glob, GlobSet};
 use rayon::prelude::*;
 
 use super::{
-    ExecError, Job, Scene, environment,
+    Context, ExecError, Job, environment,
     rules::{Operands, Parsed},
     walk::{Entry, left_out},
 };
 use crate::{
-    platform::{fs::Kind, process::Launch},
+    platform::{fs::Kind, process::Command},
     workspace::{Fault, PathError},
 };
 
@@ -37,7 +37,7 @@ struct Checked {
     refused: Vec<String>,
 }
 
-impl Scene {
+impl Context {
     pub(super) fn default_job(&self, mut parsed: Parsed) -> Result<Job, ExecError> {
         let program = self.program(parsed.program)?;
         let rule = parsed.rule;
@@ -67,13 +67,13 @@ impl Scene {
             env.push(self.path_variable());
         }
         let sandbox = self.narrow_plan(&program, checked.read, checked.list, rule.reports);
-        let launch = Launch {
+        let command = Command {
             program,
             cwd: self.cwd.clone(),
             env,
             sandbox,
             solitary: true,
-            ..Launch::default()
+            ..Command::default()
         };
         let steps = checked.runs.into_iter().map(|words| {
             let options = parsed.options().into_iter().map(OsString::from);
@@ -83,9 +83,9 @@ impl Scene {
             } else {
                 options.chain(words).collect()
             };
-            Launch {
+            Command {
                 args,
-                ..launch.clone()
+                ..command.clone()
             }
         });
         let notes = left_out(&checked.refused).into_iter().collect();
@@ -176,7 +176,7 @@ impl Scene {
                 return Err(ExecError::Refused(format!(
                     "`{}` would look inside the protected folder `{}`. Name folders beside it, limit the depth, or use `find_path` or `list_directory`.",
                     parsed.program,
-                    edgeward_ingress::printable(
+                    edgeward_common::text::printable(
                         &Path::new(word).join(relative).to_string_lossy(),
                         200
                     )

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
-use super::Scene;
+use super::Context;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
@@ -74,7 +74,7 @@ fn path_of(folders: &[PathBuf]) -> (OsString, OsString) {
     )
 }
 
-impl Scene {
+impl Context {
     pub(super) fn path_variable(&self) -> (OsString, OsString) {
         path_of(&self.search_path())
     }
@@ -85,7 +85,7 @@ impl Scene {
         variables.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
         variables.push(path_of(search_path));
         let owners: Vec<&str> = self
-            .setup
+            .policy
             .config
             .commands
             .env

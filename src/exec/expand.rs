@@ -4,13 +4,14 @@ mod wildcard;
 
 use std::path::Path;
 
-use super::{ExecError, Scene, walk::left_out};
-use crate::{config::commands::split::Word, policy::Profile};
 use wildcard::Wildcard;
+
+use super::{Context, ExecError, walk::left_out};
+use crate::{access::permit::Profile, config::commands::split::Word};
 
 const MAX_MATCHES: usize = 10_000;
 
-impl Scene {
+impl Context {
     /// The arguments, and a note if some match was left out.
     pub(super) fn expand(
         &self,

@@ -8,25 +8,25 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
+use edgeward_common::private;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    ExecError, Scene,
+    Context, ExecError,
     git::Scratch,
     hold::{Baseline, Held},
-    tasks::{Outcome, Task},
 };
 use crate::{
     config::commands::Rights,
     platform::{
         fs::{self, Identity},
-        private,
-        process::Launch,
+        process::Command,
         sandbox::Plan,
     },
+    tasks::{Outcome, Task},
     workspace::{Inventory, Level, escaped},
 };
 
@@ -44,7 +44,7 @@ pub type WayBack = Box<dyn Fn(&Path, &Path) -> String + Send + Sync>;
 
 /// What a command will need, before it is known whether it runs.
 pub struct Request {
-    pub scene: Scene,
+    pub context: Context,
     pub argv: Vec<String>,
     pub rights: Rights,
     /// The real paths in which the policy holds.
@@ -55,7 +55,7 @@ pub struct Request {
 pub struct Guard(Arc<Guarded>);
 
 struct Guarded {
-    scene: Scene,
+    context: Context,
     folder: PathBuf,
     run: Run,
     /// A mount goes with the file that it covers.
@@ -76,13 +76,13 @@ struct Run {
 impl Guard {
     pub async fn begin(
         mut request: Request,
-        launch: &mut Launch,
+        command: &mut Command,
         task: &Task,
     ) -> Result<Self, ExecError> {
         // The call may be answered long before this is done.
         let cancel = CancellationToken::new();
-        request.scene.cancel = cancel.clone();
-        let mut prepared = launch.clone();
+        request.context.cancel = cancel.clone();
+        let mut prepared = command.clone();
         let mut preparing = spawn_blocking(move || {
             Guarded::prepare(request, &mut prepared).map(|guarded| (guarded, prepared))
         });
@@ -94,7 +94,7 @@ impl Guard {
             }
         };
         let (guarded, prepared) = done.map_err(io::Error::from)??;
-        *launch = prepared;
+        *command = prepared;
         Ok(Self(Arc::new(guarded)))
     }
 
@@ -125,17 +125,17 @@ impl Guard {
     ) -> (Vec<String>, Option<String>) {
         let finish = move || {
             let Guarded {
-                scene,
+                context,
                 folder,
                 run,
                 hints,
                 ..
             } = &*self.0;
-            let (held, taken_over) = run.finish(scene, None);
+            let (held, taken_over) = run.finish(context, None);
             let _ = private::remove(folder);
             let named = held.iter().take(MAX_NAMED);
             let mut notes: Vec<String> = named
-                .map(|held| note_on(scene, held, way_back.as_ref()))
+                .map(|held| note_on(context, held, way_back.as_ref()))
                 .collect();
             if held.len() > MAX_NAMED {
                 notes.push(format!(
@@ -159,16 +159,16 @@ impl Guard {
     }
 
     /// Blocks.
-    pub fn recover(scene: &Scene, unfinished: Vec<PathBuf>) {
+    pub fn recover(context: &Context, unfinished: Vec<PathBuf>) {
         for folder in unfinished {
             let record = folder.join(RECORD);
             let run = std::fs::read(&record).ok();
             let run = run.and_then(|json| serde_json::from_slice::<Run>(&json).ok());
             let seen = record.metadata().and_then(|found| found.modified());
             if let Some((run, seen)) = run.zip(seen.ok())
-                && let (_, Err(failure)) = run.finish(scene, Some(seen + UNSEEN))
+                && let (_, Err(failure)) = run.finish(context, Some(seen + UNSEEN))
             {
-                tracing::warn!("{}", edgeward_ingress::printable(&failure, 1_000));
+                tracing::warn!("{}", edgeward_common::text::printable(&failure, 1_000));
             }
             let _ = private::remove(&folder);
         }
@@ -176,32 +176,36 @@ impl Guard {
 }
 
 impl Guarded {
-    fn prepare(request: Request, launch: &mut Launch) -> Result<Self, ExecError> {
+    fn prepare(request: Request, command: &mut Command) -> Result<Self, ExecError> {
         let Request {
-            scene,
+            context,
             argv,
             rights,
             folders,
         } = request;
-        let plan = launch.sandbox.get_or_insert_default();
-        private::create_dir(&scene.caches.join(RUNS))?;
-        let temp = tempfile::tempdir_in(scene.caches.join(RUNS))?;
-        let found = scene.setup.workspace.inventory(&folders);
-        let covered = cover(&scene, &found, plan);
+        let plan = command.sandbox.get_or_insert_default();
+        private::create_dir(&context.caches.join(RUNS))?;
+        let temp = tempfile::tempdir_in(context.caches.join(RUNS))?;
+        let found = context.policy.workspace.inventory(&folders);
+        let covered = cover(&context, &found, plan);
 
         // A cache that the owner has listed in `commands.write` is written as it is.
-        let mut caches = scene.package_caches();
+        let mut caches = context.package_caches();
         caches.retain(|cache| !plan.write.contains(cache));
         for cache in caches.iter().filter(|_| !rights.read_only) {
-            plan.overlays.push(scene.overlay(cache, temp.path())?);
+            plan.overlays.push(context.overlay(cache, temp.path())?);
         }
         plan.read.extend(caches.clone());
 
         let mut writable = plan.write.clone();
         writable.retain(|path| folders.iter().any(|folder| path.starts_with(folder)));
-        let baseline = Baseline::of(writable, scene.roots(true).chain(caches).collect(), &found);
-        let opened = scene.open_repositories(&argv, &found, plan)?;
-        launch.env.extend(opened.variables);
+        let baseline = Baseline::of(
+            writable,
+            context.roots(true).chain(caches).collect(),
+            &found,
+        );
+        let opened = context.open_repositories(&argv, &found, plan)?;
+        command.env.extend(opened.variables);
         let run = Run {
             baseline,
             scratch: opened.scratch,
@@ -211,7 +215,7 @@ impl Guarded {
             &serde_json::to_vec(&run).map_err(io::Error::from)?,
         )?;
         Ok(Self {
-            scene,
+            context,
             folder: temp.keep(),
             run,
             covered,
@@ -230,21 +234,21 @@ impl Guarded {
         if let Some((path, _)) = self.covered.iter().find(is_replaced) {
             return Some(format!(
                 "`{}` was saved anew, so that the sandbox no longer guarded it. Run the command again",
-                self.scene.layout.shown(path)
+                self.context.layout.shown(path)
             ));
         }
-        let planted = self.run.baseline.planted(&self.scene);
+        let planted = self.run.baseline.planted(&self.context);
         let before = std::mem::replace(&mut *self.planted.lock(), planted.clone());
         let stays = planted.iter().find(|path| before.contains(path))?;
         Some(format!(
             "`{}` appeared while it ran, and the owner's tools could run what that holds",
-            self.scene.layout.shown(stays)
+            self.context.layout.shown(stays)
         ))
     }
 }
 
 /// Adds what was found to the plan, and gives the identity of each.
-fn cover(scene: &Scene, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf, Identity)> {
+fn cover(context: &Context, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf, Identity)> {
     let protected = found
         .protected
         .iter()
@@ -253,7 +257,7 @@ fn cover(scene: &Scene, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf, Ide
     let mut covered = Vec::new();
     for (path, level) in protected.chain(unreadable) {
         // The plan already has the fixed places, but for those that an operation may use.
-        let is_fixed = scene
+        let is_fixed = context
             .layout
             .protected_places()
             .iter()
@@ -270,10 +274,10 @@ fn cover(scene: &Scene, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf, Ide
     covered
 }
 
-fn note_on(scene: &Scene, held: &Held, way_back: Option<&WayBack>) -> String {
+fn note_on(context: &Context, held: &Held, way_back: Option<&WayBack>) -> String {
     let start = format!(
         "`{}` is new, and the owner's tools could run it unasked",
-        scene.layout.shown(&held.path)
+        context.layout.shown(&held.path)
     );
     match &held.aside {
         Ok(aside) => {
@@ -284,7 +288,7 @@ fn note_on(scene: &Scene, held: &Held, way_back: Option<&WayBack>) -> String {
                 .unwrap_or_else(|| "Only the owner can put it back, on the machine.".to_owned());
             format!(
                 "{start}, so it is now `{}`. {next}",
-                scene.layout.shown(aside)
+                context.layout.shown(aside)
             )
         }
         Err(error) => format!("{start}, but it can't be set aside ({error}). Tell the owner."),
@@ -294,12 +298,12 @@ fn note_on(scene: &Scene, held: &Held, way_back: Option<&WayBack>) -> String {
 impl Run {
     fn finish(
         &self,
-        scene: &Scene,
+        context: &Context,
         until: Option<SystemTime>,
     ) -> (Vec<Held>, Result<Option<String>, String>) {
         // The command may have been cancelled, and this must be done all the more.
-        let scene = &scene.with_cancel(CancellationToken::new());
-        let held = self.baseline.sweep(scene, until);
+        let context = &context.with_cancel(CancellationToken::new());
+        let held = self.baseline.sweep(context, until);
         for Held { path, aside, .. } in &held {
             let path = escaped(path.as_os_str());
             match aside {
@@ -312,7 +316,7 @@ impl Run {
                 ),
             }
         }
-        let take_over = |scratch: &Scratch| scratch.take_over(scene.plumbing_in(&scratch.top));
+        let take_over = |scratch: &Scratch| scratch.take_over(context.plumbing_in(&scratch.top));
         (held, self.scratch.as_ref().map_or(Ok(None), take_over))
     }
 }

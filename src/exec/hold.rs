@@ -11,12 +11,13 @@ use std::{
     time::SystemTime,
 };
 
+use edgeward_common::private;
 use serde::{Deserialize, Serialize};
 
-use super::Scene;
+use super::Context;
 use crate::{
     config::MARKER,
-    platform::{fs, private},
+    platform::fs,
     workspace::{Inventory, Level, Protected},
 };
 
@@ -58,11 +59,11 @@ impl Baseline {
     }
 
     /// Changes nothing.
-    pub fn planted(&self, scene: &Scene) -> Vec<PathBuf> {
-        let now = scene.setup.workspace.inventory(&self.writable);
+    pub fn planted(&self, context: &Context) -> Vec<PathBuf> {
+        let now = context.policy.workspace.inventory(&self.writable);
         let is_harmless_repository = |path: &Path| {
             is_repository(path)
-                && scene
+                && context
                     .inspect_made(path)
                     .is_ok_and(|verdict| verdict.harmful.is_empty())
         };
@@ -81,10 +82,10 @@ impl Baseline {
     }
 
     /// What changed after `until` is the owner's, since the command had ended by then.
-    pub fn sweep(&self, scene: &Scene, until: Option<SystemTime>) -> Vec<Held> {
+    pub fn sweep(&self, context: &Context, until: Option<SystemTime>) -> Vec<Held> {
         let (mut held, mut handled, mut opened) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for _ in 0..MAX_ROUNDS {
-            let now = scene.setup.workspace.inventory(&self.writable);
+            let now = context.policy.workspace.inventory(&self.writable);
             let is_due = |path: &PathBuf| {
                 let is_later =
                     |until| fs::stamp_of_entry(path).is_some_and(|stamp| !stamp.has_settled(until));
@@ -105,12 +106,12 @@ impl Baseline {
                     .iter()
                     .any(|done: &Held| found.path.starts_with(&done.path));
                 if !is_inside_held {
-                    held.extend(hold(scene, found));
+                    held.extend(hold(context, found));
                 }
                 handled.insert(found.path.clone());
             }
             for folder in closed {
-                let _ = fs::open_up(&folder);
+                let _ = private::open_up(&folder);
                 opened.insert(folder);
             }
         }
@@ -138,7 +139,7 @@ fn is_repository(path: &Path) -> bool {
     path.ends_with(".git") && path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
-fn hold(scene: &Scene, found: &Protected) -> Vec<Held> {
+fn hold(context: &Context, found: &Protected) -> Vec<Held> {
     let held = |path: PathBuf, may_return| Held {
         aside: set_aside(&path),
         path,
@@ -151,7 +152,7 @@ fn hold(scene: &Scene, found: &Protected) -> Vec<Held> {
     // With its `HEAD` in place, the folder would be a bare repository under any name.
     let mut done = Vec::new();
     for _ in 0..3 {
-        let Ok(verdict) = scene.inspect_made(&path) else {
+        let Ok(verdict) = context.inspect_made(&path) else {
             break;
         };
         if verdict.harmful.is_empty() {
@@ -170,7 +171,7 @@ fn hold(scene: &Scene, found: &Protected) -> Vec<Held> {
 fn set_aside(path: &Path) -> io::Result<PathBuf> {
     let (folder, name) =
         (path.parent().zip(path.file_name())).ok_or(io::ErrorKind::InvalidInput)?;
-    let _ = fs::open_up(folder);
+    let _ = private::open_up(folder);
     let dir = fs::open_dir(folder)?;
     loop {
         // The name may be as long as names get, and a command may have taken any that it can guess.
@@ -179,7 +180,7 @@ fn set_aside(path: &Path) -> io::Result<PathBuf> {
             let start: String = name.to_string_lossy().chars().take(40).collect();
             aside = folder.join(format!(
                 "{start}.{}.{ENDING}",
-                crate::secret::random_letters(6)
+                edgeward_common::secret::random_letters(6)
             ));
         }
         match fs::rename_new((&dir, name), (&dir, aside.file_name().unwrap_or_default())) {

@@ -4,16 +4,14 @@ use std::{io, path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::{
-    guard::{self, Guard},
-    tasks::{Ending, Outcome, Stream, Task},
-};
+use super::guard::{self, Guard};
 use crate::{
     config::commands::{CommandsConfig, EnvTrust, Rights},
     platform::{
-        process::{self, Launch, Process},
+        process::{self, Command, Process},
         sandbox::Plan,
     },
+    tasks::{Ending, Outcome, Stream, Task},
 };
 
 /// How long the pipes may stay open after the command, held by a process that could not be ended.
@@ -44,7 +42,7 @@ const FILE_SIGNS: [&str; 8] = [
 
 pub struct Job {
     /// Run in turn. There are several only when a search has more files than one line can name.
-    pub(super) steps: Vec<Launch>,
+    pub(super) steps: Vec<Command>,
     pub(super) temp: Option<tempfile::TempDir>,
     pub(super) notes: Vec<String>,
     pub(super) answers_with_one: bool,
@@ -58,7 +56,7 @@ pub struct Job {
 }
 
 impl Job {
-    pub(super) fn of(steps: Vec<Launch>) -> Self {
+    pub(super) fn of(steps: Vec<Command>) -> Self {
         Self {
             steps,
             temp: None,
@@ -137,10 +135,10 @@ impl Job {
                 ))
             })?;
         }
-        let Some((request, launch)) = self.guard.take().zip(self.steps.first_mut()) else {
+        let Some((request, command)) = self.guard.take().zip(self.steps.first_mut()) else {
             return self.run_steps(task).await;
         };
-        let guard = Guard::begin(request, launch, task)
+        let guard = Guard::begin(request, command, task)
             .await
             .map_err(io::Error::other)?;
         let outcome = guard.watch(task, self.run_steps(task)).await;
@@ -179,7 +177,7 @@ impl Job {
 }
 
 /// Also says which limit ended it, if one did.
-async fn run_step(step: &Launch, task: &Task) -> io::Result<(ExitStatus, Option<String>)> {
+async fn run_step(step: &Command, task: &Task) -> io::Result<(ExitStatus, Option<String>)> {
     let (mut process, stdout, stderr) = Process::spawn(step).await?;
     let mut copying = std::pin::pin!(async {
         tokio::join!(

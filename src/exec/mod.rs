@@ -1,6 +1,6 @@
 //! Commands: what may run, the two walls around it, and the tasks that it becomes.
 //!
-//! A call makes a [`Scene`]. That turns a line or an operation into a [`Job`], which runs as a task.
+//! A call makes a [`Context`]. That turns a line or an operation into a [`Job`], which runs as a task.
 
 mod caches;
 mod confine;
@@ -16,7 +16,6 @@ mod operations;
 mod overview;
 mod programs;
 mod rules;
-pub mod tasks;
 mod walk;
 mod warrant;
 
@@ -25,28 +24,24 @@ use std::{
     sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-use tokio_util::sync::CancellationToken;
-
 pub use caches::FOLDER as CACHES_FOLDER;
 pub use decide::Decision;
 pub use job::Job;
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
-use tasks::Tasks;
+use serde::{Deserialize, Serialize};
+use tokio_util::sync::CancellationToken;
 pub use warrant::Basis;
 
 use crate::{
+    access::policy::Policy,
     config::{Config, Settings, commands::EnvTrust, file::through_link},
+    health::report::{Finding, Severity},
     platform::sandbox,
-    report::{Finding, Severity},
-    setup::Setup,
-    store::Store,
     workspace::{Access, Fault, Layout, PathError, Workspace},
 };
 
 pub struct Exec {
-    pub tasks: Tasks,
     owner_port: u16,
     env_file: Option<PathBuf>,
     env_trust: EnvTrust,
@@ -55,51 +50,46 @@ pub struct Exec {
 
 impl Exec {
     /// Also called by commands that work on the saved state, so it is cheap and starts nothing.
-    pub fn open(store: Store, settings: &Settings) -> anyhow::Result<Self> {
-        Ok(Self {
-            tasks: Tasks::new(store, &settings.places.state_dir),
+    pub fn new(settings: &Settings) -> Self {
+        Self {
             owner_port: settings.panel_port,
             env_file: settings.env_file.clone(),
             env_trust: settings.env_trust(),
             caches: through_link(&settings.places.state_dir).join(caches::FOLDER),
-        })
+        }
     }
 
     /// Once, when an instance starts.
-    pub fn recover(&self, setup: &Arc<Setup>) -> anyhow::Result<()> {
+    pub fn recover(&self, policy: &Arc<Policy>) -> anyhow::Result<()> {
         let unfinished = guard::Guard::unfinished(&self.caches);
         if !unfinished.is_empty() {
-            let scene = self.scene_at(setup, setup.workspace.layout(), PathBuf::new());
-            tokio::task::spawn_blocking(move || guard::Guard::recover(&scene, unfinished));
+            let context = self.context_at(policy, policy.workspace.layout(), PathBuf::new());
+            tokio::task::spawn_blocking(move || guard::Guard::recover(&context, unfinished));
         }
         if let Some(file) = &self.env_file {
             self.env_trust.accept(file)?;
         }
-        Ok(self.tasks.recover()?)
-    }
-
-    pub async fn shutdown(&self) {
-        self.tasks.shutdown().await;
+        Ok(())
     }
 
     /// Blocks, as do all the scene's methods. `cwd` is as the client typed it.
-    pub fn scene(
+    pub fn context(
         &self,
-        setup: &Arc<Setup>,
+        policy: &Arc<Policy>,
         workspace: &Workspace,
         cwd: Option<&str>,
         cancel: &CancellationToken,
-    ) -> Result<Scene, ExecError> {
+    ) -> Result<Context, ExecError> {
         let layout = workspace.layout();
         let cwd = folder(&layout, cwd.unwrap_or("."), None)?;
         Ok(self
-            .scene_at(setup, layout, cwd)
+            .context_at(policy, layout, cwd)
             .with_cancel(cancel.clone()))
     }
 
-    fn scene_at(&self, setup: &Arc<Setup>, layout: Arc<Layout>, cwd: PathBuf) -> Scene {
-        Scene {
-            setup: Arc::clone(setup),
+    fn context_at(&self, policy: &Arc<Policy>, layout: Arc<Layout>, cwd: PathBuf) -> Context {
+        Context {
+            policy: Arc::clone(policy),
             layout,
             cwd,
             owner_port: self.owner_port,
@@ -112,8 +102,8 @@ impl Exec {
 
 /// Where and under which settings one call's command would run.
 #[derive(Clone)]
-pub struct Scene {
-    setup: Arc<Setup>,
+pub struct Context {
+    policy: Arc<Policy>,
     /// What the caller's grant may see.
     layout: Arc<Layout>,
     pub cwd: PathBuf,
@@ -123,7 +113,7 @@ pub struct Scene {
     cancel: CancellationToken,
 }
 
-impl Scene {
+impl Context {
     fn with_cancel(&self, cancel: CancellationToken) -> Self {
         Self {
             cancel,
@@ -132,7 +122,7 @@ impl Scene {
     }
 
     fn home(&self) -> &Path {
-        self.setup.workspace.home()
+        self.policy.workspace.home()
     }
 
     fn check_cancelled(&self) -> Result<(), ExecError> {

@@ -2,10 +2,10 @@
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use serde_json::{Map, Value};
 
-use super::{ExecError, Job, Scene};
+use super::{Context, ExecError, Job};
 use crate::config::{
     commands::{Kind, Recipe},
     expand_home,
@@ -19,10 +19,10 @@ pub struct Filled {
     pub time_limit: Option<Duration>,
 }
 
-impl Scene {
+impl Context {
     /// Moves the scene to the recipe's folder.
     pub fn operation(&mut self, id: &str, given: &Map<String, Value>) -> Result<Filled, ExecError> {
-        let mut enabled = self.setup.config.operations.enabled();
+        let mut enabled = self.policy.config.operations.enabled();
         let Some(recipe) = enabled.remove(id) else {
             let known = if enabled.is_empty() {
                 "none".to_owned()
@@ -45,7 +45,7 @@ impl Scene {
             .into_owned();
         if let Some(cwd) = &recipe.cwd {
             let typed = cwd.expanded(self.home());
-            let confined = self.setup.config.commands.sandbox && !recipe.unconfined;
+            let confined = self.policy.config.commands.sandbox && !recipe.unconfined;
             self.cwd = if confined {
                 super::folder(&self.layout, &typed.to_string_lossy(), None)?
             } else {
@@ -59,7 +59,7 @@ impl Scene {
             recipe.rights(),
         )?;
         job.needs_output = recipe.needs_output;
-        job.set_limits(&self.setup.config.commands);
+        job.set_limits(&self.policy.config.commands);
         job.plans()
             .for_each(|plan| self.open_own_folders(plan, &recipe.own_folders));
         for (name, template) in recipe.env.iter().rev() {

@@ -2,17 +2,18 @@
 
 use std::fmt::Write;
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 
 use super::{Exec, default_commands};
 use crate::{
+    access::permit::{Permit, Profile},
     config::Config,
     platform::sandbox,
-    policy::{Permit, Profile},
+    tasks::Tasks,
 };
 
 impl Exec {
-    pub fn overview(&self, permit: &Permit, config: &Config) -> String {
+    pub fn overview(&self, permit: &Permit, config: &Config, tasks: &Tasks) -> String {
         let principal = permit.principal();
         let defaults: Vec<&str> = default_commands().collect();
         let mut text = format!(
@@ -81,8 +82,7 @@ impl Exec {
         }
 
         let mut heading = "\n# Running tasks\n";
-        for task in self
-            .tasks
+        for task in tasks
             .running()
             .iter()
             .filter(|task| task.identity.grant == principal.grant)

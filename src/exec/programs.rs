@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 
-use super::{ExecError, Scene};
-use crate::{platform::fs, setup::Setup, workspace::Layout};
+use super::{Context, ExecError};
+use crate::{access::policy::Policy, platform::fs, workspace::Layout};
 
 const NOT_FOUND: &str = "is not installed, or not on edgeward's PATH. Folders that clients can \
     write are never searched; the owner can allow a program there by its path.";
@@ -21,22 +21,22 @@ pub(super) fn real(path: impl AsRef<Path>) -> Option<PathBuf> {
 }
 
 /// Whether a file tool or a confined command, of any client, could write this real path.
-pub fn is_client_writable(setup: &Setup, real: &Path) -> bool {
-    writable(setup, &setup.workspace.layout(), real)
+pub fn is_client_writable(policy: &Policy, real: &Path) -> bool {
+    writable(policy, &policy.workspace.layout(), real)
 }
 
-fn writable(setup: &Setup, layout: &Layout, real: &Path) -> bool {
-    let mut extra = setup
+fn writable(policy: &Policy, layout: &Layout, real: &Path) -> bool {
+    let mut extra = policy
         .config
         .commands
         .write
         .iter()
-        .filter_map(|path| self::real(path.expanded(setup.workspace.home())));
+        .filter_map(|path| self::real(path.expanded(policy.workspace.home())));
     layout.can_write(real)
         || extra.any(|folder| real.starts_with(folder)) && layout.protection(real).is_none()
 }
 
-impl Scene {
+impl Context {
     /// A name with a separator is a path from the working folder. A bare one is looked up.
     pub(super) fn program(&self, name: &str) -> Result<PathBuf, ExecError> {
         let shown = || printable(name, 200);
@@ -49,12 +49,12 @@ impl Scene {
                 ))
             });
         }
-        let layout = self.setup.workspace.layout();
+        let layout = self.policy.workspace.layout();
         let trusted = |program: &PathBuf| {
             program
                 .parent()
                 .is_some_and(|folder| self.is_trusted_folder(&layout, folder))
-                && real(program).is_some_and(|real| !writable(&self.setup, &layout, &real))
+                && real(program).is_some_and(|real| !writable(&self.policy, &layout, &real))
         };
         let mut found = path_folders().filter_map(|folder| runnable(&folder.join(name)));
         found
@@ -74,7 +74,7 @@ impl Scene {
 
     /// The part of `PATH` that commands get.
     pub(super) fn search_path(&self) -> Vec<PathBuf> {
-        let layout = self.setup.workspace.layout();
+        let layout = self.policy.workspace.layout();
         path_folders()
             .filter(|folder| self.is_trusted_folder(&layout, folder))
             .collect()
@@ -90,7 +90,7 @@ impl Scene {
         let in_project = layout
             .roots()
             .any(|root| !root.read_only && real.starts_with(&root.real) && !holds_home(&root.real));
-        !in_project && !writable(&self.setup, layout, &real.join("program"))
+        !in_project && !writable(&self.policy, layout, &real.join("program"))
     }
 }
 

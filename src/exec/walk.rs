@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::Metadata;
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 
-use super::{ExecError, Scene};
+use super::{Context, ExecError};
 use crate::{
     platform::fs::{self, Kind},
     workspace::Access,
@@ -22,7 +22,7 @@ pub struct Entry {
     pub is_git_object: bool,
 }
 
-impl Scene {
+impl Context {
     /// All below a real path, down to `depth`, in order. Links are not followed.
     pub(super) fn walk(
         &self,

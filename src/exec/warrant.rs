@@ -4,11 +4,14 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use super::{Job, Scene, tasks::Recheck};
+use super::{Context, Job};
 use crate::{
+    access::{
+        permit::{Principal, Profile},
+        policy::Policy,
+    },
     config::commands::{Recipe, Rights},
-    policy::{Principal, Profile},
-    setup::Setup,
+    tasks::Recheck,
     workspace::{Layout, escaped},
 };
 
@@ -21,7 +24,7 @@ pub enum Basis {
 }
 
 struct Warrant {
-    scene: Scene,
+    context: Context,
     basis: Basis,
     profile: Profile,
     /// None for a default command.
@@ -30,7 +33,7 @@ struct Warrant {
     operands: Option<Vec<PathBuf>>,
 }
 
-impl Scene {
+impl Context {
     pub fn recheck(&self, basis: Basis, job: &mut Job, client: &Principal) -> Recheck {
         let is_default = job.only_reads();
         let unconfined = Rights {
@@ -44,48 +47,48 @@ impl Scene {
                 .collect()
         });
         let warrant = Warrant {
-            scene: self.clone(),
+            context: self.clone(),
             basis,
             profile: client.profile,
             rights: (!is_default).then(|| job.confined.unwrap_or(unconfined)),
             operands,
         };
         let mut judged = (
-            Arc::clone(&self.setup),
+            Arc::clone(&self.policy),
             client.profile,
             client.folders.clone(),
         );
-        Box::new(move |setup, client| {
+        Box::new(move |policy, client| {
             let limits = (client.profile, &client.folders);
-            if Arc::ptr_eq(setup, &judged.0) && limits == (judged.1, &judged.2) {
+            if Arc::ptr_eq(policy, &judged.0) && limits == (judged.1, &judged.2) {
                 return None;
             }
-            judged = (Arc::clone(setup), client.profile, client.folders.clone());
-            warrant.lapse(setup, client)
+            judged = (Arc::clone(policy), client.profile, client.folders.clone());
+            warrant.lapse(policy, client)
         })
     }
 }
 
 impl Warrant {
-    fn lapse(&self, setup: &Arc<Setup>, client: &Principal) -> Option<String> {
+    fn lapse(&self, policy: &Arc<Policy>, client: &Principal) -> Option<String> {
         let workspace = if client.folders.is_empty() {
-            setup.workspace.clone()
+            policy.workspace.clone()
         } else {
-            setup.workspace.narrowed(&client.folders)
+            policy.workspace.narrowed(&client.folders)
         };
-        let now = Scene {
-            setup: Arc::clone(setup),
+        let now = Context {
+            policy: Arc::clone(policy),
             layout: workspace.layout(),
-            ..self.scene.clone()
+            ..self.context.clone()
         };
         self.lost_rule(&now, client.profile)
             .or_else(|| self.lost_folder(&now.layout))
-            .or_else(|| self.lost_setting(setup))
+            .or_else(|| self.lost_setting(policy))
     }
 
-    fn lost_rule(&self, now: &Scene, profile: Profile) -> Option<String> {
+    fn lost_rule(&self, now: &Context, profile: Profile) -> Option<String> {
         let held = self.rights?;
-        let (before, config) = (&self.scene.setup.config, &now.setup.config);
+        let (before, config) = (&self.context.policy.config, &now.policy.config);
         let allowed = match &self.basis {
             Basis::Operation(id) if profile >= Profile::Operate => {
                 let recipe = config.operations.enabled().remove(id.as_str());
@@ -124,7 +127,7 @@ impl Warrant {
     }
 
     fn lost_folder(&self, now: &Layout) -> Option<String> {
-        let before = &*self.scene.layout;
+        let before = &*self.context.layout;
         let real = |layout: &Layout| -> Vec<PathBuf> {
             layout.roots().map(|root| root.real.clone()).collect()
         };
@@ -150,11 +153,11 @@ impl Warrant {
     }
 
     /// A default command's operands are judged one by one, so no list concerns it.
-    fn lost_setting(&self, now: &Setup) -> Option<String> {
+    fn lost_setting(&self, now: &Policy) -> Option<String> {
         fn shrank<T: PartialEq>(before: &[T], now: &[T]) -> bool {
             before.iter().any(|entry| !now.contains(entry))
         }
-        let (before, now) = (&self.scene.setup.config, &now.config);
+        let (before, now) = (&self.context.policy.config, &now.config);
         let confined = self.rights.filter(|rights| !rights.unconfined);
         let obeys_protections = confined.is_some() || self.rights.is_none();
         if obeys_protections

@@ -6,6 +6,7 @@ use axum::{
     extract::{Path, State, rejection::FormRejection},
     response::Response,
 };
+use edgeward_common::secret::Secret;
 use http::{HeaderMap, StatusCode};
 use serde::Deserialize;
 
@@ -14,9 +15,8 @@ use super::{
     pages::{self, ApprovalPage, UnlockPage},
 };
 use crate::{
-    approvals::{Approval, State as Answer},
+    access::approvals::{Approval, State as Answer},
     audit::{Entry, Kind, Outcome},
-    secret::Secret,
 };
 
 #[derive(Deserialize)]
@@ -70,7 +70,7 @@ pub async fn decide(
         ) {
             (None, _) => Ok(gone()),
             (Some(approval), None) => {
-                let rights = approval.request.rights(&gate.setup.current().config);
+                let rights = approval.request.rights(&gate.policy.current().config);
                 Ok(pages::form(
                     &ApprovalPage::new(&approval, rights, &ticket),
                     None,

@@ -9,7 +9,10 @@ use axum::{
     },
     response::{IntoResponse, Redirect, Response},
 };
-use edgeward_ingress::printable;
+use edgeward_common::{
+    secret::{Digest, Secret},
+    text::printable,
+};
 use http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
 
@@ -19,11 +22,12 @@ use super::{
     resource_origin, visitor,
 };
 use crate::{
+    access::{
+        oauth::{Client, Consent, Error, Limits, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
+        permit::Profile,
+    },
     audit::Outcome,
-    oauth::{Client, Consent, Error, Limits, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
-    policy::Profile,
-    secret::{Digest, Secret},
-    trace::{Step, Visitor},
+    health::attempts::{Step, Visitor},
 };
 
 #[derive(Deserialize, Serialize)]
@@ -75,7 +79,8 @@ pub async fn show(
         return malformed();
     };
     with_valid_request(&gate, &headers, &params, |request, _| {
-        gate.trace.reached(request.visitor(), Step::Registration);
+        gate.attempt_log
+            .reached(request.visitor(), Step::Registration);
         request.page(request.limits.profile, None)
     })
 }
@@ -110,7 +115,7 @@ pub async fn decide(
                     Retry::Wrong => "The passphrase was wrong.",
                     Retry::Throttled(_) => "There were too many tries of the passphrase.",
                 };
-                gate.trace
+                gate.attempt_log
                     .refused(request.visitor(), Step::Consent, why, None);
                 request.page(profile, Some(retry))
             }
@@ -146,7 +151,7 @@ fn with_valid_request(
     {
         Ok(Some(client)) => client,
         Ok(None) => {
-            gate.trace.refused(
+            gate.attempt_log.refused(
                 visitor(headers),
                 Step::Consent,
                 "Its client id is unknown.",
@@ -162,7 +167,7 @@ fn with_valid_request(
         .as_deref()
         .or(client.only_callback().map(url::Url::as_str))
         .unwrap_or_default();
-    let acceptable = Callback::accept(uri, &gate.setup.current().config.gate.callbacks);
+    let acceptable = Callback::accept(uri, &gate.policy.current().config.gate.callbacks);
     let Some(callback) = acceptable
         .clone()
         .filter(|callback| client.may_return_to(callback))
@@ -172,7 +177,7 @@ fn with_valid_request(
             ..visitor(headers)
         };
         let advice = if acceptable.is_some() || uri.is_empty() {
-            gate.trace.refused(
+            gate.attempt_log.refused(
                 visitor,
                 Step::Consent,
                 "It asked for a callback that it did not register.",
@@ -180,7 +185,7 @@ fn with_valid_request(
             );
             "The client did not register this address. Remove the connector from your chat and add it again.".to_owned()
         } else {
-            gate.trace.refused(
+            gate.attempt_log.refused(
                 visitor,
                 Step::Consent,
                 "Its callback is not allowed.",
@@ -293,7 +298,7 @@ impl Request<'_> {
             },
             profile,
         });
-        self.gate.trace.reached(self.visitor(), Step::Consent);
+        self.gate.attempt_log.reached(self.visitor(), Step::Consent);
         let callback = self.callback.url().as_str();
         self.gate.audit.record(self.gate.sign_in_entry(
             self.headers,
@@ -307,7 +312,7 @@ impl Request<'_> {
 
     fn refuse(&self, error: Error) -> Response {
         self.gate
-            .trace
+            .attempt_log
             .refused(self.visitor(), Step::Consent, error.description, None);
         self.send_back(&[
             ("error", error.code),

@@ -7,15 +7,15 @@ use axum::{
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
+use edgeward_common::secret::Secret;
 use edgeward_ingress::Origin;
 use http::{StatusCode, header};
 
 use super::{Shared, authorization, echo, guards};
 use crate::{
-    listener::Connection,
+    access::oauth::{self, SCOPE},
+    gate::listener::Connection,
     mcp::Caller,
-    oauth::{self, SCOPE},
-    secret::Secret,
 };
 
 pub async fn mcp(State(gate): Shared, request: Request) -> Response {
@@ -54,7 +54,7 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         connection.trust();
     }
     if gate.authority.note_use(&session) {
-        gate.trace.first_call(&session.grant.id);
+        gate.attempt_log.first_call(&session.grant.id);
     }
     let route = gate.supervisor.route(&parts.headers, Some(&session.grant));
     gate.supervisor.saw_request(route);

@@ -10,7 +10,7 @@ use http::{HeaderValue, Method, StatusCode, Version, header};
 use url::Url;
 
 use super::{Gate, Shared, header_text, pages};
-use crate::oauth::{self, callbacks::is_client_origin};
+use crate::access::oauth::{self, callbacks::is_client_origin};
 
 const PROXY_HEADERS: [&str; 8] = [
     "forwarded",
@@ -73,7 +73,7 @@ pub async fn client_origins(State(gate): Shared, request: Request, next: Next) -
         .and_then(|text| Url::parse(text).ok())
         .is_some_and(|url| {
             is_own(url.as_str(), &gate.origin())
-                || is_client_origin(&url, &gate.setup.current().config.gate.callbacks)
+                || is_client_origin(&url, &gate.policy.current().config.gate.callbacks)
         });
     if !allowed {
         return (

@@ -6,7 +6,7 @@ use http::{HeaderMap, header};
 use serde_json::{Value, json};
 
 use super::Shared;
-use crate::oauth::{OFFLINE_SCOPE, SCOPE};
+use crate::access::oauth::{OFFLINE_SCOPE, SCOPE};
 
 pub const AUTH_METHODS: [&str; 3] = ["none", "client_secret_post", "client_secret_basic"];
 pub const GRANT_TYPES: [&str; 2] = ["authorization_code", "refresh_token"];

@@ -6,6 +6,7 @@ mod bearer;
 mod bodies;
 mod echo;
 mod guards;
+pub mod listener;
 mod metadata;
 mod pages;
 mod register;
@@ -19,28 +20,31 @@ use axum::{
 };
 use edgeward_ingress::Origin;
 use http::{HeaderMap, header};
+pub use pages::ICON;
 use tokio::sync::Semaphore;
 
 use crate::{
-    approvals::Approvals,
+    access::{
+        approvals::Approvals,
+        oauth::{self, Authority, Grant},
+        policy::LivePolicy,
+    },
     audit::{Audit, Entry, Kind, Outcome},
-    listener::{authorization, header_text},
+    gate::listener::{authorization, header_text},
+    health::{
+        attempts::{AttemptLog, Step, Visitor},
+        supervisor::Supervisor,
+    },
     mcp::Endpoint,
-    oauth::{self, Authority, Grant},
-    setup::LiveSetup,
-    supervisor::Supervisor,
-    trace::{Step, Trace, Visitor},
 };
-
-pub use pages::ICON;
 
 pub struct Gate {
     pub authority: Authority,
     pub approvals: Approvals,
     pub audit: Audit,
-    pub setup: LiveSetup,
+    pub policy: LivePolicy,
     pub supervisor: Supervisor,
-    pub trace: Trace,
+    pub attempt_log: AttemptLog,
     pub mcp: Endpoint,
     pub bodies: bodies::Bodies,
 }
@@ -105,7 +109,7 @@ impl Gate {
 
     fn discovered(&self, headers: &HeaderMap) {
         if !echo::is_probe(self, headers) {
-            self.trace.reached(visitor(headers), Step::Discovery);
+            self.attempt_log.reached(visitor(headers), Step::Discovery);
         }
     }
 

@@ -15,9 +15,9 @@ use super::{
     unverified, visitor,
 };
 use crate::{
+    access::oauth::{ClientMetadata, Error, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
     audit::Outcome,
-    oauth::{Error, OFFLINE_SCOPE, Particulars, SCOPE, callbacks::Callback},
-    trace::{Step, Visitor},
+    health::attempts::{Step, Visitor},
 };
 
 const MAX_CALLBACKS: usize = 16;
@@ -58,7 +58,7 @@ fn claimed_address(headers: &HeaderMap) -> Option<&str> {
 /// Past the rate limit nothing is `kept` on the disk: neither the client nor an audit row.
 fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Result<Value, Error> {
     let trace_refusal = |error: &Error| {
-        gate.trace.refused(
+        gate.attempt_log.refused(
             visitor(headers),
             Step::Registration,
             error.description,
@@ -80,10 +80,10 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Resu
             )
         })
         .inspect_err(trace_refusal)?;
-    let setup = gate.setup.current();
+    let policy = gate.policy.current();
     // One callback that we don't take must not sink the others.
     let (uris, callbacks): (Vec<&String>, Vec<Callback>) = (metadata.redirect_uris.iter())
-        .filter_map(|uri| Some((uri, Callback::accept(uri, &setup.config.gate.callbacks)?)))
+        .filter_map(|uri| Some((uri, Callback::accept(uri, &policy.config.gate.callbacks)?)))
         .take(MAX_CALLBACKS)
         .unzip();
     let Some(first) = callbacks.first() else {
@@ -95,7 +95,7 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Resu
             metadata.client_name.as_deref(),
             metadata.redirect_uris.first().map(String::as_str),
         );
-        gate.trace.refused(
+        gate.attempt_log.refused(
             Visitor {
                 name,
                 ..visitor(headers)
@@ -120,20 +120,20 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Resu
         .into_iter()
         .find(|known| *known == method)
         .unwrap_or("none");
-    let particulars = Particulars::new(
+    let metadata = ClientMetadata::new(
         metadata.client_name.as_deref(),
         &callbacks,
         method != "none",
     );
     let registration = if kept {
-        gate.authority.register(particulars)
+        gate.authority.register(metadata)
     } else {
-        gate.authority.register_sealed(particulars)
+        gate.authority.register_sealed(metadata)
     };
     let registration = registration.inspect_err(trace_refusal)?;
 
     let (client, name) = (&registration.client, registration.client.name_at(first));
-    gate.trace.reached(
+    gate.attempt_log.reached(
         Visitor {
             client_id: Some(&client.id),
             name: Some(&name),

@@ -6,16 +6,16 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
+use edgeward_common::secret::Secret;
 use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{Gate, Shared, authorization, blocking, metadata::uncached, resource_origin, visitor};
 use crate::{
+    access::oauth::{Client, Error, Exchange, Tokens},
     audit::Outcome,
-    oauth::{Client, Error, Exchange, Tokens},
-    secret::Secret,
-    trace::{Step, Visitor},
+    health::attempts::{Step, Visitor},
 };
 
 #[derive(Deserialize)]
@@ -59,7 +59,7 @@ pub async fn token(
                 client_id: fields.client_id.as_deref(),
                 ..visitor(&headers)
             };
-            gate.trace
+            gate.attempt_log
                 .refused(visitor, Step::Token, error.description, None);
             // Anybody can cause the other refusals at any rate, so they go to the trace alone.
             if *error == Error::replayed() {
@@ -118,7 +118,7 @@ fn exchange(gate: &Gate, headers: &HeaderMap, fields: &Fields) -> Result<Tokens,
         grant: Some(&grant.id),
         ..visitor(headers)
     };
-    gate.trace.reached(visitor, Step::Token);
+    gate.attempt_log.reached(visitor, Step::Token);
     gate.audit_grant(headers, grant, "token");
     tracing::info!(
         "{} signed in, with the {} profile ({})",

@@ -2,7 +2,8 @@
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
-use edgeward_ingress::{EdgeKind, Origin, printable};
+use edgeward_common::text::printable;
+use edgeward_ingress::{EdgeKind, Origin};
 use futures::FutureExt;
 use rmcp::{
     ErrorData,
@@ -15,13 +16,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    audit::{Audit, Begun, Entry, Kind, Outcome},
-    pause::Pause,
-    policy::{self, Permit, Principal, Profile},
-    screening,
-    setup::LiveSetup,
+    access::permit::{self, Permit, Principal, Profile},
+    audit::{Begun, Entry, Kind, Outcome},
+    instance::AppState,
     tools::{
-        self, Call, Effect, MAX_RESULT_CHARS, Prepared, Registered, Reply, ToolError, ToolState,
+        self, Call, Effect, MAX_RESULT_CHARS, Prepared, Registered, Reply, ToolError, screening,
     },
 };
 
@@ -70,29 +69,17 @@ struct Wanted {
 
 pub struct Dispatcher {
     tools: Vec<Registered>,
-    setup: LiveSetup,
-    state: Arc<ToolState>,
-    audit: Audit,
-    pause: Pause,
+    app: AppState,
     slots: Semaphore,
     on_success: Box<dyn Fn(&Caller) + Send + Sync>,
 }
 
 impl Dispatcher {
-    pub fn new(
-        setup: LiveSetup,
-        state: Arc<ToolState>,
-        audit: Audit,
-        pause: Pause,
-        on_success: impl Fn(&Caller) + Send + Sync + 'static,
-    ) -> Self {
+    pub fn new(app: AppState, on_success: impl Fn(&Caller) + Send + Sync + 'static) -> Self {
         let slots = Semaphore::new(MAX_CALLS_AT_ONCE);
         Self {
             tools: tools::built_in(),
-            setup,
-            state,
-            audit,
-            pause,
+            app,
             slots,
             on_success: Box::new(on_success),
         }
@@ -104,7 +91,7 @@ impl Dispatcher {
             .tools
             .iter()
             .filter(|tool| principal.may_use(tool.profile));
-        self.state
+        self.app
             .providers
             .list_after(
                 usable.map(|tool| tool.definition.clone()).collect(),
@@ -130,7 +117,7 @@ impl Dispatcher {
                 prepared: unmasked.and_then(|()| tool.prepare(arguments)),
             });
         }
-        let tool = self.state.providers.find(name)?;
+        let tool = self.app.providers.find(name)?;
         let unmasked = if tool.is_read_only() || self.is_another_edgeward(name) {
             Ok(())
         } else {
@@ -151,7 +138,7 @@ impl Dispatcher {
     fn is_another_edgeward(&self, tool: &str) -> bool {
         let provider = tool.split_once("__").map_or(tool, |(provider, _)| provider);
         let telling = format!("{provider}__undo_change");
-        self.state.providers.find(&telling).is_some()
+        self.app.providers.find(&telling).is_some()
     }
 
     /// Only an unknown tool, or a provider's own, is a protocol error; any other trouble is a
@@ -181,7 +168,7 @@ impl Dispatcher {
         };
         let Some(wanted) = wanted else {
             entry.end(Outcome::Refused, started);
-            self.audit.record(entry);
+            self.app.audit.record(entry);
             let message = format!(
                 "There is no tool `{}`. List the tools again.",
                 printable(name, 80)
@@ -191,8 +178,9 @@ impl Dispatcher {
 
         let (mut begun, mut ending) = (None, None);
         let answer = async {
-            let permit = policy::authorize(&caller.principal, wanted.profile, self.pause.is_on())
-                .map_err(|denied| ToolError::Refused(denied.to_string()))?;
+            let permit =
+                permit::authorize(&caller.principal, wanted.profile, self.app.pause.is_on())
+                    .map_err(|denied| ToolError::Refused(denied.to_string()))?;
             let mut prepared = wanted.prepared?;
             let slot = wanted.takes_slot.then(|| self.slots.try_acquire());
             let _slot = slot.transpose().map_err(|_| {
@@ -215,7 +203,7 @@ impl Dispatcher {
         if outcome == Outcome::Ok {
             (self.on_success)(caller);
         }
-        let audit = self.audit.clone();
+        let audit = self.app.audit.clone();
         let finish = move |outcome| {
             entry.end(outcome, started);
             audit.finish(entry, begun);
@@ -230,7 +218,7 @@ impl Dispatcher {
     }
 
     async fn begin(&self, entry: &Entry) -> Result<Begun, ToolError> {
-        let (audit, entry) = (self.audit.clone(), entry.clone());
+        let (audit, entry) = (self.app.audit.clone(), entry.clone());
         let written = tokio::task::spawn_blocking(move || audit.begin(&entry))
             .await
             .map_err(|_| ToolError::crashed())?;
@@ -249,20 +237,22 @@ impl Dispatcher {
         masks_itself: bool,
         caller_gone: &CancellationToken,
     ) -> Result<Reply, ToolError> {
-        let setup = self.setup.current();
-        let limit = setup.request_timeout;
+        let policy = self.app.policy.current();
+        let limit = policy.request_timeout;
         let cancel = caller_gone.child_token();
         let _stop_leftover_work = cancel.clone().drop_guard();
         let folders = &permit.principal().folders;
         let call = Call {
             workspace: if folders.is_empty() {
-                setup.workspace.clone()
+                policy.workspace.clone()
             } else {
-                setup.workspace.narrowed(folders)
+                policy.workspace.narrowed(folders)
             },
             permit,
-            setup,
-            state: Arc::clone(&self.state),
+            policy,
+            state: Arc::clone(&self.app.tools),
+            approvals: self.app.approvals.clone(),
+            tasks: self.app.tasks.clone(),
             cancel,
             deadline: Instant::now() + limit - WRAP_UP.min(limit / 4),
             origin: caller.origin.clone(),

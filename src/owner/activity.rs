@@ -2,22 +2,22 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered};
+use super::{Action, Owner, Registered};
 use crate::audit::{Filter, Row};
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![Registered::of::<ReadAudit>()]
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadAudit(pub Filter);
 
-impl Operation for ReadAudit {
+impl Action for ReadAudit {
     const NAME: &'static str = "audit";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Vec<Row>;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Vec<Row>> {
-        Ok(owner.services.audit.query(&self.0)?)
+        Ok(owner.app.audit.query(&self.0)?)
     }
 }

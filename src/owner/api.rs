@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::{Face, Live, Owner, Registered, operations, panel};
 use crate::{
     config::Faults,
-    listener::{authorization, header_text},
+    gate::listener::{authorization, header_text},
 };
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
@@ -103,7 +103,7 @@ fn is_direct(headers: &HeaderMap) -> bool {
 
 fn face(live: &Live, headers: &HeaderMap) -> Option<Face> {
     let key = authorization(headers, "Bearer")?;
-    if live.card.key.matches(key) {
+    if live.contact.key.matches(key) {
         Some(Face::Cli)
     } else {
         live.sessions.is_open(key).then_some(Face::Panel)
@@ -137,7 +137,7 @@ async fn perform(
         return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
     };
     let result = (operation.perform)(Arc::clone(&api.owner), parameters, face).await;
-    api.owner.services.end_disallowed_tasks().await;
+    api.owner.app.end_disallowed_tasks().await;
     match result {
         Ok(output) => Json(output).into_response(),
         Err(error) if error.is::<Faults>() => refuse(StatusCode::BAD_REQUEST, format!("{error:#}")),
@@ -158,9 +158,9 @@ async fn sign_in(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
 
 /// Counts only, so a scraper needs no key.
 async fn metrics(State(api): State<Arc<Api>>) -> Response {
-    let services = &api.owner.services;
+    let app = &api.owner.app;
     let mut registry = Registry::with_prefix("edgeward");
-    services.audit.register_metrics(&mut registry);
+    app.audit.register_metrics(&mut registry);
     let ready = api
         .owner
         .live
@@ -171,7 +171,7 @@ async fn metrics(State(api): State<Arc<Api>>) -> Response {
         (
             "paused",
             "1 while the owner has paused all calls",
-            services.pause.is_on(),
+            app.pause.is_on(),
         ),
     ] {
         let gauge = Gauge::<i64>::default();

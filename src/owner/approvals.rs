@@ -4,17 +4,17 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Operation, Owner, Registered,
+    Action, Owner, Registered,
     commands::{AddCommand, Which},
     usage,
 };
 use crate::{
-    approvals::{Approval, State},
+    access::approvals::{Approval, State},
     audit::Entry,
     config::commands::Rights,
 };
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ListApprovals>(),
         Registered::of::<AnswerApproval>(),
@@ -43,20 +43,18 @@ impl Shown {
     fn new(owner: &Owner, approval: Approval) -> Self {
         Self {
             command: approval.request.command_line(),
-            rights: approval
-                .request
-                .rights(&owner.services.setup.current().config),
+            rights: approval.request.rights(&owner.app.policy.current().config),
             approval,
         }
     }
 }
 
-impl Operation for ListApprovals {
+impl Action for ListApprovals {
     const NAME: &'static str = "approvals.list";
     type Output = Waiting;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Waiting> {
-        let mut open = owner.services.tools.approvals.list()?;
+        let mut open = owner.app.approvals.list()?;
         open.retain(|approval| approval.state != State::Denied);
         let (approvals, standing) = open
             .into_iter()
@@ -85,7 +83,7 @@ pub enum Answer {
     Deny,
 }
 
-impl Operation for AnswerApproval {
+impl Action for AnswerApproval {
     const NAME: &'static str = "approvals.answer";
     type Output = Shown;
 
@@ -94,13 +92,13 @@ impl Operation for AnswerApproval {
     }
 
     fn describe(&self, owner: &Owner, entry: &mut Entry) {
-        if let Ok(Some(approval)) = owner.services.tools.approvals.find(&self.id) {
+        if let Ok(Some(approval)) = owner.app.approvals.find(&self.id) {
             approval.describe(&format!("{:?}", self.answer).to_lowercase(), entry);
         }
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
-        let approvals = &owner.services.tools.approvals;
+        let approvals = &owner.app.approvals;
         let gone = || {
             format!(
                 "no request has the id {}; it may have expired. See `edgeward approvals list`",

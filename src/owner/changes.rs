@@ -5,19 +5,19 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered};
+use super::{Action, Owner, Registered};
 use crate::{
-    clock,
-    report::{Finding, Severity},
+    health::report::{Finding, Severity},
+    store::clock,
     workspace::{
         escaped,
         journal::{Author, Change, ChangeId, UndoError},
     },
 };
 
-const MOST_LISTED: usize = 10_000;
+const MAX_LISTED: usize = 10_000;
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ListChanges>(),
         Registered::of::<ShowChange>(),
@@ -40,7 +40,7 @@ pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
             ),
         )
     };
-    let interrupted = owner.services.tools.files.journal.interrupted();
+    let interrupted = owner.app.tools.files.journal.interrupted();
     interrupted.into_iter().flatten().map(finding).collect()
 }
 
@@ -100,18 +100,18 @@ pub struct Changes {
     pub has_older: bool,
 }
 
-impl Operation for ListChanges {
+impl Action for ListChanges {
     const NAME: &'static str = "changes.list";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Changes;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Changes> {
-        let journal = &owner.services.tools.files.journal;
+        let journal = &owner.app.tools.files.journal;
         if owner.live.is_none() {
             // No start has yet settled what a crash may have left.
             let _ = journal.recover();
         }
-        let limit = self.limit.unwrap_or(50).min(MOST_LISTED);
+        let limit = self.limit.unwrap_or(50).min(MAX_LISTED);
         let changes = journal.list(self.before, limit + 1, |_| true)?;
         Ok(Changes {
             has_older: changes.len() > limit,
@@ -133,13 +133,13 @@ pub struct WithDiff {
     pub diff: String,
 }
 
-impl Operation for ShowChange {
+impl Action for ShowChange {
     const NAME: &'static str = "changes.show";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = WithDiff;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<WithDiff> {
-        let journal = &owner.services.tools.files.journal;
+        let journal = &owner.app.tools.files.journal;
         let change = journal.find(self.id)?.ok_or(UndoError::Unknown(self.id))?;
         Ok(WithDiff {
             change: change.into(),
@@ -156,7 +156,7 @@ pub struct UndoChange {
     pub force: bool,
 }
 
-impl Operation for UndoChange {
+impl Action for UndoChange {
     const NAME: &'static str = "changes.undo";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Shown;
@@ -170,7 +170,7 @@ impl Operation for UndoChange {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
-        let writer = owner.services.tools.files.journal.writer(Author::Owner);
+        let writer = owner.app.tools.files.journal.writer(Author::Owner);
         let mut writer = writer.map_err(|fault| anyhow::anyhow!("the file {fault}"))?;
         Ok(writer.undo(self.id, self.force)?.into())
     }

@@ -3,19 +3,19 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered, folders::existing_folder, usage};
-use crate::{
+use super::{Action, Owner, Registered, folders::existing_folder, usage};
+use crate::access::{
     oauth::{Grant, GrantChange, Loss},
-    policy::Profile,
+    permit::Profile,
 };
 
 const MAX_NAME_CHARS: usize = 60;
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ListClients>(),
         Registered::of::<ChangeClient>(),
@@ -68,13 +68,13 @@ impl Client {
     }
 }
 
-impl Operation for ListClients {
+impl Action for ListClients {
     const NAME: &'static str = "clients.list";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Clients;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Clients> {
-        let grants = owner.services.authority.grants()?;
+        let grants = owner.app.authority.grants()?;
         Ok(Clients {
             clients: grants
                 .iter()
@@ -128,7 +128,7 @@ impl ChangeClient {
 
     /// Oldest first, and never none.
     fn meant(&self, owner: &Owner) -> anyhow::Result<Vec<Grant>> {
-        let (id, mut fitting) = (&self.id, owner.services.authority.grants()?);
+        let (id, mut fitting) = (&self.id, owner.app.authority.grants()?);
         if let Some(exact) = fitting.iter().position(|grant| grant.id == *id) {
             return Ok(vec![fitting.swap_remove(exact)]);
         }
@@ -148,7 +148,7 @@ impl ChangeClient {
     }
 }
 
-impl Operation for ChangeClient {
+impl Action for ChangeClient {
     const NAME: &'static str = "clients.change";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Changed;
@@ -170,7 +170,7 @@ impl Operation for ChangeClient {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Changed> {
-        let (authority, meant) = (&owner.services.authority, self.meant(owner)?);
+        let (authority, meant) = (&owner.app.authority, self.meant(owner)?);
         let change = match self.change {
             Change::Revoke => None,
             Change::Restore => Some(GrantChange::Restore),
@@ -223,7 +223,7 @@ impl Operation for ChangeClient {
 
 fn shared_folder(owner: &Owner, typed: &std::path::Path) -> anyhow::Result<PathBuf> {
     let real = dunce::canonicalize(existing_folder(owner, typed)?)?;
-    let shared = owner.services.setup.current().workspace.folders();
+    let shared = owner.app.policy.current().workspace.folders();
     if !shared.iter().any(|folder| {
         dunce::canonicalize(&folder.path).is_ok_and(|folder| real.starts_with(folder))
     }) {
@@ -280,7 +280,7 @@ pub struct NewToken {
     pub grant: Grant,
 }
 
-impl Operation for CreateToken {
+impl Action for CreateToken {
     const NAME: &'static str = "token.create";
     type Output = NewToken;
 
@@ -290,11 +290,11 @@ impl Operation for CreateToken {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<NewToken> {
         let expires = self.expires.as_deref().map_or(Ok(None), parse_expiry)?;
-        let (grant, token) = owner.services.authority.create_token(
-            checked_name(&self.name)?,
-            self.profile,
-            expires,
-        )?;
+        let (grant, token) =
+            owner
+                .app
+                .authority
+                .create_token(checked_name(&self.name)?, self.profile, expires)?;
         Ok(NewToken {
             token: token.expose().to_owned(),
             grant,
@@ -308,7 +308,7 @@ pub struct OpenBridge {
     pub name: String,
 }
 
-impl Operation for OpenBridge {
+impl Action for OpenBridge {
     const NAME: &'static str = "bridge.open";
     type Output = NewToken;
 
@@ -317,7 +317,7 @@ impl Operation for OpenBridge {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<NewToken> {
-        let authority = &owner.services.authority;
+        let authority = &owner.app.authority;
         let grant = authority.bridge_grant(checked_name(&self.name)?)?;
         let Grant { id, name, .. } = &grant;
         if grant.revoked.is_some() {

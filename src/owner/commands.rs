@@ -6,12 +6,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
+pub use tasks::{CancelTask, ListTasks, ShowTask};
 use toml_edit::{Array, DocumentMut, Item, Table};
 
-pub use tasks::{CancelTask, ListTasks, ShowTask};
-
 use super::{
-    Operation, Owner, Registered, folders::existing_folder, settings::widening::remove_from_config,
+    Action, Owner, Registered, folders::existing_folder, settings::widening::remove_from_config,
     usage,
 };
 use crate::{
@@ -23,13 +22,13 @@ use crate::{
     platform::sandbox,
 };
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ListCommands>(),
         Registered::of::<AddCommand>(),
         Registered::of::<RemoveCommand>(),
         Registered::of::<ListOperations>(),
-        Registered::of::<SwitchOperations>(),
+        Registered::of::<EnableOperations>(),
         Registered::of::<ListTasks>(),
         Registered::of::<ShowTask>(),
         Registered::of::<CancelTask>(),
@@ -44,7 +43,7 @@ pub struct Commands {
 }
 
 fn commands(owner: &Owner) -> Commands {
-    let config = &owner.services.setup.current().config;
+    let config = &owner.app.policy.current().config;
     let defaults = exec::default_commands().map(str::to_owned).collect();
     Commands {
         commands: config.commands.allow.clone(),
@@ -56,7 +55,7 @@ fn commands(owner: &Owner) -> Commands {
 #[derive(Serialize, Deserialize)]
 pub struct ListCommands {}
 
-impl Operation for ListCommands {
+impl Action for ListCommands {
     const NAME: &'static str = "commands.list";
     type Output = Commands;
 
@@ -104,8 +103,7 @@ impl Which {
 
 fn names(owner: &Owner, saved: &Table, wanted: &Allowed) -> bool {
     let text = |key| saved.get(key).and_then(|value| value.as_str());
-    let real =
-        |folder: &Anchored| through_link(&folder.expanded(&owner.services.settings.places.home));
+    let real = |folder: &Anchored| through_link(&folder.expanded(&owner.app.settings.places.home));
     match wanted {
         Allowed::Prefix(prefix) => text("prefix")
             .is_some_and(|text| Prefix::try_from(text.to_owned()).as_ref() == Ok(prefix)),
@@ -118,7 +116,7 @@ fn names(owner: &Owner, saved: &Table, wanted: &Allowed) -> bool {
 /// Where nothing can confine, the owner must say that they know.
 fn require_sandbox(owner: &Owner, unconfined: bool) -> anyhow::Result<()> {
     match sandbox::shortfall().map(|shortfall| shortfall.why) {
-        Some(why) if !unconfined && owner.services.setup.current().config.commands.sandbox => {
+        Some(why) if !unconfined && owner.app.policy.current().config.commands.sandbox => {
             Err(usage(format!(
                 "it would run with all your rights, because {why}. `edgeward doctor` prints the step that fixes this; or add --unconfined if you accept it"
             )))
@@ -139,8 +137,8 @@ pub struct AddCommand {
 impl AddCommand {
     pub(super) fn widening(&self, owner: &Owner) -> anyhow::Result<Option<String>> {
         let (what, exact) = (self.which.allowed()?, self.which.is_exact());
-        let setup = owner.services.setup.current();
-        let mut rules = setup.config.commands.allow.iter();
+        let policy = owner.app.policy.current();
+        let mut rules = policy.config.commands.allow.iter();
         let known = rules.find(|rule| rule.what == what && rule.exact == exact);
         let had = known.map(|rule| rule.rights).unwrap_or_default();
         Ok(if self.rights.unconfined && !had.unconfined && !exact {
@@ -157,7 +155,7 @@ impl AddCommand {
     }
 }
 
-impl Operation for AddCommand {
+impl Action for AddCommand {
     const NAME: &'static str = "commands.add";
     type Output = Commands;
 
@@ -174,7 +172,7 @@ impl Operation for AddCommand {
         require_sandbox(owner, unconfined)?;
         if let Which::Scripts(folder) = &self.which {
             let real = through_link(&existing_folder(owner, folder)?);
-            if exec::is_client_writable(&owner.services.setup.current(), &real.join("script")) {
+            if exec::is_client_writable(&owner.app.policy.current(), &real.join("script")) {
                 return Err(usage(format!(
                     "clients can write {}, so its scripts can't be trusted; move them out of the shared folders",
                     folder.display()
@@ -186,7 +184,7 @@ impl Operation for AddCommand {
             exact: self.which.is_exact(),
             rights: self.rights,
         };
-        owner.services.setup.edit(|document| {
+        owner.app.policy.edit(|document| {
             let rules = file::tables(document, "commands.allow")?;
             let is_exact = |saved: &Table| saved.get("exact").and_then(Item::as_bool) == Some(true);
             let known = rules.iter().position(|saved| {
@@ -219,7 +217,7 @@ pub struct RemoveCommand {
     pub which: Which,
 }
 
-impl Operation for RemoveCommand {
+impl Action for RemoveCommand {
     const NAME: &'static str = "commands.remove";
     type Output = Commands;
 
@@ -261,7 +259,7 @@ pub struct Listed {
 }
 
 fn list_operations(owner: &Owner) -> Operations {
-    let config = &owner.services.setup.current().config.operations;
+    let config = &owner.app.policy.current().config.operations;
     let enabled = config.enabled();
     let mut all = enabled.clone();
     for (id, recipe) in CATALOGUE.iter() {
@@ -284,7 +282,7 @@ fn list_operations(owner: &Owner) -> Operations {
 #[derive(Serialize, Deserialize)]
 pub struct ListOperations {}
 
-impl Operation for ListOperations {
+impl Action for ListOperations {
     const NAME: &'static str = "operations.list";
     type Output = Operations;
 
@@ -295,14 +293,14 @@ impl Operation for ListOperations {
 
 /// Turns operations of the catalogue on or off.
 #[derive(Serialize, Deserialize)]
-pub struct SwitchOperations {
+pub struct EnableOperations {
     pub names: Vec<String>,
     pub on: bool,
     #[serde(default)]
     pub unconfined: bool,
 }
 
-impl Operation for SwitchOperations {
+impl Action for EnableOperations {
     const NAME: &'static str = "operations.switch";
     type Output = Operations;
 
@@ -320,8 +318,8 @@ impl Operation for SwitchOperations {
     async fn run(self, owner: &Owner) -> anyhow::Result<Operations> {
         for name in &self.names {
             if owner
-                .services
-                .setup
+                .app
+                .policy
                 .current()
                 .config
                 .operations
@@ -336,7 +334,7 @@ impl Operation for SwitchOperations {
                 !self.on || self.unconfined || CATALOGUE[name].unconfined,
             )?;
         }
-        owner.services.setup.edit(|document| {
+        owner.app.policy.edit(|document| {
             set_members(document, "catalogue", &self.names, self.on)?;
             set_members(
                 document,

@@ -5,10 +5,10 @@ use qrcode::{QrCode, render::svg};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Operation, Owner, Registered, edge::in_force};
-use crate::{config::Places, mcp::INSTRUCTIONS, trace::Attempt};
+use super::{Action, Owner, Registered, edge::in_force};
+use crate::{config::Places, health::attempts::Attempt, mcp::INSTRUCTIONS};
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<GetCredentials>(),
         Registered::of::<GetGuide>(),
@@ -36,11 +36,11 @@ fn mcp_url(owner: &Owner) -> String {
         "{}/mcp",
         in_force(owner)
             .origin
-            .unwrap_or_else(|| Origin::loopback(owner.services.settings.gate))
+            .unwrap_or_else(|| Origin::loopback(owner.app.settings.gate))
     )
 }
 
-impl Operation for GetCredentials {
+impl Action for GetCredentials {
     const NAME: &'static str = "credentials";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Credentials;
@@ -50,7 +50,7 @@ impl Operation for GetCredentials {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Credentials> {
-        let authority = &owner.services.authority;
+        let authority = &owner.app.authority;
         if self.rotate {
             authority.rotate_credentials()?;
         }
@@ -77,12 +77,12 @@ pub struct Guide {
     pub attempts: Vec<Attempt>,
 }
 
-impl Operation for GetGuide {
+impl Action for GetGuide {
     const NAME: &'static str = "connect.guide";
     type Output = Guide;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Guide> {
-        let (url, settings) = (mcp_url(owner), &owner.services.settings);
+        let (url, settings) = (mcp_url(owner), &owner.app.settings);
         Ok(Guide {
             qr_code: QrCode::new(&url)?.render::<svg::Color>().build(),
             url,
@@ -90,7 +90,7 @@ impl Operation for GetGuide {
             local_clients: LocalClient::ALL
                 .map(|client| client.recipe(&settings.own_exe, &settings.places))
                 .into(),
-            attempts: owner.live()?.trace.attempts(),
+            attempts: owner.live()?.attempt_log.attempts(),
         })
     }
 }

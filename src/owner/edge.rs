@@ -6,16 +6,16 @@ use anyhow::{Context, anyhow};
 use edgeward_ingress::{EdgeKind, EdgeSpec, Origin, Phase, Withdrawal};
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered};
+use super::{Action, Owner, Registered};
 use crate::{
     config::file,
-    report::{EdgeReport, Finding},
+    health::report::{EdgeReport, Finding},
 };
 
 /// How long to wait for the new edge to learn its name.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<SaveEdge>(),
         Registered::of::<TurnEdgeOff>(),
@@ -44,7 +44,7 @@ pub struct EdgeChange {
     pub abandoned_proxy: Option<Origin>,
 }
 
-impl Operation for SaveEdge {
+impl Action for SaveEdge {
     const NAME: &'static str = "edge.save";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = EdgeChange;
@@ -59,13 +59,13 @@ impl Operation for SaveEdge {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
         let before = in_force(owner).origin;
-        let chosen_before = owner.services.setup.current().edge.spec.clone();
+        let chosen_before = owner.app.policy.current().edge.spec.clone();
         let table = self.spec.as_ref().map(file::table_of).transpose()?;
         owner
-            .services
-            .setup
+            .app
+            .policy
             .edit(|document| file::set(document, "edge", table.map(Into::into)))?;
-        let chosen = owner.services.setup.current().edge.spec.clone();
+        let chosen = owner.app.policy.current().edge.spec.clone();
         let is_chosen = chosen == *self.spec.as_ref().unwrap_or(&EdgeSpec::Funnel);
         if let Some(live) = &owner.live {
             live.supervisor.apply_choice().await;
@@ -108,7 +108,7 @@ pub struct EdgeOff {
     pub change: EdgeChange,
 }
 
-impl Operation for TurnEdgeOff {
+impl Action for TurnEdgeOff {
     const NAME: &'static str = "edge.off";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = EdgeOff;
@@ -122,8 +122,8 @@ impl Operation for TurnEdgeOff {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeOff> {
-        let (setup, settings) = (&owner.services.setup, &owner.services.settings);
-        let replaced = setup
+        let (policy, settings) = (&owner.app.policy, &owner.app.settings);
+        let replaced = policy
             .current()
             .config
             .edge
@@ -136,7 +136,7 @@ impl Operation for TurnEdgeOff {
         };
         let spec = Some(EdgeSpec::Local);
         let saved = SaveEdge { spec }.run(owner).await;
-        let chosen = setup.current().edge.spec.clone();
+        let chosen = policy.current().edge.spec.clone();
         let mut outranking_proxy = None;
         match (&owner.live, chosen) {
             (Some(live), EdgeSpec::Local) => {
@@ -175,6 +175,6 @@ impl Operation for TurnEdgeOff {
 pub fn in_force(owner: &Owner) -> EdgeReport {
     match &owner.live {
         Some(live) => live.supervisor.report().edge,
-        None => EdgeReport::not_running(&owner.services.setup.current().edge),
+        None => EdgeReport::not_running(&owner.app.policy.current().edge),
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Operation, Owner, Registered,
+    Action, Owner, Registered,
     settings::widening::{real_folder, remove_from_config, share_around},
     usage,
 };
@@ -19,7 +19,7 @@ use crate::{
     workspace::{FolderInfo, Mounts},
 };
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ListFolders>(),
         Registered::of::<AddFolder>(),
@@ -49,13 +49,13 @@ fn as_text<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> 
 }
 
 fn same(owner: &Owner, one: &Path, other: &Path) -> bool {
-    let home = &owner.services.settings.places.home;
+    let home = &owner.app.settings.places.home;
     real_folder(one, home) == real_folder(other, home)
 }
 
 fn is_launched(owner: &Owner, path: &Path) -> bool {
     owner
-        .services
+        .app
         .settings
         .roots
         .iter()
@@ -63,14 +63,14 @@ fn is_launched(owner: &Owner, path: &Path) -> bool {
 }
 
 pub(super) fn list(owner: &Owner) -> Folders {
-    let setup = owner.services.setup.current();
-    let shared = setup.workspace.folders().into_iter().map(
+    let policy = owner.app.policy.current();
+    let shared = policy.workspace.folders().into_iter().map(
         |FolderInfo {
              path,
              read_only,
              available,
          }| {
-            let source = match (is_launched(owner, &path), setup.config.folders.is_empty()) {
+            let source = match (is_launched(owner, &path), policy.config.folders.is_empty()) {
                 (true, _) => "launch",
                 (false, false) => "saved",
                 (false, true) => "default",
@@ -89,7 +89,7 @@ pub(super) fn list(owner: &Owner) -> Folders {
 }
 
 pub(super) fn existing_folder(owner: &Owner, typed: &Path) -> anyhow::Result<PathBuf> {
-    let path = expand_home(typed, &owner.services.settings.places.home);
+    let path = expand_home(typed, &owner.app.settings.places.home);
     if !path.is_absolute() {
         return Err(usage(format!(
             "{} is relative; write it from the root, or from ~",
@@ -115,7 +115,7 @@ pub(super) fn existing_folder(owner: &Owner, typed: &Path) -> anyhow::Result<Pat
 #[derive(Serialize, Deserialize)]
 pub struct ListFolders {}
 
-impl Operation for ListFolders {
+impl Action for ListFolders {
     const NAME: &'static str = "folders.list";
     type Output = Folders;
 
@@ -147,15 +147,15 @@ impl AddFolder {
 }
 
 fn around(owner: &Owner, path: &Path) -> Option<(PathBuf, bool)> {
-    let (settings, setup) = (&owner.services.settings, owner.services.setup.current());
+    let (settings, policy) = (&owner.app.settings, owner.app.policy.current());
     share_around(
         owner,
-        &setup.config,
+        &policy.config,
         &real_folder(path, &settings.places.home),
     )
 }
 
-impl Operation for AddFolder {
+impl Action for AddFolder {
     const NAME: &'static str = "folders.add";
     type Output = Folders;
 
@@ -169,13 +169,12 @@ impl Operation for AddFolder {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
         let path = existing_folder(owner, &self.path)?;
-        if through_link(&path).starts_with(through_link(&owner.services.settings.places.state_dir))
-        {
+        if through_link(&path).starts_with(through_link(&owner.app.settings.places.state_dir)) {
             return Err(usage(
                 "edgeward's state folder is never shared; pick another folder",
             ));
         }
-        owner.services.setup.edit(|document| {
+        owner.app.policy.edit(|document| {
             let folders = file::tables(document, "folders")?;
             let known = folders.iter().position(|saved| names(owner, saved, &path));
             match known.and_then(|index| folders.get_mut(index)) {
@@ -187,7 +186,7 @@ impl Operation for AddFolder {
             }
             Ok(())
         })?;
-        owner.services.settings.places.release_default_folder();
+        owner.app.settings.places.release_default_folder();
         Ok(list(owner))
     }
 }
@@ -212,7 +211,7 @@ pub struct Removed {
     pub still_inside: Option<String>,
 }
 
-impl Operation for RemoveFolder {
+impl Action for RemoveFolder {
     const NAME: &'static str = "folders.remove";
     type Output = Removed;
 
@@ -247,7 +246,7 @@ pub struct ForgetMount {
     pub path: PathBuf,
 }
 
-impl Operation for ForgetMount {
+impl Action for ForgetMount {
     const NAME: &'static str = "folders.forget_mount";
     type Output = Folders;
 
@@ -257,7 +256,7 @@ impl Operation for ForgetMount {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
         let real = through_link(&existing_folder(owner, &self.path)?);
-        let state_dir = &owner.services.settings.places.state_dir;
+        let state_dir = &owner.app.settings.places.state_dir;
         if !(Mounts { state_dir }).forget(&real)? {
             bail!(
                 "{} is not waiting for a drive; `edgeward folders list` shows which folders are unavailable",

@@ -3,14 +3,16 @@
 use edgeward_probes::Diagnosis;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered, status::GetStatus};
+use super::{Action, Owner, Registered, status::GetStatus};
 use crate::{
-    clock,
-    doctor::{self, Checkup},
-    supervisor::history::{self, History},
+    health::{
+        doctor::{self, Checkup},
+        supervisor::history::{self, History},
+    },
+    store::clock,
 };
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![Registered::of::<RunDoctor>(), Registered::of::<GetHealth>()]
 }
 
@@ -22,16 +24,16 @@ pub struct RunDoctor {
     pub asked_by: Option<String>,
 }
 
-impl Operation for RunDoctor {
+impl Action for RunDoctor {
     const NAME: &'static str = "doctor";
     type Output = Checkup;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Checkup> {
         let live = owner.live()?;
         let mut checkup = doctor::of_instance(
-            &owner.services,
+            &owner.app,
             &live.supervisor,
-            &live.trace,
+            &live.attempt_log,
             self.asked_by,
         )
         .await?;
@@ -65,7 +67,7 @@ pub struct Health {
     pub history: History,
 }
 
-impl Operation for GetHealth {
+impl Action for GetHealth {
     const NAME: &'static str = "health";
     type Output = Health;
 
@@ -75,7 +77,7 @@ impl Operation for GetHealth {
                 .live
                 .as_ref()
                 .and_then(|live| live.supervisor.last_probe()),
-            history: history::read(&owner.services.store, clock::now_ms())?,
+            history: history::read(&owner.app.store, clock::now_ms())?,
         })
     }
 }

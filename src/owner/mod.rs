@@ -10,7 +10,7 @@ pub mod connect;
 pub mod edge;
 pub mod folders;
 pub mod health;
-pub mod operating;
+pub mod install;
 pub mod panel;
 pub mod providers;
 pub mod settings;
@@ -19,43 +19,40 @@ pub mod status;
 use std::{sync::Arc, time::Instant};
 
 use anyhow::Context;
+pub use api::{ApiError, router};
 use futures::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
-pub use api::{ApiError, router};
-
 use crate::{
     audit::{Entry, Kind, Outcome},
     config::Faults,
-    instance::Card,
-    services::Services,
-    supervisor::Supervisor,
-    trace::Trace,
+    health::{attempts::AttemptLog, supervisor::Supervisor},
+    instance::{AppState, lock::Contact},
 };
 
 fn operations() -> Vec<Registered> {
     [
-        activity::operations(),
-        approvals::operations(),
-        changes::operations(),
-        clients::operations(),
-        commands::operations(),
-        connect::operations(),
-        edge::operations(),
-        folders::operations(),
-        health::operations(),
-        operating::operations(),
-        panel::operations(),
-        providers::operations(),
-        settings::operations(),
-        status::operations(),
+        activity::actions(),
+        approvals::actions(),
+        changes::actions(),
+        clients::actions(),
+        commands::actions(),
+        connect::actions(),
+        edge::actions(),
+        folders::actions(),
+        health::actions(),
+        install::actions(),
+        panel::actions(),
+        providers::actions(),
+        settings::actions(),
+        status::actions(),
     ]
     .concat()
 }
 
 pub struct Owner {
-    pub services: Services,
+    pub app: AppState,
     /// None when a command works on the saved state.
     pub live: Option<Live>,
 }
@@ -63,18 +60,18 @@ pub struct Owner {
 /// What only a running instance has.
 pub struct Live {
     pub supervisor: Supervisor,
-    pub trace: Trace,
-    pub card: Card,
+    pub attempt_log: AttemptLog,
+    pub contact: Contact,
     pub started: jiff::Timestamp,
     sessions: panel::Sessions,
 }
 
 impl Live {
-    pub fn new(supervisor: Supervisor, trace: Trace, card: Card) -> Self {
+    pub fn new(supervisor: Supervisor, attempt_log: AttemptLog, contact: Contact) -> Self {
         Self {
             supervisor,
-            trace,
-            card,
+            attempt_log,
+            contact,
             started: jiff::Timestamp::now(),
             sessions: panel::Sessions::default(),
         }
@@ -85,7 +82,7 @@ pub const NOT_RUNNING: &str = "edgeward is not running; start it with `edgeward`
 
 /// An operation is the type of its parameters. Over the API it is `POST /api/NAME`, JSON both ways.
 /// Paths in it are absolute or start with `~`, since the instance has another working folder.
-pub trait Operation: Serialize + DeserializeOwned + Send + 'static {
+pub trait Action: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &'static str;
     /// Whether it may run on the saved state while `config.toml` is malformed.
     const WORKS_WITHOUT_CONFIG: bool = false;
@@ -126,7 +123,7 @@ impl Owner {
     }
 
     /// A change is audited first, and is finished even if the caller goes away.
-    pub async fn perform<O: Operation>(
+    pub async fn perform<O: Action>(
         self: Arc<Self>,
         operation: O,
         face: Face,
@@ -140,7 +137,7 @@ impl Owner {
                 Face::Cli => "owner (command line)",
                 Face::Panel => "owner (panel)",
             };
-            let (audit, started) = (&self.services.audit, Instant::now());
+            let (audit, started) = (&self.app.audit, Instant::now());
             let mut entry = Entry::new(Kind::Owner, who, O::NAME, &subject);
             operation.describe(&self, &mut entry);
             let begun = match audit.begin(&entry) {
@@ -151,7 +148,7 @@ impl Owner {
                 begun => begun.ok(),
             };
             let result = runtime.block_on(operation.run(&self));
-            self.services.store.copy_decisions();
+            self.app.store.copy_decisions();
             entry.end(
                 if result.is_ok() {
                     Outcome::Ok
@@ -177,7 +174,7 @@ pub struct Registered {
 }
 
 impl Registered {
-    pub fn of<O: Operation>() -> Self {
+    pub fn of<O: Action>() -> Self {
         Self {
             name: O::NAME,
             perform: |owner, parameters, face| {

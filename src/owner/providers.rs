@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Item};
 
-use super::{Operation, Owner, Registered, usage};
+use super::{Action, Owner, Registered, usage};
 use crate::{
     audit::{Entry, Kind},
     config::{
@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ListProviders>(),
         Registered::of::<AddProvider>(),
@@ -31,7 +31,7 @@ pub fn operations() -> Vec<Registered> {
 }
 
 fn providers(owner: &Owner) -> &Providers {
-    &owner.services.tools.providers
+    &owner.app.providers
 }
 
 pub(super) fn summaries(owner: &Owner) -> Vec<Summary> {
@@ -73,7 +73,7 @@ pub struct ListProviders {
     pub fresh: bool,
 }
 
-impl Operation for ListProviders {
+impl Action for ListProviders {
     const NAME: &'static str = "providers.list";
     type Output = ProviderList;
 
@@ -100,7 +100,7 @@ pub struct AddProvider {
     pub read_only: Vec<String>,
 }
 
-impl Operation for AddProvider {
+impl Action for AddProvider {
     const NAME: &'static str = "providers.add";
     type Output = Details;
 
@@ -133,7 +133,7 @@ impl Operation for AddProvider {
         });
         let (definitions, choice) = tried.with_context(|| format!("{name} was not added"))?;
         let table = file::table_of(&SavedProvider { source, choice })?;
-        owner.services.setup.edit(|document| {
+        owner.app.policy.edit(|document| {
             // Again, now that no other edit can come between.
             has_room(owner, &name)?;
             providers(owner).remember(&name, &self.secrets, &definitions)?;
@@ -151,7 +151,7 @@ impl Operation for AddProvider {
 }
 
 fn has_room(owner: &Owner, name: &ProviderName) -> anyhow::Result<()> {
-    let saved = &owner.services.setup.current().config.providers;
+    let saved = &owner.app.policy.current().config.providers;
     ensure!(
         !saved.contains_key(name),
         "there already is a provider {name}; pick another name, or run `edgeward providers remove {name}` first"
@@ -192,7 +192,7 @@ fn own_names(
 fn with_flags_audited(owner: &Owner, details: Details) -> Details {
     for tool in details.tools.iter().filter(|tool| tool.flagged) {
         let entry = Entry::new(Kind::Owner, "owner", "providers.pin", &tool.name);
-        owner.services.audit.record(Entry {
+        owner.app.audit.record(Entry {
             flagged: true,
             ..entry
         });
@@ -206,7 +206,7 @@ pub struct RemoveProvider {
     pub name: String,
 }
 
-impl Operation for RemoveProvider {
+impl Action for RemoveProvider {
     const NAME: &'static str = "providers.remove";
     type Output = ProviderList;
 
@@ -223,8 +223,8 @@ impl Operation for RemoveProvider {
         let name = &named(owner, &self.name)?.name;
         let key = format!("providers.{name}");
         owner
-            .services
-            .setup
+            .app
+            .policy
             .edit(|document| file::set(document, &key, None))?;
         providers(owner).forget(name)?;
         list(owner)
@@ -241,7 +241,7 @@ pub struct ProviderTools {
     pub read_only: Option<Vec<String>>,
 }
 
-impl Operation for ProviderTools {
+impl Action for ProviderTools {
     const NAME: &'static str = "providers.tools";
     type Output = Details;
 
@@ -271,7 +271,7 @@ impl Operation for ProviderTools {
             .iter()
             .map(|tool| tool.tool.as_str())
             .collect();
-        owner.services.setup.edit(|document| {
+        owner.app.policy.edit(|document| {
             if self.allow_all {
                 file::set(document, &format!("providers.{name}.allow"), None)?;
             }
@@ -298,7 +298,7 @@ pub struct AcceptProvider {
     pub digest: String,
 }
 
-impl Operation for AcceptProvider {
+impl Action for AcceptProvider {
     const NAME: &'static str = "providers.accept";
     type Output = Details;
 
@@ -320,7 +320,7 @@ pub struct SetProviderSecrets {
     pub secrets: Secrets,
 }
 
-impl Operation for SetProviderSecrets {
+impl Action for SetProviderSecrets {
     const NAME: &'static str = "providers.secrets";
     type Output = Details;
 

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use self::widening::{Preview, remove_from_config};
-use super::{Operation, Owner, Registered, usage};
+use super::{Action, Owner, Registered, usage};
 use crate::{
     config::{
         AddedCallback, Config, file, saved_form,
         variables::{Source, VARIABLES, Variable},
     },
-    report::EdgeReport,
+    health::report::EdgeReport,
     store::Unwritable,
 };
 
@@ -24,7 +24,7 @@ const LISTS: [&str; 3] = ["gate.callbacks", "probe.resolvers", "files.unprotect"
 /// The one variable that a running instance follows.
 const LIVE_VARIABLE: &str = "MCP_REQUEST_TIMEOUT_MS";
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<ShowConfig>(),
         Registered::of::<SetConfig>(),
@@ -58,7 +58,7 @@ pub struct Setting {
 }
 
 fn setting(owner: &Owner, config: &Config, variable: &Variable) -> Setting {
-    let settings = &owner.services.settings;
+    let settings = &owner.app.settings;
     let values = settings.overrides.over(config);
     let now = values.get(variable.name);
     let (value, source) = now
@@ -75,22 +75,22 @@ fn setting(owner: &Owner, config: &Config, variable: &Variable) -> Setting {
     }
 }
 
-impl Operation for ShowConfig {
+impl Action for ShowConfig {
     const NAME: &'static str = "config.show";
     type Output = Shown;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
-        let (settings, setup) = (&owner.services.settings, owner.services.setup.current());
+        let (settings, policy) = (&owner.app.settings, owner.app.policy.current());
         Ok(Shown {
             file: settings.config_file.path.clone(),
             env_file: settings.env_file.clone(),
             edge: super::edge::in_force(owner),
             settings: VARIABLES
                 .iter()
-                .map(|variable| setting(owner, &setup.config, variable))
+                .map(|variable| setting(owner, &policy.config, variable))
                 .collect(),
-            saved: setup.config.clone(),
-            fault: owner.services.setup.fault(),
+            saved: policy.config.clone(),
+            fault: owner.app.policy.fault(),
         })
     }
 }
@@ -118,7 +118,7 @@ impl SetConfig {
     }
 }
 
-impl Operation for SetConfig {
+impl Action for SetConfig {
     const NAME: &'static str = "config.set";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Saved;
@@ -172,9 +172,9 @@ impl Operation for SetConfig {
         let edited = if is_removal {
             remove_from_config(owner, change)
         } else {
-            owner.services.setup.edit(change)
+            owner.app.policy.edit(change)
         };
-        let setup = edited.map_err(|error| {
+        let policy = edited.map_err(|error| {
             if error.is::<Unwritable>() {
                 error
             } else {
@@ -183,7 +183,7 @@ impl Operation for SetConfig {
         })?;
         Ok(Saved {
             key: key.to_owned(),
-            in_force: variable.map(|variable| setting(owner, &setup.config, variable)),
+            in_force: variable.map(|variable| setting(owner, &policy.config, variable)),
         })
     }
 }
@@ -216,7 +216,7 @@ pub struct Callbacks {
     pub callbacks: Vec<AddedCallback>,
 }
 
-impl Operation for EditCallbacks {
+impl Action for EditCallbacks {
     const NAME: &'static str = "callbacks";
     type Output = Callbacks;
 
@@ -229,10 +229,10 @@ impl Operation for EditCallbacks {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Callbacks> {
-        let setup = &owner.services.setup;
+        let policy = &owner.app.policy;
         if let Self::Add(url) | Self::Remove(url) = &self {
             let callback = AddedCallback::try_from(url.clone()).map_err(usage)?;
-            setup.edit(|document| {
+            policy.edit(|document| {
                 let saved = document
                     .get("gate")
                     .and_then(|gate| gate.get("callbacks")?.as_array());
@@ -256,7 +256,7 @@ impl Operation for EditCallbacks {
             })?;
         }
         Ok(Callbacks {
-            callbacks: setup.current().config.gate.callbacks.clone(),
+            callbacks: policy.current().config.gate.callbacks.clone(),
         })
     }
 }

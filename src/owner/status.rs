@@ -5,17 +5,17 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Operation, Owner, Registered,
+    Action, Owner, Registered,
     folders::{self, Shared},
 };
 use crate::{
-    approvals,
+    access::approvals,
     exec::{self, Confinement},
+    health::report::{Finding, Report, Severity, State},
     providers::view::Summary,
-    report::{Finding, Report, Severity, State},
 };
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![Registered::of::<GetStatus>(), Registered::of::<SetPaused>()]
 }
 
@@ -42,17 +42,16 @@ pub struct Status {
     pub started: Timestamp,
 }
 
-impl Operation for GetStatus {
+impl Action for GetStatus {
     const NAME: &'static str = "status";
     type Output = Status;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Status> {
-        let (services, live) = (&owner.services, owner.live()?);
+        let (app, live) = (&owner.app, owner.live()?);
         let folders = folders::list(owner).folders;
         let mut report = live.supervisor.report();
         report.add(
-            services
-                .setup
+            app.policy
                 .fault()
                 .map(|fault| Finding::config_not_reloaded(&fault)),
         );
@@ -64,24 +63,24 @@ impl Operation for GetStatus {
         );
         report.add(own_findings(owner, &folders));
         report.add(super::changes::findings(owner));
-        if services.audit.fault().is_some() && report.state.is_healthy() {
+        if app.audit.fault().is_some() && report.state.is_healthy() {
             report.state = State::NeedsAttention;
         }
-        report.add(exec::sandbox_finding(&services.setup.current().config));
+        report.add(exec::sandbox_finding(&app.policy.current().config));
         let providers = super::providers::summaries(owner);
         report.add(providers.iter().flat_map(Summary::findings));
         let origin = live.supervisor.origin();
-        let grants = services.authority.grants()?;
-        let approvals = services.tools.approvals.list()?;
+        let grants = app.authority.grants()?;
+        let approvals = app.approvals.list()?;
         let mut status = Status {
             report,
             url: format!("{origin}/mcp"),
-            local_url: format!("{}/mcp", live.card.gate),
-            panel: live.card.panel.clone(),
+            local_url: format!("{}/mcp", live.contact.gate),
+            panel: live.contact.panel.clone(),
             next_step: String::new(),
-            paused: services.pause.is_on(),
+            paused: app.pause.is_on(),
             folders,
-            confinement: Confinement::of(&services.setup.current().config),
+            confinement: Confinement::of(&app.policy.current().config),
             providers,
             clients: grants
                 .iter()
@@ -92,7 +91,7 @@ impl Operation for GetStatus {
                 .filter(|approval| approval.state == approvals::State::Waiting)
                 .count(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
-            pid: live.card.pid,
+            pid: live.contact.pid,
             started: live.started,
         };
         status.next_step = next_step(&status);
@@ -101,7 +100,7 @@ impl Operation for GetStatus {
 }
 
 fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
-    let (audit, gate) = (&owner.services.audit, owner.services.settings.gate);
+    let (audit, gate) = (&owner.app.audit, owner.app.settings.gate);
     let unwritable = audit.fault().map(|fault| {
         let cause = fault.cause;
         let message = format!("The audit can't be written ({cause}), so every change is refused.");
@@ -177,7 +176,7 @@ pub struct SetPaused {
     pub paused: bool,
 }
 
-impl Operation for SetPaused {
+impl Action for SetPaused {
     const NAME: &'static str = "pause";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Self;
@@ -191,14 +190,16 @@ impl Operation for SetPaused {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Self> {
-        owner.services.pause.set(self.paused).map_err(|error| {
-            match (self.paused, &owner.live) {
+        owner
+            .app
+            .pause
+            .set(self.paused)
+            .map_err(|error| match (self.paused, &owner.live) {
                 (true, Some(_)) => anyhow::anyhow!(
                     "paused, but only until edgeward restarts, since it can't be saved ({error})"
                 ),
                 _ => anyhow::anyhow!("nothing was changed, since it can't be saved ({error})"),
-            }
-        })?;
+            })?;
         Ok(self)
     }
 }

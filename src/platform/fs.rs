@@ -16,11 +16,10 @@ use std::{
 
 use cap_fs_ext::{DirExt, FollowSymlinks, MetadataExt, OpenOptionsFollowExt, OpenOptionsSyncExt};
 use cap_std::fs::{Dir, FileType, Metadata, OpenOptions};
+pub use lease::{Lease, has_no_writer_by};
 #[cfg(unix)]
 use rustix::fs::{self as sys, Mode, OFlags};
 use serde::{Deserialize, Serialize};
-
-pub use lease::{Lease, has_no_writer_by};
 pub use write::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,20 +93,6 @@ pub fn stamp_of_entry(real: &Path) -> Option<Stamp> {
         .ok()?
         .symlink_metadata(real.file_name()?);
     found.ok().as_ref().map(Stamp::of)
-}
-
-/// Lets the owner list, enter and change a folder, whatever a command has made of its mode.
-pub fn open_up(folder: &Path) -> io::Result<()> {
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::PermissionsExt;
-        let found = folder.symlink_metadata()?;
-        let mode = found.permissions().mode();
-        if found.is_dir() && mode & 0o700 != 0o700 {
-            return std::fs::set_permissions(folder, PermissionsExt::from_mode(mode | 0o700));
-        }
-    }
-    folder.symlink_metadata().map(drop)
 }
 
 /// Respells an existing path as the system does: true letter case, and no short names.

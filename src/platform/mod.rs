@@ -3,7 +3,6 @@
 pub mod disk;
 pub mod fs;
 pub mod heap;
-pub mod private;
 pub mod process;
 pub mod runtime;
 pub mod sandbox;

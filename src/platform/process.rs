@@ -10,7 +10,7 @@ use std::{
 
 pub use edgeward_common::process::GUARD_ARGUMENT as KEEPER_ARGUMENT;
 use edgeward_common::process::{
-    Child, Class, Command, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
+    self, Child, Class, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
 };
 use tokio::process::{ChildStderr, ChildStdout};
 
@@ -26,7 +26,7 @@ const MAX_SOLITARY_BYTES: u64 = 384 << 20;
 const DEFAULT_PROCESSES: u64 = 512;
 
 #[derive(Clone, Debug, Default)]
-pub struct Launch {
+pub struct Command {
     pub program: PathBuf,
     pub args: Vec<OsString>,
     pub cwd: PathBuf,
@@ -44,7 +44,7 @@ pub struct Launch {
     pub max_processes: Option<u64>,
 }
 
-impl Launch {
+impl Command {
     fn limits(&self) -> Limits {
         let half_of_machine = || machine_memory().map_or(u64::MAX, |bytes| bytes / 2);
         let memory_bytes = self.max_memory_bytes.unwrap_or_else(half_of_machine);
@@ -63,10 +63,10 @@ impl Launch {
         }
     }
 
-    fn command(&self) -> Command<Plan> {
+    fn command(&self) -> process::Command<Plan> {
         // Its complaints then begin with `grep:`. Other programs may find their files by the path.
         let name = self.program.file_name().filter(|_| self.solitary);
-        Command {
+        process::Command {
             program: self.program.clone(),
             arg0: name.map(|name| name.to_string_lossy().into_owned()),
             args: self.args.clone(),
@@ -104,13 +104,13 @@ impl Sandbox for Plan {
 pub struct Process(Child);
 
 impl Process {
-    pub async fn spawn(launch: &Launch) -> io::Result<(Self, ChildStdout, ChildStderr)> {
+    pub async fn spawn(command: &Command) -> io::Result<(Self, ChildStdout, ChildStderr)> {
         let handles = Handles {
             #[cfg(target_os = "linux")]
-            sandbox: port_rules(launch).await?,
+            sandbox: port_rules(command).await?,
             ..Handles::default()
         };
-        let mut child = launch.command().spawn_with(handles).await?;
+        let mut child = command.command().spawn_with(handles).await?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         Ok((Self(child), stdout, stderr))
@@ -134,8 +134,8 @@ impl Process {
 
 /// Made here, once for all commands.
 #[cfg(target_os = "linux")]
-async fn port_rules(launch: &Launch) -> io::Result<Option<std::os::fd::OwnedFd>> {
-    let Some(barred) = launch.sandbox.as_ref().and_then(Plan::barred_port) else {
+async fn port_rules(command: &Command) -> io::Result<Option<std::os::fd::OwnedFd>> {
+    let Some(barred) = command.sandbox.as_ref().and_then(Plan::barred_port) else {
         return Ok(None);
     };
     let rules = tokio::task::spawn_blocking(move || super::sandbox::linux::port_rules(barred));

@@ -12,7 +12,7 @@ use rmcp::{
 use tokio::time::timeout;
 
 use super::{
-    Provider,
+    Provider, Providers,
     catalog::{self, Entry},
     fault::{describe, was_turned_away},
     provider::{Line, MAX_CALLS_AT_ONCE},
@@ -20,8 +20,8 @@ use super::{
     view::Standing,
 };
 use crate::{
+    access::permit::{Principal, Profile},
     config::providers::Source,
-    policy::{Principal, Profile},
     tools::{Call, Prepared, Reply, ToolError},
 };
 
@@ -36,6 +36,7 @@ const ERRORS_OF_ONE_HOP: [ErrorCode; 3] = [
 
 /// A provider's tool, by the name that a client used.
 pub struct Found {
+    pub(super) providers: Providers,
     pub(super) provider: Arc<Provider>,
     pub(super) entry: Arc<Entry>,
 }
@@ -94,6 +95,7 @@ impl Found {
         let context = Arc::clone(&self.provider.context);
         let mut withdrawn = context.withdrawn.subscribe();
         let identity = task::identity(&call, &entry.served, &arguments);
+        let providers = self.providers.clone();
         let answer = Box::pin(self.answer(arguments));
         let withdrawal = async {
             loop {
@@ -105,7 +107,7 @@ impl Found {
             }
         };
         let why = tokio::select! {
-            reply = task::within_limit(&call, &entry.served, identity, answer) => return reply,
+            reply = task::within_limit(&call, providers, &entry.served, identity, answer) => return reply,
             () = call.cancel.cancelled() => "its caller went away",
             why = withdrawal => why,
         };

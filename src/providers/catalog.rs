@@ -5,15 +5,15 @@ use std::{
     sync::Arc,
 };
 
+use edgeward_common::secret::digest_of;
 use rmcp::model::{JsonObject, ListToolsResult, MetaObject, Tool};
 use serde_json::{Value, json};
 
 use super::view::Standing;
 use crate::{
+    access::permit::{Principal, Profile},
     config::providers::{Choice, ProviderName},
-    policy::{Principal, Profile},
-    screening::{self, Suspicion},
-    secret::digest_of,
+    tools::screening::{self, Suspicion},
 };
 
 /// By the provider's own names.

@@ -6,9 +6,11 @@ use std::{
     time::Duration,
 };
 
-use edgeward_common::process::Lines;
-use edgeward_common::process::{self, Stdin};
-use edgeward_ingress::printable;
+use edgeward_common::{
+    private,
+    process::{self, Lines, Stdin},
+    text::printable,
+};
 use parking_lot::Mutex;
 use rmcp::{
     ClientHandler, Peer, RoleClient, ServiceError,
@@ -28,12 +30,12 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Secrets, catalog,
     fault::{describe, describe_start},
-    launch::{Launch, Program},
     pace::{self, Paced},
     provider::MAX_CALLS_AT_ONCE,
     stdio::StdioTransport,
+    target::{Program, Target},
 };
-use crate::platform::{private, runtime};
+use crate::platform::runtime;
 
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Far more than a model can read, or than the definitions of all its tools can hold.
@@ -127,7 +129,7 @@ struct Child {
 impl Connection {
     /// Connects, and lists the tools. A fault completes "the provider is down:", and may hold secrets.
     pub async fn open(
-        launch: &Launch,
+        target: &Target,
         first: Era,
         signals: &Arc<Signals>,
     ) -> Result<(Self, Vec<Tool>), String> {
@@ -137,9 +139,9 @@ impl Connection {
             Era::Modern
         };
         let opened = async {
-            let connection = match Self::start(launch, first, signals).await {
+            let connection = match Self::start(target, first, signals).await {
                 Ok(connection) => connection,
-                Err(_) => Self::start(launch, second, signals).await?,
+                Err(_) => Self::start(target, second, signals).await?,
             };
             let tools = list_tools(&connection.peer).await;
             let tools = tools.map_err(|fault| fault.to_string())?;
@@ -153,7 +155,7 @@ impl Connection {
         })
     }
 
-    async fn start(launch: &Launch, era: Era, signals: &Arc<Signals>) -> Result<Self, String> {
+    async fn start(target: &Target, era: Era, signals: &Arc<Signals>) -> Result<Self, String> {
         let client = Client(Arc::clone(signals));
         let lifecycle = match era {
             Era::Legacy => ClientLifecycleMode::Initialize,
@@ -162,8 +164,8 @@ impl Connection {
                 legacy_version: None,
             },
         };
-        let (service, mut child) = match launch {
-            Launch::Program(program) => {
+        let (service, mut child) = match target {
+            Target::Program(program) => {
                 let mut child = Child::spawn(program, signals).await?;
                 let pipes = child.process.stdout.take().zip(child.process.stdin.take());
                 let (stdout, stdin) = pipes.ok_or("it has no pipes")?;
@@ -174,7 +176,7 @@ impl Connection {
                     Some(child),
                 )
             }
-            Launch::Remote { url, http } => {
+            Target::Remote { url, http } => {
                 let transport =
                     StreamableHttpClientTransport::with_client(http.clone(), http_config(url));
                 let transport = Paced::new(transport, signals);

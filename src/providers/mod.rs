@@ -8,13 +8,13 @@ mod catalog;
 mod connection;
 mod fault;
 pub mod import;
-mod launch;
 mod pace;
 mod provider;
 mod record;
 mod secrets;
 mod stdio;
 mod supervise;
+mod target;
 mod task;
 mod trust;
 pub mod view;
@@ -29,26 +29,28 @@ use std::{
 };
 
 use anyhow::Context as _;
-use parking_lot::Mutex;
-use rmcp::model::{ListToolsResult, Tool};
-use tokio::sync::broadcast;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
-
 pub use call::Found;
 pub use catalog::Definitions;
+use connection::{Connection, Era};
+use parking_lot::Mutex;
 pub use provider::Provider;
+use rmcp::model::{ListToolsResult, Tool};
 pub use secrets::Secrets;
+use target::Target;
+use tokio::sync::broadcast;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use view::State;
 
 use crate::{
+    access::{
+        permit::Principal,
+        policy::{LivePolicy, Policy},
+    },
     audit::Audit,
     config::providers::{ProviderName, Source},
-    policy::Principal,
-    setup::{LiveSetup, Setup},
     store::Store,
+    tools::Upstream,
 };
-use connection::{Connection, Era};
-use launch::Launch;
-use view::State;
 
 pub const MAX_PROVIDERS: usize = 32;
 const NOT_STORED: &str =
@@ -68,7 +70,7 @@ struct Shared {
 /// What every provider needs from the rest of the program.
 struct Context {
     store: Store,
-    setup: LiveSetup,
+    policy: LivePolicy,
     audit: Audit,
     /// Holds a private folder for each provider.
     folder: PathBuf,
@@ -80,15 +82,39 @@ struct Context {
 #[derive(Default)]
 struct Roster {
     /// What the members were made from.
-    setup: Option<Arc<Setup>>,
+    policy: Option<Arc<Policy>>,
     members: Arc<[Arc<Provider>]>,
+}
+
+impl Upstream for Providers {
+    fn overview(&self, principal: &Principal) -> String {
+        self.describe(principal)
+    }
+
+    fn secret_lines(&self) -> String {
+        let mut lines = String::new();
+        for provider in self.all().iter() {
+            let secrets = self.secrets(&provider.name).unwrap_or_default();
+            for (name, value) in [secrets.env, secrets.headers, secrets.inline]
+                .iter()
+                .flatten()
+            {
+                let _ = writeln!(
+                    lines,
+                    "{name}={}\n{value}",
+                    serde_json::Value::from(value.as_str())
+                );
+            }
+        }
+        lines
+    }
 }
 
 impl Providers {
     /// Starts nothing.
     pub fn open(
         store: Store,
-        setup: LiveSetup,
+        policy: LivePolicy,
         audit: Audit,
         state_dir: &std::path::Path,
     ) -> rusqlite::Result<Self> {
@@ -98,7 +124,7 @@ impl Providers {
                 folder: state_dir.join("providers"),
                 withdrawn: broadcast::Sender::new(64),
                 store,
-                setup,
+                policy,
                 audit,
             }),
             roster: Mutex::default(),
@@ -112,7 +138,7 @@ impl Providers {
     pub fn start(&self) {
         self.0.started.store(true, Ordering::Relaxed);
         *self.0.roster.lock() = Roster::default();
-        let (providers, mut changes) = (self.clone(), self.0.context.setup.changes());
+        let (providers, mut changes) = (self.clone(), self.0.context.policy.changes());
         tokio::spawn(async move {
             loop {
                 providers.all();
@@ -137,9 +163,9 @@ impl Providers {
 
     /// As `config.toml` has them now, by name.
     pub fn all(&self) -> Arc<[Arc<Provider>]> {
-        let setup = self.0.context.setup.current();
+        let policy = self.0.context.policy.current();
         let mut roster = self.0.roster.lock();
-        if !(roster.setup.as_ref()).is_some_and(|known| Arc::ptr_eq(known, &setup)) {
+        if !(roster.policy.as_ref()).is_some_and(|known| Arc::ptr_eq(known, &policy)) {
             self.follow(&mut roster, None);
         }
         Arc::clone(&roster.members)
@@ -148,9 +174,9 @@ impl Providers {
     /// Keeps each member whose source is unchanged, `stale` aside, and replaces the others.
     fn follow(&self, roster: &mut Roster, stale: Option<&ProviderName>) {
         // Read under the lock, so that an older one can't come last.
-        let setup = self.0.context.setup.current();
+        let policy = self.0.context.policy.current();
         let mut before = roster.members.to_vec();
-        let members = setup.config.providers.iter().map(|(name, saved)| {
+        let members = policy.config.providers.iter().map(|(name, saved)| {
             let same = before.iter().position(|member| {
                 member.name == *name && member.source == saved.source && stale != Some(name)
             });
@@ -162,7 +188,7 @@ impl Providers {
             member
         });
         roster.members = members.collect();
-        roster.setup = Some(setup);
+        roster.policy = Some(policy);
         before.iter().for_each(|dropped| dropped.stop.cancel());
     }
 
@@ -197,11 +223,15 @@ impl Providers {
     pub fn find(&self, name: &str) -> Option<Found> {
         let provider = self.get(name.split_once(catalog::SEPARATOR)?.0)?;
         let entry = provider.catalog().find(name)?;
-        Some(Found { provider, entry })
+        Some(Found {
+            providers: self.clone(),
+            provider,
+            entry,
+        })
     }
 
     /// The section of `overview`. A fault's details are for the owner alone.
-    pub fn overview(&self, principal: &Principal) -> String {
+    pub(super) fn describe(&self, principal: &Principal) -> String {
         let mut lines = String::new();
         for provider in self.all().iter() {
             let (name, catalog) = (&provider.name, provider.catalog());
@@ -244,9 +274,9 @@ impl Providers {
         secrets: &Secrets,
     ) -> anyhow::Result<Definitions> {
         let context = &self.0.context;
-        let launch = Launch::prepare(context, name, source, secrets).map_err(anyhow::Error::msg)?;
+        let target = Target::prepare(context, name, source, secrets).map_err(anyhow::Error::msg)?;
         let signals = Arc::new(connection::Signals::new(secrets));
-        match Connection::open(&launch, Era::Modern, &signals).await {
+        match Connection::open(&target, Era::Modern, &signals).await {
             Ok((connection, tools)) => {
                 connection.close().await;
                 Ok(catalog::definitions(tools, &context.machine))

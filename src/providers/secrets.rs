@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::providers::Source;
 
 /// Shorter values, such as `1` or `true`, would blot out ordinary words.
-const SHORTEST_SECRET: usize = 6;
+const MIN_SECRET_LENGTH: usize = 6;
 
 /// Every value counts as a secret. It has no `Debug`, and is serialized only on its way to the
 /// instance and the store.
@@ -109,7 +109,7 @@ impl Secrets {
             .chain(inside.entries())
             .flat_map(|(_, value)| value.split_whitespace());
         let mut words: Vec<String> = words
-            .filter(|word| word.len() >= SHORTEST_SECRET && *word != "Bearer")
+            .filter(|word| word.len() >= MIN_SECRET_LENGTH && *word != "Bearer")
             .map(str::to_owned)
             .collect();
         words.sort_by_key(|word| std::cmp::Reverse(word.len()));

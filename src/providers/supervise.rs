@@ -11,8 +11,8 @@ use super::{
     Provider, catalog,
     connection::{Connection, Era, ListFault, list_tools},
     fault::was_answered,
-    launch::Launch,
     provider::{Line, MAX_CALLS_AT_ONCE, Phase},
+    target::Target,
 };
 use crate::{
     audit::{Entry, Kind},
@@ -23,7 +23,7 @@ use crate::{
 const LOOK_EVERY: Duration = Duration::from_secs(30);
 const ANSWER_TIME: Duration = Duration::from_secs(30);
 /// However often a provider announces changes, or clients call one that is down.
-const LEAST_PAUSE: Duration = Duration::from_millis(500);
+const MIN_PAUSE: Duration = Duration::from_millis(500);
 /// A restart loses all that a program holds in memory, so it may fail to list its tools for a while.
 const REFUSALS_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -54,7 +54,7 @@ struct Supervisor<'a> {
 
 impl Supervisor<'_> {
     async fn run(&mut self) {
-        let mut changes = self.provider.context.setup.changes();
+        let mut changes = self.provider.context.policy.changes();
         loop {
             let failure = self.attempt().await;
             if let Phase::Down(fault) | Phase::Blocked(fault) = &failure
@@ -67,7 +67,7 @@ impl Supervisor<'_> {
                 connection.close().await;
             }
             let wanted = async {
-                sleep(LEAST_PAUSE).await;
+                sleep(MIN_PAUSE).await;
                 self.provider.signals.look_now.notified().await;
             };
             tokio::select! {
@@ -83,11 +83,11 @@ impl Supervisor<'_> {
     async fn attempt(&mut self) -> Phase {
         let provider = self.provider;
         let down = |fault: String| Phase::Down(provider.signals.clean(&fault));
-        let launch = match prepare(provider).await {
-            Ok(launch) => launch,
+        let target = match prepare(provider).await {
+            Ok(target) => target,
             Err(blocked) => return blocked,
         };
-        let (connection, tools) = match Connection::open(&launch, self.era, &provider.signals).await
+        let (connection, tools) = match Connection::open(&target, self.era, &provider.signals).await
         {
             Ok(opened) => opened,
             Err(fault) => return down(fault),
@@ -111,7 +111,7 @@ impl Supervisor<'_> {
         let failure = tokio::select! {
             fault = connection.ended() => down(fault),
             fault = watch_tools(provider, &peer) => down(fault),
-            blocked = watch_folders(provider), if matches!(launch, Launch::Program(_)) => blocked,
+            blocked = watch_folders(provider), if matches!(target, Target::Program(_)) => blocked,
         };
         if since.elapsed() >= Backoff::SUSTAINED_HEALTH {
             self.backoff.reset();
@@ -141,10 +141,10 @@ fn come_up(provider: &Provider, line: Line) {
     });
 }
 
-async fn prepare(provider: &Arc<Provider>) -> Result<Launch, Phase> {
+async fn prepare(provider: &Arc<Provider>) -> Result<Target, Phase> {
     let provider = Arc::clone(provider);
     let prepared = tokio::task::spawn_blocking(move || {
-        Launch::prepare(
+        Target::prepare(
             &provider.context,
             &provider.name,
             &provider.source,
@@ -198,13 +198,13 @@ async fn watch_tools(provider: &Arc<Provider>, peer: &rmcp::Peer<rmcp::RoleClien
             Err(_) => return "it stopped answering".to_owned(),
         }
         provider.link.send_modify(|link| link.checks += 1);
-        not_before = Instant::now() + LEAST_PAUSE;
+        not_before = Instant::now() + MIN_PAUSE;
     }
 }
 
 /// Ends when the owner shares the provider's code, of which it may load more at any time.
 async fn watch_folders(provider: &Arc<Provider>) -> Phase {
-    let mut changes = provider.context.setup.changes();
+    let mut changes = provider.context.policy.changes();
     loop {
         if let Err(blocked) = prepare(provider).await {
             return blocked;

@@ -2,16 +2,14 @@
 
 use std::{path::PathBuf, sync::Arc};
 
+use edgeward_common::secret::digest_of;
 use futures::future::BoxFuture;
 use rmcp::model::{CallToolResult, ContentBlock, JsonObject, Tool};
 use tokio::time::{Instant, timeout_at};
 
-use super::catalog;
+use super::{Providers, catalog};
 use crate::{
-    exec::tasks::{
-        DEFAULT_TIME_LIMIT, Ending, Identity, Outcome, Recheck, TIME_TO_SAVE, Task, Terms,
-    },
-    secret::digest_of,
+    tasks::{DEFAULT_TIME_LIMIT, Ending, Identity, Outcome, Recheck, TIME_TO_SAVE, Task, Terms},
     tools::{Call, Reply, ToolError},
 };
 
@@ -31,11 +29,12 @@ pub fn identity(call: &Call, tool: &Tool, arguments: &JsonObject) -> Identity {
 /// A repeat of a call that is already a task waits for that task, and `answer` never starts.
 pub async fn within_limit(
     call: &Call,
+    providers: Providers,
     tool: &Tool,
     identity: Identity,
     mut answer: Answer,
 ) -> Result<Reply, ToolError> {
-    let (tasks, deadline) = (&call.state.exec.tasks, call.deadline - TIME_TO_SAVE);
+    let (tasks, deadline) = (&call.tasks, call.deadline - TIME_TO_SAVE);
     if let Some(task) = tasks.attach(&identity) {
         let _ = timeout_at(deadline, task.ended()).await;
         return outcome_so_far(call, tool, task).await;
@@ -48,7 +47,7 @@ pub async fn within_limit(
         keep_at: Instant::now(),
         brief: false,
     };
-    let task = tasks.start(identity, terms, recheck(call, tool), |task| finish(task, answer)).map_err(|no_room| {
+    let task = tasks.start(identity, terms, recheck(providers, tool), |task| finish(task, answer)).map_err(|no_room| {
         ToolError::Failed(format!("The provider has not answered in time, and the call was cancelled; it may have partly run. It can't go on as a task: {no_room}."))
     })?;
     // On a slow disk the save goes on, and the client still learns the task's id.
@@ -56,8 +55,8 @@ pub async fn within_limit(
     outcome_so_far(call, tool, task).await
 }
 
-fn recheck(call: &Call, tool: &Tool) -> Recheck {
-    let (providers, name) = (call.state.providers.clone(), tool.name.clone());
+fn recheck(providers: Providers, tool: &Tool) -> Recheck {
+    let name = tool.name.clone();
     Box::new(move |_, client| {
         let found = providers.find(&name);
         let is_allowed = found.is_some_and(|found| {
@@ -87,7 +86,7 @@ async fn outcome_so_far(call: &Call, tool: &Tool, task: Arc<Task>) -> Result<Rep
     if record.ending.is_some() {
         return call
             .blocking(move |call| {
-                let result = call.state.exec.tasks.result(&record.id);
+                let result = call.tasks.result(&record.id);
                 result
                     .map(Reply)
                     .ok_or_else(|| ToolError::Failed(format!("{}: {}", record.id, record.state())))

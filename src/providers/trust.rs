@@ -4,10 +4,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::launch::Program;
+use super::target::Program;
 use crate::{
+    access::policy::Policy,
     exec::is_client_writable,
-    setup::Setup,
     workspace::{LastLink, Level, follow},
 };
 
@@ -21,25 +21,25 @@ const CODE_VARIABLES: &str = "BASH_ENV CLASSPATH DYLD_INSERT_LIBRARIES DYLD_LIBR
 const DATA_FILES: &str = "csv db duckdb jsonl log md parquet sqlite sqlite3 tsv txt";
 
 /// The first piece of the program's code that a client could change.
-pub fn writable_code(program: &Program, setup: &Setup) -> Option<PathBuf> {
-    let layout = setup.workspace.layout();
+pub fn writable_code(program: &Program, policy: &Policy) -> Option<PathBuf> {
+    let layout = policy.workspace.layout();
     let holds_writable_folder = |dir: &Path| {
         let dir = follow(dir, LastLink::Follow).real;
         layout
             .roots()
             .any(|root| !root.read_only && root.real.starts_with(&dir))
     };
-    let is_open = |path: &PathBuf| can_replace(setup, path) || holds_writable_folder(path);
+    let is_open = |path: &PathBuf| can_replace(policy, path) || holds_writable_folder(path);
     // Interpreters look for modules in the working folder.
-    let cwd = Some(program.cwd.clone()).filter(|cwd| can_replace(setup, cwd));
+    let cwd = Some(program.cwd.clone()).filter(|cwd| can_replace(policy, cwd));
     cwd.or_else(|| code_of(program).into_iter().find(is_open))
 }
 
 /// Whether a client could change what a path leads to: the file, or a link on the way.
-pub fn can_replace(setup: &Setup, path: &Path) -> bool {
+pub fn can_replace(policy: &Policy, path: &Path) -> bool {
     let (layout, home) = (
-        setup.workspace.layout(),
-        follow(setup.workspace.home(), LastLink::Follow).real,
+        policy.workspace.layout(),
+        follow(policy.workspace.home(), LastLink::Follow).real,
     );
     // A project's `.venv/bin` is protected while it is on PATH, but the modules beside it are not.
     let is_in_project = |step: &Path| {
@@ -50,7 +50,7 @@ pub fn can_replace(setup: &Setup, path: &Path) -> bool {
     };
     let followed = follow(path, LastLink::Follow);
     let mut steps = followed.links.iter().chain([&followed.real]);
-    steps.any(|step| is_client_writable(setup, step) || is_in_project(step))
+    steps.any(|step| is_client_writable(policy, step) || is_in_project(step))
 }
 
 fn code_of(program: &Program) -> Vec<PathBuf> {
@@ -166,7 +166,7 @@ mod tests {
             path_dirs: vec![top.join("shared/.venv/bin")],
             ..Default::default()
         });
-        let setup = Setup {
+        let policy = Policy {
             workspace,
             config: Default::default(),
             edge: edgeward_ingress::choose(None, None, None),
@@ -187,7 +187,7 @@ mod tests {
                     cwd: top.join("own"),
                     env,
                 },
-                &setup,
+                &policy,
             )
             .is_some()
         };

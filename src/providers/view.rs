@@ -1,12 +1,12 @@
 //! A provider as the owner is shown it. Nothing here holds a secret.
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::catalog::{Catalog, Entry};
-use crate::report::{Finding, Severity};
+use crate::health::report::{Finding, Severity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -5,11 +5,12 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use edgeward_common::private;
 use rusqlite::{Connection, OptionalExtension, params_from_iter, types::Value};
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use crate::{clock, platform::private};
+use crate::store::clock;
 
 pub const FILE_NAME: &str = "decisions.json";
 

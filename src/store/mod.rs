@@ -2,6 +2,7 @@
 //!
 //! Every method blocks. Reads have a connection of their own, so they never wait for a write.
 
+pub mod clock;
 pub mod decisions;
 pub mod salvage;
 mod trouble;
@@ -13,12 +14,10 @@ use std::{
 };
 
 use anyhow::{anyhow, bail};
+use edgeward_common::private;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
-
 pub use trouble::{Unwritable, trouble};
-
-use crate::platform::private;
 
 pub const FILE_NAME: &str = "store.db";
 
@@ -199,5 +198,3 @@ macro_rules! stored_by_name {
     };
 }
 pub(crate) use stored_by_name;
-
-stored_by_name!(crate::policy::Profile);

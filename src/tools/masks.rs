@@ -1,6 +1,6 @@
 //! Gives tools their masker, and masks what a whole result still holds.
 
-use std::{fmt::Write, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::model::{ContentBlock, JsonObject, ResourceContents};
@@ -8,15 +8,15 @@ use serde_json::Value;
 
 use super::{Call, MAX_RESULT_CHARS, Reply, ToolError};
 use crate::{
-    masking::{self, MaskError, Masker, Sources},
-    setup::Setup,
+    access::policy::Policy,
     store::Store,
+    workspace::masking::{self, MaskError, Masker, Sources},
 };
 
 pub struct Masks {
     store: Store,
     /// Made anew when the owner's choices change.
-    sources: Mutex<Option<(Arc<Setup>, Arc<Sources>)>>,
+    sources: Mutex<Option<(Arc<Policy>, Arc<Sources>)>>,
 }
 
 impl Masks {
@@ -27,19 +27,19 @@ impl Masks {
         }
     }
 
-    fn sources_of(&self, setup: &Arc<Setup>) -> Option<Arc<Sources>> {
+    fn sources_of(&self, policy: &Arc<Policy>) -> Option<Arc<Sources>> {
         let (known, sources) = self.sources.lock().clone()?;
-        Arc::ptr_eq(&known, setup).then_some(sources)
+        Arc::ptr_eq(&known, policy).then_some(sources)
     }
 }
 
 impl Call {
     /// `near` is the real path that the call is about. Blocks.
     pub fn masker(&self, near: Option<&Path>) -> Masker {
-        let (masks, setup) = (&self.state.files.masks, &self.setup);
-        let sources = masks.sources_of(setup).unwrap_or_else(|| {
-            let sources = Sources::new(&setup.workspace, &setup.config.files.unprotect);
-            *masks.sources.lock() = Some((Arc::clone(setup), Arc::clone(&sources)));
+        let (masks, policy) = (&self.state.files.masks, &self.policy);
+        let sources = masks.sources_of(policy).unwrap_or_else(|| {
+            let sources = Sources::new(&policy.workspace, &policy.config.files.unprotect);
+            *masks.sources.lock() = Some((Arc::clone(policy), Arc::clone(&sources)));
             sources
         });
         sources.masker(near, || self.own_secrets())
@@ -50,23 +50,13 @@ impl Call {
         let query = "SELECT 'passphrase=' || passphrase || char(10) FROM credentials";
         let store = &self.state.files.masks.store;
         let passphrase = store.read(|db| db.query_row(query, [], |row| row.get(0)));
-        let mut lines: String = passphrase.unwrap_or_default();
-        let providers = &self.state.providers;
-        for provider in providers.all().iter() {
-            let secrets = providers.secrets(&provider.name).unwrap_or_default();
-            for (name, value) in [secrets.env, secrets.headers, secrets.inline]
-                .iter()
-                .flatten()
-            {
-                let _ = writeln!(lines, "{name}={}\n{value}", Value::from(value.as_str()));
-            }
-        }
-        lines
+        let lines: String = passphrase.unwrap_or_default();
+        lines + &self.state.upstream.secret_lines()
     }
 
     /// Text that a tool cuts must be masked before that too.
     pub async fn masked(&self, answer: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
-        let sources = self.state.files.masks.sources_of(&self.setup);
+        let sources = self.state.files.masks.sources_of(&self.policy);
         match sources.and_then(|sources| sources.at_hand()) {
             Some(masker) if answer.as_ref().is_ok_and(is_small) => mask_answer(&masker, answer),
             _ => {

@@ -6,26 +6,28 @@ pub mod files;
 mod masks;
 mod overview;
 mod registry;
+pub mod screening;
 
 use std::sync::Arc;
 
+pub use board::Board;
 use edgeward_ingress::Origin;
+pub use masks::refuse_masks_in;
+pub use registry::{Prepared, Registered};
 use rmcp::model::{CallToolResult, ContentBlock};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub use board::Board;
-pub use masks::refuse_masks_in;
-pub use registry::{Prepared, Registered};
-
 use crate::{
-    approvals::{self, Approvals},
+    access::{
+        approvals::{self, Approvals},
+        permit::{Permit, Principal, Profile},
+        policy::Policy,
+    },
     exec::Exec,
-    policy::{Permit, Profile},
-    providers::Providers,
-    setup::Setup,
+    tasks::Tasks,
     workspace::Workspace,
 };
 
@@ -79,9 +81,17 @@ pub enum Effect {
 pub struct ToolState {
     pub files: files::FileState,
     pub exec: Exec,
-    pub approvals: Approvals,
     pub board: Board,
-    pub providers: Providers,
+    pub upstream: Box<dyn Upstream>,
+}
+
+/// What the built-in tools must know of the providers, which are built on top of them.
+pub trait Upstream: Send + Sync {
+    /// Their section of `overview`.
+    fn overview(&self, principal: &Principal) -> String;
+
+    /// As `name=value` lines. Blocks.
+    fn secret_lines(&self) -> String;
 }
 
 /// One permitted call.
@@ -89,10 +99,12 @@ pub struct ToolState {
 pub struct Call {
     pub permit: Permit,
     /// The owner's choices, as they stood when the call arrived.
-    pub setup: Arc<Setup>,
+    pub policy: Arc<Policy>,
     /// The shared folders that this grant may see.
     pub workspace: Workspace,
     pub state: Arc<ToolState>,
+    pub approvals: Approvals,
+    pub tasks: Tasks,
     /// Fires when the caller goes away or the time is up.
     pub cancel: CancellationToken,
     /// Answer by then; the dispatcher gives up just after.
@@ -118,7 +130,6 @@ impl Call {
         let verdict = self
             .blocking(move |call| {
                 Ok(call
-                    .state
                     .approvals
                     .ask(&call.permit.principal().grant, &request)?)
             })

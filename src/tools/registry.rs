@@ -6,7 +6,7 @@ use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
 use super::{Call, Effect, Reply, Tool, ToolError};
-use crate::policy::Profile;
+use crate::access::permit::Profile;
 
 /// JSON inside a string has not met the transport's limit on values.
 const MAX_QUOTED_JSON_BYTES: usize = 256 << 10;
@@ -61,7 +61,7 @@ impl Registered {
             return Err(ToolError::Failed(format!(
                 "`{}` has no parameter `{}`. It takes: {}.",
                 self.definition.name,
-                edgeward_ingress::printable(unknown, 60),
+                edgeward_common::text::printable(unknown, 60),
                 if names.is_empty() {
                     "none".to_owned()
                 } else {
@@ -102,7 +102,7 @@ fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
 
 fn parse<T: Tool>(arguments: JsonObject) -> Result<Prepared, ToolError> {
     let tool: T = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        let fault = edgeward_ingress::printable(&error.to_string(), 300);
+        let fault = edgeward_common::text::printable(&error.to_string(), 300);
         ToolError::Failed(format!(
             "Bad parameters for `{}`: {fault}. Correct that and call again.",
             T::NAME

@@ -101,10 +101,10 @@ impl Fault {
     }
 
     pub fn at(self, path: impl AsRef<Path>) -> PathError {
-        const LONGEST: usize = 400;
+        const MAX_LENGTH: usize = 400;
         let mut path = escaped(path.as_ref().as_os_str()).into_owned();
-        if path.len() > LONGEST {
-            path.replace_range(path.floor_char_boundary(LONGEST).., "…");
+        if path.len() > MAX_LENGTH {
+            path.replace_range(path.floor_char_boundary(MAX_LENGTH).., "…");
         }
         PathError { path, fault: self }
     }

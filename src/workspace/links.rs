@@ -9,7 +9,7 @@ use std::{
 use super::{Fault, comparable};
 use crate::platform::fs;
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 #[derive(Debug, Default)]
 pub struct Followed {
@@ -110,7 +110,7 @@ impl Followed {
             }
             found => found?,
         };
-        if found.is_symlink() && self.links.len() >= MOST_LINKS {
+        if found.is_symlink() && self.links.len() >= MAX_LINKS {
             return Err(Fault::Malformed("its links go round in a circle"));
         }
         Ok(found

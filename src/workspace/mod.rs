@@ -11,6 +11,7 @@ mod inventory;
 pub mod journal;
 mod layout;
 mod links;
+pub mod masking;
 mod mounts;
 mod patterns;
 mod protection;
@@ -28,19 +29,18 @@ use std::{
     sync::Arc,
 };
 
-use parking_lot::Mutex;
-use serde::Serialize;
-
 pub use error::{Fault, PathError};
 pub use inventory::{Inventory, Protected};
 pub use layout::Layout;
 pub use links::{LastLink, follow};
 pub use mounts::Mounts;
+use parking_lot::Mutex;
 pub use protection::ProtectedPlace;
 pub use resolve::Access;
 pub use review::{Proposal, Review};
 pub use root::Root;
 pub use rules::{Level, check_lifted};
+use serde::Serialize;
 pub use spelling::{comparable, escaped, folded, size};
 pub use target::Target;
 

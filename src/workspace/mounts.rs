@@ -6,8 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use edgeward_common::private;
+
 use super::journal::Digest;
-use crate::platform::{fs, private};
+use crate::platform::fs;
 
 /// A file for each such folder, which holds the mount point's path.
 pub struct Mounts<'a> {

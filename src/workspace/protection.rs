@@ -119,19 +119,19 @@ impl Protection {
 
     /// The files that a store's entries link to, as when dotfiles are kept in a repository.
     fn add_linked_entries(&mut self, path: &Path, group: &'static Group) {
-        const MOST_ENTRIES: usize = 200;
+        const MAX_ENTRIES: usize = 200;
         if group.level == Level::Own {
             return;
         }
         let mut folders = vec![path.to_owned()];
         let mut seen = 0;
-        while let Some(folder) = folders.pop().filter(|_| seen < MOST_ENTRIES) {
+        while let Some(folder) = folders.pop().filter(|_| seen < MAX_ENTRIES) {
             for entry in folder
                 .read_dir()
                 .into_iter()
                 .flatten()
                 .flatten()
-                .take(MOST_ENTRIES)
+                .take(MAX_ENTRIES)
             {
                 seen += 1;
                 match entry.file_type() {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::platform::fs::{self, Kind};
 
-const LONGEST_PATH: usize = 4096;
+const MAX_PATH: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -69,7 +69,7 @@ impl Layout {
     }
 
     fn absolute(&self, typed: &str, base: Option<&Path>) -> Result<PathBuf, Fault> {
-        if typed.len() > LONGEST_PATH {
+        if typed.len() > MAX_PATH {
             return Err(Fault::Malformed("it is longer than 4,096 bytes"));
         }
         if typed.contains('\0') {
@@ -186,7 +186,7 @@ impl Layout {
 
     /// Paths that the caller may have meant by one that does not exist.
     fn near(&self, real: &Path) -> Vec<String> {
-        const MOST: usize = 3;
+        const MAX_COUNT: usize = 3;
         let Some(missing) = real
             .ancestors()
             .take_while(|part| part.symlink_metadata().is_err())
@@ -214,7 +214,7 @@ impl Layout {
                 guesses.push(root.real.join(rest.to_string_lossy().replace('\\', "/")));
             }
         }
-        for similar in similar_names(folder, name).iter().take(MOST * 3) {
+        for similar in similar_names(folder, name).iter().take(MAX_COUNT * 3) {
             guesses.push(
                 folder
                     .iter()
@@ -231,7 +231,7 @@ impl Layout {
             .filter(|guess| guess.exists())
             .map(|guess| self.shown(&guess))
         {
-            if near.len() < MOST && !near.contains(&shown) {
+            if near.len() < MAX_COUNT && !near.contains(&shown) {
                 near.push(shown);
             }
         }

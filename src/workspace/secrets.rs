@@ -14,7 +14,7 @@ use crate::platform::fs::{self, Identity};
 
 /// Enough for a chain of certificates before the key.
 const HEAD: u64 = 16 << 10;
-const MOST_FILES_OF_A_PLACE: usize = 500;
+const MAX_FILES_OF_A_PLACE: usize = 500;
 
 pub struct Secrets {
     guards_keys: bool,
@@ -122,18 +122,14 @@ fn linked_files(protection: &Protection) -> HashMap<Identity, &'static Group> {
     });
     for place in places {
         let mut waiting = std::collections::VecDeque::from([place.path.clone()]);
-        for _ in 0..MOST_FILES_OF_A_PLACE {
+        for _ in 0..MAX_FILES_OF_A_PLACE {
             let Some(path) = waiting.pop_front() else {
                 break;
             };
             match fs::stat(&path) {
                 Ok(found) if found.is_dir() && !path.is_symlink() => {
                     let entries = path.read_dir().into_iter().flatten().flatten();
-                    waiting.extend(
-                        entries
-                            .take(MOST_FILES_OF_A_PLACE)
-                            .map(|entry| entry.path()),
-                    );
+                    waiting.extend(entries.take(MAX_FILES_OF_A_PLACE).map(|entry| entry.path()));
                 }
                 Ok(found) if found.nlink() > 1 => {
                     linked.insert(fs::identity(&found), place.group);

@@ -5,7 +5,7 @@ mod defaults;
 mod edges;
 mod files;
 mod gate;
-mod operating;
+mod install;
 mod owner;
 mod probing;
 mod providers;

@@ -1,23 +1,24 @@
 //! cloudflared 2026.8.2, as recorded against a mock edge. Its pauses are much shorter.
 
-use std::path::Path;
-use std::process::exit;
-use std::sync::Arc;
-use std::time::Duration;
-use std::{env, fs};
+use std::{env, fs, path::Path, process::exit, sync::Arc, time::Duration};
 
-use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Json, Router};
+use axum::{
+    Json, Router,
+    extract::{Request, State},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+    routing::get,
+};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use crate::flags::Flags;
-use crate::steering::{Cloudflared, Network, Steering};
-use crate::{fail, proxy, record_call, serve};
+use crate::{
+    fail,
+    flags::Flags,
+    proxy, record_call, serve,
+    steering::{Cloudflared, Network, Steering},
+};
 
 struct Tunnel {
     connector: String,

@@ -9,10 +9,12 @@ mod steering;
 mod tailscale;
 mod tunnel_client;
 
-use std::fs::File;
-use std::io::Write;
-use std::path::{Path, PathBuf};
-use std::process::exit;
+use std::{
+    fs::File,
+    io::Write,
+    path::{Path, PathBuf},
+    process::exit,
+};
 
 use steering::Call;
 

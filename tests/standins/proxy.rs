@@ -1,9 +1,11 @@
 //! One request's way from Cloudflare's edge, through cloudflared, to a service.
 
-use axum::body::{Body, to_bytes};
-use axum::extract::Request;
-use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
+use axum::{
+    body::{Body, to_bytes},
+    extract::Request,
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
 
 pub async fn forward(request: Request, service: &str, connector: &str, buffered: bool) -> Response {
     if !service.starts_with("http://") {

@@ -2,13 +2,14 @@
 //!
 //! The default of each is a healthy program. A running stand-in sees changes within 20 ms.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::net::SocketAddr;
-use std::path::Path;
+use std::{
+    collections::BTreeMap,
+    fs::{self, File},
+    net::SocketAddr,
+    path::Path,
+};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub trait Steering: Default + Serialize + DeserializeOwned {
     const PROGRAM: &str;

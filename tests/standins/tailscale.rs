@@ -1,15 +1,16 @@
 //! The `status`, `serve` and `funnel` commands of Tailscale 1.103, after its source. It keeps the
 //! traps: a handler is replaced in silence, and `off` without a path removes every handler.
 
-use std::path::Path;
-use std::process::exit;
-use std::time::Duration;
+use std::{path::Path, process::exit, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::flags::Flags;
-use crate::steering::{Cure, Policy, Steering, Tailscale};
-use crate::{fail, record_call};
+use crate::{
+    fail,
+    flags::Flags,
+    record_call,
+    steering::{Cure, Policy, Steering, Tailscale},
+};
 
 pub fn main(folder: &Path, args: &[String]) {
     record_call(folder, Tailscale::PROGRAM);

@@ -1,21 +1,29 @@
 //! `tunnel-client run` with a stdio MCP command, after its source and documentation.
 
-use std::path::Path;
-use std::process::Stdio;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
-use std::{env, fs};
+use std::{
+    env, fs,
+    path::Path,
+    process::Stdio,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
+};
 
-use axum::Router;
-use axum::routing::get;
+use axum::{Router, routing::get};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    process::Command,
+};
 
-use crate::flags::Flags;
-use crate::steering::{Network, Steering, TunnelClient};
-use crate::{fail, record_call, serve};
+use crate::{
+    fail,
+    flags::Flags,
+    record_call, serve,
+    steering::{Network, Steering, TunnelClient},
+};
 
 pub async fn main(folder: &Path, args: &[String]) {
     if args == ["--version"] {

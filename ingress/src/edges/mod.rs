@@ -6,16 +6,17 @@ mod funnel;
 mod openai;
 mod passive;
 
-use std::net::SocketAddr;
-use std::path::Path;
-use std::time::{Duration, Instant};
+use std::{
+    net::SocketAddr,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub use self::openai::OPENAI_BRIDGE;
-use crate::link::Link;
-use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection};
+use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection, link::Link};
 
 trait Edge: Send + Sync {
     /// Brings the edge up and keeps it up. Returns only after `link.stop` is cancelled.

@@ -3,8 +3,10 @@
 //! The tunnel does not carry the consent page, so OAuth through it can't work. The bridge is a
 //! client of its own instead, which the owner can see, limit and revoke.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use jiff::Timestamp;
@@ -12,11 +14,13 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use super::Edge;
-use crate::context::API_KEY_VARIABLES;
-use crate::keeper::{Connector, Heard, Invocation, Patience, Transport, keep};
-use crate::link::Link;
 use crate::{
-    Code, Context, EdgeStatus, Finding, Inspection, Origin, http, process, secrets, storage,
+    Code, Context, EdgeStatus, Finding, Inspection, Origin,
+    context::API_KEY_VARIABLES,
+    http,
+    link::Link,
+    process, secrets, storage,
+    tunnel::{Connector, Heard, Invocation, Patience, Transport, keep},
 };
 
 /// The name under which the owner sees the tunnel in `edgeward clients list`.

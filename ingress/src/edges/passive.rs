@@ -3,8 +3,7 @@
 use futures::future::BoxFuture;
 
 use super::Edge;
-use crate::link::Link;
-use crate::{Context, Inspection, Origin, Phase};
+use crate::{Context, Inspection, Origin, Phase, link::Link};
 
 pub(super) struct Passive(pub Origin);
 

@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 
 use super::Request;
-use crate::observation::{Family, Lookup, Observation};
-use crate::settings::Resolver;
-use crate::target::port_of;
+use crate::{
+    observation::{Family, Lookup, Observation},
+    settings::Resolver,
+    target::port_of,
+};
 
 /// Short enough to read. Any request draws the challenge, and an open server answers it too.
 const PING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;

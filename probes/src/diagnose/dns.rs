@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 
 use super::list;
-use crate::finding::{Code, Finding};
-use crate::observation::{Answer, Family, Lookup, Observation};
-use crate::target::{Target, is_private};
+use crate::{
+    finding::{Code, Finding},
+    observation::{Answer, Family, Lookup, Observation},
+    target::{Target, is_private},
+};
 
 pub fn judge(seen: &Observation) -> Vec<Finding> {
     if !seen.target.is_https() {

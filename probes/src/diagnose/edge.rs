@@ -3,9 +3,11 @@
 use url::Url;
 
 use super::{Fault, Request, list, quote};
-use crate::finding::{Code, Finding};
-use crate::metadata;
-use crate::observation::{Exchange, Reply, Walk};
+use crate::{
+    finding::{Code, Finding},
+    metadata,
+    observation::{Exchange, Reply, Walk},
+};
 
 pub const ORIGIN_DOWN_REMEDY: &str =
     "Check that the server runs, and that the edge forwards to its address and port.";

@@ -14,13 +14,16 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::finding::{Code, Finding, Severity};
-use crate::observation::{Agent, Exchange, Failure, Observation, Outcome, TcpFailure, Walk};
+pub use self::{
+    dns::port_warning,
+    stages::{Mark, Stage},
+};
+use crate::{
+    finding::{Code, Finding, Severity},
+    observation::{Agent, Exchange, Failure, Observation, Outcome, TcpFailure, Walk},
+};
 
-pub use self::dns::port_warning;
-pub use self::stages::{Mark, Stage};
-
-const MOST_QUOTED_CHARS: usize = 120;
+const MAX_QUOTED_CHARS: usize = 120;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -302,7 +305,7 @@ pub(crate) fn obstacle(seen: &Observation, walk: &Walk, outcome: &Outcome) -> Op
 
 /// Remote words, cut short and in quotes, with all that could steer a terminal escaped.
 fn quote(remote: &str) -> String {
-    let mut cut: String = remote.chars().take(MOST_QUOTED_CHARS).collect();
+    let mut cut: String = remote.chars().take(MAX_QUOTED_CHARS).collect();
     if cut.len() < remote.len() {
         cut.push('…');
     }

@@ -3,10 +3,12 @@
 use url::Url;
 
 use super::{Fault, edge, quote};
-use crate::finding::{Code, Finding, Severity};
-use crate::metadata::{self, Document};
-use crate::observation::{Exchange, Failure, Observation, Reply, Walk};
-use crate::target::is_internal;
+use crate::{
+    finding::{Code, Finding, Severity},
+    metadata::{self, Document},
+    observation::{Exchange, Failure, Observation, Reply, Walk},
+    target::is_internal,
+};
 
 const RESOURCE: &str = "protected resource metadata";
 const SERVER: &str = "authorization server metadata";

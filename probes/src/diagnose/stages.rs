@@ -1,13 +1,14 @@
 //! The path as a list of stages, for a terminal or a page to draw.
 
-use std::net::IpAddr;
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{lacks_ipv6, list, millis, quote, transport};
-use crate::finding::{Code, Finding, Severity, Step};
-use crate::observation::{Observation, Walk};
+use crate::{
+    finding::{Code, Finding, Severity, Step},
+    observation::{Observation, Walk},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

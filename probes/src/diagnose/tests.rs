@@ -3,14 +3,11 @@
 use std::net::IpAddr;
 
 use http::{HeaderName, HeaderValue, StatusCode};
-use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
-use crate::observation::*;
-use crate::settings::Resolver;
-use crate::target::Target;
+use crate::{observation::*, settings::Resolver, target::Target};
 
 const ORIGIN: &str = "https://mcp.example.com";
 const ADDRESS: [u8; 4] = [203, 0, 113, 1];

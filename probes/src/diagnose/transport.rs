@@ -6,9 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use url::Url;
 
 use super::{Fault, list, quote};
-use crate::finding::{Code, Finding};
-use crate::observation::{CertificateFault, Failure, Observation, TcpFailure, Walk};
-use crate::target::port_of;
+use crate::{
+    finding::{Code, Finding},
+    observation::{CertificateFault, Failure, Observation, TcpFailure, Walk},
+    target::port_of,
+};
 
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(14 * 24);
 const RENEW: &str = "Renew it, and find out why it was not renewed by itself.";

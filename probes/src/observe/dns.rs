@@ -1,23 +1,26 @@
 //! Asks each outside resolver separately, with no cache and no hosts file.
 
-use std::net::IpAddr;
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use hickory_resolver::TokioResolver;
-use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
-use hickory_resolver::net::runtime::TokioRuntimeProvider;
-use hickory_resolver::net::{DnsError, NetError};
-use hickory_resolver::proto::op::ResponseCode;
-use hickory_resolver::proto::rr::{Name, RecordType};
+use futures::{StreamExt, stream::FuturesUnordered};
+use hickory_resolver::{
+    TokioResolver,
+    config::{NameServerConfig, ResolveHosts, ResolverConfig},
+    net::{DnsError, NetError, runtime::TokioRuntimeProvider},
+    proto::{
+        op::ResponseCode,
+        rr::{Name, RecordType},
+    },
+};
 use tokio::time::{Instant, timeout, timeout_at};
 use url::Url;
 
 use super::tls::Trust;
-use crate::observation::{Answer, Family, Lookup, Resolution};
-use crate::settings::{ProbeSettings, Resolver};
-use crate::target::{literal_address, port_of};
+use crate::{
+    observation::{Answer, Family, Lookup, Resolution},
+    settings::{ProbeSettings, Resolver},
+    target::{literal_address, port_of},
+};
 
 /// For one question, tries over UDP included.
 const PATIENCE: Duration = Duration::from_secs(3);

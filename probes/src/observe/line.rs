@@ -1,31 +1,39 @@
 //! Requests to one address, with no proxy and no redirect, bounded in size and time.
 
-use std::error::Error;
-use std::io::ErrorKind;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    error::Error,
+    io::ErrorKind,
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
-use http::Method;
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT};
+use http::{
+    Method,
+    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT},
+};
 use reqwest::{Client, RequestBuilder, Response};
 use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
-use super::tls::{Handshake, Watch};
-use super::{Depth, Probe};
-use crate::echo::{Echo, MARK_HEADER, TICKET_HEADER, Ticket};
-use crate::observation::{
-    Agent, Certificate, EchoExchange, Exchange, Failure, Heard, NO_ANSWER, Outcome, Reply,
-    TcpFailure, Times, is_lost,
+use super::{
+    Depth, Probe,
+    tls::{Handshake, Watch},
 };
-use crate::target::port_of;
+use crate::{
+    echo::{Echo, MARK_HEADER, TICKET_HEADER, Ticket},
+    observation::{
+        Agent, Certificate, EchoExchange, Exchange, Failure, Heard, NO_ANSWER, Outcome, Reply,
+        TcpFailure, Times, is_lost,
+    },
+    target::port_of,
+};
 
 const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"edgeward-probe","version":"1"}}}"#;
 const OWN_AGENT: &str = concat!("edgeward-probe/", env!("CARGO_PKG_VERSION"));
 const SESSION_HEADER: &str = "mcp-session-id";
 
-const MOST_BODY_BYTES: usize = 64 << 10;
+const MAX_BODY_BYTES: usize = 64 << 10;
 /// For one request, from dialling to the end of the body.
 const PATIENCE: Duration = Duration::from_secs(6);
 /// Many machines have an IPv6 route that leads nowhere, and hosted clients don't need one.
@@ -284,7 +292,7 @@ struct Reading {
 impl Reading {
     /// Adds the next piece of the body, unless it has ended or is over a limit.
     async fn more(&mut self) -> bool {
-        let room = MOST_BODY_BYTES.saturating_sub(self.reply.body.len());
+        let room = MAX_BODY_BYTES.saturating_sub(self.reply.body.len());
         if room == 0 || Instant::now() >= self.deadline {
             return false;
         }

@@ -4,8 +4,7 @@ mod dns;
 mod line;
 mod tls;
 
-use std::net::IpAddr;
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 use futures::future::join_all;
 use http::StatusCode;
@@ -13,15 +12,17 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use url::Url;
 
-use self::line::{Ask, Line};
-use self::tls::Trust;
-use crate::echo::Echo;
-use crate::metadata;
-use crate::observation::{
-    Agent, Discovery, Exchange, Failure, Observation, Reply, Resolution, Walk,
+use self::{
+    line::{Ask, Line},
+    tls::Trust,
 };
-use crate::settings::ProbeSettings;
-use crate::target::{Target, is_internal};
+use crate::{
+    echo::Echo,
+    metadata,
+    observation::{Agent, Discovery, Exchange, Failure, Observation, Reply, Resolution, Walk},
+    settings::ProbeSettings,
+    target::{Target, is_internal},
+};
 
 /// No probe takes longer, whatever the other side does.
 const BUDGET: Duration = Duration::from_secs(13);

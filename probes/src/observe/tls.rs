@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{
-    ClientSessionStore, Resumption, Tls12ClientSessionValue, Tls13ClientSessionValue,
-    WebPkiServerVerifier,
-};
-use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, Error, NamedGroup, SignatureScheme,
+    client::{
+        ClientSessionStore, Resumption, Tls12ClientSessionValue, Tls13ClientSessionValue,
+        WebPkiServerVerifier,
+        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
+    },
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, ServerName, UnixTime},
 };
 use tokio::time::Instant;
 use x509_parser::extensions::GeneralName;
 
-use crate::observation::{Certificate, CertificateFault};
-use crate::settings::ProbeSettings;
+use crate::{
+    observation::{Certificate, CertificateFault},
+    settings::ProbeSettings,
+};
 
 /// Mozilla's roots and `PROBE_CA_FILE`. The system's own are left out: no hosted client has them.
 pub struct Trust {

@@ -13,6 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use relay::Relay;
 use serde_json::Value;
 use tokio::{
     sync::mpsc,
@@ -21,7 +22,6 @@ use tokio::{
 
 use super::{Exit, Session, output};
 use crate::{mcp::MAX_REQUEST_BYTES, owner::connect::LocalClient};
-use relay::Relay;
 
 /// Serve MCP on stdio to a local client, through the running instance
 #[derive(clap::Args)]

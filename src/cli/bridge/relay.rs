@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
+use edgeward_common::secret::Secret;
 use http::{StatusCode, header};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -13,10 +14,9 @@ use crate::{
         Session, output,
         session::{ask, local_client},
     },
-    instance::Card,
+    instance::lock::Contact,
     mcp::{VERSION_HEADER, revision_headers},
     owner::{NOT_RUNNING, clients::OpenBridge},
-    secret::Secret,
 };
 
 /// How long a message waits for an instance that was there before to come back.
@@ -105,11 +105,11 @@ impl Relay {
         let started = Instant::now();
         loop {
             // Looked up each time, so that the token never goes to whatever took the port since.
-            if let Some(card) = self.session.instance()? {
+            if let Some(contact) = self.session.instance()? {
                 let request = self
                     .http
-                    .post(format!("{}/mcp", card.gate))
-                    .bearer_auth(self.token(&card).await?.expose());
+                    .post(format!("{}/mcp", contact.gate))
+                    .bearer_auth(self.token(&contact).await?.expose());
                 let request = request
                     .header(header::CONTENT_TYPE, "application/json")
                     .headers(headers.clone());
@@ -129,13 +129,13 @@ impl Relay {
         }
     }
 
-    async fn token(&self, card: &Card) -> anyhow::Result<Secret> {
+    async fn token(&self, contact: &Contact) -> anyhow::Result<Secret> {
         let mut token = self.token.lock().await;
         if let Some(token) = &*token {
             return Ok(token.clone());
         }
         let opened = ask(
-            card,
+            contact,
             &OpenBridge {
                 name: self.name.clone(),
             },

@@ -7,12 +7,12 @@ mod typed;
 use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
 
 use serde_json::json;
+use typed::SecretArgs;
 
 use super::{Exit, Session, output};
 use crate::owner::providers::{
     AcceptProvider, AddProvider, ListProviders, ProviderTools, RemoveProvider, SetProviderSecrets,
 };
-use typed::SecretArgs;
 
 /// Put other MCP servers behind the same gate
 #[derive(clap::Subcommand)]

@@ -1,7 +1,7 @@
 //! Providers, printed for people.
 
 use anstyle::{AnsiColor, Style};
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 
 use crate::{
     cli::output::{self, BOLD, DIM, WARN, clean},

@@ -10,10 +10,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use edgeward_common::private;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{config::file::through_link, platform::private};
+use crate::config::file::through_link;
 
 #[derive(Clone)]
 pub struct EnvTrust {

@@ -6,9 +6,10 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use edgeward_common::private;
 
 use super::ConfigFile;
-use crate::{config::Config, platform::private};
+use crate::config::Config;
 
 pub const LAST_GOOD: &str = "config.last-good.toml";
 

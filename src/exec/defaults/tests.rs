@@ -4,13 +4,12 @@ use std::{fs, os::unix::fs::symlink, sync::Arc};
 
 use super::*;
 use crate::{
+    access::{permit::Profile, policy::Policy},
     config::{
         Config,
         commands::{EnvTrust, split::split},
     },
     exec::rules,
-    policy::Profile,
-    setup::Setup,
     workspace::{Folder, Workspace, WorkspaceSpec},
 };
 
@@ -19,7 +18,7 @@ const SECRET: &str = "secret";
 
 struct Project {
     home: tempfile::TempDir,
-    scene: Scene,
+    context: Context,
 }
 
 impl Project {
@@ -46,9 +45,9 @@ impl Project {
             home: real_home.clone(),
             ..WorkspaceSpec::default()
         });
-        let scene = Scene {
+        let context = Context {
             layout: workspace.layout(),
-            setup: Arc::new(Setup {
+            policy: Arc::new(Policy {
                 config: Config::default(),
                 edge: edgeward_ingress::choose(None, None, None),
                 workspace,
@@ -60,18 +59,18 @@ impl Project {
             caches: real_home.join("caches"),
             cancel: Default::default(),
         };
-        Self { home, scene }
+        Self { home, context }
     }
 
     /// The words of each run, less those that are always passed. None if the line is refused.
     fn runs(&self, line: &str) -> Option<Vec<Vec<String>>> {
         let words = split(line).ok()?;
-        let (argv, _) = self.scene.expand(words, Profile::Operate).ok()?;
+        let (argv, _) = self.context.expand(words, Profile::Operate).ok()?;
         // To judge a git command takes running git.
         let parsed = rules::parse(&argv).ok().filter(|_| argv[0] != "git")?;
         let always = parsed.rule.always.split_whitespace().count();
-        let job = self.scene.default_job(parsed).ok()?;
-        let words = |step: &Launch| {
+        let job = self.context.default_job(parsed).ok()?;
+        let words = |step: &Command| {
             let args = step.args[always..].iter();
             std::iter::once(argv[0].clone())
                 .chain(args.map(|arg| arg.to_str().unwrap().to_owned()))
@@ -93,13 +92,13 @@ impl Project {
         let skipped: Vec<_> = given.values(&["-x", "--exclude"]).collect();
         let is_recursive = given.has(&["-r", "--recursive"]);
         let mut waiting: Vec<_> = (given.operands.iter())
-            .map(|word| (self.scene.cwd.join(word), true))
+            .map(|word| (self.context.cwd.join(word), true))
             .collect();
         while let Some((path, is_operand)) = waiting.pop() {
             let Ok(real) = path.canonicalize() else {
                 continue;
             };
-            assert!(real.starts_with(&self.scene.cwd), "{run:?}: {real:?}");
+            assert!(real.starts_with(&self.context.cwd), "{run:?}: {real:?}");
             assert!(!real.ends_with(".ssh"), "{run:?}");
             assert!(
                 !fs::read_to_string(&real).is_ok_and(|text| text == SECRET),

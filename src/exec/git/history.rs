@@ -10,15 +10,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use edgeward_common::private;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{index::Entry, plumbing::Plumbing};
-use crate::{
-    exec::ExecError,
-    platform::{fs, private},
-    workspace::journal::Digest,
-};
+use crate::{exec::ExecError, platform::fs, workspace::journal::Digest};
 
 /// Every empty file is this blob, by SHA-1 or by SHA-256.
 const EMPTY_BLOBS: [&str; 2] = [
@@ -48,10 +45,10 @@ impl History {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _alone = ONE_AT_A_TIME.lock();
         let name = Digest::of_bytes(git.repository.objects.as_os_str().as_encoded_bytes());
-        let folder = git.scene.caches.join("history").join(name.to_string());
+        let folder = git.context.caches.join("history").join(name.to_string());
         let (record, objects) = (folder.join("record.json"), folder.join("objects"));
         let saved = std::fs::read(&record).unwrap_or_default();
-        let (layout, top) = (&git.scene.layout, &git.repository.top);
+        let (layout, top) = (&git.context.layout, &git.repository.top);
         let is_secret = |path: &Path| {
             let path = top.join(path);
             secrets.contains(&&*path) || layout.is_secret_by_name(&path)
@@ -63,7 +60,7 @@ impl History {
         let ordinary: HashSet<&str> = (ordinary.map(|entry| &*entry.id))
             .chain(EMPTY_BLOBS)
             .collect();
-        let lifted = &git.scene.setup.config.files.unprotect;
+        let lifted = &git.context.policy.config.files.unprotect;
         let known = serde_json::from_slice::<Self>(&saved).ok().filter(|known| {
             known.lifted == *lifted
                 && !known.withheld.iter().any(|id| ordinary.contains(&**id))
@@ -132,7 +129,7 @@ impl History {
                 let real = git.repository.top.join(path);
                 if !path.as_os_str().is_empty() && is_withheld(&id, path) {
                     self.withheld.insert(id.into_owned());
-                } else if !path.as_os_str().is_empty() && git.scene.layout.is_ambiguous(&real) {
+                } else if !path.as_os_str().is_empty() && git.context.layout.is_ambiguous(&real) {
                     ambiguous.push((id.into_owned(), real));
                 } else if !self.withheld.contains(&*id) {
                     writeln!(ids, "{id}")?;
@@ -196,7 +193,7 @@ impl Plumbing {
             return Ok(Vec::new());
         }
         let ids: String = objects.iter().flat_map(|(id, _)| [id, "\n"]).collect();
-        let mut contents = tempfile::tempfile_in(&self.scene.caches)?;
+        let mut contents = tempfile::tempfile_in(&self.context.caches)?;
         (self
             .command(["cat-file", "--batch=%(objectsize)"])
             .input(ids)?)
@@ -211,7 +208,7 @@ impl Plumbing {
             let mut head = Vec::new();
             (object.by_ref().take(size.min(MAX_BYTES))).read_to_end(&mut head)?;
             let version = || Some(vec![String::from_utf8_lossy(&head).into_owned()]);
-            let is_secret = self.scene.layout.was_secret(path, version);
+            let is_secret = self.context.layout.was_secret(path, version);
             io::copy(&mut object, &mut io::sink()).map(|_| is_secret)
         };
         Ok(objects.iter().map(judge).collect::<io::Result<_>>()?)

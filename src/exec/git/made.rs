@@ -7,7 +7,7 @@ use std::{
 
 use super::{harmless, plumbing::Plumbing, repository::write_setting, take_over::is_head};
 use crate::{
-    exec::{ExecError, Scene},
+    exec::{Context, ExecError},
     platform::fs,
 };
 
@@ -21,7 +21,7 @@ pub struct Verdict {
     pub config: Option<String>,
 }
 
-impl Scene {
+impl Context {
     /// `git_dir` is a folder named `.git`. Changes nothing.
     pub(in crate::exec) fn inspect_made(&self, git_dir: &Path) -> Result<Verdict, ExecError> {
         let mut verdict = Verdict::default();

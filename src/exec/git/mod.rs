@@ -17,16 +17,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
+use plumbing::Plumbing;
+pub use scratch::Scratch;
 
 use super::{
-    ExecError, Job, Scene,
+    Context, ExecError, Job,
     rules::{Flag, Operands, Parsed},
     walk::left_out,
 };
-use crate::platform::process::Launch;
-use plumbing::Plumbing;
-pub use scratch::Scratch;
+use crate::platform::process::Command;
 
 /// Leaving a file out can bring other commits into view, which are then looked at in turn.
 const MAX_ROUNDS: usize = 6;
@@ -48,25 +48,25 @@ const CONTENT_FLAGS: [&str; 11] = [
 
 struct Git<'a> {
     git: &'a Plumbing,
-    scene: &'a Scene,
+    context: &'a Context,
     parsed: &'a Parsed,
     top: &'a Path,
 }
 
-impl Scene {
+impl Context {
     pub(super) fn git_job(&self, program: PathBuf, parsed: &Parsed) -> Result<Job, ExecError> {
-        let mut scene = self.clone();
+        let mut context = self.clone();
         for folder in &parsed.folders {
-            scene.cwd = super::folder(&scene.layout, folder, Some(&scene.cwd))?;
+            context.cwd = super::folder(&context.layout, folder, Some(&context.cwd))?;
         }
-        let mut plumbing = Plumbing::open(scene, program)?;
+        let mut plumbing = Plumbing::open(context, program)?;
         if parsed.subcommand == Some("diff") {
-            let copy = (plumbing.repository).copy_index(&plumbing.scene, &plumbing.view)?;
-            plumbing.launch.env.push(copy);
+            let copy = (plumbing.repository).copy_index(&plumbing.context, &plumbing.view)?;
+            plumbing.command.env.push(copy);
         }
         let git = Git {
             git: &plumbing,
-            scene: &plumbing.scene,
+            context: &plumbing.context,
             parsed,
             top: &plumbing.repository.top,
         };
@@ -90,9 +90,9 @@ impl Scene {
         Ok(Job {
             temp: Some(plumbing.temp),
             notes,
-            ..Job::of(vec![Launch {
+            ..Job::of(vec![Command {
                 args,
-                ..plumbing.launch
+                ..plumbing.command
             }])
         })
     }
@@ -120,14 +120,15 @@ impl Git<'_> {
             if word.contains(char::is_control) || word.contains(':') && word.contains("..") {
                 return refuse("can't be checked. Write it without `..` and control characters.");
             }
-            let path = self.scene.cwd.join(word);
+            let path = self.context.cwd.join(word);
             // A colon usually follows a revision, yet a file or folder may have one in its name.
             if !word.contains(':')
                 || Path::new(word).is_absolute()
                 || path.symlink_metadata().is_ok()
             {
                 // Given a path outside, `git diff` would compare plain folders.
-                if !self.scene.operand(word)?.real.starts_with(self.top) || leaves(&path, self.top)
+                if !self.context.operand(word)?.real.starts_with(self.top)
+                    || leaves(&path, self.top)
                 {
                     return refuse("is outside this repository. Use `diff` for other files.");
                 }
@@ -141,11 +142,11 @@ impl Git<'_> {
             for (colon, _) in word.match_indices(':') {
                 let path = &word[colon + 1..];
                 let base = if path.starts_with("./") {
-                    &self.scene.cwd
+                    &self.context.cwd
                 } else {
                     self.top
                 };
-                self.scene
+                self.context
                     .layout
                     .operand(&format!("./{}", path.trim_start_matches('/')), Some(base))?;
                 self.refuse_by_name(word, &base.join(path.trim_start_matches('/')))?;
@@ -168,7 +169,7 @@ impl Git<'_> {
     }
 
     fn refuse_by_name(&self, word: &str, path: &Path) -> Result<(), ExecError> {
-        if (self.scene.layout).was_secret(path, || self.contents([word])) {
+        if (self.context.layout).was_secret(path, || self.contents([word])) {
             return Err(ExecError::Refused(format!(
                 "`{}` names a protected file. Work without it.",
                 printable(word, 200)
@@ -296,8 +297,8 @@ impl Git<'_> {
 
     fn is_protected(&self, name: &str, blobs: BTreeSet<&str>) -> bool {
         let path = self.top.join(name);
-        (self.scene.layout).was_secret(&path, || self.contents(blobs))
-            || path.is_file() && self.scene.holds_secret(&path)
+        (self.context.layout).was_secret(&path, || self.contents(blobs))
+            || path.is_file() && self.context.holds_secret(&path)
     }
 
     /// `None` if there are too many, or one is no file.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Scratch, history::History, plumbing::Plumbing};
 use crate::{
-    exec::{ExecError, Scene, environment::Variables, programs::real},
+    exec::{Context, ExecError, environment::Variables, programs::real},
     platform::sandbox::{CAN_MOUNT, Plan, Substitute},
     workspace::{Inventory, Level},
 };
@@ -20,7 +20,7 @@ pub struct Opened {
     pub hints: Vec<String>,
 }
 
-impl Scene {
+impl Context {
     pub(in crate::exec) fn open_repositories(
         &self,
         argv: &[String],
@@ -161,11 +161,11 @@ impl Scene {
     }
 
     pub(in crate::exec) fn plumbing_in(&self, top: &Path) -> Result<Plumbing, ExecError> {
-        let scene = Self {
+        let context = Self {
             cwd: top.to_owned(),
             ..self.clone()
         };
-        let git = Plumbing::open(scene, self.program("git")?)?;
+        let git = Plumbing::open(context, self.program("git")?)?;
         if git.repository.top == top {
             Ok(git)
         } else {

@@ -10,8 +10,8 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::repository::Repository;
 use crate::{
-    exec::{ExecError, Scene, confine::temp_folder, environment},
-    platform::process::{Launch, Process},
+    exec::{Context, ExecError, confine::temp_folder, environment},
+    platform::process::{Command, Process},
 };
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
@@ -20,43 +20,45 @@ const MAX_ERROR_BYTES: usize = 4_000;
 const MAX_LOOSE_OBJECTS: usize = 100;
 
 pub struct Plumbing {
-    pub scene: Scene,
+    pub context: Context,
     pub repository: Repository,
     /// The made-up common folder, which also serves for scratch files.
     pub view: PathBuf,
     pub temp: tempfile::TempDir,
     /// All but the arguments.
-    pub launch: Launch,
+    pub command: Command,
 }
 
 impl Plumbing {
-    pub fn open(scene: Scene, program: PathBuf) -> Result<Self, ExecError> {
-        let repository = Repository::find(&scene)?;
+    pub fn open(context: Context, program: PathBuf) -> Result<Self, ExecError> {
+        let repository = Repository::find(&context)?;
         // The path policy protects this name, in case the system's temp folder is shared.
         let (temp, view) = temp_folder(".edgeward-")?;
-        let launch = Launch {
+        let command = Command {
             program,
-            cwd: scene.cwd.clone(),
+            cwd: context.cwd.clone(),
             env: environment::minimal(),
             solitary: true,
-            ..Launch::default()
+            ..Command::default()
         };
         let mut git = Self {
-            scene,
+            context,
             repository,
             view,
             temp,
-            launch,
+            command,
         };
         // Listing the config obeys none of it but its includes.
         let mut listing = git.command(["config", "--list", "-z", "--show-scope"]);
-        (listing.launch.env).extend(environment::inherited(&["HOME", "XDG_CONFIG_HOME"]));
+        (listing.command.env).extend(environment::inherited(&["HOME", "XDG_CONFIG_HOME"]));
         let listing = listing.env("GIT_DIR", &git.repository.git_dir).text()?;
-        let variables = git.repository.write_view(&git.scene, &git.view, &listing)?;
-        git.launch.env.extend(variables);
+        let variables = git
+            .repository
+            .write_view(&git.context, &git.view, &listing)?;
+        git.command.env.extend(variables);
         let read = [git.repository.folders(), vec![git.view.clone()]].concat();
         let list = vec![git.repository.top.clone()];
-        git.launch.sandbox = (git.scene).narrow_plan(&git.launch.program, read, list, false);
+        git.command.sandbox = (git.context).narrow_plan(&git.command.program, read, list, false);
         Ok(git)
     }
 
@@ -64,9 +66,9 @@ impl Plumbing {
         let args = args.into_iter().map(|arg| arg.as_ref().to_owned());
         Invocation {
             git: self,
-            launch: Launch {
+            command: Command {
                 args: args.collect(),
-                ..self.launch.clone()
+                ..self.command.clone()
             },
         }
     }
@@ -96,23 +98,23 @@ impl Plumbing {
 
 pub struct Invocation<'a> {
     git: &'a Plumbing,
-    launch: Launch,
+    command: Command,
 }
 
 impl Invocation<'_> {
     pub fn env(mut self, name: &str, path: &Path) -> Self {
-        self.launch.env.retain(|(known, _)| known != name);
-        self.launch.env.push((name.into(), path.into()));
+        self.command.env.retain(|(known, _)| known != name);
+        self.command.env.push((name.into(), path.into()));
         self
     }
 
     pub fn reading(mut self, path: &Path) -> Self {
-        (self.launch.sandbox.iter_mut()).for_each(|plan| plan.read.push(path.to_owned()));
+        (self.command.sandbox.iter_mut()).for_each(|plan| plan.read.push(path.to_owned()));
         self
     }
 
     pub fn writing(mut self, path: &Path) -> Self {
-        (self.launch.sandbox.iter_mut()).for_each(|plan| plan.write.push(path.to_owned()));
+        (self.command.sandbox.iter_mut()).for_each(|plan| plan.write.push(path.to_owned()));
         self
     }
 
@@ -128,7 +130,7 @@ impl Invocation<'_> {
     }
 
     pub fn input_file(mut self, file: &Path) -> Self {
-        self.launch.input = Some(file.to_owned());
+        self.command.input = Some(file.to_owned());
         self
     }
 
@@ -172,7 +174,7 @@ impl Invocation<'_> {
     /// Runs git to its end on this thread.
     fn run(self, each: impl FnMut(&[u8]) -> Result<(), ExecError>) -> Result<(), ExecError> {
         let run = async {
-            let (mut process, stdout, stderr) = Process::spawn(&self.launch).await?;
+            let (mut process, stdout, stderr) = Process::spawn(&self.command).await?;
             let mut errors = Vec::new();
             let keep = |part: &[u8]| {
                 errors.extend(part.iter().take(MAX_ERROR_BYTES - errors.len()));
@@ -195,7 +197,7 @@ impl Invocation<'_> {
             )))
         };
         tokio::runtime::Handle::current()
-            .block_on(self.git.scene.cancel.run_until_cancelled(run))
+            .block_on(self.git.context.cancel.run_until_cancelled(run))
             .unwrap_or_else(|| Err(ExecError::abandoned()))
     }
 }

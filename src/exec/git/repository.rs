@@ -15,7 +15,7 @@ use std::{
 use super::harmless::Key;
 use crate::{
     config::expand_home,
-    exec::{ExecError, Scene, environment::Variables},
+    exec::{Context, ExecError, environment::Variables},
     workspace::Access,
 };
 
@@ -31,42 +31,42 @@ pub struct Repository {
 impl Repository {
     /// Only through a `.git`, which clients can't write. Git itself would also take any folder that
     /// looks like a bare repository.
-    pub fn find(scene: &Scene) -> Result<Self, ExecError> {
-        let top = scene
+    pub fn find(context: &Context) -> Result<Self, ExecError> {
+        let top = context
             .cwd
             .ancestors()
-            .take_while(|folder| scene.layout.can_read(folder))
+            .take_while(|folder| context.layout.can_read(folder))
             .find(|folder| folder.join(".git").exists());
         let top = top.ok_or_else(|| {
             ExecError::Failed(
                 "This is not a git repository, or its top folder is not shared. Set `cwd` to a folder in one; `find_path` finds them.".to_owned(),
             )
         })?;
-        let mut git_dir = part(scene, top, ".git")?;
+        let mut git_dir = part(context, top, ".git")?;
         if git_dir.is_file() {
             git_dir = part(
-                scene,
+                context,
                 top,
-                text(scene, &git_dir).trim_start_matches("gitdir:").trim(),
+                text(context, &git_dir).trim_start_matches("gitdir:").trim(),
             )?;
         }
         let common_dir = part(
-            scene,
+            context,
             &git_dir,
-            text(scene, &git_dir.join("commondir")).trim(),
+            text(context, &git_dir.join("commondir")).trim(),
         )?;
-        let objects = part(scene, &common_dir, "objects")?;
+        let objects = part(context, &common_dir, "objects")?;
         let mut alternates = vec![objects.clone()];
         let mut next = 0;
         while let Some(store) = alternates.get(next).cloned() {
             next += 1;
-            for line in text(scene, &store.join("info/alternates"))
+            for line in text(context, &store.join("info/alternates"))
                 .lines()
                 .filter(|line| !line.is_empty() && !line.starts_with('#'))
             {
                 // Git would unquote such a line, and so read another path than was checked.
                 let borrowed = part(
-                    scene,
+                    context,
                     &store,
                     if line.starts_with('"') { "/" } else { line },
                 )?;
@@ -107,16 +107,21 @@ impl Repository {
 
     /// Fills `view`, and gives the variables that make git use it. `listing` is the output of
     /// `git config --list -z --show-scope`.
-    pub fn write_view(&self, scene: &Scene, view: &Path, listing: &str) -> io::Result<Variables> {
+    pub fn write_view(
+        &self,
+        context: &Context,
+        view: &Path,
+        listing: &str,
+    ) -> io::Result<Variables> {
         let mut config = "[core]\nquotepath = false\n".to_owned();
         let config_home = std::env::var_os("XDG_CONFIG_HOME")
-            .map_or_else(|| scene.home().join(".config"), PathBuf::from);
+            .map_or_else(|| context.home().join(".config"), PathBuf::from);
         let mut users_excludes = config_home.join("git/ignore");
         let mut fields = listing.split('\0');
         while let (Some(scope), Some(setting)) = (fields.next(), fields.next()) {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
             if key == "core.excludesfile" && matches!(scope, "global" | "system") {
-                users_excludes = expand_home(Path::new(value), scene.home());
+                users_excludes = expand_home(Path::new(value), context.home());
             }
             if Key::parse(key).is_some_and(|key| key.is_obeyed()) {
                 write_setting(&mut config, setting);
@@ -132,7 +137,7 @@ impl Repository {
             ("info/attributes", String::new()),
             ("shallow", String::new()),
         ] {
-            let contents = before + &text(scene, &self.common_dir.join(name));
+            let contents = before + &text(context, &self.common_dir.join(name));
             if !contents.is_empty() {
                 std::fs::write(view.join(name), contents)?;
             }
@@ -160,9 +165,9 @@ impl Repository {
     }
 
     /// `git diff` rewrites the index whatever it is told, so it gets a copy.
-    pub fn copy_index(&self, scene: &Scene, view: &Path) -> io::Result<(OsString, OsString)> {
+    pub fn copy_index(&self, context: &Context, view: &Path) -> io::Result<(OsString, OsString)> {
         let path = view.join("index");
-        if let Some(mut index) = open(scene, &self.git_dir.join("index")) {
+        if let Some(mut index) = open(context, &self.git_dir.join("index")) {
             let mut copy = File::create(&path)?;
             io::copy(&mut index, &mut copy)?;
             // Git distrusts entries that are as new as the index.
@@ -173,41 +178,41 @@ impl Repository {
 }
 
 /// A place that git will trust. It must be one that the caller may read and no client may write.
-fn part(scene: &Scene, base: &Path, name: &str) -> Result<PathBuf, ExecError> {
+fn part(context: &Context, base: &Path, name: &str) -> Result<PathBuf, ExecError> {
     let refuse = |why: String| {
         ExecError::Refused(format!(
             "git can't be used here, because a part of this repository {why}"
         ))
     };
-    let target = scene
+    let target = context
         .layout
         .resolve(&base.join(name).to_string_lossy(), None, Access::Read);
     let real = target
         .map_err(|error| refuse(format!("is out of reach: {error}")))?
         .real()
         .to_owned();
-    if scene.layout.can_write(&real.join("HEAD")) {
+    if context.layout.can_write(&real.join("HEAD")) {
         return Err(refuse(format!(
             "lies in `{}`, where clients can write. Ask the owner to allow git as an added command.",
-            scene.layout.shown(&real)
+            context.layout.shown(&real)
         )));
     }
     Ok(real)
 }
 
-fn open(scene: &Scene, path: &Path) -> Option<File> {
-    let target = scene
+fn open(context: &Context, path: &Path) -> Option<File> {
+    let target = context
         .layout
         .resolve(path.to_str().filter(|_| path.exists())?, None, Access::Read)
         .ok()?;
-    Some(scene.layout.open(&target).ok()?.0)
+    Some(context.layout.open(&target).ok()?.0)
 }
 
 /// Empty if the file is missing or may not be read.
-fn text(scene: &Scene, path: &Path) -> String {
-    const MOST_BYTES: u64 = 4 << 20;
+fn text(context: &Context, path: &Path) -> String {
+    const MAX_BYTES: u64 = 4 << 20;
     let mut bytes = Vec::new();
-    let _ = open(scene, path).map(|file| file.take(MOST_BYTES).read_to_end(&mut bytes));
+    let _ = open(context, path).map(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).into_owned()
 }
 

@@ -51,7 +51,7 @@ impl Scratch {
         let common = &repository.common_dir;
         let git_dir = folder.join(repository.own_part()?);
         let writable = (plan.write.iter()).any(|folder| repository.top.starts_with(folder))
-            && git.scene.layout.is_in_writable_folder(common);
+            && git.context.layout.is_in_writable_folder(common);
         let mut lend = |name: &Path, real: PathBuf| {
             if CAN_MOUNT {
                 plan.substitutes

@@ -9,7 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use edgeward_ingress::printable;
+use edgeward_common::{private, text::printable};
 
 use super::{
     harmless,
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     exec::ExecError,
-    platform::{fs, private},
+    platform::fs,
     workspace::{escaped, journal::Digest},
 };
 
@@ -182,7 +182,7 @@ impl Scratch {
         if self.withheld.contains(id)
             && !was_hidden
             && !git
-                .scene
+                .context
                 .layout
                 .may_be_secret(&git.repository.top.join(path))
         {

@@ -10,11 +10,10 @@ use std::{
     sync::{LazyLock, OnceLock},
 };
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
+pub use flags::{Flag, FlagSet};
 use regex::Regex;
 use serde::Deserialize;
-
-pub use flags::{Flag, FlagSet};
 
 static RULES: LazyLock<BTreeMap<String, Rule>> = LazyLock::new(|| {
     toml_edit::de::from_str(include_str!("defaults.toml")).expect("a test parses the same text")

@@ -5,19 +5,21 @@ use std::sync::LazyLock;
 use askama::Template;
 use axum::response::{Html, IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use edgeward_common::secret::{Secret, digest_of};
 use http::{HeaderMap, StatusCode, header};
 
 use super::Gate;
 use crate::{
-    approvals::Approval,
+    access::{
+        approvals::Approval,
+        oauth::{
+            Guess, Limits, Wait,
+            callbacks::{Callback, Holder},
+        },
+        permit::Profile,
+    },
     audit::Outcome,
     config::commands::Rights,
-    oauth::{
-        Guess, Limits, Wait,
-        callbacks::{Callback, Holder},
-    },
-    policy::Profile,
-    secret::{Secret, digest_of},
 };
 
 pub const ICON: &str = include_str!("icon.svg");
@@ -51,7 +53,7 @@ impl ConsentPage<'_> {
     fn folders(&self) -> String {
         let names = self.limits.folders.iter().map(|folder| {
             let name = folder.file_name().unwrap_or(folder.as_os_str());
-            edgeward_ingress::printable(&name.to_string_lossy(), 60)
+            edgeward_common::text::printable(&name.to_string_lossy(), 60)
         });
         names.collect::<Vec<_>>().join(", ")
     }
@@ -106,7 +108,7 @@ pub struct ApprovalPage<'a> {
 impl<'a> ApprovalPage<'a> {
     pub fn new(approval: &'a Approval, rights: Rights, ticket: &'a Secret) -> Self {
         let folder =
-            edgeward_ingress::printable(&approval.request.cwd.to_string_lossy(), usize::MAX);
+            edgeward_common::text::printable(&approval.request.cwd.to_string_lossy(), usize::MAX);
         Self {
             approval,
             folder,

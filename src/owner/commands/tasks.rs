@@ -4,8 +4,8 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    exec::tasks::{Outcome, Record},
-    owner::{Operation, Owner},
+    owner::{Action, Owner},
+    tasks::{Outcome, Record},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -37,12 +37,12 @@ impl From<Record> for Task {
 #[derive(Serialize, Deserialize)]
 pub struct ListTasks {}
 
-impl Operation for ListTasks {
+impl Action for ListTasks {
     const NAME: &'static str = "tasks.list";
     type Output = Tasks;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Tasks> {
-        let tasks = &owner.services.tools.exec.tasks;
+        let tasks = &owner.app.tasks;
         if owner.live.is_none() {
             tasks.recover()?;
         }
@@ -57,7 +57,7 @@ pub struct ShowTask {
     pub id: String,
 }
 
-impl Operation for ShowTask {
+impl Action for ShowTask {
     const NAME: &'static str = "tasks.show";
     type Output = Task;
 
@@ -71,9 +71,7 @@ impl Operation for ShowTask {
             )
         })?;
         let page = owner
-            .services
-            .tools
-            .exec
+            .app
             .tasks
             .last_page(&self.id)
             .context("can't read the task's output")?;
@@ -89,7 +87,7 @@ pub struct CancelTask {
     pub id: String,
 }
 
-impl Operation for CancelTask {
+impl Action for CancelTask {
     const NAME: &'static str = "tasks.cancel";
     type Output = Task;
 
@@ -104,14 +102,12 @@ impl Operation for CancelTask {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
         for task in owner
-            .services
-            .tools
-            .exec
+            .app
             .tasks
             .stop_where(|task| task.id == self.id, &Outcome::Cancelled)
         {
             task.ended().await;
-            owner.services.tools.exec.tasks.keep(&task).await;
+            owner.app.tasks.keep(&task).await;
         }
         ShowTask { id: self.id }.run(owner).await
     }

@@ -6,19 +6,18 @@ use std::{
 };
 
 use anyhow::Context;
+use edgeward_common::{private, secret::random_id};
 use edgeward_ingress::{EdgeFlags, EdgeSpec};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     config::{Faults, expand_home},
     owner::{
-        Operation, Owner,
+        Action, Owner,
         edge::{EdgeChange, SaveEdge},
         providers::AddProvider,
         usage,
     },
-    platform::private,
-    secret::random_id,
 };
 
 /// Holds the secrets of the edge that was picked in the panel.
@@ -45,7 +44,7 @@ enum FileFlag {
     OpenaiKeyFile,
 }
 
-impl Operation for PickEdge {
+impl Action for PickEdge {
     const NAME: &'static str = "edge.pick";
     type Output = EdgeChange;
 
@@ -63,18 +62,18 @@ impl Operation for PickEdge {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
-        let uploads = owner.services.settings.places.state_dir.join(UPLOADS);
+        let uploads = owner.app.settings.places.state_dir.join(UPLOADS);
         let change = SaveEdge {
             spec: Some(self.spec(owner, &uploads)?),
         }
         .run(owner)
         .await?;
-        let setup = owner.services.setup.current();
-        let in_use: Vec<PathBuf> = setup
+        let policy = owner.app.policy.current();
+        let in_use: Vec<PathBuf> = policy
             .config
             .edge
             .iter()
-            .chain([&setup.edge.spec])
+            .chain([&policy.edge.spec])
             .flat_map(EdgeSpec::secret_files)
             .collect();
         let uploaded = std::fs::read_dir(&uploads)
@@ -104,7 +103,7 @@ impl PickEdge {
             } = Some(file.clone());
         }
         let spec = flags
-            .spec(&owner.services.settings.places.home)
+            .spec(&owner.app.settings.places.home)
             .map_err(|faults| {
                 let _ = std::fs::remove_file(&file);
                 let path = file.display().to_string();
@@ -132,9 +131,9 @@ pub struct AddTypedProvider {
     secrets: String,
 }
 
-impl Operation for AddTypedProvider {
+impl Action for AddTypedProvider {
     const NAME: &'static str = "providers.add_typed";
-    type Output = <AddProvider as Operation>::Output;
+    type Output = <AddProvider as Action>::Output;
 
     fn change(&self) -> Option<String> {
         Some(self.name.clone())
@@ -152,7 +151,7 @@ impl Operation for AddTypedProvider {
         } else {
             let words = shlex::split(source)
                 .ok_or_else(|| usage("the command has a quote that is not closed"))?;
-            let home = &owner.services.settings.places.home;
+            let home = &owner.app.settings.places.home;
             provider.command = words
                 .iter()
                 .map(|word| expand_home(Path::new(word), home).display().to_string())

@@ -8,15 +8,13 @@ use std::{
 };
 
 use axum::response::{IntoResponse, Response};
+use edgeward_common::secret::{Digest, Secret, digest_of};
 use http::{StatusCode, Uri, header};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Operation, Owner, Registered};
-use crate::{
-    audit::{Entry, Kind},
-    secret::{Digest, Secret, digest_of},
-};
+use super::{Action, Owner, Registered};
+use crate::audit::{Entry, Kind};
 
 const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
 const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -60,7 +58,7 @@ const ASSETS: &[(&str, &str)] = assets![
     "widgets.js",
 ];
 
-pub fn operations() -> Vec<Registered> {
+pub fn actions() -> Vec<Registered> {
     vec![
         Registered::of::<MakeLink>(),
         Registered::of::<forms::PickEdge>(),
@@ -107,7 +105,7 @@ pub(super) fn sign_in(owner: &Owner, code: &str) -> Option<Secret> {
         .remove(&digest_of(code))
         .filter(|until| Instant::now() < *until)?;
     owner
-        .services
+        .app
         .audit
         .record(Entry::new(Kind::SignIn, "owner (panel)", "panel", ""));
     Some(sessions.open.issue(SESSION_LIFETIME))
@@ -121,7 +119,7 @@ pub struct Link {
     pub url: String,
 }
 
-impl Operation for MakeLink {
+impl Action for MakeLink {
     const NAME: &'static str = "panel.link";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Link;
@@ -132,7 +130,7 @@ impl Operation for MakeLink {
         Ok(Link {
             url: format!(
                 "{}/#code={}",
-                live.card.panel,
+                live.contact.panel,
                 live.sessions.links.issue(LINK_LIFETIME).expose()
             ),
         })

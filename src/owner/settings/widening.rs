@@ -10,18 +10,16 @@ use edgeward_ingress::EdgeSpec;
 use serde::{Deserialize, Serialize};
 use toml_edit::DocumentMut;
 
-use crate::owner::{
-    Operation, Owner, clients::ChangeClient, commands::AddCommand, folders::AddFolder,
-};
 use crate::{
+    access::policy::Policy,
     config::{
         Config,
         commands::{Added, Allowed},
         expand_home,
         file::through_link,
     },
-    operating::launch::Given,
-    setup::Setup,
+    install::last_start::StartOverrides,
+    owner::{Action, Owner, clients::ChangeClient, commands::AddCommand, folders::AddFolder},
 };
 
 /// Gives what the owner must hear and agree to before this operation is performed, if anything.
@@ -36,7 +34,7 @@ pub enum Preview {
     Client(ChangeClient),
 }
 
-impl Operation for Preview {
+impl Action for Preview {
     const NAME: &'static str = "preview";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Option<String>;
@@ -54,12 +52,12 @@ impl Operation for Preview {
 pub(in crate::owner) fn remove_from_config(
     owner: &Owner,
     remove: impl FnOnce(&mut DocumentMut) -> anyhow::Result<()>,
-) -> anyhow::Result<Arc<Setup>> {
-    let settings = &owner.services.settings;
-    if !owner.services.setup.current().config.folders.is_empty() {
+) -> anyhow::Result<Arc<Policy>> {
+    let settings = &owner.app.settings;
+    if !owner.app.policy.current().config.folders.is_empty() {
         settings.places.release_default_folder();
     }
-    owner.services.setup.edit(|document| {
+    owner.app.policy.edit(|document| {
         let before = settings.config_file.parse(&document.to_string());
         remove(document)?;
         // Removing a faulty key is how a file is mended.
@@ -80,11 +78,11 @@ pub(in crate::owner) fn share_around(
     config: &Config,
     real: &Path,
 ) -> Option<(PathBuf, bool)> {
-    let settings = &owner.services.settings;
+    let settings = &owner.app.settings;
     let mut roots = settings.roots.clone();
     if owner.live.is_none() {
         // The next start is likely to be given the same `--root`.
-        roots.extend(Given::to_last_launch(&settings.places.state_dir, config).roots);
+        roots.extend(StartOverrides::to_last_launch(&settings.places.state_dir, config).roots);
     }
     let launched = roots.iter().map(|path| (path, false));
     let saved = (config.folders.iter()).map(|saved| (&saved.path, saved.read_only));
@@ -102,7 +100,7 @@ pub(in crate::owner) fn real_folder(typed: &Path, home: &Path) -> PathBuf {
 fn opened_folder(owner: &Owner, before: &Config, after: &Config) -> Option<String> {
     let mut read_only = before.folders.iter().filter(|saved| saved.read_only);
     read_only.find_map(|saved| {
-        let real = real_folder(&saved.path, &owner.services.settings.places.home);
+        let real = real_folder(&saved.path, &owner.app.settings.places.home);
         let (around, read_only) = share_around(owner, after, &real)?;
         (!read_only && real.exists()).then(|| {
             let (path, around) = (real.display(), around.display());

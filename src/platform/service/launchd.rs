@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::{Context, ensure};
 use askama::Template;
+use edgeward_common::private;
 
 use super::{Definition, LOG_FILE, Manager, last_lines_of, plain, run, user_id};
-use crate::platform::private;
 
 const UNLOAD_TIME: Duration = Duration::from_secs(30);
 

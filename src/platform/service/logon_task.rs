@@ -7,9 +7,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use askama::Template;
+use edgeward_common::private;
 
 use super::{Definition, LOG_FILE, Manager, last_lines_of, plain, run};
-use crate::platform::private;
 
 /// In the state folder. The scheduler keeps a copy of its own.
 pub const TASK_FILE: &str = "service.xml";

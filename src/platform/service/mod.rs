@@ -12,9 +12,8 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use serde::{Deserialize, Serialize};
-
 pub use logon_task::{TASK_FILE, leave_console};
+use serde::{Deserialize, Serialize};
 
 /// In the state folder, where the system has no journal.
 pub const LOG_FILE: &str = "service.log";

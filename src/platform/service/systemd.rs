@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use edgeward_common::private;
 
 use super::{Definition, LOG_LINES, Manager, account, plain, run, user_id};
-use crate::platform::private;
 
 pub struct Unit {
     name: String,

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
+use edgeward_common::secret::random_id;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 
 use super::leases::Leases;
 use crate::{
-    clock,
-    policy::Principal,
-    secret::random_id,
-    store::{Store, stored_by_name},
+    access::permit::Principal,
+    store::{Store, clock, stored_by_name},
     tools::ToolError,
 };
 

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use tokio::time::Instant;
 
-use crate::clock;
+use crate::store::clock;
 
 pub const LAPSES_AFTER: Duration = Duration::from_secs(30 * 60);
 

@@ -5,16 +5,15 @@ mod leases;
 
 use std::fmt::Write;
 
-use edgeward_ingress::printable;
-use schemars::JsonSchema;
-use serde::Deserialize;
-
+use edgeward_common::text::printable;
 pub use items::Board;
 use items::{Item, State};
 use leases::LAPSES_AFTER;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::{Call, Effect, Reply, Tool, ToolError};
-use crate::policy::Principal;
+use crate::access::permit::Principal;
 
 const MAX_TITLE_CHARS: usize = 120;
 const MAX_TEXT_CHARS: usize = 20_000;

@@ -4,7 +4,7 @@ mod run;
 mod tasks;
 
 use super::{Registered, Reply, ToolError};
-use crate::exec::{ExecError, tasks::Ending};
+use crate::{exec::ExecError, tasks::Ending};
 
 pub fn tools() -> Vec<Registered> {
     vec![

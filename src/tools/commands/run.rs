@@ -8,16 +8,15 @@ use serde_json::{Map, Value};
 
 use super::reply;
 use crate::{
-    approvals::{Approval, Request, State},
-    config::commands::split::split,
-    exec::{
-        Basis, Decision, Job, Scene,
-        tasks::{
-            DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, Recheck, TIME_TO_SAVE, Task,
-            Terms,
-        },
+    access::{
+        approvals::{Approval, Request, State},
+        permit::Profile,
     },
-    policy::Profile,
+    config::commands::split::split,
+    exec::{Basis, Context, Decision, Job},
+    tasks::{
+        DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, Recheck, TIME_TO_SAVE, Task, Terms,
+    },
     tools::{Call, Effect, Reply, Tool, ToolError},
 };
 
@@ -65,12 +64,12 @@ impl Tool for RunCmd {
         }
         let (identity, decision, recheck) = call
             .blocking(move |call| {
-                let scene = scene(call, cwd.as_deref())?;
+                let context = context(call, cwd.as_deref())?;
                 let client = call.permit.principal();
-                let (mut decision, basis) = scene.decide(words, client.profile)?;
+                let (mut decision, basis) = context.decide(words, client.profile)?;
                 let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
-                let recheck = scene.recheck(basis, job, client);
-                Ok((identity(call, &scene, command.trim()), decision, recheck))
+                let recheck = context.recheck(basis, job, client);
+                Ok((identity(call, &context, command.trim()), decision, recheck))
             })
             .await?;
         let (job, approval) = match decision {
@@ -122,10 +121,10 @@ impl Tool for RunOperation {
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         let prepare = move |call: &Call| {
-            let mut scene = scene(call, None)?;
-            let mut filled = scene.operation(&self.id, &self.params.unwrap_or_default())?;
+            let mut context = context(call, None)?;
+            let mut filled = context.operation(&self.id, &self.params.unwrap_or_default())?;
             let basis = Basis::Operation(self.id.clone());
-            let recheck = scene.recheck(basis, &mut filled.job, call.permit.principal());
+            let recheck = context.recheck(basis, &mut filled.job, call.permit.principal());
             let why = format!(
                 "The operation `{}` is destructive, so it needs the owner's approval.",
                 self.id
@@ -133,10 +132,10 @@ impl Tool for RunOperation {
             let request = Request {
                 operation: Some(self.id),
                 argv: filled.argv,
-                cwd: scene.cwd.clone(),
+                cwd: context.cwd.clone(),
             };
             Ok(Run {
-                identity: identity(call, &scene, &request.command_line()),
+                identity: identity(call, &context, &request.command_line()),
                 job: filled.job,
                 recheck,
                 approval: filled.destructive.then_some((request, why)),
@@ -148,18 +147,18 @@ impl Tool for RunOperation {
     }
 }
 
-fn scene(call: &Call, cwd: Option<&str>) -> Result<Scene, ToolError> {
+fn context(call: &Call, cwd: Option<&str>) -> Result<Context, ToolError> {
     Ok(call
         .state
         .exec
-        .scene(&call.setup, &call.workspace, cwd, &call.cancel)?)
+        .context(&call.policy, &call.workspace, cwd, &call.cancel)?)
 }
 
-fn identity(call: &Call, scene: &Scene, command: &str) -> Identity {
+fn identity(call: &Call, context: &Context, command: &str) -> Identity {
     Identity {
         grant: call.permit.principal().grant.clone(),
         command: command.to_owned(),
-        cwd: scene.cwd.clone(),
+        cwd: context.cwd.clone(),
     }
 }
 
@@ -182,7 +181,7 @@ impl Run {
             time_limit,
             background,
         } = self;
-        let tasks = &call.state.exec.tasks;
+        let tasks = &call.tasks;
         let no_room = |error: NoRoom| ToolError::Refused(format!("{error}."));
         if let Some(task) = tasks.attach(&identity) {
             let mut reply = follow(call, &task, background).await;
@@ -225,8 +224,8 @@ impl Run {
 
 /// The owner withdraws an approval that stands by denying it.
 fn until_denied(call: &Call, request: Request, mut recheck: Recheck) -> Recheck {
-    let approvals = call.state.approvals.clone();
-    Box::new(move |setup, client| {
+    let approvals = call.approvals.clone();
+    Box::new(move |policy, client| {
         let denies = |answer: &Approval| {
             answer.state == State::Denied
                 && answer.grant == client.grant
@@ -235,7 +234,7 @@ fn until_denied(call: &Call, request: Request, mut recheck: Recheck) -> Recheck 
         if approvals.list().is_ok_and(|all| all.iter().any(denies)) {
             return Some("the owner withdrew its approval".to_owned());
         }
-        recheck(setup, client)
+        recheck(policy, client)
     })
 }
 
@@ -244,7 +243,7 @@ async fn follow(call: &Call, task: &Arc<Task>, background: bool) -> Reply {
         && tokio::time::timeout_at(call.deadline - TIME_TO_SAVE, task.ended())
             .await
             .is_ok();
-    if !ended && !call.state.exec.tasks.keep(task).await {
+    if !ended && !call.tasks.keep(task).await {
         task.ended().await;
     }
     let (id, ending, output) = (&task.id, task.ending(), task.output());

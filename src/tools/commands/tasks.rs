@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use edgeward_ingress::printable;
+use edgeward_common::text::printable;
 use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -10,8 +10,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::reply;
 use crate::{
-    exec::tasks::{Outcome, Page, RESULT_BYTES, Record},
-    policy::Profile,
+    access::permit::Profile,
+    tasks::{Outcome, Page, RESULT_BYTES, Record},
     tools::{Call, Effect, Reply, Tool, ToolError},
 };
 
@@ -45,8 +45,6 @@ impl Tool for TaskOutput {
         let cursor = self.cursor.unwrap_or_default();
         let grant = &call.permit.principal().grant;
         if let Some(task) = call
-            .state
-            .exec
             .tasks
             .running()
             .iter()
@@ -67,7 +65,7 @@ impl Tool for TaskOutput {
 
 fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
     // The state is read first, so that a task that has ended has no output still to come.
-    let (tasks, task) = (&call.state.exec.tasks, own_task(call, id)?);
+    let (tasks, task) = (&call.tasks, own_task(call, id)?);
     let state = state(&task);
     if let Some(mut result) = task.ending.as_ref().and_then(|_| tasks.result(id)) {
         result.content.insert(0, ContentBlock::text(state));
@@ -114,7 +112,7 @@ impl Tool for TaskCancel {
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         let grant = &call.permit.principal().grant;
-        let stopped = call.state.exec.tasks.stop_where(
+        let stopped = call.tasks.stop_where(
             |task| task.id == self.id && task.identity.grant == *grant,
             &Outcome::Cancelled,
         );
@@ -136,8 +134,6 @@ impl Tool for TaskCancel {
 /// Another grant's task looks just like one that does not exist.
 fn own_task(call: &Call, id: &str) -> Result<Record, ToolError> {
     let task = call
-        .state
-        .exec
         .tasks
         .find(id)?
         .filter(|task| task.grant == call.permit.principal().grant);

@@ -5,8 +5,8 @@ use rmcp::model::ContentBlock;
 use crate::tools::{MAX_RESULT_CHARS, Reply};
 
 /// Leaves room for the notes.
-pub const MOST_CHARS: usize = MAX_RESULT_CHARS - MOST_NOTE_CHARS;
-const MOST_NOTE_CHARS: usize = 1500;
+pub const MAX_CHARS: usize = MAX_RESULT_CHARS - MAX_NOTE_CHARS;
+const MAX_NOTE_CHARS: usize = 1500;
 
 pub fn with_notes(body: String, notes: &[String]) -> Reply {
     let note = (!notes.is_empty()).then(|| format!("[{}]", notes.join(" ")));
@@ -30,7 +30,7 @@ impl Lines {
     /// Says whether the line fitted.
     pub fn push(&mut self, line: &str) -> bool {
         self.chars += line.chars().count() + 1;
-        let fits = self.chars <= MOST_CHARS;
+        let fits = self.chars <= MAX_CHARS;
         if fits {
             self.text.push_str(line);
             self.text.push('\n');

@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// The largest file that is edited in memory.
-pub const LARGEST_EDITED: usize = 32 << 20;
+pub const MAX_EDITED_BYTES: usize = 32 << 20;
 
 /// Runs `work` with no other change under way, so what it reads is still there when it writes.
 pub async fn alone(

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use unicode_normalization::UnicodeNormalization;
 
 use super::{
-    changing::{self, Existing, LARGEST_EDITED, Report, mixed_encodings},
+    changing::{self, Existing, MAX_EDITED_BYTES, Report, mixed_encodings},
     must_stop,
     text::{
         Document, diff,
@@ -21,7 +21,7 @@ use crate::{
     workspace::{Access, Layout, journal::Writer, size},
 };
 
-const MOST_EDITS: usize = 1000;
+const MAX_EDITS: usize = 1000;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -55,9 +55,9 @@ impl Tool for EditFile {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        if self.edits.is_empty() || self.edits.len() > MOST_EDITS {
+        if self.edits.is_empty() || self.edits.len() > MAX_EDITS {
             return Err(ToolError::Failed(format!(
-                "`edits` must hold 1 to {MOST_EDITS} edits, each with `oldText` and `newText`."
+                "`edits` must hold 1 to {MAX_EDITS} edits, each with `oldText` and `newText`."
             )));
         }
         changing::alone(call, move |call, layout, writer| {
@@ -72,14 +72,14 @@ impl EditFile {
         let target = layout.resolve(&self.path, None, Access::Write)?;
         let existing = Existing::open(call, layout, &target)?;
         let name = existing.name();
-        if existing.length() > LARGEST_EDITED as u64 {
+        if existing.length() > MAX_EDITED_BYTES as u64 {
             return Err(ToolError::Refused(format!(
                 "`{name}` is {}, and a file to edit is at most 32 MiB. write_file can still append to it.",
                 size(existing.length())
             )));
         }
         existing.expect(self.expected_sha256.as_deref())?;
-        let old = existing.read(0, LARGEST_EDITED)?;
+        let old = existing.read(0, MAX_EDITED_BYTES)?;
         let document = Document::decode(&old).ok_or_else(|| {
             ToolError::Failed(format!(
                 "`{name}` is binary or damaged, so it can't be edited as text. Nothing was changed."
@@ -174,7 +174,7 @@ impl Edit {
             &self.old_text,
             &self.new_text,
             self.replace_all == Some(true),
-            LARGEST_EDITED,
+            MAX_EDITED_BYTES,
         );
         replaced.map_err(|miss| match miss {
             Miss::TooLarge => "would make the file larger than 32 MiB.".to_owned(),

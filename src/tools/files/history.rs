@@ -8,13 +8,13 @@ use super::{
     changing::{alone, asking, summary},
 };
 use crate::{
-    clock,
+    store::clock,
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::journal::{Change, ChangeId, UndoError},
 };
 
 const DEFAULT_LISTED: usize = 20;
-const MOST_LISTED: usize = 500;
+const MAX_LISTED: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListChanges {
@@ -42,7 +42,7 @@ impl Tool for ListChanges {
                 .limit
                 .filter(|limit| *limit > 0)
                 .unwrap_or(DEFAULT_LISTED)
-                .min(MOST_LISTED);
+                .min(MAX_LISTED);
             let changes = call
                 .state
                 .files

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{
     answer::Lines,
-    search::{Folder, MOST_RESULTS, Omission, Walk},
+    search::{Folder, MAX_RESULTS, Omission, Walk},
 };
 use crate::{
     platform::fs::{self, Kind},
@@ -15,7 +15,7 @@ use crate::{
     workspace::{Fault, escaped, size},
 };
 
-const DEEPEST: usize = 64;
+const MAX_DEPTH: usize = 64;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ListDirectory {
@@ -53,7 +53,7 @@ impl ListDirectory {
         let skip = self.offset.unwrap_or(0);
         let mut lister = Lister {
             walk: &walk,
-            depth: self.depth.unwrap_or(1).min(DEEPEST),
+            depth: self.depth.unwrap_or(1).min(MAX_DEPTH),
             skip,
             seen: 0,
             lines: Lines::default(),
@@ -134,7 +134,7 @@ impl Lister<'_> {
                     escaped(path.as_os_str()),
                     detail.unwrap_or_default()
                 );
-                if self.seen - self.skip == MOST_RESULTS || !self.lines.push(&line) {
+                if self.seen - self.skip == MAX_RESULTS || !self.lines.push(&line) {
                     return false;
                 }
             }

@@ -20,10 +20,10 @@ use crate::{
     tools::{Call, ToolError},
 };
 
-const LARGEST_FILE: u64 = 128 << 20;
-const MOST_TEXT: u64 = 32 << 20;
-const MOST_MEMORY: u64 = 1 << 30;
-const MOST_CPU: Duration = Duration::from_secs(40);
+const MAX_FILE_BYTES: u64 = 128 << 20;
+const MAX_TEXT: u64 = 32 << 20;
+const MAX_MEMORY: u64 = 1 << 30;
+const MAX_CPU: Duration = Duration::from_secs(40);
 
 pub struct Extracted {
     pub text: Vec<u8>,
@@ -58,7 +58,7 @@ pub async fn text(
         .spawn()
         .map_err(|error| failed(&format_args!("its reader did not start ({error})")))?;
     let mut output =
-        BufReader::new(child.stdout.take().ok_or_else(ToolError::crashed)?).take(MOST_TEXT);
+        BufReader::new(child.stdout.take().ok_or_else(ToolError::crashed)?).take(MAX_TEXT);
 
     let mut text = Vec::new();
     let gather = async {
@@ -107,7 +107,7 @@ const FINISHED: &str = "pdf-text finished";
 
 /// The child: reads a PDF from stdin and prints its text, page by page. Says whether it could.
 pub fn print_text() -> bool {
-    runtime::limit_self(MOST_MEMORY, MOST_CPU);
+    runtime::limit_self(MAX_MEMORY, MAX_CPU);
     // A page that makes the parser panic is reported in its place.
     std::panic::set_hook(Box::new(|_| {}));
     print_pages()
@@ -118,9 +118,11 @@ pub fn print_text() -> bool {
 
 fn print_pages() -> anyhow::Result<()> {
     let mut bytes = Vec::new();
-    io::stdin().take(LARGEST_FILE + 1).read_to_end(&mut bytes)?;
+    io::stdin()
+        .take(MAX_FILE_BYTES + 1)
+        .read_to_end(&mut bytes)?;
     ensure!(
-        bytes.len() as u64 <= LARGEST_FILE,
+        bytes.len() as u64 <= MAX_FILE_BYTES,
         "it is larger than 128 MiB"
     );
     let mut document = Document::load_mem(&bytes).context("it is damaged")?;

@@ -30,13 +30,13 @@ use crate::{
     workspace::{Access, size},
 };
 
-const LARGEST_FILE: u64 = 64 << 20;
+const MAX_FILE_BYTES: u64 = 64 << 20;
 /// A photograph of 50 megapixels fits.
-const MOST_DECODED_BYTES: u64 = 160 << 20;
+const MAX_DECODED_BYTES: u64 = 160 << 20;
 /// Models scale anything larger down themselves.
-const LONGEST_SIDE: u32 = 1568;
+const MAX_SIDE: u32 = 1568;
 /// Under 1 MB in base64.
-const MOST_BYTES: usize = 740_000;
+const MAX_BYTES: usize = 740_000;
 const MAX_DECODER_BYTES: u64 = 1 << 30;
 const MAX_DECODER_CPU: Duration = Duration::from_secs(60);
 
@@ -83,7 +83,7 @@ impl ReadImage {
         let layout = call.workspace.layout();
         let target = layout.resolve(&self.path, None, Access::Read)?;
         let ((file, metadata), name) = (layout.open(&target)?, layout.shown(target.real()));
-        if metadata.len() > LARGEST_FILE {
+        if metadata.len() > MAX_FILE_BYTES {
             let size = size(metadata.len());
             return Err(ToolError::Refused(format!(
                 "`{name}` is {size}, and an image is at most 64 MiB. Ask the user for a smaller copy."
@@ -158,7 +158,7 @@ async fn decode(file: File) -> io::Result<Result<Picture, Fault>> {
 pub fn print_picture() -> io::Result<()> {
     runtime::limit_self(MAX_DECODER_BYTES, MAX_DECODER_CPU);
     let mut bytes = Vec::new();
-    let answer = match io::stdin().take(LARGEST_FILE).read_to_end(&mut bytes) {
+    let answer = match io::stdin().take(MAX_FILE_BYTES).read_to_end(&mut bytes) {
         Err(error) => Err(Fault::Unreadable(error.to_string())),
         Ok(_) => fit(bytes).map_err(|error| match error {
             ImageError::Limits(_) => Fault::TooManyPixels,
@@ -174,7 +174,7 @@ pub fn print_picture() -> io::Result<()> {
 fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
     let format = image::guess_format(&bytes)?;
     let mut limits = Limits::default();
-    limits.max_alloc = Some(MOST_DECODED_BYTES);
+    limits.max_alloc = Some(MAX_DECODED_BYTES);
     let mut reader = ImageReader::with_format(Cursor::new(&bytes), format);
     reader.limits(limits.clone());
     let mut decoder = reader.into_decoder()?;
@@ -182,9 +182,9 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let mut image = DynamicImage::from_decoder(decoder)?;
     let (width, height) = image.dimensions();
-    let is_small = width.max(height) <= LONGEST_SIDE;
+    let is_small = width.max(height) <= MAX_SIDE;
     if is_small
-        && bytes.len() <= MOST_BYTES
+        && bytes.len() <= MAX_BYTES
         && orientation == Orientation::NoTransforms
         && matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
     {
@@ -196,7 +196,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         ));
     }
     if !is_small {
-        image = image.thumbnail(LONGEST_SIDE, LONGEST_SIDE);
+        image = image.thumbnail(MAX_SIDE, MAX_SIDE);
     }
     let was_wide = image.width() > image.height();
     image.apply_orientation(orientation);
@@ -212,7 +212,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         // Trying every filter on every row is slow, and saves little.
         let png = PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, FilterType::Up);
         image.write_with_encoder(png)?;
-        if bytes.len() <= MOST_BYTES {
+        if bytes.len() <= MAX_BYTES {
             return Ok(Picture::new(
                 &bytes,
                 ImageFormat::Png,
@@ -225,7 +225,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
     loop {
         let mut bytes = Vec::new();
         image.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, 82))?;
-        if bytes.len() <= MOST_BYTES {
+        if bytes.len() <= MAX_BYTES {
             return Ok(Picture::new(
                 &bytes,
                 ImageFormat::Jpeg,
@@ -234,7 +234,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
             ));
         }
         // The size goes by the area. Aim a little lower, so that one more try is enough.
-        let scale = (MOST_BYTES as f64 / bytes.len() as f64).sqrt() * 0.95;
+        let scale = (MAX_BYTES as f64 / bytes.len() as f64).sqrt() * 0.95;
         let side = (f64::from(image.width().max(image.height())) * scale) as u32;
         image = image.thumbnail(side, side);
     }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    answer::{MOST_CHARS, with_notes},
+    answer::{MAX_CHARS, with_notes},
     must_stop, pdf,
     text::{
         self,
@@ -19,9 +19,12 @@ use super::{
     },
 };
 use crate::{
-    masking::{self, Masker},
     tools::{Call, Effect, Reply, Tool, ToolError},
-    workspace::{Access, size},
+    workspace::{
+        Access,
+        masking::{self, Masker},
+        size,
+    },
 };
 
 #[derive(Deserialize, JsonSchema)]
@@ -142,10 +145,10 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
             (encoding, bom),
             &masker,
             lines,
-            MOST_CHARS,
+            MAX_CHARS,
         ),
         Part::From { start, lines } if encoding == UTF_8 => {
-            page::forward_masked(source, &masker, start, lines, MOST_CHARS, &stop)
+            page::forward_masked(source, &masker, start, lines, MAX_CHARS, &stop)
         }
         Part::From { start, lines } => {
             let decoded = DecodeReaderBytesBuilder::new()
@@ -157,7 +160,7 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
                 &masker,
                 start,
                 lines,
-                MOST_CHARS,
+                MAX_CHARS,
                 &stop,
             )
         }
@@ -178,7 +181,7 @@ async fn read_pdf(call: &Call, file: File, masker: Masker, part: Part) -> Result
     let enough = |lines_so_far: u64, bytes_from_start: u64| match part {
         Part::From { start, lines } => {
             lines_so_far >= start.line.saturating_add(lines)
-                || bytes_from_start > start.byte.saturating_add(MOST_CHARS as u64 * 4)
+                || bytes_from_start > start.byte.saturating_add(MAX_CHARS as u64 * 4)
         }
         Part::Last(_) => false,
     };
@@ -203,7 +206,7 @@ fn page_of_pdf(
             masker,
             start,
             lines,
-            MOST_CHARS,
+            MAX_CHARS,
             &|| false,
         ),
         Part::Last(lines) => page::tail(
@@ -211,7 +214,7 @@ fn page_of_pdf(
             (UTF_8, 0),
             masker,
             lines,
-            MOST_CHARS,
+            MAX_CHARS,
         ),
     };
     let page = page.map_err(|_| ToolError::crashed())?;

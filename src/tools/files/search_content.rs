@@ -23,7 +23,7 @@ use crate::{
     workspace::{Access, Layout},
 };
 
-const MOST_CONTEXT: usize = 50;
+const MAX_CONTEXT: usize = 50;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -64,9 +64,9 @@ impl Tool for SearchContent {
 impl SearchContent {
     fn search(self, call: &Call) -> Result<Reply, ToolError> {
         let context = self.context.unwrap_or(0);
-        if context > MOST_CONTEXT {
+        if context > MAX_CONTEXT {
             return Err(ToolError::Refused(format!(
-                "`context` is at most {MOST_CONTEXT}. Use read_text_file to see more."
+                "`context` is at most {MAX_CONTEXT}. Use read_text_file to see more."
             )));
         }
         let layout = call.workspace.layout();

@@ -6,19 +6,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    changing::{self, Existing, LARGEST_EDITED, Report, asking, mixed_encodings},
+    changing::{self, Existing, MAX_EDITED_BYTES, Report, asking, mixed_encodings},
     text::{
         self, Document, Format, diff,
         endings::{self, Ending},
     },
 };
 use crate::{
-    masking::{self, Masker},
     platform::fs::Kind,
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::{
         Access, Fault, Layout, Target,
         journal::{Digest, Writer},
+        masking::{self, Masker},
     },
 };
 
@@ -154,8 +154,15 @@ impl WriteFile {
         writer: &Writer,
         existing: &Existing,
     ) -> Result<Reply, ToolError> {
-        let is_small = existing.length() <= LARGEST_EDITED as u64;
-        let old = existing.read(0, if is_small { LARGEST_EDITED } else { text::HEAD })?;
+        let is_small = existing.length() <= MAX_EDITED_BYTES as u64;
+        let old = existing.read(
+            0,
+            if is_small {
+                MAX_EDITED_BYTES
+            } else {
+                text::HEAD
+            },
+        )?;
         let whole = is_small.then_some(&old[..]);
         let Some(document) = Document::decode(&old) else {
             let remark = Some("It was not text before.".to_owned());
@@ -217,7 +224,7 @@ impl WriteFile {
         let telling = if self.content.is_ascii() {
             64 << 10
         } else {
-            LARGEST_EDITED
+            MAX_EDITED_BYTES
         };
         let (name, head) = (existing.name(), existing.read(0, telling)?);
         if text::is_binary(&head) {

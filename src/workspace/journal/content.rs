@@ -10,7 +10,7 @@ use cap_fs_ext::MetadataExt;
 use cap_std::fs::{Metadata, OpenOptions};
 
 use super::{
-    Change, Digest, LARGEST_CHANGE, Writer,
+    Change, Digest, MAX_CHANGE_BYTES, Writer,
     change::{Action, Plan},
     displaced::end_of_save,
 };
@@ -112,7 +112,7 @@ impl Writer<'_> {
         let mut attempt = |in_place: bool| {
             old.check_writable()?;
             old.check_no_writer()?;
-            if old.metadata.len() > LARGEST_CHANGE {
+            if old.metadata.len() > MAX_CHANGE_BYTES {
                 return Err(Fault::TooLarge);
             }
             let length = old.metadata.len();
@@ -272,7 +272,7 @@ impl Writer<'_> {
                 .len()
                 .checked_sub(offset)
                 .ok_or(Fault::ChangedSince)?
-                > LARGEST_CHANGE
+                > MAX_CHANGE_BYTES
             {
                 return Err(Fault::TooLarge);
             }

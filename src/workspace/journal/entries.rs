@@ -9,7 +9,7 @@ use std::{
 use cap_fs_ext::MetadataExt;
 
 use super::{
-    Change, Digest, LARGEST_CHANGE, Writer, archive,
+    Change, Digest, MAX_CHANGE_BYTES, Writer, archive,
     change::{Action, Plan},
     displaced::await_saves,
     tree::{self, Entry, Spot, TreeHasher},
@@ -19,7 +19,7 @@ use crate::{
     workspace::{Access, Fault, PathError, Target, secrets::Nearby, spelling::folded},
 };
 
-const MOST_ENTRIES: u64 = 500_000;
+const MAX_ENTRIES: u64 = 500_000;
 /// A move loses nothing, so it reads only this much to tell later whether the content has changed.
 pub const MOVE_BUDGET: u64 = 32 << 20;
 
@@ -127,7 +127,7 @@ impl Writer<'_> {
                 0
             };
             match entry.kind {
-                _ if bytes > LARGEST_CHANGE || entries > MOST_ENTRIES => Err(Fault::TooLarge),
+                _ if bytes > MAX_CHANGE_BYTES || entries > MAX_ENTRIES => Err(Fault::TooLarge),
                 Kind::Special => Err(Fault::Immovable(
                     "it is a pipe, socket or device, which the journal can't keep",
                 )),

@@ -35,16 +35,14 @@ pub use change::{Change, ChangeId};
 use change::{Plan, State};
 pub use content::Original;
 pub use digest::{Digest, Hasher};
+use edgeward_common::private;
 pub use undo::UndoError;
 
 use super::{Access, Fault, Layout, Mounts, PathError, Target, root::Absence};
-use crate::{
-    platform::{fs, private},
-    store::Store,
-};
+use crate::{platform::fs, store::Store};
 
 /// Half of the journal, so that one change never pushes out all the others.
-const LARGEST_CHANGE: u64 = 1 << 30;
+const MAX_CHANGE_BYTES: u64 = 1 << 30;
 const INCOMING: &str = "incoming";
 
 #[derive(Clone)]

@@ -7,8 +7,8 @@ use super::{
     change::{Action, Plan},
 };
 use crate::{
-    clock,
     platform::fs::Kind,
+    store::clock,
     workspace::{Fault, Layout},
 };
 

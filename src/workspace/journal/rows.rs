@@ -8,7 +8,10 @@ use super::{
     Author, Change, ChangeId, Digest, Journal,
     change::{Action, Plan, State},
 };
-use crate::{clock, store::Json, workspace::Fault};
+use crate::{
+    store::{Json, clock},
+    workspace::Fault,
+};
 
 const SELECT: &str =
     "SELECT id, at, grant_id, author, state, undoes, undone_by, plan, bytes FROM changes";

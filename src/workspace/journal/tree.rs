@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Each level holds a handle and a stack frame.
-const DEEPEST: usize = 200;
+const MAX_DEPTH: usize = 200;
 
 /// A name in an open folder.
 pub type Spot<'a> = (&'a Dir, &'a OsStr);
@@ -58,7 +58,7 @@ fn visit_from(
     if entry.kind != Kind::Folder {
         return Ok(());
     }
-    if below.iter().count() >= DEEPEST {
+    if below.iter().count() >= MAX_DEPTH {
         return Err(Fault::Immovable("its folders are nested over 200 deep"));
     }
     let dir = fs::open_dir_in(dir, name)?;

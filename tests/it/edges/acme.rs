@@ -1,21 +1,24 @@
 //! Our own TLS on port 443, with certificates from Pebble.
 
-use std::collections::BTreeSet;
-use std::os::unix::fs::PermissionsExt;
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::BTreeSet, os::unix::fs::PermissionsExt, path::PathBuf, sync::Arc, time::Duration,
+};
 
 use jiff::{SignedDuration, Timestamp};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+};
 
-use super::pebble::{Pebble, set_default_address};
-use super::*;
-use crate::probing::resolver::Resolver;
-use crate::support::{Authority, Nginx, Output, PATIENCE, assert_has, program};
+use super::{
+    pebble::{Pebble, set_default_address},
+    *,
+};
+use crate::{
+    probing::resolver::Resolver,
+    support::{Authority, Nginx, Output, PATIENCE, assert_has, program},
+};
 
 const FLAGS: [&str; 5] = ["--acme", "--origin", HOST, "--root", "shared"];
 const NINETY_DAYS: u64 = 90 * 24 * 3600;

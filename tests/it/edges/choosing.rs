@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{assert_has, assert_lacks};
 
 const FUNNEL: &str = "https://box.tail0.ts.net";

@@ -1,7 +1,6 @@
 //! Named and quick tunnels, against the cloudflared stand-in.
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{assert_has, free_port, http};
 
 /// Has the stand-in play Cloudflare's edge, and returns the URL of that.

@@ -1,8 +1,10 @@
 //! `doctor` names what each edge lacks, with nothing running, and changes nothing.
 
-use super::pebble::{Pebble, set_default_address};
-use super::standins::*;
-use super::*;
+use super::{
+    pebble::{Pebble, set_default_address},
+    standins::*,
+    *,
+};
 use crate::support::{assert_has, assert_lacks};
 
 async fn first_finding(world: &World, flags: &[&str]) -> Value {

@@ -1,7 +1,6 @@
 //! Funnel changes only what is ours, against the tailscale stand-in.
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{assert_has, assert_lacks, free_port};
 
 const SITE: &str = "box.tail0.ts.net:443";

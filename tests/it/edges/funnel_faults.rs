@@ -1,7 +1,6 @@
 //! Each thing that can be wrong with Tailscale is named, and fixing it needs no restart.
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{assert_has, assert_lacks};
 
 async fn blocks_until_fixed(fault: impl FnOnce(&mut Tailscale), code: &str, remedy: &str) {

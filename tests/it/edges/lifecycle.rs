@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{Output, assert_has, free_port, program};
 
 fn children_of(pid: u32) -> Vec<u32> {

@@ -1,7 +1,6 @@
 //! OpenAI's tunnel, against the tunnel-client stand-in and the real bridge.
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{assert_has, assert_lacks};
 
 const ID: &str = "tunnel_0123456789abcdef0123456789abcdef";

@@ -1,7 +1,6 @@
 //! Credentials and token files as people really have them.
 
-use super::standins::*;
-use super::*;
+use super::{standins::*, *};
 use crate::support::{assert_has, assert_lacks};
 
 /// As Windows PowerShell's `>` writes it.

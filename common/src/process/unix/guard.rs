@@ -7,9 +7,8 @@ use std::{
     io::{self, Read, Write},
     os::{
         fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd},
-        unix::{fs::PermissionsExt, net::UnixStream, process::CommandExt},
+        unix::{net::UnixStream, process::CommandExt},
     },
-    path::Path,
     process::ExitCode,
     sync::atomic::{AtomicI32, Ordering::Relaxed},
     time::{Duration, Instant},
@@ -59,7 +58,7 @@ fn serve<S: Sandbox>() -> io::Result<()> {
         Err(error) => Report::NotStarted(error.to_string()),
     };
     if let Some(temp) = &command.temp {
-        remove(temp);
+        let _ = crate::private::remove(temp);
     }
     send(&socket, &last);
     Ok(())
@@ -224,20 +223,4 @@ impl Watch {
         let _ = self.signals.read(&mut [0; 256]);
         polled[0].revents != 0
     }
-}
-
-/// Go's module cache and many test suites leave folders that are read-only.
-fn remove(temp: &Path) {
-    if std::fs::remove_dir_all(temp).is_ok() {
-        return;
-    }
-    let mut waiting = vec![temp.to_owned()];
-    while let Some(path) = waiting.pop() {
-        if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-            let _ = std::fs::set_permissions(&path, PermissionsExt::from_mode(0o700));
-            let entries = path.read_dir().into_iter().flatten().flatten();
-            waiting.extend(entries.map(|entry| entry.path()));
-        }
-    }
-    let _ = std::fs::remove_dir_all(temp);
 }

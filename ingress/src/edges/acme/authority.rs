@@ -1,10 +1,9 @@
 //! The conversation with the certificate authority, on instant-acme.
 
-use std::path::Path;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::Path, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use edgeward_common::text::{printable, with_causes};
 use futures::future::BoxFuture;
 use instant_acme::{
     Account, AccountBuilder, AuthorizationStatus, BodyWrapper, BytesResponse,
@@ -14,21 +13,21 @@ use instant_acme::{
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 
-use super::certificate::{AnyError, Certificate, challenge_answer};
-use super::listener::Identities;
-use super::schedule::{Failure, FailureKind, Window};
-use crate::context::AcmeSettings;
-use crate::text::with_causes;
-use crate::{Origin, printable, storage};
+use super::{
+    certificate::{AnyError, Certificate, challenge_answer},
+    listener::Identities,
+    schedule::{Failure, FailureKind, Window},
+};
+use crate::{Origin, context::AcmeSettings, storage};
 
 const REQUEST_TIME_LIMIT: Duration = Duration::from_secs(30);
 const POLLING: RetryPolicy = RetryPolicy::new()
     .backoff(1.5)
     .timeout(Duration::from_secs(120));
 const ADVICE_INTERVAL: SignedDuration = SignedDuration::from_hours(6);
-pub(super) const LONGEST_ADVICE_INTERVAL: SignedDuration = SignedDuration::from_hours(24);
+pub(super) const MAX_ADVICE_INTERVAL: SignedDuration = SignedDuration::from_hours(24);
 /// The longest of Let's Encrypt's rate limits.
-const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
+const MAX_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// One conversation.
 pub(super) struct Authority<'a> {
@@ -82,7 +81,7 @@ impl<'a> Authority<'a> {
             let wait = SignedDuration::try_from(wait).ok()?;
             Some((
                 Some(window),
-                wait.clamp(SignedDuration::from_mins(1), LONGEST_ADVICE_INTERVAL),
+                wait.clamp(SignedDuration::from_mins(1), MAX_ADVICE_INTERVAL),
             ))
         };
         advice.await.unwrap_or((None, ADVICE_INTERVAL))
@@ -268,7 +267,7 @@ fn retry_time(header: &str, now: Timestamp) -> Option<Timestamp> {
             .timestamp()
             .duration_since(now),
     };
-    Some(now + wait.clamp(SignedDuration::ZERO, LONGEST_RETRY_AFTER))
+    Some(now + wait.clamp(SignedDuration::ZERO, MAX_RETRY_AFTER))
 }
 
 #[cfg(test)]

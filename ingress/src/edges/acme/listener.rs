@@ -2,26 +2,29 @@
 //!
 //! It ends TLS and passes the bytes to the gate, whose limits on headers and requests then apply.
 
-use std::collections::{HashMap, VecDeque};
-use std::io::{self, ErrorKind};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::sync::Arc;
-use std::time::Duration;
+use std::{
+    collections::{HashMap, VecDeque},
+    io::{self, ErrorKind},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::select_all;
 use parking_lot::Mutex;
-use rustls::ServerConfig;
-use rustls::server::Acceptor;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::task::{AbortHandle, JoinSet};
-use tokio_rustls::LazyConfigAcceptor;
-use tokio_rustls::server::TlsStream;
+use rustls::{ServerConfig, server::Acceptor};
+use tokio::{
+    net::{TcpListener, TcpSocket, TcpStream},
+    task::{AbortHandle, JoinSet},
+};
+use tokio_rustls::{LazyConfigAcceptor, server::TlsStream};
 use tokio_util::sync::CancellationToken;
 
-use super::certificate::{CHALLENGE_PROTOCOL, Certificate};
-use super::splice::splice;
-use crate::origin::dialable;
-use crate::{Code, Context, Finding};
+use super::{
+    certificate::{CHALLENGE_PROTOCOL, Certificate},
+    splice::splice,
+};
+use crate::{Code, Context, Finding, origin::dialable};
 
 const HANDSHAKE_TIME_LIMIT: Duration = Duration::from_secs(10);
 /// Past this the oldest handshake is dropped, so that idle sockets can't keep a real client out.

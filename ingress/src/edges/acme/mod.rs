@@ -7,26 +7,29 @@ mod listener;
 mod schedule;
 mod splice;
 
-use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use tokio::net::TcpListener;
 
-use self::authority::{Authority, LONGEST_ADVICE_INTERVAL};
-use self::certificate::Certificate;
-use self::listener::Identities;
-use self::schedule::Schedule;
+use self::{
+    authority::{Authority, MAX_ADVICE_INTERVAL},
+    certificate::Certificate,
+    listener::Identities,
+    schedule::Schedule,
+};
 use super::Edge;
-use crate::link::{Link, Request};
-use crate::{Code, Context, Finding, Inspection, Origin, Phase, storage};
+use crate::{
+    Code, Context, Finding, Inspection, Origin, Phase,
+    link::{Link, Request},
+    storage,
+};
 
 const RETRY_BIND: Duration = Duration::from_secs(2);
 const RETRY_LOCALLY: SignedDuration = SignedDuration::from_secs(8);
 /// Deadlines are in wall time, which can jump, so no sleep is longer than this.
-const LONGEST_SLEEP: SignedDuration = SignedDuration::from_mins(1);
+const MAX_SLEEP: SignedDuration = SignedDuration::from_mins(1);
 
 pub(super) struct Acme(pub Origin);
 
@@ -167,7 +170,7 @@ impl Renewer {
                 None => self
                     .next_deadline(now)
                     .duration_since(now)
-                    .clamp(SignedDuration::ZERO, LONGEST_SLEEP),
+                    .clamp(SignedDuration::ZERO, MAX_SLEEP),
             };
             self.report(obstacle);
             let request =
@@ -180,7 +183,7 @@ impl Renewer {
 
     /// Deadlines that were set by a clock that ran ahead would put renewal off by as much.
     fn follow_clock(&mut self, now: Timestamp) {
-        self.ask_advice_at = self.ask_advice_at.min(now + LONGEST_ADVICE_INTERVAL);
+        self.ask_advice_at = self.ask_advice_at.min(now + MAX_ADVICE_INTERVAL);
         if self.schedule.follow_clock(now) {
             storage::write_json(&self.files.schedule, &self.schedule).ok();
         }

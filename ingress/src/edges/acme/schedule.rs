@@ -10,7 +10,7 @@ use crate::{Backoff, Code, Finding, Origin};
 
 /// How long an order that was cut short holds back the next.
 const AFTER_INTERRUPTION: SignedDuration = SignedDuration::from_secs(15);
-const LONGEST_REST: SignedDuration = SignedDuration::from_hours(1);
+const MAX_REST: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Failure {
@@ -99,7 +99,7 @@ impl Schedule {
 
     /// Rests even if the new certificate looks due already, as under a wrong clock.
     pub fn succeeded(&mut self, certificate: &Certificate, now: Timestamp) {
-        let rest = (certificate.lifetime() / 3).clamp(SignedDuration::from_secs(1), LONGEST_REST);
+        let rest = (certificate.lifetime() / 3).clamp(SignedDuration::from_secs(1), MAX_REST);
         *self = Self {
             not_before: now + rest,
             planned_at: now,
@@ -231,12 +231,12 @@ mod tests {
         assert!(
             attempts
                 .windows(6)
-                .all(|run| run[5].duration_since(run[0]) > LONGEST_REST)
+                .all(|run| run[5].duration_since(run[0]) > MAX_REST)
         );
         assert!(
             attempts
                 .windows(2)
-                .all(|pair| pair[1].duration_since(pair[0]) <= LONGEST_REST)
+                .all(|pair| pair[1].duration_since(pair[0]) <= MAX_REST)
         );
     }
 
@@ -255,7 +255,7 @@ mod tests {
     fn a_wrong_clock_does_not_order_in_a_loop() {
         let (mut schedule, held) = (Schedule::default(), valid_for(90));
         schedule.succeeded(&held, day(500));
-        assert_eq!(schedule.next_order(Some(&held)), day(500) + LONGEST_REST);
+        assert_eq!(schedule.next_order(Some(&held)), day(500) + MAX_REST);
     }
 
     #[test]

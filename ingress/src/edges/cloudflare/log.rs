@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use serde::Deserialize;
 
-use crate::keeper::Heard;
+use crate::tunnel::Heard;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

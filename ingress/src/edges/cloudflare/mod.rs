@@ -3,21 +3,25 @@
 mod log;
 mod routes;
 
-use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
+use edgeward_common::text::printable;
 use futures::future::BoxFuture;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
 use super::{Edge, announce_new_name, version_numbers};
-use crate::keeper::{Connector, Heard, Invocation, Patience, Transport, keep};
-use crate::link::Link;
-use crate::secrets::{self, TunnelSecret};
 use crate::{
     Code, Context, EdgeStatus, Finding, Inspection, Origin, Phase, Program, TunnelAuth, http,
-    printable, process, storage,
+    link::Link,
+    process,
+    secrets::{self, TunnelSecret},
+    storage,
+    tunnel::{Connector, Heard, Invocation, Patience, Transport, keep},
 };
 
 /// The first version with `--output json`. `--token-file` is older.

@@ -2,10 +2,10 @@
 
 use std::net::SocketAddr;
 
+use edgeward_common::text::printable;
 use serde_json::Value;
 
-use crate::origin::leads_to_gate;
-use crate::{Code, Finding, Origin, printable};
+use crate::{Code, Finding, Origin, origin::leads_to_gate};
 
 /// Reads the reply to `/config`. The first rule that matches wins, as in cloudflared.
 pub(super) fn check(config: &Value, origin: &Origin, gate: SocketAddr) -> Option<Finding> {

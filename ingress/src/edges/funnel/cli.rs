@@ -1,16 +1,16 @@
 //! The `tailscale` command, with each of its failures turned into a finding.
 
-use std::path::PathBuf;
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use edgeward_common::process::Captured;
+use edgeward_common::{process::Captured, text::printable};
 use serde::de::DeserializeOwned;
 
-use super::node::{Node, Status};
-use super::plan::{Change, PARKED_TEXT, Target};
-use super::serve::ServeConfig;
-use crate::process;
-use crate::{Code, Context, Finding, printable};
+use super::{
+    node::{Node, Status},
+    plan::{Change, PARKED_TEXT, Target},
+    serve::ServeConfig,
+};
+use crate::{Code, Context, Finding, process};
 
 const TIME_LIMIT: Duration = Duration::from_secs(6);
 /// Where Funnel is not allowed, the CLI prints a link and may then wait for ever.

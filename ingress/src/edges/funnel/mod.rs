@@ -14,17 +14,15 @@ mod tests;
 
 use std::time::Duration;
 
+use edgeward_common::text::printable;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
 
-use self::cli::Tailscale;
-use self::ledger::Ledger;
-use self::session::Session;
+use self::{cli::Tailscale, ledger::Ledger, session::Session};
 use super::{Edge, Withdrawal, announce_new_name};
-use crate::link::{Link, Request};
 use crate::{
     Code, Context, EdgeStatus, Finding, Inspection, Phase, Program, Repair, RepairOutcome,
-    printable,
+    link::{Link, Request},
 };
 
 const CHECK_WHILE_UP: Duration = Duration::from_secs(8);

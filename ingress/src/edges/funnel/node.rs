@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use edgeward_common::text::printable;
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, de::IgnoredAny};
 
-use crate::edges::version_numbers;
-use crate::{Code, Finding, Origin, printable};
+use crate::{Code, Finding, Origin, edges::version_numbers};
 
 const KEY_WARNING: SignedDuration = SignedDuration::from_hours(14 * 24);
 const PORTS_CAPABILITY: &str = "https://tailscale.com/cap/funnel-ports?ports=";

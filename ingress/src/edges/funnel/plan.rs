@@ -5,13 +5,15 @@
 
 use std::net::SocketAddr;
 
+use edgeward_common::text::printable;
 use jiff::Timestamp;
 
-use super::ledger::{Ledger, Lifted};
-use super::node::Node;
-use super::serve::{Handler, ServeConfig, site_key};
-use crate::origin::leads_to_gate;
-use crate::{Code, Finding, Origin, Repair, printable};
+use super::{
+    ledger::{Ledger, Lifted},
+    node::Node,
+    serve::{Handler, ServeConfig, site_key},
+};
+use crate::{Code, Finding, Origin, Repair, origin::leads_to_gate};
 
 /// What the public name serves while edgeward is stopped.
 pub(super) const PARKED_TEXT: &str = "edgeward is not running.";

@@ -1,10 +1,12 @@
 //! One observation of Tailscale, and the changes made on the strength of it.
 
-use super::cli::{self, Tailscale};
-use super::ledger::Ledger;
-use super::node::Node;
-use super::plan::{Change, View};
-use super::serve::ServeConfig;
+use super::{
+    cli::{self, Tailscale},
+    ledger::Ledger,
+    node::Node,
+    plan::{Change, View},
+    serve::ServeConfig,
+};
 use crate::{Context, Finding};
 
 pub(super) struct Session<'a> {

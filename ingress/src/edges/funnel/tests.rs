@@ -1,19 +1,17 @@
 //! The plan against a model of Tailscale that the user changes too.
 
-use std::collections::BTreeMap;
-use std::net::SocketAddr;
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use jiff::{SignedDuration, Timestamp};
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::RngSeed;
+use proptest::{prelude::*, sample::select, test_runner::RngSeed};
 
-use super::ledger::Ledger;
-use super::node::Node;
-use super::plan::{Change, Target, View};
-use super::serve::{Handler, Listener, ServeConfig, Site, site_key};
-use crate::origin::leads_to_gate;
-use crate::{Origin, Repair};
+use super::{
+    ledger::Ledger,
+    node::Node,
+    plan::{Change, Target, View},
+    serve::{Handler, Listener, ServeConfig, Site, site_key},
+};
+use crate::{Origin, Repair, origin::leads_to_gate};
 
 #[derive(Clone, Debug)]
 enum Step {

@@ -4,7 +4,7 @@
 use std::path::Path;
 
 use crate::{
-    approvals::{Request, Subject},
+    access::approvals::{Request, Subject},
     tools::{Call, ToolError},
     workspace::{Layout, PathError, Review},
 };
@@ -21,7 +21,7 @@ pub fn require(
         return Ok(());
     };
     let grant = &call.permit.principal().grant;
-    let verdict = call.state.approvals.ask(grant, subject)?;
+    let verdict = call.approvals.ask(grant, subject)?;
     match verdict.next_step(&call.origin, "repeat this exact call") {
         None => Ok(()),
         Some(next) => Err(ToolError::Refused(format!(
@@ -64,7 +64,7 @@ impl Call {
         let retry = format!("call move_file from `{source}` to `{destination}`");
         let grant = &self.permit.principal().grant;
         let verdict = subject(&layout, words, |review| review.rename(from, to))?
-            .map(|(subject, _)| self.state.approvals.ask_ahead(grant, &subject))
+            .map(|(subject, _)| self.approvals.ask_ahead(grant, &subject))
             .transpose()?;
         let next = verdict.and_then(|verdict| verdict.next_step(&self.origin, &retry));
         Ok(next.unwrap_or_else(|| format!("To put it in place, {retry}.")))

@@ -10,7 +10,7 @@ use crate::platform::fs::{self, Stamp};
 const OVERHEAD: usize = 256;
 
 pub struct Cache<T> {
-    most_bytes: usize,
+    max_bytes: usize,
     state: Mutex<State<T>>,
 }
 
@@ -29,9 +29,9 @@ struct Entry<T> {
 }
 
 impl<T> Cache<T> {
-    pub fn new(most_bytes: usize) -> Self {
+    pub fn new(max_bytes: usize) -> Self {
         Self {
-            most_bytes,
+            max_bytes,
             state: Mutex::new(State {
                 entries: HashMap::new(),
                 bytes: 0,
@@ -59,12 +59,12 @@ impl<T> Cache<T> {
         if let Some(old) = state.entries.remove(path.as_os_str()) {
             state.bytes -= old.bytes;
         }
-        if state.bytes + bytes > self.most_bytes && state.swept_by < walk {
+        if state.bytes + bytes > self.max_bytes && state.swept_by < walk {
             state.swept_by = walk;
             state.entries.retain(|_, entry| entry.used_by + 1 >= walk);
             state.bytes = state.entries.values().map(|entry| entry.bytes).sum();
         }
-        if state.bytes + bytes <= self.most_bytes {
+        if state.bytes + bytes <= self.max_bytes {
             state.bytes += bytes;
             state.entries.insert(
                 path.as_os_str().into(),

@@ -14,14 +14,14 @@ use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 
 use super::Omission;
 use crate::{
-    masking::Masker,
     tools::{MAX_RESULT_CHARS, ToolError, files::text},
+    workspace::masking::Masker,
 };
 
 /// Most files fit, and are then searched after a single read.
 const FIRST_READ: usize = 128 << 10;
 const USUAL_LONGEST_LINE: usize = 1 << 20;
-const LONGEST_LINE: usize = 16 << 20;
+const MAX_LINE: usize = 16 << 20;
 const SHOWN_OF_A_LINE: usize = 400;
 
 /// Held to search a file with longer lines than usual, or every thread could hold that much memory.
@@ -187,7 +187,7 @@ impl Grep {
         {
             let _alone = LONG_LINES.lock();
             sink = collector();
-            searched = search_masked(&mut searcher(self.pattern.context, LONGEST_LINE), &mut sink);
+            searched = search_masked(&mut searcher(self.pattern.context, MAX_LINE), &mut sink);
         }
         if let Err(error) = searched {
             sink.hits.omission = Some(if error.raw_os_error().is_some() {

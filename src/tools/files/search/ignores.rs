@@ -44,7 +44,7 @@ const IGNORE_FILES: [(&str, &str); 3] = [
     (".gitignore", ".gitignore"),
     (".ignore", ".ignore"),
 ];
-const LARGEST_IGNORE_FILE: u64 = 1 << 20;
+const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 
 /// The rules that hold in one folder, innermost first.
 #[derive(Clone, Default)]
@@ -142,7 +142,7 @@ impl Loader<'_> {
         let file = fs::open_file(path).ok()?;
         let stamp = Stamp::of(&Metadata::from_file(&file).ok()?);
         let mut bytes = Vec::new();
-        file.take(LARGEST_IGNORE_FILE)
+        file.take(MAX_IGNORE_FILE_BYTES)
             .read_to_end(&mut bytes)
             .ok()?;
         let mut builder = GitignoreBuilder::new(".");

@@ -16,19 +16,18 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::Semaphore;
-
 use cache::Cache;
 pub use glob::{Filter, Glob, lowered, lowered_folder};
 pub use grep::{Grep, Hits, Pattern};
 pub use left_out::Omission;
 use listing::Listing;
+use tokio::sync::Semaphore;
 pub use walk::{Folder, Visitor, Walk};
 
 use crate::tools::{Call, Reply, ToolError};
 
 const DEFAULT_RESULTS: usize = 100;
-pub const MOST_RESULTS: usize = 2000;
+pub const MAX_RESULTS: usize = 2000;
 
 /// About a million names of ordinary length.
 const LISTING_BYTES: usize = 32 << 20;
@@ -94,12 +93,12 @@ pub fn result_limit(asked: Option<usize>) -> usize {
     asked
         .filter(|asked| *asked > 0)
         .unwrap_or(DEFAULT_RESULTS)
-        .min(MOST_RESULTS)
+        .min(MAX_RESULTS)
 }
 
 /// How to see more, once `shown` results have filled the answer.
 pub fn how_to_see_more(shown: usize, limit: usize) -> &'static str {
-    if shown == limit && limit < MOST_RESULTS {
+    if shown == limit && limit < MAX_RESULTS {
         "Narrow `query` or `path`, or raise `limit` (at most 2000)."
     } else {
         "One result holds no more; narrow `query` or `path`."

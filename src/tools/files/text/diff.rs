@@ -13,13 +13,13 @@ use super::{excerpt, lines, without_ending};
 const CONTEXT: usize = 3;
 /// Far more lines than are shown, so the window's edge never distorts them.
 const WINDOW: usize = 2000;
-const MOST_LINES: usize = 150;
-const MOST_OF_A_LINE: usize = 240;
+const MAX_LINES: usize = 150;
+const MAX_LINE_CHARS: usize = 240;
 
 pub fn unified(mut old: &[u8], mut new: &[u8]) -> String {
     let (mut out, mut passed) = (Vec::new(), [0, 0]);
     let deadline = Some(Instant::now() + Duration::from_secs(1));
-    while out.len() <= MOST_LINES {
+    while out.len() <= MAX_LINES {
         let same = common_start(old, new);
         let start = memrchr_iter(b'\n', &old[..same])
             .nth(CONTEXT)
@@ -54,8 +54,8 @@ pub fn unified(mut old: &[u8], mut new: &[u8]) -> String {
             &new[length(&new_lines[..new_end])..],
         );
     }
-    if out.len() > MOST_LINES {
-        out.truncate(MOST_LINES);
+    if out.len() > MAX_LINES {
+        out.truncate(MAX_LINES);
         out.push("[The diff is cut here; read the file for the rest.]".to_owned());
     }
     out.into_iter().map(|line| line + "\n").collect()
@@ -93,14 +93,14 @@ fn write(op: &DiffOp, old: &[&[u8]], new: &[&[u8]], out: &mut Vec<String>) {
         &[('-', old, new), ('+', new, old)]
     };
     for (sign, lines, others) in sides {
-        for (index, line) in lines.iter().enumerate().take(MOST_LINES) {
+        for (index, line) in lines.iter().enumerate().take(MAX_LINES) {
             // Of a long line, show the part that differs.
             let differs_at = others
                 .get(index)
                 .map_or(0, |other| common_start(line, other));
             out.push(format!(
                 "{sign}{}",
-                excerpt(without_ending(line), differs_at, MOST_OF_A_LINE)
+                excerpt(without_ending(line), differs_at, MAX_LINE_CHARS)
             ));
             if !line.ends_with(b"\n") {
                 out.push("\\ No newline at end of file".to_owned());
@@ -125,6 +125,6 @@ mod tests {
              @@ -8996,5 +8997,4 @@\n 8996\n 8997\n 8998\n-8999\n-9000\n+9000\n\\ No newline at end of file\n"
         );
         assert_eq!(unified(old.as_bytes(), old.as_bytes()), "");
-        assert_eq!(unified(b"", old.as_bytes()).lines().count(), MOST_LINES + 1);
+        assert_eq!(unified(b"", old.as_bytes()).lines().count(), MAX_LINES + 1);
     }
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use memchr::{memchr_iter, memmem};
 
 use super::endings::{self, Ending, with_lf};
-use crate::masking::is_inside_mask;
+use crate::workspace::masking::is_inside_mask;
 
 /// The most line numbers that are given for text that matches more than once.
-const MOST_NAMED: usize = 10;
+const MAX_NAMED: usize = 10;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Miss {
@@ -24,7 +24,7 @@ pub fn replace(
     old: &str,
     new: &str,
     all: bool,
-    most_bytes: usize,
+    max_bytes: usize,
 ) -> Result<(Vec<u8>, usize), Miss> {
     let (old, new) = (old.as_bytes(), new.as_bytes());
     let (plain_text, plain_old, plain_new) = (with_lf(text), with_lf(old), with_lf(new));
@@ -49,12 +49,12 @@ pub fn replace(
     if !all {
         // Matches that overlap are as ambiguous as any.
         let starts = std::iter::successors(Some(first), |last| find_from(last + 1));
-        let starts: Vec<_> = starts.take(MOST_NAMED + 1).collect();
+        let starts: Vec<_> = starts.take(MAX_NAMED + 1).collect();
         if starts.len() > 1 {
             let line = |start: &usize| memchr_iter(b'\n', &haystack[..*start]).count() + 1;
             return Err(Miss::Several(
-                starts.iter().take(MOST_NAMED).map(line).collect(),
-                starts.len() > MOST_NAMED,
+                starts.iter().take(MAX_NAMED).map(line).collect(),
+                starts.len() > MAX_NAMED,
             ));
         }
     }
@@ -88,12 +88,12 @@ pub fn replace(
             );
         }
         (copied, count) = (span.end, count + 1);
-        if out.len() > most_bytes {
+        if out.len() > max_bytes {
             return Err(Miss::TooLarge);
         }
     }
     out.extend_from_slice(&text[copied..]);
-    if out.len() > most_bytes {
+    if out.len() > max_bytes {
         Err(Miss::TooLarge)
     } else {
         Ok((out, count))

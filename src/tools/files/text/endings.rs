@@ -11,7 +11,7 @@ use similar::{Algorithm, DiffTag};
 use super::{lines, without_ending};
 
 /// Beyond this, lines are paired by position, since a diff would need too much memory.
-const MOST_COMPARED_LINES: usize = 200_000;
+const MAX_COMPARED_LINES: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
@@ -65,7 +65,7 @@ pub fn adapt(old: &[u8], new: &[u8], around: Ending, out: &mut Vec<u8>) {
     let endings = || memchr_iter(b'\n', old).map(|newline| Ending::at(old, newline));
     let mut current = endings().next().unwrap_or(around);
     if endings().all(|ending| ending == current)
-        || endings().count().max(lines(new).count()) > MOST_COMPARED_LINES
+        || endings().count().max(lines(new).count()) > MAX_COMPARED_LINES
     {
         let mut endings = endings();
         for line in lines(new) {

@@ -9,9 +9,8 @@ pub mod page;
 #[cfg(test)]
 mod tests;
 
-use encoding_rs::{Encoding, UTF_8};
-
 pub use document::{Document, Format};
+use encoding_rs::{Encoding, UTF_8};
 
 /// How much of a file's start decides what it is.
 pub const HEAD: usize = 8192;

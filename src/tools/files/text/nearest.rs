@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::{excerpt, lines, without_ending};
 
 const SLOTS: usize = 1 << 20;
-const MOST_SHOWN: usize = 25;
+const MAX_SHOWN: usize = 25;
 
 /// Each run of three bytes, leaving out white space and case.
 fn triples(line: &[u8]) -> impl Iterator<Item = usize> {
@@ -74,6 +74,6 @@ pub fn describe(text: &[u8], wanted: &str) -> Option<String> {
         } else {
             ""
         },
-        found.iter().take(MOST_SHOWN).map(quote).collect::<String>()
+        found.iter().take(MAX_SHOWN).map(quote).collect::<String>()
     ))
 }

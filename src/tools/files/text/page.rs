@@ -6,7 +6,7 @@ use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
 use super::character_start;
-use crate::masking::{CONTEXT_BYTES, CONTEXT_LINES, Masker};
+use crate::workspace::masking::{CONTEXT_BYTES, CONTEXT_LINES, Masker};
 
 /// Where a page starts: a line, from 1, and a number of bytes of UTF-8 into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ pub fn forward_masked(
     masker: &Masker,
     mut from: Position,
     lines: u64,
-    most_chars: usize,
+    max_chars: usize,
     must_stop: &dyn Fn() -> bool,
 ) -> io::Result<Page> {
     let skipped = from.line.saturating_sub(CONTEXT_LINES);
@@ -70,19 +70,19 @@ pub fn forward_masked(
         return Ok(Page::new(Vec::new(), End::Beyond(total)));
     }
     from.line -= skipped;
-    let mut page = forward(masker.reader(source), from, lines, most_chars, must_stop)?;
+    let mut page = forward(masker.reader(source), from, lines, max_chars, must_stop)?;
     if let End::Cut(Position { line, .. }) | End::Beyond(line) = &mut page.end {
         *line += skipped;
     }
     Ok(page)
 }
 
-/// Reads `lines` lines of UTF-8 from a position, or as many as fit in `most_chars`.
+/// Reads `lines` lines of UTF-8 from a position, or as many as fit in `max_chars`.
 pub fn forward(
     mut source: impl BufRead,
     from: Position,
     lines: u64,
-    most_chars: usize,
+    max_chars: usize,
     must_stop: &dyn Fn() -> bool,
 ) -> io::Result<Page> {
     if let Some(total) = skip_to(&mut source, from, must_stop)? {
@@ -90,7 +90,7 @@ pub fn forward(
     }
     let (mut bytes, mut left) = (Vec::new(), lines);
     // A character has at most four bytes, so past this the page is full for certain.
-    while left > 0 && bytes.len() <= most_chars * 4 + 4 {
+    while left > 0 && bytes.len() <= max_chars * 4 + 4 {
         let chunk = source.fill_buf()?;
         if chunk.is_empty() {
             break;
@@ -100,7 +100,7 @@ pub fn forward(
         source.consume(length);
         left -= passed;
     }
-    let fitting = bytes_of_chars(&bytes, most_chars);
+    let fitting = bytes_of_chars(&bytes, max_chars);
     if fitting == bytes.len() {
         return Ok(Page::new(bytes, End::Whole));
     }
@@ -184,7 +184,7 @@ pub fn tail(
     (encoding, bom): (&'static Encoding, usize),
     masker: &Masker,
     lines: u64,
-    most_chars: usize,
+    max_chars: usize,
 ) -> io::Result<Page> {
     let end = source.seek(SeekFrom::End(0))?;
     let mut window = 128 << 10;
@@ -216,14 +216,14 @@ pub fn tail(
             .nth(usize::try_from(lines - 1).unwrap_or(usize::MAX))
             .map(|at| at + 1);
         let first = first.or((start == bom as u64).then_some(0));
-        if first.is_none() && window <= (most_chars * 4 + 8 + CONTEXT_BYTES * 2) as u64 {
+        if first.is_none() && window <= (max_chars * 4 + 8 + CONTEXT_BYTES * 2) as u64 {
             window *= 4;
             continue;
         }
         // The window may start inside a character.
         let first = first.unwrap_or_else(|| character_start(&bytes, 4).min(bytes.len()));
         let mut page = Page::new(bytes.split_off(first), End::Whole);
-        if let Some((last_left_off, c)) = page.text.char_indices().nth_back(most_chars) {
+        if let Some((last_left_off, c)) = page.text.char_indices().nth_back(max_chars) {
             let whole_lines = page.text[last_left_off..].trim_end_matches('\n').find('\n');
             page.text
                 .drain(..last_left_off + whole_lines.map_or(c.len_utf8(), |at| at + 1));

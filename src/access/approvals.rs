@@ -1,0 +1,298 @@
+//! Requests that wait for the owner's word, each bound to a grant, its arguments and its folder.
+
+use std::{path::PathBuf, time::Duration};
+
+use edgeward_common::secret::random_letters;
+use jiff::Timestamp;
+use rusqlite::{OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    config::{Config, commands::Rights},
+    store::{Json, Store, clock, stored_by_name},
+    workspace::Proposal,
+};
+
+/// How long a request waits for an answer, and how long "once" and a denial then stand.
+const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const HOUR: Duration = Duration::from_secs(60 * 60);
+const MAX_WAITING_FOR_A_GRANT: u32 = 10;
+
+/// Exactly what would run, and where. For a file tool, `argv` is a verb and its paths.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    /// The operation's id; none for a command that is not on the allowed list.
+    pub operation: Option<String>,
+    pub argv: Vec<String>,
+    pub cwd: PathBuf,
+}
+
+impl Request {
+    /// What it would run with. A command that no rule allows gets the default.
+    pub fn rights(&self, config: &Config) -> Rights {
+        let recipe =
+            (self.operation.as_deref()).and_then(|id| config.operations.enabled().remove(id));
+        let mut rights = recipe.map(|recipe| recipe.rights()).unwrap_or_default();
+        rights.unconfined |= !config.commands.sandbox;
+        rights
+    }
+
+    /// As one would type it. Nothing is left out, and invisible characters are spelt as escapes.
+    pub fn command_line(&self) -> String {
+        let words = self.argv.iter().map(|word| {
+            let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@%+,~".contains(c);
+            if !word.is_empty() && word.chars().all(plain) {
+                word.clone()
+            } else {
+                quoted(word)
+            }
+        });
+        words.collect::<Vec<_>>().join(" ")
+    }
+}
+
+fn quoted(word: &str) -> String {
+    // Blank letters would pass for spaces, and right-to-left ones would reorder the line.
+    let misleads = |c| matches!(c, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}');
+    format!("{word:?}")
+        .chars()
+        .map(|c| {
+            if misleads(c) {
+                c.escape_unicode().to_string()
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
+}
+
+/// What an approval is bound to, as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Subject {
+    #[serde(flatten)]
+    pub request: Request,
+    /// Set if a file tool asks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Proposal>,
+}
+
+impl From<&Request> for Subject {
+    fn from(request: &Request) -> Self {
+        Self {
+            request: request.clone(),
+            change: None,
+        }
+    }
+}
+
+pub enum Verdict {
+    Allowed,
+    Waiting { id: String },
+    Denied,
+    TooMany,
+}
+
+impl Verdict {
+    /// What a model should do next, unless it is allowed. `retry` is what it does once approved.
+    pub fn next_step(&self, origin: impl std::fmt::Display, retry: &str) -> Option<String> {
+        Some(match self {
+            Self::Allowed => return None,
+            Self::Waiting { id } => format!(
+                "The owner can approve it at {origin}/approve/{id} with their passphrase. Show them that link, never ask for the passphrase, and {retry} once they have approved."
+            ),
+            Self::Denied => {
+                "The owner has denied it. Don't ask again; find another way.".to_owned()
+            }
+            Self::TooMany => {
+                "Too many requests already wait for the owner. Ask them to answer those first."
+                    .to_owned()
+            }
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Waiting,
+    Once,
+    Hour,
+    Denied,
+}
+
+impl State {
+    const ALL: [Self; 4] = [Self::Waiting, Self::Once, Self::Hour, Self::Denied];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Waiting => "waiting",
+            Self::Once => "once",
+            Self::Hour => "hour",
+            Self::Denied => "denied",
+        }
+    }
+}
+stored_by_name!(State);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub grant: String,
+    pub client: String,
+    pub state: State,
+    #[serde(flatten)]
+    pub request: Request,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub change: Option<Proposal>,
+    pub created: Timestamp,
+    pub expires: Timestamp,
+}
+
+impl Approval {
+    /// Fills in the audit row of an answer to it.
+    pub fn describe(&self, answer: &str, entry: &mut crate::audit::Entry) {
+        entry.grant = Some(self.grant.clone());
+        entry.set_subject(&format!(
+            "{answer}: {} (in {}, for {})",
+            self.request.command_line(),
+            self.request.cwd.display(),
+            self.client
+        ));
+    }
+}
+
+#[derive(Clone)]
+pub struct Approvals {
+    store: Store,
+}
+
+impl Approvals {
+    pub fn new(store: Store) -> Self {
+        Self { store }
+    }
+
+    /// Uses up an approval of this request, or files the request.
+    pub fn ask(&self, grant: &str, request: impl Into<Subject>) -> rusqlite::Result<Verdict> {
+        self.verdict(grant, &request.into(), true)
+    }
+
+    /// Files a request for a call that is yet to come, and so uses up nothing.
+    pub fn ask_ahead(&self, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
+        self.verdict(grant, request, false)
+    }
+
+    fn verdict(&self, grant: &str, request: &Subject, uses_up: bool) -> rusqlite::Result<Verdict> {
+        self.store.write(|db| {
+            let (kept, holding) = (clock::maybe_holding(HOUR), clock::still_holding(HOUR));
+            db.execute(
+                "DELETE FROM approvals WHERE expires_at NOT BETWEEN ?1 AND ?2",
+                [kept.start(), kept.end()],
+            )?;
+            let known = db
+                .query_row(
+                    "SELECT id, state FROM approvals
+                     WHERE grant_id = ?1 AND request = ?2 AND expires_at BETWEEN ?3 AND ?4",
+                    params![grant, Json(request), holding.start(), holding.end()],
+                    |row| Ok((row.get::<_, String>(0)?, row.get(1)?)),
+                )
+                .optional()?;
+            Ok(match known {
+                Some((id, State::Waiting)) => Verdict::Waiting { id },
+                Some((_, State::Denied)) => Verdict::Denied,
+                Some((id, State::Once)) if uses_up => {
+                    db.execute("DELETE FROM approvals WHERE id = ?1", [id])?;
+                    Verdict::Allowed
+                }
+                Some((_, State::Once | State::Hour)) => Verdict::Allowed,
+                None => file(db, grant, request)?,
+            })
+        })
+    }
+
+    /// Those that have not expired, oldest first.
+    pub fn list(&self) -> rusqlite::Result<Vec<Approval>> {
+        let holding = clock::still_holding(HOUR);
+        self.store.read(|db| {
+            db.prepare_cached(
+                "SELECT a.id, a.grant_id, g.name, a.state, a.request, a.created_at, a.expires_at
+                 FROM approvals a JOIN grants g ON g.id = a.grant_id
+                 WHERE a.expires_at BETWEEN ?1 AND ?2 AND g.revoked_at IS NULL ORDER BY a.created_at",
+            )?
+            .query_map([holding.start(), holding.end()], approval_from)?
+            .collect()
+        })
+    }
+
+    pub fn find(&self, id: &str) -> rusqlite::Result<Option<Approval>> {
+        Ok(self.list()?.into_iter().find(|approval| approval.id == id))
+    }
+
+    /// Whether the request was still there to be answered.
+    pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<bool> {
+        let expires = clock::after(if state == State::Hour { HOUR } else { PATIENCE });
+        self.store.write(|db| {
+            db.execute(
+                "UPDATE approvals SET state = ?2, expires_at = ?3 WHERE id = ?1 AND expires_at > ?4",
+                params![id, state, expires, clock::now_ms()],
+            )
+            .map(|changed| changed == 1)
+        })
+    }
+}
+
+fn file(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
+    let waiting: u32 = db.query_row(
+        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at > ?3",
+        params![grant, State::Waiting, clock::now_ms()],
+        |row| row.get(0),
+    )?;
+    if waiting >= MAX_WAITING_FOR_A_GRANT {
+        return Ok(Verdict::TooMany);
+    }
+    let id = random_letters(12);
+    db.execute(
+        "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+        params![
+            id,
+            grant,
+            Json(request),
+            State::Waiting,
+            clock::now_ms(),
+            clock::after(PATIENCE)
+        ],
+    )?;
+    Ok(Verdict::Waiting { id })
+}
+
+fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
+    let Json(Subject { request, change }) = row.get(4)?;
+    Ok(Approval {
+        id: row.get(0)?,
+        grant: row.get(1)?,
+        client: row.get(2)?,
+        state: row.get(3)?,
+        request,
+        change,
+        created: clock::timestamp(row.get(5)?),
+        expires: clock::timestamp(row.get(6)?),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_command_line_hides_nothing() {
+        let argv = ["rm", "build\u{3164}src", "a\nb", "", "\u{202e}é", "\u{5d0}"]
+            .map(str::to_owned)
+            .into();
+        let request = super::Request {
+            operation: None,
+            argv,
+            cwd: "/".into(),
+        };
+        assert_eq!(
+            request.command_line(),
+            r#"rm "build\u{3164}src" "a\nb" "" "\u{202e}é" "\u{5d0}""#
+        );
+    }
+}

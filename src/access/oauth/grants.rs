@@ -1,0 +1,322 @@
+//! Grants: each is one client's standing permission, however it signed in.
+
+use std::{ops::RangeInclusive, path::PathBuf};
+
+use edgeward_common::secret::random_id;
+use edgeward_ingress::Origin;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Authority, Error};
+use crate::{
+    access::permit::{Principal, Profile},
+    store::{Json, clock, stored_by_name},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GrantKind {
+    /// Through the consent page.
+    OAuth,
+    /// From `token create`.
+    Token,
+    /// A local client on `edgeward bridge`.
+    Bridge,
+}
+
+impl GrantKind {
+    const ALL: [Self; 3] = [Self::OAuth, Self::Token, Self::Bridge];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::OAuth => "oauth",
+            Self::Token => "token",
+            Self::Bridge => "bridge",
+        }
+    }
+}
+stored_by_name!(GrantKind);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: String,
+    pub kind: GrantKind,
+    pub name: String,
+    pub profile: Profile,
+    /// Empty means all shared folders.
+    pub folders: Vec<PathBuf>,
+    pub client_id: Option<String>,
+    /// The origin at which it signed in.
+    pub audience: Option<Origin>,
+    pub scope: Option<String>,
+    pub created: Timestamp,
+    pub last_used: Option<Timestamp>,
+    pub expires: Option<Timestamp>,
+    pub revoked: Option<Timestamp>,
+}
+
+impl Grant {
+    pub(super) fn new(kind: GrantKind, name: &str, profile: Profile) -> Self {
+        Self {
+            id: random_id("grant"),
+            kind,
+            name: name.to_owned(),
+            profile,
+            folders: Vec::new(),
+            client_id: None,
+            audience: None,
+            scope: None,
+            created: clock::now(),
+            last_used: None,
+            expires: None,
+            revoked: None,
+        }
+    }
+
+    pub fn principal(&self) -> Principal {
+        Principal {
+            grant: self.id.clone(),
+            name: self.name.clone(),
+            profile: self.profile,
+            folders: self.folders.clone(),
+        }
+    }
+
+    /// How it has ended, if it surely has.
+    pub fn loss(&self) -> Option<Loss> {
+        let loss = self.revoked.map_or(Loss::Expired, |_| Loss::Revoked);
+        (self.holds() == Ok(false)).then_some(loss)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.revoked.is_none() && self.expires.is_none_or(|expires| clock::now() < expires)
+    }
+
+    /// As [`Grant::is_live`], for an answer to its client. That would discard its tokens for good on
+    /// hearing of an end, so one that only a doubtful clock tells of is a passing fault.
+    pub(super) fn holds(&self) -> Result<bool, Error> {
+        let may_hold = |expires: Timestamp| clock::at_least_ms() < expires.as_millisecond();
+        if self.is_live() {
+            Ok(true)
+        } else if self.revoked.is_none() && self.expires.is_some_and(may_hold) {
+            Err(Error::new(
+                Error::UNAVAILABLE,
+                "This connection has expired by the machine's clock, which may be wrong. Ask the owner to check the clock, and `edgeward clients list`.",
+            ))
+        } else {
+            Ok(false)
+        }
+    }
+
+    /// Whoever takes over an old public name receives the tokens that were made for it, so those
+    /// must not work at the new one. While the edge has no public name yet, nothing says that it has
+    /// changed, and a refusal would make the client discard its grant.
+    pub fn is_for(&self, origin: &Origin) -> bool {
+        self.audience.as_ref().is_none_or(|audience| {
+            audience == origin || audience.is_loopback() || origin.is_loopback()
+        })
+    }
+
+    pub(super) fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
+        let values = params![
+            self.id,
+            self.kind,
+            self.name,
+            self.profile,
+            self.client_id,
+            self.audience.as_ref().map(Origin::as_str),
+            self.scope,
+            self.created.as_millisecond(),
+            self.expires.map(Timestamp::as_millisecond),
+            Json(&self.folders),
+        ];
+        db.execute(
+            "INSERT INTO grants (id, kind, name, profile, client_id, audience, scope, created_at, expires_at, folders)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            values,
+        )
+        .map(drop)
+    }
+
+    /// From a row that starts with the columns of `grants`.
+    pub(super) fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        let time = |index| {
+            row.get::<_, Option<i64>>(index)
+                .map(|ms| ms.map(clock::timestamp))
+        };
+        let audience = row
+            .get::<_, Option<String>>(6)?
+            .map(|text| Origin::parse(&text))
+            .transpose();
+        Ok(Self {
+            id: row.get(0)?,
+            kind: row.get(1)?,
+            name: row.get(2)?,
+            profile: row.get(3)?,
+            folders: row.get::<_, Json<_>>(4)?.0,
+            client_id: row.get(5)?,
+            audience: audience.map_err(rusqlite::types::FromSqlError::other)?,
+            scope: row.get(7)?,
+            created: clock::timestamp(row.get(8)?),
+            last_used: time(9)?,
+            expires: time(10)?,
+            revoked: time(11)?,
+        })
+    }
+}
+
+pub enum GrantChange {
+    Profile(Profile),
+    Folders(Vec<PathBuf>),
+    Expiry(Option<Timestamp>),
+    /// Lets a revoked bridge in again.
+    Restore,
+}
+
+impl GrantChange {
+    fn narrows(&self, grant: &Grant) -> bool {
+        match self {
+            Self::Profile(profile) => *profile < grant.profile,
+            Self::Folders(folders) => !covers(folders, &grant.folders),
+            Self::Expiry(_) | Self::Restore => false,
+        }
+    }
+
+    pub fn widens(&self, grant: &Grant) -> bool {
+        match self {
+            Self::Profile(profile) => *profile > grant.profile,
+            Self::Folders(folders) => !covers(&grant.folders, folders),
+            Self::Expiry(new) => grant
+                .expires
+                .is_some_and(|old| new.is_none_or(|new| new > old)),
+            Self::Restore => true,
+        }
+    }
+}
+
+/// Whether one folder limit allows all that another does.
+fn covers(wide: &[PathBuf], narrow: &[PathBuf]) -> bool {
+    let is_held = |folder: &PathBuf| wide.iter().any(|around| folder.starts_with(around));
+    wide.is_empty() || !narrow.is_empty() && narrow.iter().all(is_held)
+}
+
+/// Why a grant's running work may have to end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loss {
+    Revoked,
+    SignedOut,
+    Replayed,
+    Expired,
+    Narrowed,
+}
+
+impl Loss {
+    /// Completes "because".
+    pub fn why(self) -> &'static str {
+        match self {
+            Self::Revoked => "the owner revoked its client",
+            Self::SignedOut => "its client signed out",
+            Self::Replayed => {
+                "its client's code or refresh token was used twice, which ends a sign-in"
+            }
+            Self::Expired => "its client's access expired",
+            Self::Narrowed => "the owner narrowed what its client may do",
+        }
+    }
+}
+
+impl Authority {
+    /// Oldest first. A revoked bridge stays listed, as that is what keeps its name out.
+    pub fn grants(&self) -> rusqlite::Result<Vec<Grant>> {
+        self.0.store.read(|db| {
+            db.prepare_cached(
+                "SELECT * FROM grants WHERE revoked_at IS NULL OR kind = ?1 ORDER BY rowid",
+            )?
+            .query_map([GrantKind::Bridge], Grant::from_row)?
+            .collect()
+        })
+    }
+
+    /// Also one that has ended.
+    pub fn grant(&self, id: &str) -> rusqlite::Result<Option<Grant>> {
+        self.0.store.read(|db| {
+            db.prepare_cached("SELECT * FROM grants WHERE id = ?1")?
+                .query_row([id], Grant::from_row)
+                .optional()
+        })
+    }
+
+    pub fn end_work_expired(&self, between: RangeInclusive<i64>) -> rusqlite::Result<()> {
+        let expired: Vec<String> = self.0.store.read(|db| {
+            db.prepare_cached("SELECT id FROM grants WHERE expires_at BETWEEN ?1 AND ?2")?
+                .query_map([between.start(), between.end()], |row| row.get(0))?
+                .collect()
+        })?;
+        expired
+            .iter()
+            .for_each(|id| (self.0.end_work)(id, Loss::Expired));
+        Ok(())
+    }
+
+    pub fn change_grant(&self, grant: &Grant, change: &GrantChange) -> rusqlite::Result<()> {
+        let id = &grant.id;
+        self.0.store.write(|db| match change {
+            GrantChange::Profile(profile) => db.execute(
+                "UPDATE grants SET profile = ?2 WHERE id = ?1",
+                params![id, profile],
+            ),
+            GrantChange::Folders(folders) => db.execute(
+                "UPDATE grants SET folders = ?2 WHERE id = ?1",
+                params![id, Json(folders)],
+            ),
+            GrantChange::Expiry(at) => db.execute(
+                "UPDATE grants SET expires_at = ?2 WHERE id = ?1",
+                params![id, at.map(Timestamp::as_millisecond)],
+            ),
+            GrantChange::Restore => {
+                db.execute("UPDATE grants SET revoked_at = NULL WHERE id = ?1", [id])
+            }
+        })?;
+        self.0.sessions.clear();
+        if change.narrows(grant) {
+            (self.0.end_work)(id, Loss::Narrowed);
+        }
+        Ok(())
+    }
+
+    /// Ends the grant, with its tokens, approvals and tasks.
+    pub fn revoke_grant(&self, id: &str, loss: Loss) -> rusqlite::Result<()> {
+        self.0.store.write(|db| {
+            db.execute(
+                "UPDATE grants SET revoked_at = ?2 WHERE id = ?1",
+                params![id, clock::now_ms()],
+            )?;
+            db.execute("DELETE FROM tokens WHERE grant_id = ?1", [id])?;
+            db.execute("DELETE FROM approvals WHERE grant_id = ?1", [id])
+        })?;
+        self.0.sessions.clear();
+        (self.0.end_work)(id, loss);
+        Ok(())
+    }
+
+    /// The grant of the bridge with this name, made on first use.
+    pub fn bridge_grant(&self, name: &str) -> rusqlite::Result<Grant> {
+        self.0.store.write(|db| {
+            let known = db
+                .query_row(
+                    "SELECT * FROM grants WHERE kind = ?1 AND name = ?2",
+                    params![GrantKind::Bridge, name],
+                    Grant::from_row,
+                )
+                .optional()?;
+            known.map_or_else(
+                || {
+                    let grant = Grant::new(GrantKind::Bridge, name, Profile::default());
+                    grant.insert(db).map(|()| grant)
+                },
+                Ok,
+            )
+        })
+    }
+}

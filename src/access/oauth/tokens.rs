@@ -1,0 +1,307 @@
+//! Issuing, refreshing and revoking tokens. The store holds only their hashes.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use edgeward_common::secret::Secret;
+use edgeward_ingress::Origin;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{Authority, Client, Consent, Error, Grant, GrantKind, Loss};
+use crate::{access::permit::Profile, store::clock};
+
+pub(super) const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+/// Clients refresh in parallel with one token, in bursts that have lasted over a minute.
+const REFRESH_GRACE: Duration = Duration::from_secs(5 * 60);
+const MAX_OF_A_KIND_FOR_A_GRANT: u32 = 1_000;
+const ROTATIONS_REMEMBERED: usize = 1_000;
+const REFRESH_PREFIX: &str = "ewr_";
+
+pub struct Tokens {
+    pub grant: Grant,
+    pub access: Secret,
+    pub refresh: Secret,
+}
+
+impl Tokens {
+    pub fn expires_in(&self) -> Duration {
+        let left = self.grant.expires.map(|at| {
+            at.duration_since(clock::now())
+                .try_into()
+                .unwrap_or_default()
+        });
+        left.map_or(ACCESS_LIFETIME, |left| ACCESS_LIFETIME.min(left))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Kind {
+    Access,
+    Refresh,
+}
+
+impl Kind {
+    fn as_str(self) -> &'static str {
+        match self {
+            Self::Access => "access",
+            Self::Refresh => "refresh",
+        }
+    }
+}
+
+pub(super) struct Stored {
+    pub grant: Grant,
+    pub expires_at: Option<i64>,
+    rotated_at: Option<i64>,
+}
+
+/// The stamps of the latest rotations, each with when it really was. Without them, a step of the
+/// wall clock between two parallel refreshes would make a thief of the second.
+#[derive(Default)]
+pub(super) struct Rotations(Mutex<VecDeque<(i64, Instant)>>);
+
+impl Rotations {
+    fn stamp(&self) -> i64 {
+        let (stamp, mut latest) = (clock::now_ms(), self.0.lock());
+        latest.truncate(ROTATIONS_REMEMBERED - 1);
+        latest.push_front((stamp, Instant::now()));
+        stamp
+    }
+
+    fn is_in_grace(&self, stamp: i64) -> bool {
+        let is_just_made =
+            |&(made, at): &(i64, Instant)| made == stamp && at.elapsed() <= REFRESH_GRACE;
+        (clock::now_ms() - stamp).abs() <= clock::millis(REFRESH_GRACE)
+            || self.0.lock().iter().any(is_just_made)
+    }
+}
+
+enum Refreshed {
+    Tokens(Tokens),
+    Replayed(Grant),
+    Refused(Error),
+}
+
+impl Authority {
+    pub(super) fn grant_consent(&self, consent: &Consent) -> Result<Tokens, Error> {
+        let limits = self.inherited_limits(&consent.name, &consent.client_id)?;
+        let grant = Grant {
+            client_id: Some(consent.client_id.clone()),
+            audience: Some(consent.audience.clone()),
+            scope: Some(consent.scope.clone()),
+            folders: limits.folders,
+            expires: limits.expires,
+            ..Grant::new(GrantKind::OAuth, &consent.name, consent.profile)
+        };
+        let refresh = Secret::generate(REFRESH_PREFIX);
+        let access = self.0.store.write(|db| {
+            grant.insert(db)?;
+            insert(db, &grant, Kind::Refresh, &refresh, None)?;
+            issue_access(db, &grant)
+        })?;
+        Ok(Tokens {
+            grant,
+            access,
+            refresh,
+        })
+    }
+
+    /// A named token. It lasts as long as its grant.
+    pub fn create_token(
+        &self,
+        name: &str,
+        profile: Profile,
+        expires: Option<Timestamp>,
+    ) -> rusqlite::Result<(Grant, Secret)> {
+        let grant = Grant {
+            expires,
+            ..Grant::new(GrantKind::Token, name, profile)
+        };
+        let token = Secret::generate("ewt_");
+        self.0.store.write(|db| {
+            grant.insert(db)?;
+            insert(db, &grant, Kind::Access, &token, None)
+        })?;
+        Ok((grant, token))
+    }
+
+    pub fn issue_access(&self, grant: &Grant) -> rusqlite::Result<Secret> {
+        self.0.store.write(|db| issue_access(db, grant))
+    }
+
+    /// Earlier access tokens stay valid until they expire. `asked` is the request's `resource`.
+    pub fn refresh(
+        &self,
+        client: &Client,
+        token: &Secret,
+        origin: &Origin,
+        asked: Option<&Origin>,
+    ) -> Result<Tokens, Error> {
+        let unknown =
+            Error::grant("The refresh token is unknown, or its grant has ended. Sign in again.");
+        // A stranger's guess must not wait for the writer, or make others wait.
+        self.0
+            .store
+            .read(|db| find(db, token, Kind::Refresh))?
+            .ok_or(unknown)?;
+        let refreshed = self.0.store.write(|db| {
+            let stored = find(db, token, Kind::Refresh)?;
+            let Some(Stored {
+                grant, rotated_at, ..
+            }) = stored.filter(|stored| stored.grant.client_id.as_ref() == Some(&client.id))
+            else {
+                return Ok(Refreshed::Refused(unknown));
+            };
+            match grant.holds() {
+                Ok(true) => {}
+                Ok(false) => return Ok(Refreshed::Refused(unknown)),
+                Err(doubt) => return Ok(Refreshed::Refused(doubt)),
+            }
+            if !grant.is_for(origin) {
+                return Ok(Refreshed::Refused(Error::grant(
+                    "The server's URL has changed. Sign in again at the new one.",
+                )));
+            }
+            if asked.is_some_and(|asked| Some(asked) != grant.audience.as_ref()) {
+                return Ok(Refreshed::Refused(Error::wrong_resource()));
+            }
+            if rotated_at.is_some_and(|at| !self.0.rotations.is_in_grace(at)) {
+                return Ok(Refreshed::Replayed(grant));
+            }
+            // Google needs the same token back, and a confidential client's secret already guards it.
+            let refresh = if client.is_confidential() {
+                token.clone()
+            } else {
+                self.rotate(db, &grant, token)?
+            };
+            Ok(Refreshed::Tokens(Tokens {
+                access: issue_access(db, &grant)?,
+                refresh,
+                grant,
+            }))
+        })?;
+        match refreshed {
+            Refreshed::Tokens(tokens) => Ok(tokens),
+            Refreshed::Refused(error) => Err(error),
+            Refreshed::Replayed(grant) => {
+                self.revoke_grant(&grant.id, Loss::Replayed)?;
+                tracing::warn!(
+                    "a spent refresh token of {} ({}) was used again, so its grant has ended",
+                    grant.name,
+                    grant.id
+                );
+                Err(Error::replayed())
+            }
+        }
+    }
+
+    /// A token's successor is derived from it, so parallel refreshes all get the same one and the
+    /// grant never has two live chains. A late one is led on to the newest.
+    fn rotate(&self, db: &Connection, grant: &Grant, token: &Secret) -> rusqlite::Result<Secret> {
+        db.prepare_cached(
+            "UPDATE tokens SET rotated_at = ?2 WHERE hash = ?1 AND rotated_at IS NULL",
+        )?
+        .execute(params![token.digest(), self.0.rotations.stamp()])?;
+        let credentials = self.credentials();
+        let mut next = credentials.derive(REFRESH_PREFIX, token.expose());
+        loop {
+            match find(db, &next, Kind::Refresh)? {
+                Some(Stored {
+                    rotated_at: Some(_),
+                    ..
+                }) => next = credentials.derive(REFRESH_PREFIX, next.expose()),
+                Some(_) => return Ok(next),
+                None => return insert(db, grant, Kind::Refresh, &next, None).map(|()| next),
+            }
+        }
+    }
+
+    /// RFC 7009. A refresh token takes its whole grant with it. Another client's token is ignored.
+    pub fn revoke_token(&self, client: &Client, token: &Secret) -> Result<Option<Grant>, Error> {
+        let own = |kind| -> rusqlite::Result<Option<Grant>> {
+            let stored = self.0.store.read(|db| find(db, token, kind))?;
+            Ok(stored
+                .map(|stored| stored.grant)
+                .filter(|grant| grant.client_id.as_ref() == Some(&client.id)))
+        };
+        if let Some(grant) = own(Kind::Refresh)? {
+            self.revoke_grant(&grant.id, Loss::SignedOut)?;
+            return Ok(Some(grant));
+        }
+        let grant = own(Kind::Access)?;
+        if grant.is_some() {
+            self.0
+                .store
+                .write(|db| db.execute("DELETE FROM tokens WHERE hash = ?1", [token.digest()]))?;
+            self.0.sessions.clear();
+        }
+        Ok(grant)
+    }
+}
+
+impl Error {
+    pub fn replayed() -> Self {
+        Self::grant(
+            "The code or refresh token was already used, so its grant has ended. Sign in again.",
+        )
+    }
+}
+
+pub(super) fn find(
+    db: &Connection,
+    token: &Secret,
+    kind: Kind,
+) -> rusqlite::Result<Option<Stored>> {
+    db.prepare_cached(
+        "SELECT g.*, t.expires_at AS token_expires_at, t.rotated_at
+         FROM tokens t JOIN grants g ON g.id = t.grant_id WHERE t.hash = ?1 AND t.kind = ?2",
+    )?
+    .query_row(params![token.digest(), kind.as_str()], |row| {
+        Ok(Stored {
+            grant: Grant::from_row(row)?,
+            expires_at: row.get("token_expires_at")?,
+            rotated_at: row.get("rotated_at")?,
+        })
+    })
+    .optional()
+}
+
+fn issue_access(db: &Connection, grant: &Grant) -> rusqlite::Result<Secret> {
+    let token = Secret::generate("ewa_");
+    let kept = clock::maybe_holding(ACCESS_LIFETIME);
+    db.prepare_cached(
+        "DELETE FROM tokens WHERE grant_id = ?1 AND expires_at NOT BETWEEN ?2 AND ?3",
+    )?
+    .execute(params![grant.id, kept.start(), kept.end()])?;
+    insert(
+        db,
+        grant,
+        Kind::Access,
+        &token,
+        Some(clock::after(ACCESS_LIFETIME)),
+    )?;
+    Ok(token)
+}
+
+fn insert(
+    db: &Connection,
+    grant: &Grant,
+    kind: Kind,
+    token: &Secret,
+    expires_at: Option<i64>,
+) -> rusqlite::Result<()> {
+    db.prepare_cached(
+        "INSERT INTO tokens (hash, grant_id, kind, expires_at) VALUES (?1, ?2, ?3, ?4)",
+    )?
+    .execute(params![token.digest(), grant.id, kind.as_str(), expires_at])?;
+    db.prepare_cached(
+        "DELETE FROM tokens WHERE rowid IN (
+           SELECT rowid FROM tokens WHERE grant_id = ?1 AND kind = ?2 ORDER BY rowid DESC LIMIT -1 OFFSET ?3)",
+    )?
+    .execute(params![grant.id, kind.as_str(), MAX_OF_A_KIND_FOR_A_GRANT])
+    .map(drop)
+}

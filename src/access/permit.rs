@@ -1,0 +1,113 @@
+//! Who may do what. Only [`authorize`] makes a [`Permit`], and no tool runs without one.
+
+use std::{fmt, path::PathBuf, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+/// How much a client may do. Each profile includes those before it.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Profile {
+    /// Read, search and run read-only commands
+    Observe,
+    /// Also change files and run all allowed commands, operations and provider tools
+    #[default]
+    Operate,
+    /// Also run any command, unconfined
+    Autonomous,
+}
+
+crate::store::stored_by_name!(Profile);
+
+impl Profile {
+    pub const ALL: [Self; 3] = [Self::Observe, Self::Operate, Self::Autonomous];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Observe => "observe",
+            Self::Operate => "operate",
+            Self::Autonomous => "autonomous",
+        }
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// An authenticated client, as its grant describes it.
+#[derive(Debug)]
+pub struct Principal {
+    /// The grant's id, which owns the client's changes, tasks and approvals.
+    pub grant: String,
+    /// For people; safe to print.
+    pub name: String,
+    pub profile: Profile,
+    /// The folders that the grant is limited to. Empty means all shared folders.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Principal {
+    /// The one test behind both `tools/list` and `tools/call`.
+    pub fn may_use(&self, needed: Profile) -> bool {
+        self.profile >= needed
+    }
+}
+
+/// Proof that the policy allowed one call.
+#[derive(Clone, Debug)]
+pub struct Permit(Arc<Principal>);
+
+impl Permit {
+    pub fn principal(&self) -> &Principal {
+        &self.0
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Denied {
+    #[error(
+        "The owner has paused edgeward, so every call is refused. Ask them to run `edgeward resume` on the machine."
+    )]
+    Paused,
+    #[error(
+        "This connection has the `{has}` profile, and this tool needs `{needed}`. The owner can change that with `edgeward clients profile {grant} {needed}`."
+    )]
+    Profile {
+        grant: String,
+        has: Profile,
+        needed: Profile,
+    },
+}
+
+pub fn authorize(
+    principal: &Arc<Principal>,
+    needed: Profile,
+    paused: bool,
+) -> Result<Permit, Denied> {
+    if paused {
+        return Err(Denied::Paused);
+    }
+    if !principal.may_use(needed) {
+        return Err(Denied::Profile {
+            grant: principal.grant.clone(),
+            has: principal.profile,
+            needed,
+        });
+    }
+    Ok(Permit(Arc::clone(principal)))
+}

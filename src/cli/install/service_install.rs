@@ -1,0 +1,218 @@
+//! `service install`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use edgeward_ingress::{EdgeFlags, EdgeKind, EdgeSpec, openai_key_of_environment};
+use secrecy::ExposeSecret;
+use serde::Serialize;
+
+use super::{
+    Exit, Patience, Session, refuse_foreground,
+    service::{Scope, Standing},
+    success_if,
+};
+use crate::{
+    cli::output::{self, clean},
+    config::{Config, Places, SavedFolder, StartFlags, expand_home},
+    install::{
+        VERSION, binary,
+        last_start::StartOverrides,
+        runner::{self, Running, Step},
+        service::Service,
+    },
+    owner::install::{KeepForService, Kept},
+    platform::service::{Definition, account},
+};
+
+/// Install and start the service, with the edge, folders and PATH of the last run in the foreground
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  edgeward service install\n  sudo edgeward service install --system --root /srv/notes --acme --origin https://mcp.example.com"
+)]
+pub struct Args {
+    #[command(flatten)]
+    scope: Scope,
+    /// Share this folder, in place of the last run's; repeat it for more
+    #[arg(long = "root", value_name = "DIR")]
+    roots: Vec<PathBuf>,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    edge: EdgeFlags,
+}
+
+#[derive(Serialize)]
+struct Installed {
+    #[serde(flatten)]
+    standing: Standing,
+    #[serde(flatten)]
+    kept: Kept,
+}
+
+pub async fn run(args: Args, session: &Session) -> Exit {
+    let service = args.scope.service(session)?;
+    let runner = &service.runner;
+    let source = Session {
+        places: foreground_places(&service, session),
+        ..session.clone()
+    };
+    let (settings, config) = source.resolve(StartFlags {
+        edge: args.edge,
+        roots: args.roots,
+        ..StartFlags::default()
+    })?;
+    refuse_foreground(Running::on(&source.places.state_dir)?)?;
+    service.manager.reach()?;
+
+    // After its first install, the system service's settings are its own.
+    let inherits = !(runner.of_system && service.is_installed());
+    let mut given = StartOverrides::to(&settings, &config);
+    if inherits {
+        let mut last = StartOverrides::to_last_launch(&source.places.state_dir, &config);
+        if last.path.is_empty() {
+            last.path = installed_path(&service, &given.path);
+        }
+        given = given.over(last);
+    }
+    let environment = service.environment(&given.path)?;
+    let saved = (runner.of_system && inherits).then_some(config);
+    let keep = to_keep(given, saved, &source.places, runner.of_system)?;
+
+    let (program, mut changed) = place_program(&service)?;
+    let mut definition = Definition {
+        program: program.clone(),
+        environment,
+        low_ports: false,
+    };
+    // What can't be written in a unit is refused before anything is saved.
+    service.manager.render(&definition)?;
+    let kept: Kept = runner
+        .step_with(&program, Step::Keep, &serde_json::to_vec(&keep)?)
+        .await?;
+    definition.low_ports = kept.edge.kind == EdgeKind::Acme;
+    changed |= service.define(&definition)? | kept.changed;
+    service.manager.outlive_login();
+
+    output::note("Waiting for the service to be ready…");
+    let running = runner.health(&program).await;
+    let health = if !changed && running.is_some_and(|running| running.version == VERSION) {
+        service.settle(&program, None, args.patience.time()).await
+    } else {
+        // launchd reads a definition only when it loads it.
+        service.stop(&program).await?;
+        service.restart(&program, args.patience.time()).await
+    };
+    let health = health.context("it is installed, and is started again every few seconds, but")?;
+    let installed = Installed {
+        standing: Standing::of(&service, Some(health)),
+        kept,
+    };
+    session.show(&installed, |installed| print(installed, runner.of_system))?;
+    Ok(success_if(installed.standing.is_healthy()))
+}
+
+/// Under sudo, the run in the foreground was that of the person who typed it.
+fn foreground_places(service: &Service, session: &Session) -> Places {
+    let is_theirs = service.runner.of_system && session.places.has_default_state_dir();
+    let home = is_theirs.then(account::home_of_sudo_user).flatten();
+    home.map_or_else(|| session.places.clone(), runner::default_places)
+}
+
+/// The `PATH` that the service has, unless `current` has folders to add.
+fn installed_path(service: &Service, current: &[PathBuf]) -> Vec<PathBuf> {
+    let recorded = service.recorded();
+    let path = recorded.and_then(|mut definition| definition.environment.remove("PATH"));
+    let path: Vec<PathBuf> = path.iter().flat_map(std::env::split_paths).collect();
+    if current.iter().all(|folder| path.contains(folder)) {
+        path
+    } else {
+        Vec::new()
+    }
+}
+
+/// `saved` is the caller's `config.toml`, where the service has another.
+fn to_keep(
+    given: StartOverrides,
+    saved: Option<Config>,
+    places: &Places,
+    as_other_account: bool,
+) -> anyhow::Result<KeepForService> {
+    let saved = saved.unwrap_or_default();
+    let edge = given.edge.map(|edge| edge.value).or(saved.edge);
+    let launched = given.roots.into_iter().map(|path| SavedFolder {
+        path,
+        read_only: false,
+    });
+    let saved_folders = saved.folders.into_iter().map(|folder| SavedFolder {
+        path: expand_home(&folder.path, &places.home),
+        ..folder
+    });
+    let secret = match &edge {
+        Some(EdgeSpec::OpenAi { key_file: None, .. }) => Some(api_key()?),
+        Some(edge) if as_other_account => {
+            let file = edge.secret_files().pop();
+            file.map(|file| {
+                std::fs::read(&file).with_context(|| format!("can't read {}", file.display()))
+            })
+            .transpose()?
+        }
+        _ => None,
+    };
+    let variables = given.variables.into_iter();
+    Ok(KeepForService {
+        edge,
+        secret,
+        folders: launched.chain(saved_folders).collect(),
+        variables: variables.map(|(name, given)| (name, given.value)).collect(),
+    })
+}
+
+fn api_key() -> anyhow::Result<Vec<u8>> {
+    let key = openai_key_of_environment().context(
+        "the service needs OpenAI's API key; set CONTROL_PLANE_API_KEY, or give --openai-tunnel ID --openai-key-file FILE",
+    )?;
+    Ok(key.expose_secret().into())
+}
+
+/// The binary that the service is to run, and whether it has just been put there.
+fn place_program(service: &Service) -> anyhow::Result<(PathBuf, bool)> {
+    let own = binary::own_path()?;
+    if !service.runner.of_system {
+        return Ok((own, false));
+    }
+    account::create()?;
+    let program = Path::new(account::PROGRAM);
+    let is_new = !binary::have_same_bytes(&own, program);
+    if is_new {
+        binary::copy(&own, program)?;
+    }
+    Ok((program.to_owned(), is_new))
+}
+
+fn print(installed: &Installed, of_system: bool) {
+    let Installed { standing, kept } = installed;
+    output::line(if standing.is_healthy() {
+        "The service is installed and ready."
+    } else {
+        "The service is installed and running, but clients can't reach it yet. It keeps trying."
+    });
+    output::field("Edge", kept.edge.kind.title());
+    for (index, folder) in kept.folders.iter().enumerate() {
+        let label = if index == 0 { "Folders" } else { "" };
+        output::field(label, clean(folder.path.display()));
+    }
+    standing.print();
+    if kept.edge.kind == EdgeKind::Quick {
+        output::line(
+            "A quick tunnel gets a new URL at every start, and clients must then connect again. Pick a lasting edge with `edgeward edge save`.",
+        );
+    }
+    if of_system {
+        output::line(format_args!(
+            "It has a passphrase and clients of its own. Run commands as its account: sudo -u {} -H {} credentials",
+            account::NAME,
+            account::PROGRAM
+        ));
+    }
+}

@@ -1,0 +1,212 @@
+//! Fresh checks, local and from outside. They run at once, and change nothing.
+
+mod local;
+
+use std::{sync::Arc, time::Duration};
+
+use edgeward_ingress::{EdgeSpec, Inspection};
+use edgeward_probes::{Mark, Stage};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    access::policy::LivePolicy,
+    config::{Config, Settings},
+    health::{
+        attempts::{Attempt, AttemptLog},
+        report::{EdgeReport, Finding, Report, Severity, State},
+        supervisor::{Supervisor, edge_context},
+    },
+    instance::AppState,
+};
+
+/// For a program that does not answer. With the probe's own limit, any verdict is in by 15 s.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+#[derive(Serialize, Deserialize)]
+pub struct Checkup {
+    #[serde(flatten)]
+    pub report: Report,
+    /// Of this machine.
+    pub checks: Vec<Check>,
+    /// A client's path from outside. Empty when no probe was made.
+    pub stages: Vec<Stage>,
+    /// `dig` and `curl` lines that show what the probe found.
+    pub by_hand: Vec<String>,
+    /// How far each recent client got, newest first.
+    pub clients: Vec<Attempt>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub mark: Mark,
+    pub ms: Option<f64>,
+    /// What was found, in a few words.
+    pub detail: String,
+}
+
+/// One check's result, before it goes into a [`Checkup`].
+struct Checked {
+    name: &'static str,
+    ms: Option<f64>,
+    /// The words for having passed. None if this system can't tell.
+    passed: Option<String>,
+    findings: Vec<Finding>,
+}
+
+impl Checked {
+    fn new(
+        name: &'static str,
+        passed: impl Into<String>,
+        findings: impl IntoIterator<Item = Finding>,
+    ) -> Self {
+        Self {
+            name,
+            ms: None,
+            passed: Some(passed.into()),
+            findings: findings.into_iter().collect(),
+        }
+    }
+
+    fn unchecked(name: &'static str) -> Self {
+        Self {
+            name,
+            ms: None,
+            passed: None,
+            findings: Vec::new(),
+        }
+    }
+}
+
+impl Checkup {
+    fn new(report: Report, checks: impl IntoIterator<Item = Checked>) -> Self {
+        let mut checkup = Self {
+            report,
+            checks: Vec::new(),
+            stages: Vec::new(),
+            by_hand: Vec::new(),
+            clients: Vec::new(),
+        };
+        checks.into_iter().for_each(|checked| checkup.add(checked));
+        checkup
+    }
+
+    fn add(
+        &mut self,
+        Checked {
+            name,
+            ms,
+            passed,
+            mut findings,
+        }: Checked,
+    ) {
+        let (mark, detail) = match (
+            findings.iter().min_by_key(|finding| finding.severity),
+            passed,
+        ) {
+            (Some(worst), _) if worst.severity == Severity::Error => {
+                (Mark::Failed, worst.code.clone())
+            }
+            (Some(worst), _) => (Mark::Warned, worst.code.clone()),
+            (None, Some(words)) => (Mark::Passed, words),
+            (None, None) => (Mark::Unchecked, String::new()),
+        };
+        self.checks.push(Check {
+            name: name.to_owned(),
+            mark,
+            ms,
+            detail,
+        });
+        findings.retain(|finding| !self.report.findings.contains(finding));
+        self.report.add(findings);
+    }
+
+    /// No instance runs, and a launch would fail on the settings that `report` names.
+    pub fn misconfigured(report: Report) -> Self {
+        let config = Checked::new("Config", "", report.findings.clone());
+        Self::new(report, [config])
+    }
+
+    /// An instance holds the state folder, but gave no checkup. `report` is that of the saved state.
+    pub fn unanswered(mut report: Report, why: &str) -> Self {
+        report.state = State::NeedsAttention;
+        report.findings.clear();
+        Self::new(
+            report,
+            [Checked::new("Gate", "", [local::gate_silent(why)])],
+        )
+    }
+}
+
+pub async fn of_instance(
+    app: &AppState,
+    supervisor: &Supervisor,
+    attempt_log: &AttemptLog,
+    asked_by: Option<String>,
+) -> anyhow::Result<Checkup> {
+    let settings = &app.settings;
+    let (policy, gate) = (app.policy.current(), supervisor.local_origin());
+    let (inspection, probe, gate, version, providers) = tokio::join!(
+        inspect(settings, &policy.edge.spec, gate.port()),
+        supervisor.probe_now(),
+        local::gate(&gate, app.pause.is_on()),
+        local::version(&settings.own_exe, asked_by),
+        local::providers(&app.providers),
+    );
+    let inspection = inspection?;
+    let mut programs = local::programs(&inspection);
+    let report = supervisor.report_with(inspection);
+    // The report already has these, in the running edge's own words.
+    if let Some(programs) = &mut programs {
+        for finding in &mut programs.findings {
+            let known = report
+                .findings
+                .iter()
+                .find(|known| known.code == finding.code);
+            *finding = known.unwrap_or(finding).clone();
+        }
+    }
+    let checks = local::files(settings, &app.policy)
+        .into_iter()
+        .chain(programs)
+        .chain([gate, version])
+        .chain(providers);
+    let mut checkup = Checkup::new(report, checks);
+    if let Some(probe) = probe {
+        (checkup.stages, checkup.by_hand) = (probe.stages, probe.by_hand);
+    }
+    checkup.clients = attempt_log.attempts();
+    Ok(checkup)
+}
+
+/// What would keep a launch with these settings from working.
+pub async fn of_saved_state(settings: Settings, config: Config) -> anyhow::Result<Checkup> {
+    let choice = settings.edge(&config);
+    let settings = Arc::new(settings);
+    let inspection = inspect(&settings, &choice.spec, settings.gate.port()).await?;
+    let edge = EdgeReport {
+        origin: inspection.origin.clone(),
+        ..EdgeReport::not_running(&choice)
+    };
+    let policy = LivePolicy::new(Arc::clone(&settings), config);
+    let checks = local::files(&settings, &policy)
+        .into_iter()
+        .chain(local::programs(&inspection));
+    Ok(Checkup::new(
+        Report::new(State::NotConfigured, edge, Vec::new()),
+        checks.chain([local::gate_not_running()]),
+    ))
+}
+
+async fn inspect(
+    settings: &Settings,
+    spec: &EdgeSpec,
+    gate_port: u16,
+) -> anyhow::Result<Inspection> {
+    let context = edge_context(settings, (settings.gate.ip(), gate_port).into())?;
+    Ok(
+        tokio::time::timeout(PATIENCE, edgeward_ingress::inspect(spec, &context))
+            .await
+            .unwrap_or_default(),
+    )
+}

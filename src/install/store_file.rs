@@ -1,0 +1,140 @@
+//! The store as a file: checked, copied and replaced.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use edgeward_common::private;
+use rusqlite::{Connection, OpenFlags};
+
+use super::{
+    carry_over::{self, Known},
+    layout::{self, STORE_FILES},
+};
+use crate::store::{self, decisions::Decisions};
+
+pub(super) fn open(file: &Path, access: OpenFlags) -> anyhow::Result<Connection> {
+    // SQLite would take it for a new store, and drop the log beside it.
+    ensure!(file.metadata()?.len() > 0, "the file is empty");
+    let connection = Connection::open_with_flags(file, access)?;
+    connection.busy_timeout(Duration::from_secs(10))?;
+    Ok(connection)
+}
+
+pub fn format(file: &Path) -> anyhow::Result<u32> {
+    let connection = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    Ok(connection.pragma_query_value(None, "user_version", |row| row.get(0))?)
+}
+
+/// Reads every page.
+pub fn check(file: &Path) -> anyhow::Result<()> {
+    let connection = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let verdict: String =
+        connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    ensure!(verdict == "ok", "{}", verdict.replace('\n', " "));
+    Ok(())
+}
+
+/// Whether the audit was damaged. A store that is too new, or has lost its clients, is left as it is.
+pub fn mend_audit(state_dir: &Path) -> anyhow::Result<bool> {
+    let file = state_dir.join(store::FILE_NAME);
+    Decisions::read(&open(&file, OpenFlags::SQLITE_OPEN_READ_ONLY)?)?;
+    Ok(format(&file)? <= store::FORMAT && crate::audit::mend_file(&file)?)
+}
+
+/// Copies the store as it is at one moment, while an instance may be writing to it.
+pub fn snapshot(state_dir: &Path, copy: &Path) -> anyhow::Result<()> {
+    let file = state_dir.join(store::FILE_NAME);
+    let name = copy.to_str().context("the path is not plain text")?;
+    private::open(copy)?;
+    open(&file, OpenFlags::SQLITE_OPEN_READ_ONLY)
+        .and_then(|store| Ok(store.execute("VACUUM INTO ?1", [name])?))
+        .with_context(|| format!("can't copy the store {}", file.display()))?;
+    Ok(private::open(copy)?.sync_all()?)
+}
+
+/// Makes a snapshot the store, and leaves the present one in `kept`. The caller holds the claim, and
+/// has carried what is `known` into the snapshot.
+pub fn put_in_place(
+    snapshot: &Path,
+    known: &Known,
+    state_dir: &Path,
+    kept: &Path,
+) -> anyhow::Result<()> {
+    let file = state_dir.join(store::FILE_NAME);
+    open(snapshot, OpenFlags::SQLITE_OPEN_READ_WRITE)?
+        .execute_batch("PRAGMA journal_mode = WAL")?;
+
+    // Copied and not moved, so that there is a store at every moment.
+    for name in STORE_FILES {
+        if state_dir.join(name).exists() {
+            std::fs::copy(state_dir.join(name), kept.join(name))?;
+            private::open(&kept.join(name))?.sync_all()?;
+        }
+    }
+    // If this is killed once the log is gone, the next try must still find the latest decisions.
+    if known.store_is_readable() {
+        empty_log(&file)?;
+    }
+    for side_file in &STORE_FILES[1..] {
+        private::remove(&state_dir.join(side_file))?;
+    }
+    std::fs::rename(snapshot, file)?;
+    private::sync_dir(state_dir)?;
+    carry_over::renew_copy(state_dir)
+}
+
+/// Moves what the write-ahead log holds into the store itself.
+fn empty_log(file: &Path) -> anyhow::Result<()> {
+    let store = open(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let is_busy: bool = store.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    ensure!(
+        !is_busy,
+        "another program has {} open; close it",
+        file.display()
+    );
+    Ok(())
+}
+
+pub fn is_paused(file: &Path) -> anyhow::Result<bool> {
+    Ok(Decisions::read(&open(file, OpenFlags::SQLITE_OPEN_READ_ONLY)?)?.is_paused())
+}
+
+fn before_upgrade(state_dir: &Path, format: u32) -> PathBuf {
+    let name = format!("store-format-{format}.db");
+    state_dir.join(layout::VERSIONS).join(name)
+}
+
+/// Keeps a copy for going back to this version, since the next one will migrate the store.
+pub fn save_before_upgrade(state_dir: &Path) -> anyhow::Result<()> {
+    let scratch = layout::scratch_in(state_dir)?;
+    // If that fails, the copy below says why.
+    let _ = mend_audit(state_dir);
+    let copy = scratch.path().join(store::FILE_NAME);
+    snapshot(state_dir, &copy)?;
+    private::create_dir(&state_dir.join(layout::VERSIONS))?;
+    Ok(std::fs::rename(
+        &copy,
+        before_upgrade(state_dir, format(&copy)?),
+    )?)
+}
+
+/// The copies that this version can read, the latest first.
+pub fn saved_before_upgrades(state_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    (1..=store::FORMAT)
+        .rev()
+        .map(|format| before_upgrade(state_dir, format))
+        .filter(|copy| copy.exists())
+}
+
+/// The older version that returns to a copy can't know what this one's format adds, so this one
+/// brings the copies up to date first.
+pub fn carry_into_saved(state_dir: &Path) -> anyhow::Result<()> {
+    let known = Known::to(state_dir);
+    saved_before_upgrades(state_dir).try_for_each(|copy| {
+        let carried = known.carry_into(&copy).map(drop);
+        carried.with_context(|| format!("can't update {}", copy.display()))
+    })
+}

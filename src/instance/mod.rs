@@ -1,0 +1,120 @@
+//! What is built on the state folder. An instance opens it once; so does a command when none runs.
+
+pub mod lock;
+
+use std::{sync::Arc, time::Duration};
+
+use crate::{
+    access::{
+        approvals::Approvals,
+        oauth::{Authority, Loss},
+        pause::Pause,
+        policy::LivePolicy,
+    },
+    audit::Audit,
+    config::{Config, Settings},
+    exec::Exec,
+    providers::Providers,
+    store::{Store, clock},
+    tasks::{Outcome, Task, Tasks},
+    tools::{Board, ToolState, files::FileState},
+};
+
+/// A task gets a second to obey SIGTERM, and is then saved.
+const TASK_ENDING_TIME: Duration = Duration::from_secs(3);
+
+#[derive(Clone)]
+pub struct AppState {
+    pub settings: Arc<Settings>,
+    pub policy: LivePolicy,
+    pub store: Store,
+    pub audit: Audit,
+    pub authority: Authority,
+    pub pause: Pause,
+    pub approvals: Approvals,
+    pub tasks: Tasks,
+    pub providers: Providers,
+    pub tools: Arc<ToolState>,
+}
+
+impl AppState {
+    /// The caller holds the instance lock, in one mode or the other. Blocks.
+    pub fn open(settings: Settings, config: Config) -> anyhow::Result<Self> {
+        let settings = Arc::new(settings);
+        let store = Store::open(&settings.places.state_dir)?;
+        clock::resume(&store)?;
+        let policy = LivePolicy::new(Arc::clone(&settings), config);
+        let audit = Audit::new(store.clone());
+        let state_dir = &settings.places.state_dir;
+        let providers = Providers::open(store.clone(), policy.clone(), audit.clone(), state_dir)?;
+        let tasks = Tasks::new(store.clone(), state_dir);
+        let tools = Arc::new(ToolState {
+            files: FileState::open(store.clone(), &settings)?,
+            exec: Exec::new(&settings),
+            board: Board::new(store.clone()),
+            upstream: Box::new(providers.clone()),
+        });
+        let at_work = (providers.clone(), tasks.clone());
+        Ok(Self {
+            policy,
+            audit,
+            authority: Authority::open(store.clone(), move |grant, loss| {
+                let (providers, tasks) = &at_work;
+                providers.end_calls(Some(grant), loss.why());
+                // After a narrowing, `recheck_tasks` ends only those that it concerns.
+                if loss != Loss::Narrowed {
+                    let is_its = |task: &Task| task.identity.grant == grant;
+                    tasks.stop_where(is_its, &outcome_of(loss));
+                }
+            })?,
+            pause: Pause::load(store.clone())?,
+            approvals: Approvals::new(store.clone()),
+            tasks,
+            providers,
+            settings,
+            store,
+            tools,
+        })
+    }
+
+    /// Returns once the work that the owner no longer allows has ended.
+    pub async fn end_disallowed_tasks(&self) {
+        let app = self.clone();
+        let stopped = tokio::task::spawn_blocking(move || app.recheck_tasks()).await;
+        let stopped = stopped.unwrap_or_default();
+        let ended = futures::future::join_all(stopped.iter().map(|task| task.ended()));
+        let _ = tokio::time::timeout(TASK_ENDING_TIME, ended).await;
+    }
+
+    /// Gives those that are on their way out. Blocks.
+    fn recheck_tasks(&self) -> Vec<Arc<Task>> {
+        let mut tasks = self.tasks.all_running();
+        if self.pause.is_on() {
+            let why = "the owner paused edgeward";
+            self.providers.end_calls(None, why);
+            tasks
+                .iter()
+                .for_each(|task| task.stop(Outcome::Withdrawn { why: why.into() }));
+        }
+        for task in &tasks {
+            // A store that can't be read just now is asked again in a second.
+            if let Ok(Some(grant)) = self.authority.grant(&task.identity.grant) {
+                match grant.loss() {
+                    Some(loss) => task.stop(outcome_of(loss)),
+                    None => task.recheck(&self.policy.current(), &grant.principal()),
+                }
+            }
+        }
+        tasks.retain(|task| task.is_stopped());
+        tasks
+    }
+}
+
+fn outcome_of(loss: Loss) -> Outcome {
+    match loss {
+        Loss::Revoked => Outcome::Revoked,
+        _ => Outcome::Withdrawn {
+            why: loss.why().to_owned(),
+        },
+    }
+}

@@ -1,0 +1,245 @@
+//! Wires an instance together, and takes it down in order.
+
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{anyhow, bail};
+use edgeward_common::secret::Secret;
+use edgeward_ingress::Origin;
+use tokio::{
+    net::TcpListener,
+    task::JoinHandle,
+    time::{Instant, timeout, timeout_at},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    audit::{Entry, Kind},
+    config::{Config, Faults, Settings},
+    gate::{Gate, listener},
+    health::{attempts::AttemptLog, supervisor::Supervisor},
+    instance::{
+        AppState,
+        lock::{Claim, Contact},
+    },
+    mcp::{Dispatcher, Endpoint},
+    owner::{self, Live, Owner},
+    store::{Store, clock},
+};
+
+/// Calls get this long to finish, and everything is done by `STOP_TIME`.
+const DRAIN_TIME: Duration = Duration::from_millis(2_000);
+const STOP_TIME: Duration = Duration::from_millis(2_800);
+const POLL: Duration = Duration::from_secs(1);
+const CLOCK_SAVING: Duration = Duration::from_secs(5 * 60);
+
+pub struct Server {
+    pub owner: Arc<Owner>,
+    pub supervisor: Supervisor,
+    gate: JoinHandle<Vec<()>>,
+    stop: CancellationToken,
+    claim: Claim,
+}
+
+impl Server {
+    pub async fn start(mut settings: Settings, config: Config) -> anyhow::Result<Self> {
+        settings.places.create_state_dir()?;
+        let claim = match Claim::take(&settings.places.state_dir)? {
+            Ok(claim) => claim,
+            Err(Contact { pid, gate, .. }) => bail!(
+                "already running for {}, as process {pid} at {gate}, so nothing was started. See it with `edgeward status` or `edgeward panel`.",
+                settings.places.state_dir.display()
+            ),
+        };
+        // The ports are ours before any edge points at them.
+        let (gate_listeners, panel_listener) = bind(&settings).await?;
+        let (gate_address, panel) = (
+            gate_listeners[0].local_addr()?,
+            Origin::loopback(panel_listener.local_addr()?),
+        );
+
+        // With port 0 the system picks, and the sandbox must bar the real one.
+        settings.panel_port = panel.port();
+        let app = AppState::open(settings, config)?;
+        settle_default_folder(&app)?;
+        app.tools.files.recover()?;
+        app.tools.exec.recover(&app.policy.current())?;
+        app.tasks.recover()?;
+        app.providers.start();
+        tokio::spawn(app.audit.clone().write_batches());
+        tokio::spawn(keep_house(app.clone()));
+        tokio::spawn(keep_time(app.store.clone()));
+
+        let attempt_log = AttemptLog::default();
+        let supervisor = Supervisor::start(app.clone(), attempt_log.clone(), gate_address)?;
+        let stop = CancellationToken::new();
+        let router = gate(&app, &supervisor, &attempt_log).router();
+        let served = gate_listeners
+            .into_iter()
+            .map(|socket| listener::serve(socket, router.clone(), stop.clone()));
+        let gate = tokio::spawn(futures::future::join_all(served));
+
+        let contact = Contact {
+            pid: std::process::id(),
+            gate: supervisor.local_origin(),
+            panel,
+            key: Secret::generate("ewo_"),
+            as_service: crate::instance::lock::is_service(),
+        };
+        crate::install::last_start::remember(&app.settings, &app.policy.current().config);
+        let live = Live::new(supervisor.clone(), attempt_log, contact.clone());
+        let owner = Arc::new(Owner {
+            app,
+            live: Some(live),
+        });
+        tokio::spawn(listener::serve(
+            panel_listener,
+            owner::router(Arc::clone(&owner)),
+            stop.clone(),
+        ));
+
+        let server = Self {
+            owner,
+            supervisor,
+            gate,
+            stop,
+            claim,
+        };
+        if let Err(error) = server.claim.publish(&contact) {
+            server.stop().await;
+            return Err(error);
+        }
+        Ok(server)
+    }
+
+    pub async fn stop(self) {
+        let app = &self.owner.app;
+        self.claim.withdraw();
+        self.stop.cancel();
+        let deadline = Instant::now() + STOP_TIME;
+        // The edge stays up meanwhile, since the answers leave through it.
+        let _ = timeout(DRAIN_TIME, self.gate).await;
+        let stopped = timeout_at(deadline, async {
+            tokio::join!(
+                app.tasks.shutdown(),
+                app.providers.shutdown(),
+                self.supervisor.shutdown()
+            )
+        })
+        .await;
+        if stopped.is_err() {
+            tracing::warn!(
+                "the edge or a command was slow to stop; `edgeward edge off` makes sure that nothing stays published"
+            );
+        }
+        if let Err(error) = app.audit.flush() {
+            tracing::error!("can't write the last audit rows: {error}");
+        }
+    }
+}
+
+fn gate(app: &AppState, supervisor: &Supervisor, attempt_log: &AttemptLog) -> Gate {
+    let witness = supervisor.clone();
+    let dispatcher = Dispatcher::new(app.clone(), move |caller| witness.saw_success(caller));
+    Gate {
+        authority: app.authority.clone(),
+        approvals: app.approvals.clone(),
+        audit: app.audit.clone(),
+        policy: app.policy.clone(),
+        supervisor: supervisor.clone(),
+        attempt_log: attempt_log.clone(),
+        mcp: Endpoint::new(Arc::new(dispatcher)),
+        bodies: Default::default(),
+    }
+}
+
+/// A folder that was saved by hand counts as the owner's choice too.
+fn settle_default_folder(app: &AppState) -> anyhow::Result<()> {
+    if !app.policy.current().config.folders.is_empty() {
+        app.settings.places.release_default_folder();
+    }
+    app.policy.create_default_folder()
+}
+
+/// Calls notice a hand edit or an expiry by themselves; the edge and running tasks need someone to look.
+async fn keep_house(app: AppState) {
+    let (mut audited_edits, mut checked) = (0, clock::at_least_ms());
+    loop {
+        tokio::time::sleep(POLL).await;
+        app.policy.fault();
+        if std::mem::replace(&mut audited_edits, app.policy.hand_edits()) != audited_edits {
+            app.audit.record(Entry::new(
+                Kind::Owner,
+                "owner (by hand)",
+                "config.reload",
+                "config.toml",
+            ));
+            let _ = settle_default_folder(&app);
+        }
+        let since = std::mem::replace(&mut checked, clock::at_least_ms());
+        let _ = app.authority.end_work_expired(since..=checked);
+        app.end_disallowed_tasks().await;
+        crate::platform::heap::trim();
+    }
+}
+
+/// Says when the wall clock has jumped, and saves the time that the next start counts on from.
+async fn keep_time(store: Store) {
+    // A start after some days off looks like a jump too, and is not worth a warning.
+    let (mut doubted, mut save_at) = (clock::is_in_doubt(), Instant::now());
+    loop {
+        tokio::time::sleep(POLL).await;
+        if !std::mem::replace(&mut doubted, clock::is_in_doubt()) && doubted {
+            tracing::warn!(
+                "the clock has jumped by over a day, or the machine slept that long; correct it if it is wrong, since in {} it is believed and what is too old by it is dropped",
+                humantime::format_duration(clock::DOUBT_TIME)
+            );
+        }
+        if Instant::now() >= save_at {
+            save_at = Instant::now() + CLOCK_SAVING;
+            let store = store.clone();
+            tokio::task::spawn_blocking(move || clock::save(&store));
+        }
+    }
+}
+
+/// The gate's sockets, of which the first is reachable on loopback, and the panel's.
+async fn bind(settings: &Settings) -> anyhow::Result<(Vec<TcpListener>, TcpListener)> {
+    let loopback = |port| SocketAddr::new(Ipv4Addr::LOCALHOST.into(), port);
+    let gate = async {
+        let chosen = listen(settings.gate, "GATEKEEPER_PORT").await?;
+        // Tunnels and local clients always use loopback, also when a proxy needs another address.
+        match chosen.local_addr() {
+            Ok(bound) if !bound.ip().is_loopback() && !bound.ip().is_unspecified() => Ok(vec![
+                listen(loopback(bound.port()), "GATEKEEPER_PORT").await?,
+                chosen,
+            ]),
+            _ => Ok(vec![chosen]),
+        }
+    };
+    match (
+        gate.await,
+        listen(loopback(settings.panel_port), "PANEL_PORT").await,
+    ) {
+        (Ok(gate), Ok(panel)) => Ok((gate, panel)),
+        (gate, panel) => Err(anyhow!(Faults(
+            gate.err().into_iter().chain(panel.err()).collect()
+        ))),
+    }
+}
+
+async fn listen(address: SocketAddr, variable: &str) -> Result<TcpListener, String> {
+    TcpListener::bind(address).await.map_err(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => {
+            format!("port {} is in use by another program; stop that one, or set {variable} to a free port", address.port())
+        }
+        io::ErrorKind::AddrNotAvailable => {
+            format!("this machine has no address {}; correct GATEKEEPER_HOST, or leave it unset", address.ip())
+        }
+        _ => format!("can't listen on {address} ({error}); set {variable} to another port"),
+    })
+}
