@@ -28,14 +28,13 @@ use crate::{
     },
     mcp::{Dispatcher, Endpoint},
     owner::{self, Live, Owner},
-    store::{Store, clock},
+    store::clock,
 };
 
 /// Calls get this long to finish, and everything is done by `STOP_TIME`.
 const DRAIN_TIME: Duration = Duration::from_millis(2_000);
 const STOP_TIME: Duration = Duration::from_millis(2_800);
 const POLL: Duration = Duration::from_secs(1);
-const CLOCK_SAVING: Duration = Duration::from_secs(5 * 60);
 
 pub struct Server {
     pub owner: Arc<Owner>,
@@ -71,8 +70,7 @@ impl Server {
         app.tasks.recover()?;
         app.providers.start();
         tokio::spawn(app.audit.clone().write_batches());
-        tokio::spawn(keep_house(app.clone()));
-        tokio::spawn(keep_time(app.store.clone()));
+        tokio::spawn(watch_edits_and_expiries(app.clone()));
 
         let attempt_log = AttemptLog::default();
         let supervisor = Supervisor::start(app.clone(), attempt_log.clone(), gate_address)?;
@@ -166,8 +164,8 @@ fn settle_default_folder(app: &AppState) -> anyhow::Result<()> {
 }
 
 /// Calls notice a hand edit or an expiry by themselves; the edge and running tasks need someone to look.
-async fn keep_house(app: AppState) {
-    let (mut audited_edits, mut checked) = (0, clock::at_least_ms());
+async fn watch_edits_and_expiries(app: AppState) {
+    let (mut audited_edits, mut checked) = (0, clock::now_ms());
     loop {
         tokio::time::sleep(POLL).await;
         app.policy.fault();
@@ -180,30 +178,9 @@ async fn keep_house(app: AppState) {
             ));
             let _ = settle_default_folder(&app);
         }
-        let since = std::mem::replace(&mut checked, clock::at_least_ms());
+        let since = std::mem::replace(&mut checked, clock::now_ms());
         let _ = app.authority.end_work_expired(since..=checked);
         app.end_disallowed_tasks().await;
-        crate::platform::heap::trim();
-    }
-}
-
-/// Says when the wall clock has jumped, and saves the time that the next start counts on from.
-async fn keep_time(store: Store) {
-    // A start after some days off looks like a jump too, and is not worth a warning.
-    let (mut doubted, mut save_at) = (clock::is_in_doubt(), Instant::now());
-    loop {
-        tokio::time::sleep(POLL).await;
-        if !std::mem::replace(&mut doubted, clock::is_in_doubt()) && doubted {
-            tracing::warn!(
-                "the clock has jumped by over a day, or the machine slept that long; correct it if it is wrong, since in {} it is believed and what is too old by it is dropped",
-                humantime::format_duration(clock::DOUBT_TIME)
-            );
-        }
-        if Instant::now() >= save_at {
-            save_at = Instant::now() + CLOCK_SAVING;
-            let store = store.clone();
-            tokio::task::spawn_blocking(move || clock::save(&store));
-        }
     }
 }
 

@@ -16,7 +16,9 @@ use crate::{
 /// How long a request waits for an answer, and how long "once" and a denial then stand.
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 const HOUR: Duration = Duration::from_secs(60 * 60);
-const MAX_WAITING_FOR_A_GRANT: u32 = 10;
+const MAX_WAITING_PER_GRANT: u32 = 10;
+/// These stay when they have expired, and hold again if the clock was wrong.
+const NEWEST_KEPT: i64 = 100;
 
 /// Exactly what would run, and where. For a file tool, `argv` is a verb and its paths.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -183,10 +185,11 @@ impl Approvals {
 
     fn verdict(&self, grant: &str, request: &Subject, uses_up: bool) -> rusqlite::Result<Verdict> {
         self.store.write(|db| {
-            let (kept, holding) = (clock::maybe_holding(HOUR), clock::still_holding(HOUR));
+            let holding = clock::unexpired(HOUR);
             db.execute(
-                "DELETE FROM approvals WHERE expires_at NOT BETWEEN ?1 AND ?2",
-                [kept.start(), kept.end()],
+                "DELETE FROM approvals WHERE expires_at NOT BETWEEN ?1 AND ?2
+                     AND rowid <= (SELECT max(rowid) FROM approvals) - ?3",
+                [*holding.start(), *holding.end(), NEWEST_KEPT],
             )?;
             let known = db
                 .query_row(
@@ -211,7 +214,7 @@ impl Approvals {
 
     /// Those that have not expired, oldest first.
     pub fn list(&self) -> rusqlite::Result<Vec<Approval>> {
-        let holding = clock::still_holding(HOUR);
+        let holding = clock::unexpired(HOUR);
         self.store.read(|db| {
             db.prepare_cached(
                 "SELECT a.id, a.grant_id, g.name, a.state, a.request, a.created_at, a.expires_at
@@ -241,12 +244,13 @@ impl Approvals {
 }
 
 fn file(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
+    let holding = clock::unexpired(HOUR);
     let waiting: u32 = db.query_row(
-        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at > ?3",
-        params![grant, State::Waiting, clock::now_ms()],
+        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at BETWEEN ?3 AND ?4",
+        params![grant, State::Waiting, holding.start(), holding.end()],
         |row| row.get(0),
     )?;
-    if waiting >= MAX_WAITING_FOR_A_GRANT {
+    if waiting >= MAX_WAITING_PER_GRANT {
         return Ok(Verdict::TooMany);
     }
     let id = random_letters(12);

@@ -21,7 +21,7 @@ use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::store::{Store, clock, salvage, stored_by_name};
+use crate::store::{Store, salvage, stored_by_name};
 
 const MAX_ROWS: i64 = 1_000_000;
 const MAX_SUBJECT_CHARS: usize = 500;
@@ -99,7 +99,7 @@ impl Entry {
     /// Something that happened just now on the machine itself, and went well.
     pub fn new(kind: Kind, who: &str, action: &str, subject: &str) -> Self {
         Self {
-            at: clock::now(),
+            at: Timestamp::now(),
             kind,
             who: printable(who, 100),
             grant: None,

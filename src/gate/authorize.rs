@@ -17,7 +17,7 @@ use http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Gate, Shared,
+    Gate, Shared, blocking,
     pages::{self, ConsentPage, Retry},
     resource_origin, visitor,
 };
@@ -78,11 +78,14 @@ pub async fn show(
     let Ok(Query(params)) = query else {
         return malformed();
     };
-    with_valid_request(&gate, &headers, &params, |request, _| {
-        gate.attempt_log
-            .reached(request.visitor(), Step::Registration);
-        request.page(request.limits.profile, None)
+    blocking(move || {
+        with_valid_request(&gate, &headers, &params, |request, _| {
+            gate.attempt_log
+                .reached(request.visitor(), Step::Registration);
+            request.page(request.limits.profile, None)
+        })
     })
+    .await
 }
 
 pub async fn decide(
@@ -93,34 +96,12 @@ pub async fn decide(
     let Ok(Form(answer)) = form else {
         return malformed();
     };
-    with_valid_request(&gate, &headers, &answer.params, |request, challenge| {
-        if answer.decision.as_deref() == Some("deny") {
-            return request.refuse(Error::new("access_denied", "The owner declined."));
-        }
-        let profile = match answer.profile {
-            Some(Offered::Observe) => Profile::Observe,
-            Some(Offered::Operate) => Profile::Operate,
-            None => request.limits.profile,
-        };
-        match pages::check_passphrase(
-            &gate,
-            &headers,
-            answer.passphrase.as_ref(),
-            &super::unverified(&request.name),
-            "consent",
-        ) {
-            Ok(()) => request.approve(challenge, profile),
-            Err(retry) => {
-                let why = match retry {
-                    Retry::Wrong => "The passphrase was wrong.",
-                    Retry::Throttled(_) => "There were too many tries of the passphrase.",
-                };
-                gate.attempt_log
-                    .refused(request.visitor(), Step::Consent, why, None);
-                request.page(profile, Some(retry))
-            }
-        }
+    blocking(move || {
+        with_valid_request(&gate, &headers, &answer.params, |request, challenge| {
+            request.decide(&answer, challenge)
+        })
     })
+    .await
 }
 
 fn malformed() -> Response {
@@ -278,6 +259,33 @@ impl Request<'_> {
         pages::form(&page, retry)
     }
 
+    fn decide(&self, answer: &Answer, challenge: Digest) -> Response {
+        if answer.decision.as_deref() == Some("deny") {
+            return self.refuse(Error::new("access_denied", "The owner declined."));
+        }
+        let profile = match answer.profile {
+            Some(Offered::Observe) => Profile::Observe,
+            Some(Offered::Operate) => Profile::Operate,
+            None => self.limits.profile,
+        };
+        let (typed, who) = (answer.passphrase.as_ref(), super::unverified(&self.name));
+        let Err(retry) = pages::check_passphrase(self.gate, self.headers, typed, &who, "consent")
+        else {
+            return self.approve(challenge, profile);
+        };
+        let why = match retry {
+            Retry::Wrong => "The passphrase was wrong.",
+            Retry::Throttled(_) => "There were too many tries of the passphrase.",
+        };
+        self.log_refusal(why);
+        self.page(profile, Some(retry))
+    }
+
+    fn log_refusal(&self, why: &'static str) {
+        let log = &self.gate.attempt_log;
+        log.refused(self.visitor(), Step::Consent, why, None);
+    }
+
     fn approve(&self, challenge: Digest, profile: Profile) -> Response {
         let offline = self
             .params
@@ -311,9 +319,7 @@ impl Request<'_> {
     }
 
     fn refuse(&self, error: Error) -> Response {
-        self.gate
-            .attempt_log
-            .refused(self.visitor(), Step::Consent, error.description, None);
+        self.log_refusal(error.description);
         self.send_back(&[
             ("error", error.code),
             ("error_description", error.description),

@@ -10,13 +10,17 @@ use axum::{
 use edgeward_common::secret::Secret;
 use edgeward_ingress::Origin;
 use http::{StatusCode, header};
+use tokio::sync::Semaphore;
 
-use super::{Shared, authorization, echo, guards};
+use super::{Shared, authorization, echo, guards, in_turn};
 use crate::{
     access::oauth::{self, SCOPE},
     gate::listener::Connection,
     mcp::Caller,
 };
+
+/// Apart from the sign-in routes' turns, so that a call never waits behind a write.
+static LOOKUPS: Semaphore = Semaphore::const_new(2);
 
 pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
@@ -32,13 +36,17 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         gate.discovered(&parts.headers);
         return challenge(&origin, false);
     };
-    let session = match gate
-        .authority
-        .authenticate(&Secret::from(token.to_owned()), &origin)
-    {
-        Ok(Some(session)) => session,
-        Ok(None) => return challenge(&origin, true),
-        Err(error) => return error.into_response(),
+    let token = Secret::from(token.to_owned());
+    let mut session = gate.authority.cached_session(&token);
+    if session.is_none() {
+        let authority = gate.authority.clone();
+        session = match in_turn(&LOOKUPS, move || authority.load_session(&token)).await {
+            Ok(session) => session,
+            Err(error) => return oauth::Error::from(error).into_response(),
+        };
+    }
+    let Some(session) = session.filter(|session| session.is_valid_at(&origin)) else {
+        return challenge(&origin, true);
     };
     if session
         .grant

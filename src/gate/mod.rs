@@ -165,7 +165,14 @@ fn resource_origin(resource: Option<&str>) -> Result<Option<Origin>, oauth::Erro
 /// Runs store work off the async threads. It takes turns, so that a flood can't start hundreds of them.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     static TURNS: Semaphore = Semaphore::const_new(8);
-    let turn = TURNS.acquire().await;
+    in_turn(&TURNS, work).await
+}
+
+async fn in_turn<T: Send + 'static>(
+    turns: &'static Semaphore,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    let turn = turns.acquire().await;
     tokio::task::spawn_blocking(move || {
         let _turn = turn;
         work()

@@ -15,7 +15,7 @@ use crate::{
     config::{Config, Settings},
     exec::Exec,
     providers::Providers,
-    store::{Store, clock},
+    store::Store,
     tasks::{Outcome, Task, Tasks},
     tools::{Board, ToolState, files::FileState},
 };
@@ -42,7 +42,6 @@ impl AppState {
     pub fn open(settings: Settings, config: Config) -> anyhow::Result<Self> {
         let settings = Arc::new(settings);
         let store = Store::open(&settings.places.state_dir)?;
-        clock::resume(&store)?;
         let policy = LivePolicy::new(Arc::clone(&settings), config);
         let audit = Audit::new(store.clone());
         let state_dir = &settings.places.state_dir;

@@ -243,7 +243,6 @@ pub fn parse_expiry(text: &str) -> anyhow::Result<Option<Timestamp>> {
     let duration = humantime::parse_duration(text.trim())
         .ok()
         .filter(|duration| !duration.is_zero());
-    // Not `clock::now`: after a clock that ran ahead is corrected, it would last longer by as much.
     let at = duration.and_then(|duration| Timestamp::now().checked_add(duration).ok());
     at.map(Some).ok_or_else(|| {
         usage(format!(

@@ -1,7 +1,8 @@
 //! Makes glibc's allocator give memory back. Other allocators are left as they are.
 //!
 //! Left to itself it makes eight heaps for each core, and each comes to keep up to 64 MiB that was
-//! freed long ago.
+//! freed long ago. With these settings a large block has a mapping of its own, which goes when it
+//! is freed.
 
 /// Before any thread starts.
 #[allow(unsafe_code)]
@@ -15,15 +16,5 @@ pub fn bound() {
             libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
             libc::mallopt(libc::M_TRIM_THRESHOLD, 2 << 20);
         }
-    }
-}
-
-/// Gives back the free pages between blocks that are still in use.
-#[allow(unsafe_code)]
-pub fn trim() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it touches only free blocks, under the allocator's own locks.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

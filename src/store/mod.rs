@@ -1,6 +1,7 @@
 //! The one SQLite file, and its numbered migrations.
 //!
-//! Every method blocks. Reads have a connection of their own, so they never wait for a write.
+//! Every method blocks, but never an async worker. Reads have a connection of their own, so they
+//! never wait for a write.
 
 pub mod clock;
 pub mod decisions;
@@ -17,6 +18,7 @@ use anyhow::{anyhow, bail};
 use edgeward_common::private;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
+use tokio::runtime::{Handle, RuntimeFlavor};
 pub use trouble::{Unwritable, trouble};
 
 pub const FILE_NAME: &str = "store.db";
@@ -46,7 +48,7 @@ struct Connections {
     idle_readers: Mutex<Vec<Connection>>,
 }
 
-const IDLE_READERS: usize = 2;
+const MAX_IDLE_READERS: usize = 2;
 
 impl Store {
     pub fn open(state_dir: &Path) -> anyhow::Result<Self> {
@@ -72,14 +74,16 @@ impl Store {
         &self,
         query: impl FnOnce(&Connection) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        let idle = self.0.idle_readers.lock().pop();
-        let reader = idle.map_or_else(|| connect(&self.0.path), Ok)?;
-        let result = query(&reader).map_err(trouble::explained);
-        let mut idle = self.0.idle_readers.lock();
-        if idle.len() < IDLE_READERS {
-            idle.push(reader);
-        }
-        result
+        off_worker(|| {
+            let idle = self.0.idle_readers.lock().pop();
+            let reader = idle.map_or_else(|| connect(&self.0.path), Ok)?;
+            let result = query(&reader).map_err(trouble::explained);
+            let mut idle = self.0.idle_readers.lock();
+            if idle.len() < MAX_IDLE_READERS {
+                idle.push(reader);
+            }
+            result
+        })
     }
 
     /// One transaction, on the disk when this returns.
@@ -87,7 +91,7 @@ impl Store {
         &self,
         change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        self.transact("PRAGMA synchronous = FULL", change)
+        off_worker(|| self.transact("PRAGMA synchronous = FULL", change))
             .map_err(trouble::explained)
     }
 
@@ -97,7 +101,7 @@ impl Store {
         &self,
         change: impl FnOnce(&Transaction) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        self.transact("PRAGMA synchronous = NORMAL", change)
+        off_worker(|| self.transact("PRAGMA synchronous = NORMAL", change))
             .map_err(trouble::explained)
     }
 
@@ -112,6 +116,15 @@ impl Store {
         let value = change(&transaction)?;
         transaction.commit()?;
         Ok(value)
+    }
+}
+
+/// On an async worker, first hands its other tasks to another thread. That takes a thread for each
+/// caller, so what strangers can repeat takes turns on the blocking pool instead.
+fn off_worker<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
     }
 }
 

@@ -3,7 +3,6 @@
 use std::{
     fmt,
     path::{Path, PathBuf},
-    time::Duration,
 };
 
 use jiff::Timestamp;
@@ -12,9 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::store::{Json, clock};
 
-const KEEP_FOR: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-const KEEP_COUNT: u32 = 200;
-const KEEP_BYTES: i64 = 1 << 30;
+const MAX_ENDED: u32 = 200;
+const MAX_OUTPUT_BYTES: i64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -123,7 +121,7 @@ impl Record {
 
     /// For the row of a task that this instance does not run.
     pub(super) fn or_interrupted(mut self) -> Self {
-        self.ended.get_or_insert_with(clock::now);
+        self.ended.get_or_insert_with(Timestamp::now);
         self.ending.get_or_insert(Outcome::Interrupted.into());
         self
     }
@@ -179,16 +177,15 @@ pub fn list(db: &Connection) -> rusqlite::Result<Vec<Record>> {
 
 /// Drops the oldest ended tasks past the limits, and gives their ids.
 pub fn prune(db: &Connection) -> rusqlite::Result<Vec<String>> {
-    let oldest = clock::at_least_ms() - clock::millis(KEEP_FOR);
     db.prepare_cached(
         "DELETE FROM tasks WHERE id IN (
              SELECT id FROM (
-                 SELECT id, ended_at, row_number() OVER newest AS count, sum(output_bytes) OVER newest AS bytes
+                 SELECT id, row_number() OVER newest AS count, sum(output_bytes) OVER newest AS bytes
                  FROM tasks WHERE ended_at IS NOT NULL WINDOW newest AS (ORDER BY rowid DESC))
-             WHERE ended_at < ?1 OR count > ?2 OR bytes > ?3)
+             WHERE count > ?1 OR bytes > ?2)
          RETURNING id",
     )?
-    .query_map(params![oldest, KEEP_COUNT, KEEP_BYTES], |row| row.get(0))?
+    .query_map(params![MAX_ENDED, MAX_OUTPUT_BYTES], |row| row.get(0))?
     .collect()
 }
 
@@ -228,12 +225,12 @@ mod tests {
     }
 
     #[test]
-    fn old_and_bulky_tasks_go_and_running_ones_stay() {
+    fn bulky_tasks_go_and_old_or_running_ones_stay() {
         assert_eq!(
             dropped([(None, 1 << 30), (Some(0), 1 << 30), (Some(0), 1)]),
             ["1"]
         );
-        assert_eq!(dropped([-8, -6, 0].map(|day| (Some(day), 0))), ["0"]);
+        assert!(dropped([-800, -6, 0].map(|day| (Some(day), 0))).is_empty());
     }
 
     #[test]

@@ -13,10 +13,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Ending, Identity, Outcome, Recheck, Record, Stream, output::Output, record::log_path};
-use crate::{
-    access::{permit::Principal, policy::Policy},
-    store::clock,
-};
+use crate::access::{permit::Principal, policy::Policy};
 
 pub struct Task {
     pub id: String,
@@ -53,7 +50,7 @@ impl Task {
             output: Mutex::new(Output::new(log_path(folder, &id))),
             id,
             identity,
-            started: clock::now(),
+            started: Timestamp::now(),
             has_place: AtomicBool::new(has_place),
             kept: AtomicBool::new(false),
             saving: Mutex::default(),
@@ -78,7 +75,7 @@ impl Task {
             ending.outcome = reason.clone();
         }
         self.output().finish();
-        let _ = self.ending.set((clock::now(), ending));
+        let _ = self.ending.set((Timestamp::now(), ending));
     }
 
     pub fn write(&self, stream: Stream, bytes: &[u8]) {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::{Authority, Error};
+use super::Authority;
 use crate::{
     access::permit::{Principal, Profile},
     store::{Json, clock, stored_by_name},
@@ -67,7 +67,7 @@ impl Grant {
             client_id: None,
             audience: None,
             scope: None,
-            created: clock::now(),
+            created: Timestamp::now(),
             last_used: None,
             expires: None,
             revoked: None,
@@ -83,30 +83,15 @@ impl Grant {
         }
     }
 
-    /// How it has ended, if it surely has.
+    /// How it has ended, if it has. An expiry deletes nothing, so it holds again if the clock was wrong.
     pub fn loss(&self) -> Option<Loss> {
-        let loss = self.revoked.map_or(Loss::Expired, |_| Loss::Revoked);
-        (self.holds() == Ok(false)).then_some(loss)
+        let has_expired = self.expires.is_some_and(|at| at <= Timestamp::now());
+        let revoked = self.revoked.map(|_| Loss::Revoked);
+        revoked.or(has_expired.then_some(Loss::Expired))
     }
 
     pub fn is_live(&self) -> bool {
-        self.revoked.is_none() && self.expires.is_none_or(|expires| clock::now() < expires)
-    }
-
-    /// As [`Grant::is_live`], for an answer to its client. That would discard its tokens for good on
-    /// hearing of an end, so one that only a doubtful clock tells of is a passing fault.
-    pub(super) fn holds(&self) -> Result<bool, Error> {
-        let may_hold = |expires: Timestamp| clock::at_least_ms() < expires.as_millisecond();
-        if self.is_live() {
-            Ok(true)
-        } else if self.revoked.is_none() && self.expires.is_some_and(may_hold) {
-            Err(Error::new(
-                Error::UNAVAILABLE,
-                "This connection has expired by the machine's clock, which may be wrong. Ask the owner to check the clock, and `edgeward clients list`.",
-            ))
-        } else {
-            Ok(false)
-        }
+        self.loss().is_none()
     }
 
     /// Whoever takes over an old public name receives the tokens that were made for it, so those

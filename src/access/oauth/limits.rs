@@ -53,7 +53,7 @@ fn narrowest(earlier: &[Grant]) -> Limits {
         })
     };
     let expiry = counted().filter_map(|grant| grant.expires).min();
-    let is_renewed = expiry.is_some_and(|at| at <= clock::now());
+    let is_renewed = expiry.is_some_and(|at| at <= Timestamp::now());
     Limits {
         profile: counted().fold(Profile::default(), |least, grant| least.min(grant.profile)),
         folders: counted()

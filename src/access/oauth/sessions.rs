@@ -14,7 +14,7 @@ use parking_lot::RwLock;
 use rusqlite::params;
 
 use super::{
-    Authority, Error, Grant,
+    Authority, Grant,
     tokens::{ACCESS_LIFETIME, Kind, find},
 };
 use crate::{access::permit::Principal, store::clock};
@@ -47,21 +47,20 @@ impl Cache {
     }
 }
 
+impl Session {
+    /// False for a token that is expired, revoked or made for another origin.
+    pub fn is_valid_at(&self, origin: &Origin) -> bool {
+        let is_fresh = |end| clock::unexpired(ACCESS_LIFETIME).contains(&end);
+        self.grant.is_live()
+            && self.grant.is_for(origin)
+            && self.token_expires_at.is_none_or(is_fresh)
+    }
+}
+
 impl Authority {
-    /// None for a token that is unknown, expired, revoked or made for another origin.
-    pub fn authenticate(
-        &self,
-        token: &Secret,
-        origin: &Origin,
-    ) -> Result<Option<Arc<Session>>, Error> {
-        let Some(session) = self.session(token)? else {
-            return Ok(None);
-        };
-        let is_fresh = |end| clock::still_holding(ACCESS_LIFETIME).contains(&end);
-        let is_valid = session.grant.holds()?
-            && session.grant.is_for(origin)
-            && session.token_expires_at.is_none_or(is_fresh);
-        Ok(is_valid.then_some(session))
+    pub fn cached_session(&self, token: &Secret) -> Option<Arc<Session>> {
+        let digest = token.digest();
+        self.0.sessions.0.read().sessions.get(&digest).cloned()
     }
 
     /// Saves the grant's last use in the background, and says so, at most twice a minute.
@@ -87,15 +86,9 @@ impl Authority {
         true
     }
 
-    fn session(&self, token: &Secret) -> rusqlite::Result<Option<Arc<Session>>> {
-        let digest = token.digest();
-        let generation = {
-            let cached = self.0.sessions.0.read();
-            if let Some(session) = cached.sessions.get(&digest) {
-                return Ok(Some(Arc::clone(session)));
-            }
-            cached.generation
-        };
+    /// None for an unknown token. Blocks.
+    pub fn load_session(&self, token: &Secret) -> rusqlite::Result<Option<Arc<Session>>> {
+        let generation = self.0.sessions.0.read().generation;
         let Some(stored) = self.0.store.read(|db| find(db, token, Kind::Access))? else {
             return Ok(None);
         };
@@ -111,7 +104,7 @@ impl Authority {
             cached.sessions.clear();
         }
         if cached.generation == generation {
-            cached.sessions.insert(digest, Arc::clone(&session));
+            cached.sessions.insert(token.digest(), Arc::clone(&session));
         }
         Ok(Some(session))
     }

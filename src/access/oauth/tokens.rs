@@ -1,14 +1,10 @@
 //! Issuing, refreshing and revoking tokens. The store holds only their hashes.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::time::Duration;
 
 use edgeward_common::secret::Secret;
 use edgeward_ingress::Origin;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Authority, Client, Consent, Error, Grant, GrantKind, Loss};
@@ -17,8 +13,8 @@ use crate::{access::permit::Profile, store::clock};
 pub(super) const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// Clients refresh in parallel with one token, in bursts that have lasted over a minute.
 const REFRESH_GRACE: Duration = Duration::from_secs(5 * 60);
-const MAX_OF_A_KIND_FOR_A_GRANT: u32 = 1_000;
-const ROTATIONS_REMEMBERED: usize = 1_000;
+/// Of each kind. Tokens go by count, never by age.
+const MAX_TOKENS_PER_GRANT: u32 = 1_000;
 const REFRESH_PREFIX: &str = "ewr_";
 
 pub struct Tokens {
@@ -30,7 +26,7 @@ pub struct Tokens {
 impl Tokens {
     pub fn expires_in(&self) -> Duration {
         let left = self.grant.expires.map(|at| {
-            at.duration_since(clock::now())
+            at.duration_since(Timestamp::now())
                 .try_into()
                 .unwrap_or_default()
         });
@@ -59,24 +55,9 @@ pub(super) struct Stored {
     rotated_at: Option<i64>,
 }
 
-/// The stamps of the latest rotations, each with when it really was. Without them, a step of the
-/// wall clock between two parallel refreshes would make a thief of the second.
-#[derive(Default)]
-pub(super) struct Rotations(Mutex<VecDeque<(i64, Instant)>>);
-
-impl Rotations {
-    fn stamp(&self) -> i64 {
-        let (stamp, mut latest) = (clock::now_ms(), self.0.lock());
-        latest.truncate(ROTATIONS_REMEMBERED - 1);
-        latest.push_front((stamp, Instant::now()));
-        stamp
-    }
-
-    fn is_in_grace(&self, stamp: i64) -> bool {
-        let is_just_made =
-            |&(made, at): &(i64, Instant)| made == stamp && at.elapsed() <= REFRESH_GRACE;
-        (clock::now_ms() - stamp).abs() <= clock::millis(REFRESH_GRACE)
-            || self.0.lock().iter().any(is_just_made)
+impl Stored {
+    fn is_of(&self, client: &Client) -> bool {
+        self.grant.client_id.as_ref() == Some(&client.id)
     }
 }
 
@@ -152,15 +133,10 @@ impl Authority {
             let stored = find(db, token, Kind::Refresh)?;
             let Some(Stored {
                 grant, rotated_at, ..
-            }) = stored.filter(|stored| stored.grant.client_id.as_ref() == Some(&client.id))
+            }) = stored.filter(|stored| stored.is_of(client) && stored.grant.is_live())
             else {
                 return Ok(Refreshed::Refused(unknown));
             };
-            match grant.holds() {
-                Ok(true) => {}
-                Ok(false) => return Ok(Refreshed::Refused(unknown)),
-                Err(doubt) => return Ok(Refreshed::Refused(doubt)),
-            }
             if !grant.is_for(origin) {
                 return Ok(Refreshed::Refused(Error::grant(
                     "The server's URL has changed. Sign in again at the new one.",
@@ -169,7 +145,7 @@ impl Authority {
             if asked.is_some_and(|asked| Some(asked) != grant.audience.as_ref()) {
                 return Ok(Refreshed::Refused(Error::wrong_resource()));
             }
-            if rotated_at.is_some_and(|at| !self.0.rotations.is_in_grace(at)) {
+            if rotated_at.is_some_and(|at| clock::elapsed(at) > REFRESH_GRACE) {
                 return Ok(Refreshed::Replayed(grant));
             }
             // Google needs the same token back, and a confidential client's secret already guards it.
@@ -205,7 +181,7 @@ impl Authority {
         db.prepare_cached(
             "UPDATE tokens SET rotated_at = ?2 WHERE hash = ?1 AND rotated_at IS NULL",
         )?
-        .execute(params![token.digest(), self.0.rotations.stamp()])?;
+        .execute(params![token.digest(), clock::start_timer()])?;
         let credentials = self.credentials();
         let mut next = credentials.derive(REFRESH_PREFIX, token.expose());
         loop {
@@ -225,8 +201,8 @@ impl Authority {
         let own = |kind| -> rusqlite::Result<Option<Grant>> {
             let stored = self.0.store.read(|db| find(db, token, kind))?;
             Ok(stored
-                .map(|stored| stored.grant)
-                .filter(|grant| grant.client_id.as_ref() == Some(&client.id)))
+                .filter(|stored| stored.is_of(client))
+                .map(|stored| stored.grant))
         };
         if let Some(grant) = own(Kind::Refresh)? {
             self.revoke_grant(&grant.id, Loss::SignedOut)?;
@@ -272,18 +248,8 @@ pub(super) fn find(
 
 fn issue_access(db: &Connection, grant: &Grant) -> rusqlite::Result<Secret> {
     let token = Secret::generate("ewa_");
-    let kept = clock::maybe_holding(ACCESS_LIFETIME);
-    db.prepare_cached(
-        "DELETE FROM tokens WHERE grant_id = ?1 AND expires_at NOT BETWEEN ?2 AND ?3",
-    )?
-    .execute(params![grant.id, kept.start(), kept.end()])?;
-    insert(
-        db,
-        grant,
-        Kind::Access,
-        &token,
-        Some(clock::after(ACCESS_LIFETIME)),
-    )?;
+    let expires_at = clock::after(ACCESS_LIFETIME);
+    insert(db, grant, Kind::Access, &token, Some(expires_at))?;
     Ok(token)
 }
 
@@ -302,6 +268,6 @@ fn insert(
         "DELETE FROM tokens WHERE rowid IN (
            SELECT rowid FROM tokens WHERE grant_id = ?1 AND kind = ?2 ORDER BY rowid DESC LIMIT -1 OFFSET ?3)",
     )?
-    .execute(params![grant.id, kind.as_str(), MAX_OF_A_KIND_FOR_A_GRANT])
+    .execute(params![grant.id, kind.as_str(), MAX_TOKENS_PER_GRANT])
     .map(drop)
 }

@@ -12,3 +12,5 @@ CREATE TRIGGER journal_grows AFTER INSERT ON changes
     BEGIN UPDATE journal_size SET bytes = bytes + new.bytes; END;
 CREATE TRIGGER journal_shrinks AFTER DELETE ON changes
     BEGIN UPDATE journal_size SET bytes = bytes - old.bytes; END;
+
+DROP TABLE clock;

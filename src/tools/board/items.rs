@@ -4,16 +4,15 @@ use std::time::Duration;
 
 use edgeward_common::secret::random_id;
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
 
-use super::leases::Leases;
 use crate::{
     access::permit::Principal,
     store::{Store, clock, stored_by_name},
     tools::ToolError,
 };
 
+pub const LAPSES_AFTER: Duration = Duration::from_secs(30 * 60);
 const MAX_UNFINISHED: u32 = 200;
 const FINISHED_KEPT: u32 = 500;
 const FINISHED_LISTED: u32 = 20;
@@ -68,15 +67,15 @@ pub struct Item {
 }
 
 impl Item {
-    fn from_row(row: &Row, leases: &Leases) -> rusqlite::Result<Self> {
-        let (id, changed) = (row.get("id")?, row.get("changed_at")?);
+    fn from_row(row: &Row) -> rusqlite::Result<Self> {
+        let changed = row.get("changed_at")?;
         Ok(Self {
-            id,
+            id: row.get("id")?,
             title: row.get("title")?,
             text: row.get("text")?,
             note: row.get("note")?,
             state: match row.get("state")? {
-                State::Claimed if leases.has_lapsed(id, changed) => State::Open,
+                State::Claimed if clock::elapsed(changed) > LAPSES_AFTER => State::Open,
                 state => state,
             },
             creator: row.get("creator")?,
@@ -88,7 +87,7 @@ impl Item {
         })
     }
 
-    pub fn standing(&self) -> String {
+    pub fn status(&self) -> String {
         match (self.state, &self.holder) {
             (State::Claimed | State::Done | State::Failed, Some(holder)) => {
                 format!("{} by {holder}", self.state.as_str())
@@ -105,21 +104,18 @@ impl Item {
     }
 
     fn refusal(&self, why: &str) -> ToolError {
-        ToolError::Refused(format!("item-{} is {}. {why}", self.id, self.standing()))
+        ToolError::Refused(format!("item-{} is {}. {why}", self.id, self.status()))
     }
 }
 
 /// Every method blocks.
 pub struct Board {
     store: Store,
-    /// Held while a claim is read or written, so that the two agree.
-    leases: Mutex<Leases>,
 }
 
 impl Board {
     pub fn new(store: Store) -> Self {
-        let leases = Mutex::new(Leases::new());
-        Self { store, leases }
+        Self { store }
     }
 
     pub fn create(&self, caller: &Principal, title: &str, text: &str) -> Result<i64, ToolError> {
@@ -145,18 +141,16 @@ impl Board {
             "{SELECT} WHERE NOT {UNFINISHED} ORDER BY changed_at DESC, id DESC LIMIT {FINISHED_LISTED}"
         );
         let query = format!("SELECT * FROM ({unfinished}) UNION ALL SELECT * FROM ({finished})");
-        let leases = self.leases.lock();
         self.store.read(|db| {
             db.prepare_cached(&query)?
-                .query_map([], |row| Item::from_row(row, &leases))?
+                .query_map([], Item::from_row)?
                 .collect()
         })
     }
 
     pub fn get(&self, id: i64) -> Result<Item, ToolError> {
-        let leases = self.leases.lock();
         self.store
-            .read(|db| find(db, id, &leases))?
+            .read(|db| find(db, id))?
             .ok_or_else(|| missing(id))
     }
 
@@ -224,9 +218,8 @@ impl Board {
         id: i64,
         rule: impl FnOnce(&mut Item) -> Result<(), ToolError>,
     ) -> Result<Item, ToolError> {
-        let mut leases = self.leases.lock();
-        let item = self.store.write(|db| {
-            let Some(mut item) = find(db, id, &leases)? else {
+        self.store.write(|db| {
+            let Some(mut item) = find(db, id)? else {
                 return Ok(Err(missing(id)));
             };
             if let Err(refusal) = rule(&mut item) {
@@ -242,15 +235,13 @@ impl Board {
                 ":note": item.note, ":now": item.changed.as_millisecond(), ":id": id,
             })?;
             Ok(Ok(item))
-        })??;
-        leases.note(id, item.state == State::Claimed);
-        Ok(item)
+        })?
     }
 }
 
-fn find(db: &Connection, id: i64, leases: &Leases) -> rusqlite::Result<Option<Item>> {
+fn find(db: &Connection, id: i64) -> rusqlite::Result<Option<Item>> {
     db.prepare_cached("SELECT * FROM board WHERE id = ?1")?
-        .query_row([id], |row| Item::from_row(row, leases))
+        .query_row([id], Item::from_row)
         .optional()
 }
 
@@ -259,10 +250,13 @@ fn missing(id: i64) -> ToolError {
 }
 
 /// The time for a change. After the clock has been set back, earlier changes must still sort first.
+/// A claim keeps its time, which is its timer's.
 fn now(db: &Connection) -> rusqlite::Result<i64> {
-    let now = clock::now_ms();
-    db.prepare_cached("UPDATE board SET changed_at = ?1 - 1 WHERE changed_at > ?1")?
-        .execute([now])?;
+    let now = clock::start_timer();
+    db.prepare_cached(
+        "UPDATE board SET changed_at = ?1 - 1 WHERE changed_at > ?1 AND state != 'claimed'",
+    )?
+    .execute([now])?;
     Ok(now)
 }
 

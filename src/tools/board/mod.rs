@@ -1,14 +1,12 @@
 //! `task_board`: work that several chats share.
 
 mod items;
-mod leases;
 
 use std::fmt::Write;
 
 use edgeward_common::text::printable;
 pub use items::Board;
-use items::{Item, State};
-use leases::LAPSES_AFTER;
+use items::{Item, LAPSES_AFTER, State};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -147,7 +145,7 @@ fn changed(item: &Item) -> String {
 }
 
 fn heading(item: &Item) -> String {
-    format!("item-{} [{}] {}", item.id, item.standing(), item.title)
+    format!("item-{} [{}] {}", item.id, item.status(), item.title)
 }
 
 fn listed(items: &[Item]) -> String {

@@ -56,7 +56,7 @@ impl Plan {
 
 impl Change {
     pub(super) fn is_recent(&self) -> bool {
-        self.at > clock::at_least_ms() - clock::millis(RECENT)
+        self.at > clock::now_ms() - clock::millis(RECENT)
     }
 
     fn has_only_copy(&self) -> bool {

@@ -16,7 +16,8 @@ use crate::{
 const SELECT: &str =
     "SELECT id, at, grant_id, author, state, undoes, undone_by, plan, bytes FROM changes";
 const KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
-/// These never expire by age, so even a clock that stays ahead does not empty the journal.
+/// These never expire. The others' age counts up to the newest before these, not up to now, so
+/// that a jump of the clock deletes nothing.
 const NEWEST_KEPT: i64 = 200;
 /// A row and its file's last block, so that many tiny changes fill the journal too.
 const OVERHEAD: u64 = 4096;
@@ -260,14 +261,18 @@ impl Journal {
     }
 
     pub(super) fn forget_expired(&self, rows: &Connection) -> rusqlite::Result<()> {
-        let expired = clock::at_least_ms() - clock::millis(KEPT_FOR);
-        let mut oldest = rows.prepare_cached(
-            "SELECT id, at FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?
-             ORDER BY id LIMIT 1",
-        )?;
-        while let Some((id, at)) = oldest
-            .query_row([NEWEST_KEPT], |row| <(i64, i64)>::try_from(row))
+        let newest = "SELECT at FROM changes WHERE id <= (SELECT max(id) FROM changes) - ?
+                      ORDER BY id DESC LIMIT 1";
+        let mut newest = rows.prepare_cached(newest)?;
+        let Some(newest) = newest
+            .query_row([NEWEST_KEPT], |row| row.get(0))
             .optional()?
+        else {
+            return Ok(());
+        };
+        let expired = clock::now_ms().min(newest) - clock::millis(KEPT_FOR);
+        let mut oldest = rows.prepare_cached("SELECT id, at FROM changes ORDER BY id LIMIT 1")?;
+        while let (id, at) = oldest.query_row([], |row| <(i64, i64)>::try_from(row))?
             && at < expired
         {
             self.delete(rows, ChangeId(id))?;

@@ -48,7 +48,6 @@ async fn a_wrong_clock_drops_no_history_even_at_the_start() {
     let (mut instance, mcp) = world.serve().await;
     world.set_clock(DAYS_BEHIND);
     work(&mcp, "behind").await;
-    instance.printed("the clock has jumped").await;
     world.set_clock(RIGHT);
     // As if many more had come since, for the newest 200 never expire.
     let many_more = "UPDATE sqlite_sequence SET seq = 500 WHERE name = 'changes'";
@@ -105,7 +104,7 @@ async fn an_access_token_is_neither_lost_nor_made_to_last_for_years() {
     let client = Client::public(&world, CLAUDE).await;
     let before = client.sign_in().await;
     world.set_clock(DAYS_BEHIND);
-    assert_eq!(client.mcp(&before).status().await, 200);
+    assert_eq!(client.refresh(&before).await.0, 200);
     world.set_clock(YEARS_AHEAD);
     assert_eq!(client.mcp(&before).status().await, 401);
     let (_, during) = client.refresh(&before).await;
@@ -119,8 +118,7 @@ async fn an_access_token_is_neither_lost_nor_made_to_last_for_years() {
 #[tokio::test]
 async fn a_grant_that_expires_by_a_wrong_clock_is_only_held_up() {
     let world = machine();
-    let log = world.write("log", "");
-    let instance = world.start_local().await;
+    let _instance = world.start_local().await;
     let client = Client::public(&world, CLAUDE).await;
     let tokens = client.sign_in().await;
     world
@@ -128,31 +126,12 @@ async fn a_grant_that_expires_by_a_wrong_clock_is_only_held_up() {
         .await
         .ok();
     let mcp = client.mcp(&tokens);
-    let command = json!({"command": format!("tail -f {}", log.display()), "background": true});
-    mcp.ok("run_cmd", command).await;
-
     world.set_clock(YEARS_AHEAD);
-    instance.printed("the clock has jumped").await;
-    let call = mcp.request("tools/list", json!({})).send().await.unwrap();
-    for (status, error) in [answer(call).await, client.refresh(&tokens).await] {
-        assert_eq!(status, 503);
-        assert_has(&error.to_string(), "check the clock");
-    }
+    assert_eq!(mcp.status().await, 401);
+    assert_eq!(client.refresh(&tokens).await.0, 400);
     world.set_clock(RIGHT);
     assert_eq!(mcp.status().await, 200);
     assert_eq!(client.refresh(&tokens).await.0, 200);
-    assert_eq!(count(&world, "tasks WHERE ended_at IS NULL"), 1);
-}
-
-#[tokio::test]
-async fn a_clock_that_goes_back_revives_no_expired_token() {
-    let world = machine();
-    let (_instance, mcp) = world.serve().await;
-    world.run(&["clients", "expire", "tester", "1h"]).await.ok();
-    for offset in ["+2h", DAYS_BEHIND] {
-        world.set_clock(offset);
-        assert_ne!(mcp.status().await, 200, "{offset}");
-    }
 }
 
 #[tokio::test]
@@ -182,11 +161,9 @@ async fn an_approval_is_neither_lost_nor_made_to_last_for_years() {
     allow("before").await;
     world.set_clock(YEARS_AHEAD);
     allow("during").await;
-    for offset in [RIGHT, DAYS_BEHIND] {
-        world.set_clock(offset);
-        mcp.ok("run_cmd", mkdir("before")).await;
-        assert_has(&mcp.err("run_cmd", mkdir("during")).await, "/approve/");
-    }
+    world.set_clock(RIGHT);
+    mcp.ok("run_cmd", mkdir("before")).await;
+    assert_has(&mcp.err("run_cmd", mkdir("during")).await, "/approve/");
     let standing = world.json(&["approvals", "list"]).await["standing"].to_string();
     assert_lacks(&standing, "during");
 }

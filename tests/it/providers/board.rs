@@ -98,13 +98,13 @@ fn backdate(world: &World, minutes: i64) {
 
 #[tokio::test]
 async fn a_jump_of_the_clock_ends_no_claim_and_cancels_nothing() {
-    const DAY: i64 = 24 * 60;
-    let world = World::new();
+    let mut world = World::new();
+    world.with_own_clock();
     let (_instance, client) = world.serve().await;
     create(&client, "Held").await;
     create(&client, "Dropped").await;
     let ticket = claim(&client).await;
-    backdate(&world, 3650 * DAY);
+    world.set_clock("+3650d");
     create(&client, "Later").await;
     assert_has(
         &client.err(BOARD, on_first("claim", "")).await,
@@ -112,7 +112,7 @@ async fn a_jump_of_the_clock_ends_no_claim_and_cancels_nothing() {
     );
 
     client.ok(BOARD, json!({"action": "cancel", "id": 2})).await;
-    backdate(&world, -3 * DAY);
+    world.set_clock("+3647d");
     client.ok(BOARD, on_first("complete", &ticket)).await;
     assert_has(
         &client.ok(BOARD, json!({"action": "list"})).await,
