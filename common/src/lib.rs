@@ -1,5 +1,7 @@
 //! What edgeward's crates share.
 
+pub mod backoff;
+pub mod finding;
 pub mod json;
 pub mod os_text;
 pub mod private;

@@ -3,10 +3,8 @@
 //! [`EdgeFlags`] and [`choose`] give an [`EdgeSpec`]. [`Ingress`] runs it and publishes an
 //! [`EdgeStatus`], which says all that the rest of the program needs, whichever edge is in use.
 
-mod backoff;
 mod context;
 mod edges;
-mod finding;
 mod flags;
 mod handle;
 mod http;
@@ -14,6 +12,7 @@ mod link;
 mod origin;
 mod process;
 mod public_dns;
+mod report;
 mod secrets;
 mod spec;
 mod status;
@@ -21,13 +20,17 @@ mod storage;
 mod tunnel;
 mod wake;
 
-pub use backoff::Backoff;
+use edgeward_common::{
+    backoff::Backoff,
+    finding::{Code, Finding},
+};
+
 pub use context::{Context, openai_key_of_environment};
 pub use edges::{OPENAI_BRIDGE, Withdrawal, inspect, withdraw};
-pub use finding::{Code, Finding, Severity};
 pub use flags::EdgeFlags;
 pub use handle::Ingress;
 pub use origin::{Origin, OriginError};
 pub use public_dns::{PublicDns, Published};
+pub use report::{EdgeReport, State};
 pub use spec::{Choice, EdgeKind, EdgeSpec, Source, TunnelAuth, choose};
 pub use status::{EdgeStatus, Evidence, Inspection, Phase, Program, Repair, RepairOutcome};

@@ -5,20 +5,20 @@
 
 mod diagnose;
 mod echo;
-mod finding;
 mod metadata;
 pub mod observation;
 mod observe;
 mod settings;
+mod step;
 mod survey;
 mod target;
 
 pub use diagnose::{Diagnosis, Mark, Stage, Verdict, diagnose, port_warning};
 pub use echo::Echo;
-pub use finding::{Code, Finding, Severity, Step};
 pub use observation::Observation;
 pub use observe::{Depth, observe, resolve};
 pub use settings::{ProbeSettings, Resolver};
+pub use step::Step;
 pub use survey::{Row, Spread, Survey, SurveyReport};
 pub use target::{Target, TargetError, is_private};
 

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 
+use edgeward_common::finding::{Code, Finding};
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    Step,
     diagnose::{Diagnosis, Mark, Verdict, diagnose, flaky, lacks_ipv6, millis, obstacle},
-    finding::{Code, Finding, Severity, Step},
     observation::Observation,
     observe::Depth,
 };
@@ -71,8 +72,8 @@ impl Survey {
         let diagnosis = diagnose(seen);
         self.rounds += 1;
         let unresolved = diagnosis.findings.iter().find(|finding| {
-            finding.code.step() == Step::Dns
-                && (finding.severity == Severity::Error || finding.code == Code::ProbeOffline)
+            Step::of(finding.code) == Step::Dns
+                && (finding.is_error() || finding.code == Code::ProbeOffline)
         });
         self.dns.count(
             unresolved,
@@ -81,9 +82,7 @@ impl Survey {
                 Some(seen.dns.took).filter(|_| unresolved.is_none()),
             )],
         );
-        let mut failure = unresolved
-            .filter(|finding| finding.severity == Severity::Error)
-            .cloned();
+        let mut failure = unresolved.filter(|finding| finding.is_error()).cloned();
         let mut reached = false;
         for walk in seen.walks.iter().filter(|walk| !lacks_ipv6(walk)) {
             let cause = obstacle(seen, walk, walk.challenge.first_try());

@@ -2,7 +2,7 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use edgeward_ingress::{EdgeKind, Phase};
+use edgeward_ingress::{EdgeKind, Phase, State};
 use edgeward_probes::Mark;
 
 use super::{
@@ -17,7 +17,6 @@ use crate::{
     health::{
         attempts::{Attempt, Step},
         doctor::{self, Checkup},
-        report::State,
     },
     owner::health::RunDoctor,
 };

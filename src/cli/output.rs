@@ -6,13 +6,14 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use edgeward_common::text::printable;
+use edgeward_common::{
+    finding::{Finding, Severity},
+    text::printable,
+};
+use edgeward_ingress::State;
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::{
-    health::report::{Finding, Severity, State},
-    owner::usage,
-};
+use crate::owner::usage;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

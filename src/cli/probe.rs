@@ -3,6 +3,7 @@
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::Context;
+use edgeward_common::finding::Finding;
 use edgeward_probes::{
     Depth, Diagnosis, Mark, ProbeSettings, Row, Stage, Step, Survey, SurveyReport, Target, Verdict,
     diagnose, observe,
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     config::{Faults, variables::VARIABLES},
-    health::report::{Finding, SCHEMA},
+    health::report::SCHEMA,
     owner::usage,
     platform::runtime,
 };
@@ -150,7 +151,7 @@ fn print(diagnosis: &Diagnosis, survey: Option<&SurveyReport>) {
             rows.map(cells),
         );
     }
-    let findings: Vec<Finding> = diagnosis.findings.iter().cloned().map(Into::into).collect();
+    let findings = diagnosis.findings.clone();
     print_findings(&findings, &diagnosis.by_hand);
     let (style, word) = match diagnosis.verdict {
         Verdict::Reachable => (GOOD, "reachable"),
@@ -219,7 +220,7 @@ pub fn print_row(mark: Mark, name: &str, ms: Option<f64>, detail: &str) {
 
 pub fn print_stages(stages: &[Stage]) {
     for stage in stages {
-        print_row(stage.mark, stage.step.label(), stage.ms, &stage.detail);
+        print_row(stage.mark, &stage.step.to_string(), stage.ms, &stage.detail);
     }
 }
 

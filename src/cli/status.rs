@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use edgeward_ingress::{EdgeKind, Phase, Source};
+use edgeward_common::finding::Finding;
+use edgeward_ingress::{EdgeKind, EdgeReport, Phase, Source, State};
 
 use super::{
     Exit, Session,
@@ -11,7 +12,7 @@ use super::{
 };
 use crate::{
     config::Faults,
-    health::report::{EdgeReport, Finding, Report, State},
+    health::report::Report,
     owner::status::{GetStatus, SetPaused, Status},
 };
 

@@ -26,6 +26,7 @@ use std::{
 
 pub use caches::FOLDER as CACHES_FOLDER;
 pub use decide::Decision;
+use edgeward_common::finding::{Code, Finding};
 pub use job::Job;
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
@@ -36,7 +37,6 @@ pub use warrant::Basis;
 use crate::{
     access::policy::Policy,
     config::{Config, Settings, commands::EnvTrust, file::through_link},
-    health::report::{Finding, Severity},
     platform::sandbox,
     workspace::{Access, Fault, Layout, PathError, Workspace},
 };
@@ -234,8 +234,7 @@ pub fn sandbox_finding(config: &Config) -> Option<Finding> {
         shortfall.why
     );
     Some(Finding::new(
-        "sandbox_incomplete",
-        Severity::Warning,
+        Code::SandboxIncomplete,
         message,
         shortfall.remedy,
     ))

@@ -2,7 +2,10 @@
 
 use std::{path::Path, time::Duration};
 
-use edgeward_common::private;
+use edgeward_common::{
+    finding::{Code, Finding},
+    private,
+};
 use serde::Serialize;
 
 use super::{
@@ -13,7 +16,6 @@ use super::{
 };
 use crate::{
     config::{Places, file::through_link},
-    health::report::{Finding, Severity},
     instance::lock::{self, Presence},
     store,
 };
@@ -125,7 +127,7 @@ impl Repairs {
     }
 
     fn failed(&mut self, message: String, remedy: &str) {
-        let finding = Finding::new("repair_failed", Severity::Error, message, remedy);
+        let finding = Finding::new(Code::InstallRepairFailed, message, remedy);
         self.findings.push(finding);
     }
 }
@@ -139,16 +141,14 @@ fn store_fault(state_dir: &Path) -> Option<Finding> {
     match store_file::check(&file).and_then(|()| store_file::format(&file)) {
         Ok(format) if format <= store::FORMAT => None,
         Ok(format) => Some(Finding::new(
-            "store_too_new",
-            Severity::Error,
+            Code::StoreTooNew,
             format!(
                 "The store {shown} has format {format}, from a newer edgeward. It is left as it is."
             ),
             "Install the newer version again.",
         )),
         Err(error) => Some(Finding::new(
-            "store_damaged",
-            Severity::Error,
+            Code::StoreDamaged,
             format!("The store {shown} is damaged ({error:#}). It is left as it is."),
             "Restore a backup with `edgeward restore FILE`. With none, stop edgeward and move store.db* away: it then makes a new passphrase, and every client must connect again.",
         )),

@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use edgeward_common::private;
+use edgeward_ingress::EdgeReport;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -23,7 +24,6 @@ use crate::{
         Places, expand_home,
         file::{ConfigFile, LAST_GOOD, through_link},
     },
-    health::report::EdgeReport,
     instance::lock::Claim,
     store::{self, Store},
 };

@@ -11,13 +11,14 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use edgeward_common::finding::Finding;
+use edgeward_ingress::State;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tokio::io::AsyncWriteExt;
 
 use super::{VERSION, layout, saved_config, store_file};
 use crate::{
     config::{Places, variables::VARIABLES},
-    health::report::{Finding, State},
     instance::lock::{self, Presence},
     platform::service::{account, detach},
     store,

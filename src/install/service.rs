@@ -8,6 +8,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use edgeward_common::{private, secret::digest_of};
+use edgeward_ingress::State;
 
 use super::{
     layout::SERVICE_RECORD,
@@ -15,7 +16,6 @@ use super::{
 };
 use crate::{
     config::Places,
-    health::report::State,
     instance::lock::SERVICE_VARIABLE,
     platform::service::{self, Definition, LOG_FILE, Manager, account},
 };

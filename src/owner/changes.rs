@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
+use edgeward_common::finding::{Code, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Owner, Registered};
 use crate::{
-    health::report::{Finding, Severity},
     store::clock,
     workspace::{
         escaped,
@@ -30,8 +30,7 @@ pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
     let finding = |change: Change| {
         let (id, path) = (change.id, escaped(change.path().as_os_str()));
         Finding::new(
-            "change_interrupted",
-            Severity::Warning,
+            Code::ChangeInterrupted,
             format!(
                 "{id} was interrupted, and {path} is neither as before it nor as after. It was left alone."
             ),

@@ -3,14 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
-use edgeward_ingress::{EdgeKind, EdgeSpec, Origin, Phase, Withdrawal};
+use edgeward_common::finding::Finding;
+use edgeward_ingress::{EdgeKind, EdgeReport, EdgeSpec, Origin, Phase, Withdrawal};
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Owner, Registered};
-use crate::{
-    config::file,
-    health::report::{EdgeReport, Finding},
-};
+use crate::config::file;
 
 /// How long to wait for the new edge to learn its name.
 const SETTLE_TIME: Duration = Duration::from_secs(10);

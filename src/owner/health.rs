@@ -40,16 +40,16 @@ impl Action for RunDoctor {
         // `doctor` never knows less than `status`, and still answers when the store does not.
         if let Ok(status) = (GetStatus {}).run(owner).await {
             let supervised = live.supervisor.report().findings;
-            let is_known = |code: &String| {
+            let is_known = |code| {
                 checkup
                     .report
                     .findings
                     .iter()
                     .chain(&supervised)
-                    .any(|known| known.code == *code)
+                    .any(|known| known.code == code)
             };
             let mut others = status.report.findings;
-            others.retain(|finding| !is_known(&finding.code));
+            others.retain(|finding| !is_known(finding.code));
             checkup.report.add(others);
         }
         Ok(checkup)

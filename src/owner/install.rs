@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use edgeward_common::private;
-use edgeward_ingress::EdgeSpec;
+use edgeward_ingress::{EdgeReport, EdgeSpec};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -18,7 +18,6 @@ use crate::{
         SavedFolder, expand_home,
         file::{self, through_link},
     },
-    health::report::EdgeReport,
     install::{last_start, layout::EDGE_SECRET, with_secret_in},
 };
 

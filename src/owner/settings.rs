@@ -5,6 +5,7 @@ pub mod widening;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use edgeward_ingress::EdgeReport;
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut, Item, Value};
 
@@ -15,7 +16,6 @@ use crate::{
         AddedCallback, Config, file, saved_form,
         variables::{Source, VARIABLES, Variable},
     },
-    health::report::EdgeReport,
     store::Unwritable,
 };
 

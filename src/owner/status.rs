@@ -1,6 +1,7 @@
 //! What the running instance knows, and the brake.
 
-use edgeward_ingress::{EdgeKind, Origin, Phase};
+use edgeward_common::finding::{Code, Finding};
+use edgeward_ingress::{EdgeKind, Origin, Phase, State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ use super::{
 use crate::{
     access::approvals,
     exec::{self, Confinement},
-    health::report::{Finding, Report, Severity, State},
+    health::report::Report,
     providers::view::Summary,
 };
 
@@ -109,27 +110,21 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
         } else {
             "Free some space on the disk that holds the state folder, or make it writable."
         };
-        Finding::new("audit_unwritable", Severity::Error, message, remedy)
+        Finding::new(Code::AuditUnwritable, message, remedy)
     });
     let mended = audit.was_mended().then(|| {
         let remedy = "Check the disk that holds the state folder, and take a backup.";
-        Finding::new(
-            "audit_damaged",
-            Severity::Warning,
-            crate::audit::MENDED,
-            remedy,
-        )
+        Finding::new(Code::AuditDamaged, crate::audit::MENDED, remedy)
     });
     let unshared = folders.is_empty().then(|| {
         let message = "No folder is shared: you removed the last one, or ~/edgeward holds files that you have not chosen to share.";
-        Finding::new("no_folder", Severity::Warning, message, "Share one with `edgeward folders add DIR`.")
+        Finding::new(Code::NoFolder, message, "Share one with `edgeward folders add DIR`.")
     });
     let exposed = (!gate.ip().is_loopback()).then(|| {
         let message =
             format!("The gate listens on {gate}, where other machines reach it without TLS.");
         Finding::new(
-            "gate_on_network",
-            Severity::Info,
+            Code::GateOnNetwork,
             message,
             "Unset GATEKEEPER_HOST, unless your proxy runs on another machine.",
         )
@@ -150,10 +145,7 @@ fn next_step(status: &Status) -> String {
     if status.paused {
         return "All calls are refused. Run `edgeward resume` to allow them again.".to_owned();
     }
-    if let Some(error) = findings
-        .iter()
-        .find(|finding| finding.severity == Severity::Error)
-    {
+    if let Some(error) = findings.iter().find(|finding| finding.is_error()) {
         return error.remedy.clone();
     }
     if status.approvals_waiting > 0 {

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use edgeward_ingress::Backoff;
+use edgeward_common::backoff::Backoff;
 use rmcp::model::Tool;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
@@ -113,8 +113,7 @@ impl Supervisor<'_> {
             fault = watch_tools(provider, &peer) => down(fault),
             blocked = watch_folders(provider), if matches!(target, Target::Program(_)) => blocked,
         };
-        if since.elapsed() >= Backoff::SUSTAINED_HEALTH {
-            self.backoff.reset();
+        if self.backoff.forgive_after(since.elapsed()) {
             self.has_told = false;
         }
         failure

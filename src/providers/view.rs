@@ -1,12 +1,14 @@
 //! A provider as the owner is shown it. Nothing here holds a secret.
 
-use edgeward_common::text::printable;
+use edgeward_common::{
+    finding::{Code, Finding},
+    text::printable,
+};
 use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::catalog::{Catalog, Entry};
-use crate::health::report::{Finding, Severity};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -154,23 +156,19 @@ impl Summary {
     /// Warnings, since the rest of edgeward works without a provider.
     pub fn findings(&self) -> Vec<Finding> {
         let name = &self.name;
-        let warning =
-            |code, message, remedy| Finding::new(code, Severity::Warning, message, remedy);
         let fault = self.fault.as_ref().map(|fault| match self.state {
-            State::Blocked => warning(
-                "provider_blocked",
+            State::Blocked => Finding::new(Code::ProviderBlocked,
                 format!("The provider {name} is not started: {fault}."),
-                "Mend that, and it starts by itself.".to_owned(),
+                "Mend that, and it starts by itself.",
             ),
-            _ => warning(
-                "provider_down",
+            _ => Finding::new(Code::ProviderDown,
                 format!("The provider {name} is down: {fault}."),
                 format!("edgeward keeps trying. `edgeward providers tools {name}` shows what it last printed."),
             ),
         });
         let held_back = (self.held_back > 0).then(|| {
-            warning(
-                "provider_changed",
+            Finding::new(
+                Code::ProviderChanged,
                 format!(
                     "The provider {name} has new or changed tools, which are held back: {}.",
                     self.held_back

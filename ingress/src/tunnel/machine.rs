@@ -138,10 +138,8 @@ impl Machine {
     }
 
     pub fn step(&mut self, event: Event, now: Instant) -> Option<Action> {
-        if let State::Connected { since } = self.state
-            && now >= since + Backoff::SUSTAINED_HEALTH
-        {
-            self.backoff.reset();
+        if let State::Connected { since } = self.state {
+            self.backoff.forgive_after(now - since);
         }
         if event == Event::Woke {
             self.next_transport = Transport::Preferred;

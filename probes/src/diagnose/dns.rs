@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 
+use edgeward_common::finding::{Code, Finding};
+
 use super::list;
 use crate::{
-    finding::{Code, Finding},
     observation::{Answer, Family, Lookup, Observation},
     target::{Target, is_private},
 };

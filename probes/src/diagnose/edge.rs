@@ -1,10 +1,10 @@
 //! Findings about what stands between a client and the server.
 
+use edgeward_common::finding::{Code, Finding};
 use url::Url;
 
 use super::{Fault, Request, list, quote};
 use crate::{
-    finding::{Code, Finding},
     metadata,
     observation::{Exchange, Reply, Walk},
 };

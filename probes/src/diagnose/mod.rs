@@ -11,6 +11,7 @@ mod transport;
 
 use std::time::Duration;
 
+use edgeward_common::finding::{Code, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -19,7 +20,7 @@ pub use self::{
     stages::{Mark, Stage},
 };
 use crate::{
-    finding::{Code, Finding, Severity},
+    Step,
     observation::{Agent, Exchange, Failure, Observation, Outcome, TcpFailure, Walk},
 };
 
@@ -36,10 +37,7 @@ pub enum Verdict {
 
 impl Verdict {
     pub(crate) fn of(findings: &[Finding]) -> Self {
-        if findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error)
-        {
+        if findings.iter().any(Finding::is_error) {
             Self::Unreachable
         } else if findings
             .iter()
@@ -124,10 +122,7 @@ impl From<Finding> for Fault<'_> {
 pub fn diagnose(seen: &Observation) -> Diagnosis {
     let mut faults: Vec<Fault> = dns::judge(seen).into_iter().map(Fault::from).collect();
     let mut flaky_cause = None;
-    if !faults
-        .iter()
-        .any(|fault| fault.finding.severity == Severity::Error)
-    {
+    if !faults.iter().any(|fault| fault.finding.is_error()) {
         faults.extend(judge_walks(seen, &mut flaky_cause));
     }
     // Being offline or flaky casts doubt on all else that was seen, so each leads its severity.
@@ -170,7 +165,7 @@ fn judge_walks<'a>(seen: &'a Observation, flaky_cause: &mut Option<Code>) -> Vec
         return blocked
             .into_iter()
             .rev()
-            .max_by_key(|fault| fault.finding.code.step())
+            .max_by_key(|fault| Step::of(fault.finding.code))
             .into_iter()
             .collect();
     }

@@ -1,10 +1,10 @@
 //! Findings about the challenge and the two metadata documents.
 
+use edgeward_common::finding::{Code, Finding, Severity};
 use url::Url;
 
 use super::{Fault, edge, quote};
 use crate::{
-    finding::{Code, Finding, Severity},
     metadata::{self, Document},
     observation::{Exchange, Failure, Observation, Reply, Walk},
     target::is_internal,

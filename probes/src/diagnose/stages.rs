@@ -2,11 +2,13 @@
 
 use std::{net::IpAddr, time::Duration};
 
+use edgeward_common::finding::{Code, Finding, Severity};
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
 use super::{lacks_ipv6, list, millis, quote, transport};
 use crate::{
-    finding::{Code, Finding, Severity, Step},
+    Step,
     observation::{Observation, Walk},
 };
 
@@ -41,7 +43,9 @@ pub fn list_stages(seen: &Observation, findings: &[Finding]) -> Vec<Stage> {
     let walk = seen.walks.iter().rev().max_by_key(furthest);
     let mut stopped = false;
     let stage = |step: Step| {
-        let own = findings.iter().find(|finding| finding.code.step() == step);
+        let own = findings
+            .iter()
+            .find(|finding| Step::of(finding.code) == step);
         let mark = match own.map(|finding| finding.severity) {
             Some(Severity::Error) => Mark::Failed,
             Some(_) => Mark::Warned,
@@ -62,7 +66,7 @@ pub fn list_stages(seen: &Observation, findings: &[Finding]) -> Vec<Stage> {
             detail: own.map_or(passed, |finding| finding.code.as_str().to_owned()),
         }
     };
-    Step::ALL.map(stage).into()
+    Step::iter().map(stage).collect()
 }
 
 /// The stage's time, and the words for it having passed.

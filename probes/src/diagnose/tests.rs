@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use edgeward_common::finding::Severity;
 use http::{HeaderName, HeaderValue, StatusCode};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};

@@ -2,12 +2,12 @@
 
 use std::net::SocketAddr;
 
+use edgeward_common::finding::{Code, Finding};
 use jiff::{SignedDuration, Timestamp};
 use url::Url;
 
 use super::{Fault, list, quote};
 use crate::{
-    finding::{Code, Finding},
     observation::{CertificateFault, Failure, Observation, TcpFailure, Walk},
     target::port_of,
 };

@@ -6,14 +6,16 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use edgeward_common::private;
+use edgeward_common::{
+    finding::{Code, Finding},
+    private,
+};
 use edgeward_ingress::Withdrawal;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Exit, Session, print_sentences, refuse_foreground, service::Scope, step, success_if};
 use crate::{
     cli::output::{self, clean},
-    health::report::{Finding, Severity},
     install::{
         binary, layout,
         runner::{Fitness, Step},
@@ -139,8 +141,7 @@ impl Installation<'_> {
             ),
             Ok(Withdrawal::Nothing) => {}
             Err(error) => findings.push(Finding::new(
-                "withdrawal_failed",
-                Severity::Error,
+                Code::WithdrawalFailed,
                 format!("What edgeward published may still be there: {error:#}"),
                 "Look with `tailscale funnel status`, and turn that handler off.",
             )),

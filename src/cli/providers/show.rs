@@ -1,7 +1,7 @@
 //! Providers, printed for people.
 
 use anstyle::{AnsiColor, Style};
-use edgeward_common::text::printable;
+use edgeward_common::{finding::Code, text::printable};
 
 use crate::{
     cli::output::{self, BOLD, DIM, WARN, clean},
@@ -79,7 +79,7 @@ pub fn details(provider: &Details) {
     summary
         .findings()
         .iter()
-        .for_each(|finding| output::finding(finding, finding.code != "provider_down"));
+        .for_each(|finding| output::finding(finding, finding.code != Code::ProviderDown));
 }
 
 fn tools(provider: &Details) {

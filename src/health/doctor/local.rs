@@ -5,7 +5,11 @@ use std::{
     time::Instant,
 };
 
-use edgeward_common::{process::Command, text::printable};
+use edgeward_common::{
+    finding::{Code, Finding, Severity},
+    process::Command,
+    text::printable,
+};
 use edgeward_ingress::{Inspection, Origin};
 
 use super::{Checked, PATIENCE};
@@ -13,7 +17,6 @@ use crate::{
     access::policy::{LivePolicy, Policy},
     config::Settings,
     exec::{self, Confinement},
-    health::report::{Finding, Severity},
     platform::disk,
     providers::{Providers, view::Summary},
 };
@@ -92,8 +95,7 @@ fn modes(settings: &Settings, policy: &Policy) -> Checked {
             .map(|path| path.to_string_lossy())
             .collect();
         Finding::new(
-            "file_mode_open",
-            Severity::Warning,
+            Code::FileModeOpen,
             format!(
                 "Other users of this machine have rights to {}{more}, which should be private.",
                 first.display()
@@ -131,17 +133,22 @@ fn disk_space(state_dir: &Path) -> Checked {
     };
     let amount = indicatif::HumanBytes(free);
     let finding = (free < LOW_DISK_BYTES).then(|| {
-        Finding::new(
-            "disk_low",
-            if free < FULL_DISK_BYTES { Severity::Error } else { Severity::Warning },
-            format!("The disk of {} has {amount} free. When it is full, sign-ins and changes are refused.", state_dir.display()),
-            "Free some space.",
-        )
+        let message = format!(
+            "The disk of {} has {amount} free. When it is full, sign-ins and changes are refused.",
+            state_dir.display()
+        );
+        Finding {
+            severity: if free < FULL_DISK_BYTES {
+                Severity::Error
+            } else {
+                Severity::Warning
+            },
+            ..Finding::new(Code::DiskLow, message, "Free some space.")
+        }
     });
     let unwritable = disk::write_refusal(state_dir).map(|cause| {
         Finding::new(
-            "state_unwritable",
-            Severity::Error,
+            Code::StateUnwritable,
             format!(
                 "The state folder {} can't be written: {cause}.",
                 state_dir.display()
@@ -162,7 +169,7 @@ pub fn programs(inspection: &Inspection) -> Option<Checked> {
         )
     });
     let words = programs.collect::<Vec<_>>().join(", ");
-    let findings = inspection.findings.iter().cloned().map(Finding::from);
+    let findings = inspection.findings.iter().cloned();
     (!words.is_empty() || !inspection.findings.is_empty())
         .then(|| Checked::new("Programs", words, findings))
 }
@@ -188,8 +195,7 @@ pub async fn gate(origin: &Origin, paused: bool) -> Checked {
         .map(|_| gate_silent(&format!("its gate at {origin} does not answer")));
     let paused = paused.then(|| {
         Finding::new(
-            "paused",
-            Severity::Warning,
+            Code::Paused,
             "edgeward is paused, so every tool call is refused.",
             "Run `edgeward resume`.",
         )
@@ -203,8 +209,7 @@ pub async fn gate(origin: &Origin, paused: bool) -> Checked {
 
 pub fn gate_silent(why: &str) -> Finding {
     Finding::new(
-        "gate_unreachable",
-        Severity::Error,
+        Code::GateUnreachable,
         format!("edgeward runs, but can't be checked: {why}."),
         "Restart edgeward. If that does not help, look for a firewall rule on loopback.",
     )
@@ -212,8 +217,7 @@ pub fn gate_silent(why: &str) -> Finding {
 
 pub fn gate_not_running() -> Checked {
     let finding = Finding::new(
-        "not_running",
-        Severity::Error,
+        Code::NotRunning,
         "edgeward is not running.",
         "Start it with `edgeward`.",
     );
@@ -233,8 +237,7 @@ pub async fn version(own_exe: &Path, asked_by: Option<String>) -> Checked {
         .find(|version| version != RUNNING_VERSION)
         .map(|installed| {
             Finding::new(
-                "version_mismatch",
-                Severity::Warning,
+                Code::VersionMismatch,
                 format!(
                     "edgeward {RUNNING_VERSION} is running, but {} is installed.",
                     printable(&installed, 40)

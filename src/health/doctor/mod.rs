@@ -4,7 +4,8 @@ mod local;
 
 use std::{sync::Arc, time::Duration};
 
-use edgeward_ingress::{EdgeSpec, Inspection};
+use edgeward_common::finding::Finding;
+use edgeward_ingress::{EdgeReport, EdgeSpec, Inspection, State};
 use edgeward_probes::{Mark, Stage};
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +14,7 @@ use crate::{
     config::{Config, Settings},
     health::{
         attempts::{Attempt, AttemptLog},
-        report::{EdgeReport, Finding, Report, Severity, State},
+        report::Report,
         supervisor::{Supervisor, edge_context},
     },
     instance::AppState,
@@ -104,10 +105,8 @@ impl Checkup {
             findings.iter().min_by_key(|finding| finding.severity),
             passed,
         ) {
-            (Some(worst), _) if worst.severity == Severity::Error => {
-                (Mark::Failed, worst.code.clone())
-            }
-            (Some(worst), _) => (Mark::Warned, worst.code.clone()),
+            (Some(worst), _) if worst.is_error() => (Mark::Failed, worst.code.to_string()),
+            (Some(worst), _) => (Mark::Warned, worst.code.to_string()),
             (None, Some(words)) => (Mark::Passed, words),
             (None, None) => (Mark::Unchecked, String::new()),
         };

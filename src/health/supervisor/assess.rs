@@ -1,13 +1,13 @@
 //! From the edge's own account and the last probe to a state, and to findings without their echoes.
 
-use edgeward_ingress::{EdgeKind, EdgeStatus, Evidence, Phase, Repair};
+use edgeward_common::finding::{Code, Finding};
+use edgeward_ingress::{EdgeKind, EdgeStatus, Evidence, Phase, Repair, State};
 use edgeward_probes::{
-    Code, Diagnosis, Mark, Observation, Step, Target, Verdict, diagnose, port_warning,
+    Diagnosis, Mark, Observation, Step, Target, Verdict, diagnose, port_warning,
 };
 use http::StatusCode;
 
 use super::readiness::{Ladder, Outcome, Standing};
-use crate::health::report::{Finding, Severity, State};
 
 /// A probe of our own gate, read in the light of the edge in use.
 #[derive(Clone)]
@@ -47,7 +47,7 @@ impl Probed {
             .find(|stage| stage.step == Step::Edge && stage.mark == Mark::Passed);
         if let Some(stage) = passed.filter(|_| second_connector) {
             stage.mark = Mark::Warned;
-            stage.detail = edgeward_ingress::Code::TunnelSecondConnector.to_string();
+            stage.detail = Code::TunnelSecondConnector.to_string();
         }
         Self {
             diagnosis,
@@ -98,14 +98,12 @@ impl Case<'_> {
     }
 
     pub fn findings(&self) -> Vec<Finding> {
-        let own: Vec<Finding> = self.edge.findings.iter().cloned().map(Into::into).collect();
-        let knows_why = own
-            .iter()
-            .any(|finding| finding.severity == Severity::Error);
+        let own = self.edge.findings.clone();
+        let knows_why = own.iter().any(Finding::is_error);
         let mut outside = self
             .probed
             .map_or_else(|| self.before_a_probe(), |probed| self.outside(probed));
-        outside.retain(|finding| !(knows_why && finding.severity == Severity::Error));
+        outside.retain(|finding| !(knows_why && finding.is_error()));
         outside.retain(|finding| own.iter().all(|known| known.code != finding.code));
         own.into_iter()
             .chain(outside)
@@ -114,15 +112,11 @@ impl Case<'_> {
     }
 
     fn before_a_probe(&self) -> Vec<Finding> {
-        let port = target(self.edge)
-            .as_ref()
-            .and_then(port_warning)
-            .map(Into::into);
+        let port = target(self.edge).as_ref().and_then(port_warning);
         let is_awaited = self.edge.phase == Phase::Up && self.state() == State::NeedsAttention;
         let pending = is_awaited.then(|| {
             Finding::new(
-                "probe_pending",
-                Severity::Info,
+                Code::ProbePending,
                 "The edge says that it is up, but no probe from outside has confirmed that yet.",
                 "`edgeward status` shows the result in a few seconds.",
             )
@@ -132,7 +126,7 @@ impl Case<'_> {
 
     fn outside(&self, probed: &Probed) -> Vec<Finding> {
         let seen = &probed.diagnosis.findings;
-        let mut findings: Vec<Finding> = seen.iter().cloned().map(Into::into).collect();
+        let mut findings = seen.clone();
         if let (Some(first), Some(cause)) = (findings.first_mut(), seen.first()) {
             match (self.standing, &self.edge.when_tls_dropped) {
                 (Standing::Refuted, _) if cause.code != Code::ProbeOffline => {
@@ -141,7 +135,7 @@ impl Case<'_> {
                 (Standing::Settling, _) => {
                     first.remedy = "Wait: the name or its certificate is new, and can take 10 minutes to arrive.".to_owned();
                 }
-                (_, Some(known)) if cause.code == Code::TlsDropped => *first = known.clone().into(),
+                (_, Some(known)) if cause.code == Code::TlsDropped => *first = known.clone(),
                 _ => {
                     if let Some(remedy) = own_remedy(cause.code, self.edge.kind) {
                         first.remedy = remedy.to_owned();
@@ -169,8 +163,7 @@ impl Case<'_> {
         if self.ladder.resting_until.is_none() {
             let message = format!("edgeward is repairing the edge. So far: {tried}.");
             return Some(Finding::new(
-                "repair_running",
-                Severity::Info,
+                Code::RepairRunning,
                 message,
                 "Give it a minute.",
             ));
@@ -185,12 +178,7 @@ impl Case<'_> {
         };
         let message =
             format!("edgeward tried {tried}, and that did not help. It will try again later.");
-        Some(Finding::new(
-            "repair_failed",
-            Severity::Warning,
-            message,
-            remedy,
-        ))
+        Some(Finding::new(Code::RepairFailed, message, remedy))
     }
 }
 
@@ -232,8 +220,7 @@ fn own_remedy(code: Code, kind: EdgeKind) -> Option<&'static str> {
 
 fn contradicted(cause: &Finding) -> Finding {
     Finding::new(
-        "probe_contradicted",
-        Severity::Warning,
+        Code::ProbeContradicted,
         format!(
             "Real clients get through, but the probe from this machine does not ({}): {}",
             cause.code, cause.message
@@ -244,10 +231,9 @@ fn contradicted(cause: &Finding) -> Finding {
 }
 
 fn second_connector() -> Finding {
-    edgeward_ingress::Finding::new(
-        edgeward_ingress::Code::TunnelSecondConnector,
+    Finding::new(
+        Code::TunnelSecondConnector,
         "Another cloudflared seems to run this tunnel and take some of its requests, so clients may fail at random.",
         "Stop the other one, here or on another machine. The tunnel's page in Cloudflare's dashboard lists its connectors.",
     )
-    .into()
 }

@@ -1,14 +1,12 @@
 //! Findings from how far recent clients got. They explain failures that no probe can see.
 
+use edgeward_common::finding::{Code, Finding};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     access::oauth::callbacks::Callback,
     config::AddedCallback,
-    health::{
-        attempts::{Attempt, Step},
-        report::{Finding, Severity},
-    },
+    health::attempts::{Attempt, Step},
 };
 
 const RECENT: SignedDuration = SignedDuration::from_hours(1);
@@ -48,8 +46,7 @@ pub fn findings(attempts: &[Attempt], allowed: &[AddedCallback], now: Timestamp)
 fn redirect_refused(attempt: &Attempt, callback: &str) -> Finding {
     let callback = edgeward_common::text::printable(callback, 300);
     Finding::new(
-        "redirect_refused",
-        Severity::Warning,
+        Code::RedirectRefused,
         format!(
             "A client that calls itself {:?} was refused, because its callback {callback} is not allowed.",
             attempt.client
@@ -63,8 +60,7 @@ fn redirect_refused(attempt: &Attempt, callback: &str) -> Finding {
 
 fn token_never_used(attempt: &Attempt) -> Finding {
     Finding::new(
-        "token_never_used",
-        Severity::Warning,
+        Code::TokenNeverUsed,
         format!(
             "{:?} signed in and got a token, but no request with it has arrived.",
             attempt.client

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use edgeward_common::finding::Code;
 use edgeward_ingress::Repair;
-use edgeward_probes::{Code, Verdict};
+use edgeward_probes::Verdict;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

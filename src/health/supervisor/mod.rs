@@ -10,9 +10,10 @@ mod watch;
 
 use std::{net::SocketAddr, sync::Arc, time::Instant};
 
+use edgeward_common::finding::Finding;
 use edgeward_ingress::{
-    Choice, EdgeKind, EdgeStatus, Evidence, Ingress, Inspection, OPENAI_BRIDGE, Origin, Phase,
-    Severity,
+    Choice, EdgeKind, EdgeReport, EdgeStatus, Evidence, Ingress, Inspection, OPENAI_BRIDGE, Origin,
+    Phase, State,
 };
 use edgeward_probes::{Depth, Diagnosis, Echo, observe};
 use http::{HeaderMap, header};
@@ -26,10 +27,7 @@ use self::{
 };
 use crate::{
     access::oauth::{Grant, GrantKind},
-    health::{
-        attempts::AttemptLog,
-        report::{EdgeReport, Report, State},
-    },
+    health::{attempts::AttemptLog, report::Report},
     instance::AppState,
     mcp::{Caller, Route},
 };
@@ -76,10 +74,7 @@ impl Known {
 
     fn follow(&mut self, status: EdgeStatus) {
         // An edge that knows what is wrong with it is not helped by a blind repair.
-        let knows_why = status
-            .findings
-            .iter()
-            .any(|finding| finding.severity == Severity::Error);
+        let knows_why = status.findings.iter().any(Finding::is_error);
         let edge = Edge {
             name: (
                 Some(status.kind),
@@ -219,9 +214,7 @@ impl Supervisor {
         let source = self.0.chosen.lock().source;
         let known = self.known();
         let mut status = known.edge.clone();
-        let is_new = |fresh: &edgeward_ingress::Finding| {
-            known.edge.findings.iter().all(|old| old.code != fresh.code)
-        };
+        let is_new = |fresh: &Finding| known.edge.findings.iter().all(|old| old.code != fresh.code);
         status
             .findings
             .extend(inspection.findings.into_iter().filter(is_new));

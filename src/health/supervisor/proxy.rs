@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+use edgeward_common::finding::{Code, Finding};
 use edgeward_ingress::{EdgeKind, Phase};
 
 use super::Supervisor;
-use crate::health::report::{Finding, Severity};
 
 /// Nothing tells that a proxy has stopped, other than its silence.
 const REPORTED_FOR: Duration = Duration::from_secs(60 * 60);
@@ -26,8 +26,7 @@ impl Supervisor {
         let seen = (*self.0.proxy_seen.lock())?;
         (self.is_private() && seen.elapsed() < REPORTED_FOR).then(|| {
             Finding::new(
-                "proxy_still_forwards",
-                Severity::Warning,
+                Code::ProxyStillForwards,
                 "Public access is off, but a proxy still forwards to the gate, or did in the last hour. Forwarded requests are refused.",
                 "Stop the proxy, since edgeward can't. To use it, run `edgeward edge save --origin URL`.",
             )

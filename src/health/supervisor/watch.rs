@@ -2,8 +2,8 @@
 
 use std::time::Instant;
 
+use edgeward_common::finding::{Code, Severity};
 use edgeward_ingress::{EdgeStatus, Repair, RepairOutcome};
-use edgeward_probes::Code;
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::mpsc;
 
@@ -15,7 +15,6 @@ use super::{
 };
 use crate::{
     audit::{self, Entry, Kind},
-    health::report::Severity,
     store::{Store, clock},
 };
 

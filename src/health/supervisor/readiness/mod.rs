@@ -7,8 +7,9 @@ mod tests;
 
 use std::time::{Duration, Instant};
 
+use edgeward_common::finding::Code;
 use edgeward_ingress::{EdgeKind, Origin, Repair};
-use edgeward_probes::{Code, Step};
+use edgeward_probes::Step;
 
 /// Conclusive failures in a row before the first repair, and before a disruptive one counts as failed.
 const FAILURES: u32 = 3;
@@ -370,5 +371,5 @@ fn stops_all_traffic(code: Code) -> bool {
     matches!(
         code,
         Code::EdgeNoConnector | Code::EdgeOriginDown | Code::WrongServer
-    ) || (code.step() <= Step::Tls && code != Code::TlsExpired)
+    ) || (Step::of(code) <= Step::Tls && code != Code::TlsExpired)
 }

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use backoff::{ExponentialBackoff, backoff::Backoff as _};
 
+/// How long a child must stay healthy before its failures are forgiven.
+const SUSTAINED_HEALTH: Duration = Duration::from_secs(30);
+
 /// Delays that double, with jitter, up to a ceiling. It never gives up.
 #[derive(Clone, Debug)]
 pub struct Backoff(ExponentialBackoff);
 
 impl Backoff {
-    /// How long a child must stay healthy before its failures are forgiven with [`Self::reset`].
-    pub const SUSTAINED_HEALTH: Duration = Duration::from_secs(30);
-
     /// For a child process: about 50 ms at first, and at most 30 s.
     pub fn for_restarts() -> Self {
         Self::new(Duration::from_millis(50), Duration::from_secs(30))
@@ -34,8 +34,13 @@ impl Backoff {
         self.0.next_backoff().unwrap_or(self.0.max_interval)
     }
 
-    pub fn reset(&mut self) {
-        self.0.reset();
+    /// Starts from the first delay again if the child has been healthy for long enough, and says so.
+    pub fn forgive_after(&mut self, healthy_for: Duration) -> bool {
+        let is_forgiven = healthy_for >= SUSTAINED_HEALTH;
+        if is_forgiven {
+            self.0.reset();
+        }
+        is_forgiven
     }
 }
 
@@ -56,7 +61,9 @@ mod tests {
                 .all(|delay| (19.0..=30.0).contains(delay))
         );
         assert!(delays[10..].windows(2).any(|pair| pair[0] != pair[1]));
-        backoff.reset();
+        assert!(!backoff.forgive_after(SUSTAINED_HEALTH / 2));
+        assert!(backoff.next_delay() > Duration::from_secs(18));
+        assert!(backoff.forgive_after(SUSTAINED_HEALTH));
         assert!(backoff.next_delay() < Duration::from_millis(100));
     }
 }
