@@ -24,8 +24,8 @@ pub const FOLDER: &str = "caches";
 
 /// In the home folder. Where one can't be written, its variable points into the temp folder.
 const CACHES: [(&str, Option<&str>); 13] = [
-    (".npm/_cacache", Some("npm_config_cache")),
-    (".npm/_logs", None),
+    (".npm", Some("npm_config_cache")),
+    (".yarn/berry", None),
     (".cache/pip", Some("PIP_CACHE_DIR")),
     (".cache/uv", Some("UV_CACHE_DIR")),
     (".cache/go-build", Some("GOCACHE")),
@@ -33,8 +33,8 @@ const CACHES: [(&str, Option<&str>); 13] = [
     (".cache/yarn", Some("YARN_CACHE_FOLDER")),
     (".cache/ccache", Some("CCACHE_DIR")),
     (".local/share/pnpm/store", None),
-    (".gradle/caches", None),
-    (".m2/repository", None),
+    (".gradle", None),
+    (".m2", None),
     (".nuget/packages", None),
     (".bun/install/cache", None),
 ];

@@ -11,6 +11,7 @@ use super::{Context, ExecError, Job, environment, guard::Request, programs::real
 use crate::{
     config::commands::{Anchored, Rights},
     platform::{
+        fs,
         process::Command,
         sandbox::{self, Kernel, Network, Plan, system},
     },
@@ -82,7 +83,8 @@ impl Context {
         rights: Rights,
     ) -> Result<Job, ExecError> {
         let folder = self
-            .folder_of_git(argv)
+            .git_invocation(argv)
+            .map(|(folder, _)| folder)
             .filter(|folder| self.layout.can_read(folder));
         let project = self.project(folder.as_deref().unwrap_or(&self.cwd));
         let mut writable: Vec<_> = self
@@ -202,7 +204,15 @@ impl Context {
             hidden.extend(all_real(system::ROOTS_SECRETS));
         }
         let mut read = all_real(&[system::TO_START, system::TO_REPORT, system::TO_BUILD].concat());
-        read.extend(self.settled(self.toolchains(program, search_path)));
+        let toolchains = self.settled(self.toolchains(program, search_path));
+        for folder in toolchains
+            .iter()
+            .chain(&self.package_caches())
+            .filter(|folder| folder.starts_with(self.home()))
+        {
+            self.add_secrets_near_top(folder, 2, &mut hidden);
+        }
+        read.extend(toolchains);
         read.extend(
             folders
                 .iter()
@@ -227,6 +237,24 @@ impl Context {
             hidden,
             ..Plan::default()
         }
+    }
+
+    /// A toolchain's folder is too large to walk for each command, and its settings lie near the top.
+    fn add_secrets_near_top(&self, folder: &Path, levels: usize, hidden: &mut Vec<PathBuf>) {
+        const MAX_FOLDERS: usize = 50;
+        let mut inner = Vec::new();
+        let _ = fs::open_dir(folder).and_then(|dir| {
+            fs::list(&dir, |name, kind| {
+                if self.layout.hides(folder, name, kind) {
+                    hidden.push(folder.join(name));
+                } else if kind == fs::Kind::Folder && levels > 1 && inner.len() < MAX_FOLDERS {
+                    inner.push(folder.join(name));
+                }
+            })
+        });
+        inner
+            .iter()
+            .for_each(|folder| self.add_secrets_near_top(folder, levels - 1, hidden));
     }
 
     /// Lets an operation's program use the folders that hold its own settings and login.

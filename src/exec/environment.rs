@@ -11,7 +11,7 @@ const QUIET: [(&str, &str); 7] = [
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
     ("GIT_PAGER", "cat"),
-    ("GIT_EDITOR", "false"),
+    ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("PYTHONUNBUFFERED", "1"),
 ];

@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context, ExecError,
-    git::Scratch,
-    hold::{Baseline, Held},
+    git::{Hint, Scratch},
+    hold::{self, Baseline, Held},
 };
 use crate::{
     config::commands::Rights,
@@ -62,8 +62,7 @@ struct Guarded {
     covered: Vec<(PathBuf, Identity)>,
     /// What the last look found.
     planted: Mutex<Vec<PathBuf>>,
-    /// For the result of a command that fails over git.
-    hints: Vec<String>,
+    hints: Vec<Hint>,
 }
 
 /// Saved, so that the next start can finish it.
@@ -120,7 +119,7 @@ impl Guard {
     /// Once all its processes are gone. Gives notes for its result, and why it failed after all.
     pub async fn finish(
         self,
-        complained_of_git: bool,
+        stderr: String,
         way_back: Option<WayBack>,
     ) -> (Vec<String>, Option<String>) {
         let finish = move || {
@@ -143,8 +142,11 @@ impl Guard {
                     held.len() - MAX_NAMED
                 ));
             }
-            notes.extend(hints.iter().filter(|_| complained_of_git).cloned());
-            notes.extend(taken_over.clone().ok().flatten());
+            let fitting = hints
+                .iter()
+                .filter(|hint| hint.signs.iter().any(|sign| stderr.contains(sign)));
+            notes.extend(fitting.map(|hint| hint.text.to_string()));
+            notes.extend(taken_over.clone().unwrap_or_default());
             (notes, taken_over.err())
         };
         spawn_blocking(finish)
@@ -186,7 +188,31 @@ impl Guarded {
         let plan = command.sandbox.get_or_insert_default();
         private::create_dir(&context.caches.join(RUNS))?;
         let temp = tempfile::tempdir_in(context.caches.join(RUNS))?;
-        let found = context.policy.workspace.inventory(&folders);
+        let mut found = context.policy.workspace.inventory(&folders);
+        let known = found
+            .protected
+            .iter()
+            .map(|found| found.path.clone())
+            .chain(found.unreadable.clone())
+            .collect();
+        found
+            .protected
+            .retain(|found| !hold::made_key(&context, found).is_some_and(|mark| mark.exists()));
+        // Writing these in place would change the owner's cache. An installer replaces them.
+        if !rights.network {
+            let is_listed = |package: &&PathBuf| {
+                plan.write
+                    .iter()
+                    .any(|listed| listed == *package || Some(&**listed) == package.parent())
+            };
+            plan.frozen.extend(Vec::from_iter(
+                found
+                    .hard_linked
+                    .iter()
+                    .filter(|package| !is_listed(package))
+                    .cloned(),
+            ));
+        }
         let covered = cover(&context, &found, plan);
 
         // A cache that the owner has listed in `commands.write` is written as it is.
@@ -199,12 +225,8 @@ impl Guarded {
 
         let mut writable = plan.write.clone();
         writable.retain(|path| folders.iter().any(|folder| path.starts_with(folder)));
-        let baseline = Baseline::of(
-            writable,
-            context.roots(true).chain(caches).collect(),
-            &found,
-        );
-        let opened = context.open_repositories(&argv, &found, plan)?;
+        let baseline = Baseline::of(writable, context.roots(true).chain(caches).collect(), known);
+        let opened = context.open_repositories(&argv, &found, temp.path(), plan)?;
         command.env.extend(opened.variables);
         let run = Run {
             baseline,
@@ -300,7 +322,7 @@ impl Run {
         &self,
         context: &Context,
         until: Option<SystemTime>,
-    ) -> (Vec<Held>, Result<Option<String>, String>) {
+    ) -> (Vec<Held>, Result<Vec<String>, String>) {
         // The command may have been cancelled, and this must be done all the more.
         let context = &context.with_cancel(CancellationToken::new());
         let held = self.baseline.sweep(context, until);
@@ -317,6 +339,9 @@ impl Run {
             }
         }
         let take_over = |scratch: &Scratch| scratch.take_over(context.plumbing_in(&scratch.top));
-        (held, self.scratch.as_ref().map_or(Ok(None), take_over))
+        (
+            held,
+            self.scratch.as_ref().map_or(Ok(Vec::new()), take_over),
+        )
     }
 }

@@ -6,7 +6,7 @@
 use std::{
     collections::BTreeSet,
     ffi::OsString,
-    io,
+    io::{self, Read},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -18,7 +18,7 @@ use super::Context;
 use crate::{
     config::MARKER,
     platform::fs,
-    workspace::{Inventory, Level, Protected},
+    workspace::{Level, Protected, journal::Digest},
 };
 
 const ENDING: &str = "held";
@@ -32,6 +32,7 @@ pub struct Baseline {
     /// Folders inside those that it can't write.
     read_only: Vec<PathBuf>,
     known: BTreeSet<OsString>,
+    taken: SystemTime,
 }
 
 pub struct Held {
@@ -47,12 +48,11 @@ pub fn is_held(path: &Path) -> bool {
 }
 
 impl Baseline {
-    pub fn of(writable: Vec<PathBuf>, read_only: Vec<PathBuf>, before: &Inventory) -> Self {
-        let paths = before.protected.iter().map(|found| &found.path);
-        let known = paths.chain(&before.unreadable);
-        let known = known.filter(|path| writable.iter().any(|folder| path.starts_with(folder)));
+    pub fn of(writable: Vec<PathBuf>, read_only: Vec<PathBuf>, mut known: Vec<PathBuf>) -> Self {
+        known.retain(|path| writable.iter().any(|folder| path.starts_with(folder)));
         Self {
-            known: known.map(Into::into).collect(),
+            known: known.into_iter().map(Into::into).collect(),
+            taken: SystemTime::now(),
             writable,
             read_only,
         }
@@ -70,7 +70,7 @@ impl Baseline {
         let new = now
             .protected
             .into_iter()
-            .filter(|found| self.is_new(&found.path) && runs_unasked(found));
+            .filter(|found| self.is_new(&found.path) && self.is_planted(context, found));
         let unreadable = now
             .unreadable
             .into_iter()
@@ -92,13 +92,18 @@ impl Baseline {
                 self.is_new(path) && !handled.contains(path) && !until.is_some_and(is_later)
             };
             let mut new: Vec<&Protected> = now.protected.iter().collect();
-            new.retain(|found| is_due(&found.path) && runs_unasked(found));
+            new.retain(|found| is_due(&found.path) && self.is_planted(context, found));
             let mut closed = now.unreadable.clone();
             closed.retain(|path| self.is_new(path) && path.is_dir() && !opened.contains(path));
             // These make the owner's own files count as protected, so they go first.
             let rank = |found: &Protected| (found.is_indirect, !found.path.ends_with("HEAD"));
             let first = new.iter().map(|found| rank(found)).min();
             if first.is_none() && closed.is_empty() {
+                let made = now.protected.iter().filter(|found| is_due(&found.path));
+                for mark in made.filter_map(|found| made_key(context, found)) {
+                    let _ = (mark.parent().map_or(Ok(()), private::create_dir))
+                        .and_then(|()| private::open(&mark));
+                }
                 break;
             }
             for found in new.into_iter().filter(|found| Some(rank(found)) == first) {
@@ -118,6 +123,14 @@ impl Baseline {
         held
     }
 
+    /// A new secret may stay: tests make keys, and the file tools can make a `.env` too.
+    fn is_planted(&self, context: &Context, found: &Protected) -> bool {
+        let is_guarded = |dot_git: &Path| self.known.contains(dot_git.as_os_str());
+        // A marker would hide its folder from the sweep.
+        (found.is_obeyed() || found.path.ends_with(MARKER))
+            && !context.is_owners_checkout(&found.path, self.taken, &is_guarded)
+    }
+
     fn is_new(&self, path: &Path) -> bool {
         let is_closed = |above: &Path| {
             self.known.contains(above.as_os_str())
@@ -129,10 +142,23 @@ impl Baseline {
     }
 }
 
-/// A new secret may stay: tests make keys, and the file tools can make a `.env` too.
-fn runs_unasked(found: &Protected) -> bool {
-    // A marker would hide its folder from the sweep.
-    found.is_obeyed() || found.path.ends_with(MARKER)
+/// A file that exists if a command made this very key. Such a key is not hidden from the next, or a
+/// test that makes a certificate would pass only once.
+pub fn made_key(context: &Context, found: &Protected) -> Option<PathBuf> {
+    const MAX_BYTES: u64 = 64 << 10;
+    let is_key = found.group.name == Some("keys") && !found.is_indirect;
+    let file = is_key.then(|| fs::open_file(&found.path).ok())??;
+    let named = found
+        .path
+        .as_os_str()
+        .as_encoded_bytes()
+        .chain(file.take(MAX_BYTES));
+    Some(
+        context
+            .caches
+            .join("made-keys")
+            .join(Digest::of(named).ok()?.to_string()),
+    )
 }
 
 fn is_repository(path: &Path) -> bool {

@@ -142,10 +142,8 @@ impl Job {
             .await
             .map_err(io::Error::other)?;
         let outcome = guard.watch(task, self.run_steps(task)).await;
-        let errors = task.output().sample(Stream::Err).to_owned();
-        let complained_of_git = !outcome.as_ref().is_ok_and(Outcome::is_success)
-            && ["git", "fatal: "].iter().any(|sign| errors.contains(sign));
-        let (notes, failure) = guard.finish(complained_of_git, self.way_back.take()).await;
+        let stderr = task.output().sample(Stream::Err).to_owned();
+        let (notes, failure) = guard.finish(stderr, self.way_back.take()).await;
         self.notes.extend(notes);
         Ok(failure.map_or(outcome?, |why| Outcome::Failed { why }))
     }

@@ -26,7 +26,17 @@ const PROXY_HEADERS: [&str; 8] = [
 /// The owner's own proxy goes on forwarding after public access is turned off.
 pub async fn private(State(gate): Shared, request: Request, next: Next) -> Response {
     if gate.supervisor.is_private() && is_forwarded(&request) {
-        return refuse_forwarded(&gate);
+        // A page that reaches the gate by DNS rebinding has a public name too, and is no proxy.
+        let is_rebound = !PROXY_HEADERS
+            .iter()
+            .any(|name| request.headers().contains_key(*name))
+            && (request.headers().get(header::ORIGIN))
+                .is_some_and(|origin| !is_known_origin(&gate, origin));
+        return if is_rebound {
+            foreign_origin()
+        } else {
+            refuse_forwarded(&gate)
+        };
     }
     next.run(request).await
 }
@@ -67,20 +77,8 @@ pub async fn client_origins(State(gate): Shared, request: Request, next: Next) -
     let Some(origin) = request.headers().get(header::ORIGIN).cloned() else {
         return next.run(request).await;
     };
-    let allowed = origin
-        .to_str()
-        .ok()
-        .and_then(|text| Url::parse(text).ok())
-        .is_some_and(|url| {
-            is_own(url.as_str(), &gate.origin())
-                || is_client_origin(&url, &gate.policy.current().config.gate.callbacks)
-        });
-    if !allowed {
-        return (
-            StatusCode::FORBIDDEN,
-            "Pages from this Origin may not call the gate.\n",
-        )
-            .into_response();
+    if !is_known_origin(&gate, &origin) {
+        return foreign_origin();
     }
     let mut response = if request.method() == Method::OPTIONS {
         let asked = request
@@ -113,6 +111,22 @@ pub async fn client_origins(State(gate): Shared, request: Request, next: Next) -
     );
     headers.append(header::VARY, HeaderValue::from_static("origin"));
     response
+}
+
+fn is_known_origin(gate: &Gate, origin: &HeaderValue) -> bool {
+    let url = origin.to_str().ok().and_then(|text| Url::parse(text).ok());
+    url.is_some_and(|url| {
+        is_own(url.as_str(), &gate.origin())
+            || is_client_origin(&url, &gate.policy.current().config.gate.callbacks)
+    })
+}
+
+fn foreign_origin() -> Response {
+    (
+        StatusCode::FORBIDDEN,
+        "Pages from this Origin may not call the gate.\n",
+    )
+        .into_response()
 }
 
 /// A form may be posted only from the gate's own page, at its public or its local address.

@@ -22,8 +22,10 @@ use crate::platform::fs::{self, Kind, Stamp};
 pub struct Aliases {
     roots: Vec<PathBuf>,
     /// By folder.
-    known: Mutex<HashMap<PathBuf, (Stamp, Arc<[Alias]>)>>,
+    known: Mutex<HashMap<PathBuf, Listed>>,
 }
+
+type Listed = (Stamp, Arc<[Alias]>);
 
 struct Alias {
     link: PathBuf,

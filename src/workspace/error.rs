@@ -57,6 +57,10 @@ pub enum Fault {
         "is marked read-only, or belongs to another account. Ask the owner to make it writable."
     )]
     NotWritable,
+    #[error(
+        "is a hard link into a package cache, which an append would change too. Edit or overwrite it instead."
+    )]
+    InCache,
     #[error("can't be moved or deleted: {0}.")]
     Immovable(&'static str),
     #[error(

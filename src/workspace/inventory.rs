@@ -43,6 +43,8 @@ pub struct Inventory {
     pub protected: Vec<Protected>,
     /// What could not be looked into, and so may hold anything.
     pub unreadable: Vec<PathBuf>,
+    /// Packages whose files have other names, as pnpm and uv link them to their caches.
+    pub hard_linked: Vec<PathBuf>,
 }
 
 pub struct Protected {
@@ -90,6 +92,8 @@ impl Inventory {
     fn join(mut self, other: Self) -> Self {
         self.protected.extend(other.protected);
         self.unreadable.extend(other.unreadable);
+        self.hard_linked.extend(other.hard_linked);
+        self.hard_linked.dedup();
         self
     }
 
@@ -111,6 +115,8 @@ pub(super) struct Node {
     /// Of the stamps of the folder and its files.
     digest: Option<u64>,
     is_tagged_as_cache: bool,
+    /// Going by its first file, if it is among dependencies.
+    is_hard_linked: bool,
     /// The entries that are, or by their name could be, protected.
     suspects: Box<[(OsString, Kind)]>,
     folders: BTreeMap<OsString, Node>,
@@ -206,6 +212,20 @@ impl Walk<'_> {
             found.add(path.to_owned(), &rules::OWN, true);
             return found;
         }
+        if node.is_hard_linked {
+            let is_package = |above: &&Path| {
+                above
+                    .parent()
+                    .and_then(Path::file_name)
+                    .is_some_and(rules::is_dependency_folder)
+            };
+            found.hard_linked.extend(
+                path.ancestors()
+                    .filter(is_package)
+                    .last()
+                    .map(Path::to_owned),
+            );
+        }
         let mut levels = BTreeMap::new();
         for (name, kind) in &node.suspects {
             let entry = path.join(name);
@@ -263,6 +283,14 @@ impl Walk<'_> {
                 to_open.insert(name);
             }
         }
+        let first_file = entries
+            .iter()
+            .find(|(_, kind)| *kind == Kind::File)
+            .filter(|_| by_name_only);
+        node.is_hard_linked = first_file.is_some_and(|(name, _)| {
+            dir.symlink_metadata(name)
+                .is_ok_and(|file| file.nlink() > 1)
+        });
         let digest = has_settled.then(|| hasher.finish());
         node.is_tagged_as_cache = entries.iter().any(|(name, _)| name == "CACHEDIR.TAG");
         node.stamp = (has_settled && above.is_built).then_some(stamp);

@@ -280,9 +280,11 @@ fn for_each_leaf(
             continue;
         }
         let start = waiting.len();
-        fs::list(&fs::open_dir(&path)?, |name, kind| {
-            waiting.push((path.join(name), kind));
-        })?;
+        match fs::open_dir(&path) {
+            // The journal refuses such a tree, and names the folder.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            dir => fs::list(&dir?, |name, kind| waiting.push((path.join(name), kind)))?,
+        }
         waiting[start..].sort_by(|one, other| other.0.cmp(&one.0));
     }
     Ok(())

@@ -71,7 +71,7 @@ pub static ENV: Group = Group {
     patterns: ".env, .env.*, .env-*, .env_*, *.env, .dev.vars, .dev.vars.*, .envrc.local, .envrc.private,
         .secrets, .secret, .Renviron, local.settings.json",
     ambiguous: ".envrc, .envrc.*, .flaskenv, env.json, *.env.json, .env*.json, env.yml, env.yaml, mise.local.toml,
-        .mise.local.toml, *.postman_environment.json",
+        .mise.local.toml, mise/config.toml, *.postman_environment.json",
 };
 
 /// An env file with one of these among the parts of its name is a template.
@@ -219,7 +219,8 @@ static EDITORS: Group = Group {
     patterns: ".vscode, *.code-workspace, .theia, .idea, *.ipr, *.iws, .run, .fleet, .zed, .helix, .lapce, .nova,
         .nvim.lua, .nvimrc, .exrc, _exrc, .vimrc, _vimrc, .lvimrc, .lazy.lua, .neoconf.json, .vim/coc-settings.json,
         .config/nvim, .dir-locals.el, .dir-locals-2.el, .emacs, .kakrc, .kateproject, *.sublime-project,
-        *.sublime-workspace, .externalToolBuilders, .devcontainer, .devcontainer.json, .gitpod.yml, .replit",
+        *.sublime-workspace, .externalToolBuilders, .devcontainer, .devcontainer.json, .gitpod.yml, .replit,
+        .cargo/config, .cargo/config.toml",
     ambiguous: "",
 };
 

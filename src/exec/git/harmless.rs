@@ -81,10 +81,7 @@ pub fn is_work_state(below: &Path) -> bool {
     let is_pseudoref =
         first.contains('_') && first.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let known = "HEAD index packed-refs shallow refs logs reftable rr-cache rebase-merge rebase-apply sequencer";
-    is_pseudoref
-        || first.starts_with("sharedindex.")
-        || known.split(' ').any(|name| name == first)
-        || below == Path::new("info/sparse-checkout")
+    is_pseudoref || first.starts_with("sharedindex.") || known.split(' ').any(|name| name == first)
 }
 
 /// A file of [work state](is_work_state), without what `git rebase --continue` would run. None if

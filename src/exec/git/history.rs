@@ -23,7 +23,7 @@ const EMPTY_BLOBS: [&str; 2] = [
     "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
 ];
 /// Of a file that is judged or hashed.
-const MAX_BYTES: u64 = 1 << 20;
+pub(super) const MAX_BYTES: u64 = 1 << 20;
 /// What work under way needs, and no ref keeps.
 const PSEUDOREFS: &str = "ORIG_HEAD\nFETCH_HEAD\nMERGE_HEAD\nMERGE_AUTOSTASH\nAUTO_MERGE\nREBASE_HEAD\nCHERRY_PICK_HEAD\n";
 
@@ -87,9 +87,8 @@ impl History {
         if history.copy.is_none()
             && (!history.withheld.is_empty()
                 || git.repository.borrows()
-                || git
-                    .stored_ids(secrets)?
-                    .iter()
+                || // A file that was staged once leaves a blob behind, which no name leads to.
+ git.stored(git.blobs(secrets)?)?.values()
                     .any(|id| !ordinary.contains(&**id)))
         {
             history.copy = Some(objects.clone());
@@ -212,28 +211,5 @@ impl Plumbing {
             io::copy(&mut object, &mut io::sink()).map(|_| is_secret)
         };
         Ok(objects.iter().map(judge).collect::<io::Result<_>>()?)
-    }
-
-    /// The blobs that these files are, among the repository's objects. A file that was staged once
-    /// leaves one behind, which no name leads to.
-    fn stored_ids(&self, files: &[&Path]) -> Result<Vec<String>, ExecError> {
-        let is_small = |file: &&&Path| {
-            (file.symlink_metadata()).is_ok_and(|found| found.is_file() && found.len() <= MAX_BYTES)
-                && File::open(file).is_ok()
-        };
-        let names = files
-            .iter()
-            .filter(is_small)
-            .filter_map(|file| file.to_str());
-        let names: Vec<&str> = names.filter(|name| !name.contains('\n')).collect();
-        if names.is_empty() {
-            return Ok(Vec::new());
-        }
-        let hashing = self.command(["hash-object", "--no-filters", "--stdin-paths"]);
-        let ids = hashing.input(names.join("\n"))?.text()?;
-        let found = self.command(["cat-file", "--batch-check=%(objectname)"]);
-        let found = found.input(ids)?.text()?;
-        let stored = found.lines().filter(|line| !line.ends_with(" missing"));
-        Ok(stored.map(str::to_owned).collect())
     }
 }

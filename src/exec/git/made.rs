@@ -114,7 +114,7 @@ fn harmful_below(git_dir: &Path, below: &Path, harmful: &mut Vec<PathBuf>) -> io
             fs::Kind::File => {
                 harmless::is_work_state(&name)
                     || is_one_of(
-                        "description info/exclude info/refs objects/info/packs objects/info/commit-graph",
+                        "description info/exclude info/sparse-checkout info/refs objects/info/packs objects/info/commit-graph",
                     )
             }
             fs::Kind::Link | fs::Kind::Special => false,

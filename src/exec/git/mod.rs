@@ -6,9 +6,11 @@ mod history;
 mod index;
 mod made;
 mod opening;
+mod owners_work;
 mod plumbing;
 mod repository;
 mod scratch;
+mod skipping;
 mod take_over;
 
 use std::{
@@ -18,6 +20,7 @@ use std::{
 };
 
 use edgeward_common::text::printable;
+pub use opening::Hint;
 use plumbing::Plumbing;
 pub use scratch::Scratch;
 

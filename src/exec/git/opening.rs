@@ -1,8 +1,16 @@
 //! Opens to a confined command the repositories that it works in. All others' objects stay hidden.
 
-use std::path::{Path, PathBuf};
+use std::{
+    borrow::Cow,
+    path::{Path, PathBuf},
+};
 
-use super::{Scratch, history::History, plumbing::Plumbing};
+use super::{
+    history::History,
+    plumbing::Plumbing,
+    scratch::{self, Scratch},
+    skipping::Paths,
+};
 use crate::{
     exec::{Context, ExecError, environment::Variables, programs::real},
     platform::sandbox::{CAN_MOUNT, Plan, Substitute},
@@ -11,13 +19,42 @@ use crate::{
 
 /// A larger history is looked through only for git itself, since it may have to be copied.
 const MAX_PACKED_BYTES: u64 = 1 << 30;
-const WITHHELD: &str = "This repository's history holds protected files, such as `.env` or keys. Commands can't read those, and git calls their objects empty or corrupt. Nothing is damaged: work without them, or ask the owner to lift the file with `files.unprotect`.";
+const WITHHELD: Hint = Hint {
+    signs: &["is empty", "is corrupt", "unable to read"],
+    text: Cow::Borrowed(
+        "This repository's history holds protected files, such as `.env` or keys. Commands can't read those, and git calls their objects empty or corrupt. Nothing is damaged, and a commit made by then is kept: check `git log`. Work without them, or ask the owner to lift the file with `files.unprotect`.",
+    ),
+};
+const SKIPPED: Hint = Hint {
+    signs: &["sparse"],
+    text: Cow::Borrowed(
+        "git leaves protected files alone, as if they were outside a sparse checkout. `git rm --cached --sparse` untracks one.",
+    ),
+};
+const HIDDEN_SIGNS: &[&str] = &[
+    "bad object",
+    "not a git repository",
+    "unable to read",
+    "invalid object",
+];
+const ELSEWHERE: Hint = Hint {
+    signs: HIDDEN_SIGNS,
+    text: Cow::Borrowed(
+        "A command sees the history only of the repository that holds `cwd`, or that an argument names. If git ran in another, nothing is damaged: set `cwd` to it.",
+    ),
+};
+
+/// For the result of a command whose stderr has one of the signs.
+pub struct Hint {
+    pub signs: &'static [&'static str],
+    pub text: Cow<'static, str>,
+}
 
 #[derive(Default)]
 pub struct Opened {
     pub scratch: Option<Scratch>,
     pub variables: Variables,
-    pub hints: Vec<String>,
+    pub hints: Vec<Hint>,
 }
 
 impl Context {
@@ -25,6 +62,7 @@ impl Context {
         &self,
         argv: &[String],
         found: &Inventory,
+        temp: &Path,
         plan: &mut Plan,
     ) -> Result<Opened, ExecError> {
         let top_of = |path: &Path| {
@@ -33,7 +71,8 @@ impl Context {
                 .max()
                 .map(Path::to_owned)
         };
-        let gits_own = self.folder_of_git(argv).and_then(|folder| top_of(&folder));
+        let (folder, subcommand) = self.git_invocation(argv).unzip();
+        let gits_own = folder.and_then(|folder| top_of(&folder));
         // As in `cargo test --manifest-path app/Cargo.toml`.
         let values = argv
             .iter()
@@ -57,25 +96,30 @@ impl Context {
         let mut opened = Opened::default();
         for top in tops {
             let is_gits_own = Some(&top) == gits_own.as_ref();
-            match self.open_repository(&top, is_gits_own, found, plan, &mut opened) {
+            match self.open_repository(&top, subcommand.filter(|_| is_gits_own), found, temp, plan, &mut opened) {
                 Err(error) if is_gits_own => return Err(error),
-                Err(error) => opened.hints.push(format!(
+                Err(error) => opened.hints.push(Hint { signs: HIDDEN_SIGNS, text: format!(
                     "The history of `{}` is hidden from commands, since checking it for secrets failed: {}",
                     self.layout.shown(&top),
                     error.to_string().lines().last().unwrap_or_default()
-                )),
+                ).into() }),
                 Ok(()) => {}
             }
         }
-        opened.hints.dedup();
+        opened.hints.dedup_by(|one, other| one.text == other.text);
+        if plan.hidden.iter().any(|path| path.ends_with("objects")) {
+            opened.hints.push(ELSEWHERE);
+        }
         Ok(opened)
     }
 
+    /// `subcommand` is given if the command is git, and works on this one.
     fn open_repository(
         &self,
         top: &Path,
-        is_gits_own: bool,
+        subcommand: Option<&str>,
         found: &Inventory,
+        temp: &Path,
         plan: &mut Plan,
         opened: &mut Opened,
     ) -> Result<(), ExecError> {
@@ -88,7 +132,7 @@ impl Context {
             .into_iter()
             .flatten()
             .flatten();
-        if !is_gits_own
+        if subcommand.is_none()
             && packs
                 .flat_map(|pack| pack.metadata())
                 .map(|pack| pack.len())
@@ -130,34 +174,52 @@ impl Context {
         );
         opened
             .hints
-            .extend((!history.withheld.is_empty()).then(|| WITHHELD.to_owned()));
-        if is_gits_own {
-            let (scratch, variables) = Scratch::make(&git, &index, history, &secrets, plan)?;
+            .extend((!history.withheld.is_empty()).then_some(WITHHELD));
+        if let Some(subcommand) = subcommand {
+            let skipped = git.to_skip(&index, found, subcommand)?;
+            opened
+                .hints
+                .extend((!skipped.is_empty()).then_some(SKIPPED));
+            let (scratch, variables) =
+                Scratch::make(&git, &index, history, &secrets, skipped, plan)?;
             opened.scratch = Some(scratch);
             opened.variables.extend(variables);
+            return Ok(());
+        }
+        // A build that asks git must not hear that the hidden files were changed.
+        let hidden = Paths::within(top, secrets).in_index(&index);
+        if CAN_MOUNT && !hidden.is_empty() {
+            let (real, shown) = (
+                repository.git_dir.join("index"),
+                tempfile::tempdir_in(temp)?.keep().join("index"),
+            );
+            scratch::copy(&real, &shown)?;
+            git.set_skipped(&shown, &hidden, true)?;
+            plan.substitutes.push(Substitute::read_only(real, shown));
         }
         Ok(())
     }
 
-    /// Where git will look for its repository, if the command is git.
-    pub(in crate::exec) fn folder_of_git(&self, argv: &[String]) -> Option<PathBuf> {
+    /// Where git will look for its repository, and its subcommand, if the command is git.
+    pub(in crate::exec) fn git_invocation<'a>(
+        &self,
+        argv: &'a [String],
+    ) -> Option<(PathBuf, &'a str)> {
         let (program, mut words) = (argv.first()?, argv.iter().skip(1));
         let mut folder = self.cwd.clone();
-        while let Some(word) = words.next() {
-            match word.as_str() {
+        Path::new(program)
+            .file_stem()
+            .filter(|name| *name == "git")?;
+        loop {
+            match words.next()?.as_str() {
                 "-C" => folder.push(words.next()?),
                 "-c" => drop(words.next()),
                 // `GIT_DIR` would send these to the wrong place.
                 "init" | "clone" if !CAN_MOUNT => return None,
-                _ if word.starts_with('-') => {}
-                _ => break,
+                flag if flag.starts_with('-') => {}
+                subcommand => return Some((real(folder)?, subcommand)),
             }
         }
-        real(folder).filter(|_| {
-            Path::new(program)
-                .file_stem()
-                .is_some_and(|name| name == "git")
-        })
     }
 
     pub(in crate::exec) fn plumbing_in(&self, top: &Path) -> Result<Plumbing, ExecError> {

@@ -5,13 +5,19 @@ use std::{
     collections::BTreeSet,
     ffi::OsString,
     fs::File,
-    io::{self, Write},
+    io,
     path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
 
-use super::{harmless, history::History, index::Entry, plumbing::Plumbing};
+use super::{
+    harmless,
+    history::History,
+    index::Entry,
+    plumbing::Plumbing,
+    skipping::{self, Paths},
+};
 use crate::{
     exec::{ExecError, confine::temp_folder, environment::Variables},
     platform::{
@@ -32,8 +38,10 @@ pub struct Scratch {
     pub(super) before: Vec<(OsString, Digest)>,
     /// Of what the real index held. Its bytes change whenever an editor runs `git status`.
     pub(super) staged: Digest,
-    /// The tracked files that are hidden, which git is told to skip.
-    pub(super) skipped: Vec<OsString>,
+    pub(super) hidden: Paths,
+    /// What git is told to leave alone, and what it did already.
+    pub(super) skipped: Paths,
+    pub(super) skipped_by_owner: Paths,
     pub(super) withheld: BTreeSet<String>,
 }
 
@@ -44,6 +52,7 @@ impl Scratch {
         index: &[Entry],
         history: History,
         secrets: &[&Path],
+        skipped: Paths,
         plan: &mut Plan,
     ) -> Result<(Self, Variables), ExecError> {
         let repository = &git.repository;
@@ -86,19 +95,30 @@ impl Scratch {
         let alternates = format!("../{BORROWED}/objects\n");
         std::fs::write(folder.join("objects/info/alternates"), alternates)?;
 
-        // Git must take a hidden file neither for a changed one nor for a new one.
-        let hidden = secrets
-            .iter()
-            .filter_map(|path| path.strip_prefix(&repository.top).ok());
-        let hidden: BTreeSet<&Path> = hidden.collect();
-        exclude(&folder.join("info/exclude"), &hidden)?;
-        let skipped: Vec<PathBuf> = (index.iter())
-            .filter(|entry| {
-                entry.state == b'H' && entry.path.ancestors().any(|path| hidden.contains(path))
-            })
-            .map(|entry| entry.path.clone())
+        let top = &repository.top;
+        let by_owner: Vec<_> = (index.iter().filter(|entry| entry.state == b'S'))
+            .map(|entry| top.join(&entry.path))
             .collect();
-        git.set_skipped(&git_dir.join("index"), &skipped, true)?;
+        let skipped_by_owner = Paths::within(top, by_owner.iter().map(PathBuf::as_path));
+        skipped.append_to(&folder.join("info/exclude"), "*.held", "")?;
+        // Upkeep is for the owner's git, on the real repository.
+        let mut settings = vec![("gc.auto", "0"), ("maintenance.auto", "false")];
+        if !skipped.is_empty() {
+            let patterns = git_dir.join("info/sparse-checkout");
+            if git
+                .command(["config", "--bool", "core.sparseCheckout"])
+                .text()
+                .is_ok_and(|on| on.trim() == "true")
+            {
+                skipped.append_to(&patterns, "", "!")?;
+            } else {
+                let _ = std::fs::remove_file(&patterns);
+                skipped.append_to(&patterns, "/*", "!")?;
+                skipped_by_owner.append_to(&patterns, "", "!")?;
+            }
+            git.set_skipped(&git_dir.join("index"), &skipped.in_index(index), true)?;
+            settings.extend(skipping::SETTINGS);
+        }
 
         let mut variables = Variables::new();
         if CAN_MOUNT {
@@ -117,21 +137,19 @@ impl Scratch {
             shown: folder.clone(),
             writable,
         });
-        // Upkeep is for the owner's git, on the real repository.
-        let settings = [
-            ("GIT_CONFIG_COUNT", "2"),
-            ("GIT_CONFIG_KEY_0", "gc.auto"),
-            ("GIT_CONFIG_VALUE_0", "0"),
-            ("GIT_CONFIG_KEY_1", "maintenance.auto"),
-            ("GIT_CONFIG_VALUE_1", "false"),
-        ];
-        variables.extend(settings.map(|(name, value)| (name.into(), value.into())));
+        variables.push(("GIT_CONFIG_COUNT".into(), settings.len().to_string().into()));
+        for (number, (key, value)) in settings.into_iter().enumerate() {
+            variables.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
+            variables.push((format!("GIT_CONFIG_VALUE_{number}").into(), value.into()));
+        }
         let before = digests(&folder)?.into_iter();
         let scratch = Self {
             top: repository.top.clone(),
             before: before.map(|(name, digest)| (name.into(), digest)).collect(),
             staged: digest_of(index),
-            skipped: skipped.into_iter().map(Into::into).collect(),
+            hidden: Paths::within(top, secrets.iter().copied()),
+            skipped,
+            skipped_by_owner,
             withheld: history.withheld,
             folder,
         };
@@ -141,7 +159,7 @@ impl Scratch {
 }
 
 /// Keeps each file's time, by which git tells whether to trust its index.
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     let found = match from.metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         found => found?,
@@ -158,26 +176,6 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
         copy.set_modified(found.modified()?)?;
     }
     Ok(())
-}
-
-fn exclude(file: &Path, paths: &BTreeSet<&Path>) -> io::Result<()> {
-    let mut lines = vec![b'\n'];
-    for path in paths {
-        lines.push(b'/');
-        for byte in path.as_os_str().as_encoded_bytes() {
-            match byte {
-                b'\n' | b'\r' => lines.push(b'?'),
-                b'\\' | b'*' | b'?' | b'[' | b' ' => lines.extend([b'\\', *byte]),
-                _ => lines.push(*byte),
-            }
-        }
-        lines.push(b'\n');
-    }
-    File::options()
-        .create(true)
-        .append(true)
-        .open(file)?
-        .write_all(&lines)
 }
 
 /// Of each file in a scratch folder, apart from the objects.

@@ -7,12 +7,15 @@ use std::{
     fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use edgeward_common::{private, text::printable};
 
 use super::{
     harmless,
+    index::Entry,
+    owners_work::LAST_TAKE_OVER,
     plumbing::Plumbing,
     scratch::{self, Scratch},
 };
@@ -29,30 +32,32 @@ const MAX_NAMED: usize = 8;
 type Changes = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
 impl Scratch {
-    /// Gives a note on what was left behind, if anything was. After a failure the folder stays,
-    /// since it may hold the only copy of a stash.
-    pub fn take_over(&self, git: Result<Plumbing, ExecError>) -> Result<Option<String>, String> {
-        let left = git.and_then(|git| self.take_over_with(&git)).map_err(|error| {
+    /// Gives notes on what was left behind. After a failure the folder stays, since it may hold the
+    /// only copy of a stash.
+    pub fn take_over(&self, git: Result<Plumbing, ExecError>) -> Result<Vec<String>, String> {
+        let (left, stale) = git.and_then(|git| self.take_over_with(&git)).map_err(|error| {
             format!(
                 "git's changes to `.git` were not kept: {error} Check `git status` before you go on. The owner finds them in {}.",
                 self.folder.display()
             )
         })?;
-        self.discard();
-        let names: Vec<&str> = left.iter().take(MAX_NAMED).map(String::as_str).collect();
-        Ok((!names.is_empty()).then(|| {
-            format!(
-                "Not kept in `.git`, since only commits, refs, the index and settings that run no program are: {}. The owner can do that on the machine.",
-                printable(&names.join(", "), 1_000)
-            )
-        }))
-    }
-
-    pub fn discard(&self) {
         let _ = private::remove(&self.folder);
+        let listed = |names: Vec<String>| {
+            (!names.is_empty())
+                .then(|| printable(&names[..names.len().min(MAX_NAMED)].join(", "), 1_000))
+        };
+        let left = listed(left).map(|names| format!("Not kept in `.git`, since only commits, refs, the index and settings that run no program are: {names}. The owner can do that on the machine."));
+        let stale = stale
+            .iter()
+            .map(|path| escaped(path.as_os_str()).into_owned());
+        let stale = listed(stale.collect()).map(|names| format!("These are protected, so git changed them only in its index, and won't commit the difference: {names}. A file tool can update one that is no secret, with the owner's approval."));
+        Ok(left.into_iter().chain(stale).collect())
     }
 
-    fn take_over_with(&self, git: &Plumbing) -> Result<Vec<String>, ExecError> {
+    fn take_over_with(
+        &self,
+        git: &Plumbing,
+    ) -> Result<(Vec<String>, BTreeSet<PathBuf>), ExecError> {
         let own = git.repository.own_part()?;
         let index = own.join("index");
         let before = self
@@ -76,8 +81,9 @@ impl Scratch {
             return Err(failed("it left no valid HEAD."));
         }
         self.take_objects(git)?;
+        let mut stale = BTreeSet::new();
         if changed.contains(&*index) && after.contains_key(&index) {
-            self.check_index(git, &self.folder.join(&index))?;
+            stale = self.check_index(git, &self.folder.join(&index))?;
         }
 
         let (mut changes, mut left) = (Changes::new(), Vec::new());
@@ -118,8 +124,11 @@ impl Scratch {
                 .map(Digest::of);
             Ok(now.transpose()?.as_ref() == before.get(name).copied())
         };
+        if !changes.is_empty() {
+            *LAST_TAKE_OVER.lock() = SystemTime::now();
+        }
         self.apply(&git.repository.common_dir, &changes, is_as_found)?;
-        Ok(left)
+        Ok((left, stale))
     }
 
     fn read(&self, name: &Path) -> io::Result<Vec<u8>> {
@@ -178,7 +187,7 @@ impl Scratch {
 
     /// A withheld blob under an ordinary name would be shown by `git show`.
     fn check_name(&self, git: &Plumbing, id: &str, path: &Path) -> io::Result<()> {
-        let was_hidden = self.skipped.iter().any(|skipped| skipped == path);
+        let was_hidden = self.hidden.cover(path);
         if self.withheld.contains(id)
             && !was_hidden
             && !git
@@ -230,20 +239,41 @@ impl Scratch {
         fault.map_err(|fault| failed(format!("{fault}.")))
     }
 
-    /// Also takes back the flags that made git skip the hidden files.
-    fn check_index(&self, git: &Plumbing, index: &Path) -> Result<(), ExecError> {
-        let mut skipped = Vec::new();
-        for entry in git.index_entries(index)? {
+    /// Takes back the flags that made git skip the protected files. Gives those of them that
+    /// changed in the index, and so now differ from it.
+    fn check_index(&self, git: &Plumbing, index: &Path) -> Result<BTreeSet<PathBuf>, ExecError> {
+        let entries = git.index_entries(index)?;
+        for entry in &entries {
             if !entry.stays_in_work_tree() {
                 return Err(failed("its index names a path outside the work tree."));
             }
             (self.check_name(git, &entry.id, &entry.path))
                 .map_err(|fault| failed(format!("{fault}.")))?;
-            if entry.state == b'S' && self.skipped.iter().any(|path| *path == entry.path) {
-                skipped.push(entry.path);
-            }
         }
-        git.set_skipped(index, &skipped, false)
+        let is_ours = |entry: &&Entry| {
+            self.skipped.cover(&entry.path) && !self.skipped_by_owner.cover(&entry.path)
+        };
+        let flagged = entries
+            .iter()
+            .filter(is_ours)
+            .filter(|entry| entry.state == b'S');
+        git.set_skipped(
+            index,
+            &Vec::from_iter(flagged.map(|entry| entry.path.clone())),
+            false,
+        )?;
+        let before = git.index_entries(&git.repository.git_dir.join("index"))?;
+        let [before, after] = [&before, &entries].map(|all| {
+            BTreeSet::from_iter(
+                all.iter()
+                    .filter(is_ours)
+                    .map(|entry| (&entry.path, &entry.id)),
+            )
+        });
+        Ok(before
+            .symmetric_difference(&after)
+            .map(|(path, _)| path.to_path_buf())
+            .collect())
     }
 
     /// All or nothing, under git's own locks.

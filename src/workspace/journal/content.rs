@@ -32,6 +32,11 @@ pub struct Original<'a> {
 }
 
 impl Original<'_> {
+    fn is_shared_with_cache(&self) -> bool {
+        self.metadata.nlink() > 1
+            && crate::workspace::rules::is_among_dependencies(self.target.real())
+    }
+
     /// Also for a dry run, which should fail where the real one would.
     pub fn check_writable(&self) -> Result<(), Fault> {
         let (dir, name) = self.target.in_parent()?;
@@ -152,7 +157,7 @@ impl Writer<'_> {
             InvalidInput, PermissionDenied, ReadOnlyFilesystem, ResourceBusy, Unsupported,
         };
         let has_other_names = old.metadata.nlink() > 1;
-        let rewritten = match attempt(has_other_names) {
+        let rewritten = match attempt(has_other_names && !old.is_shared_with_cache()) {
             Err(Fault::Io(error))
                 if !has_other_names
                     && matches!(
@@ -184,6 +189,8 @@ impl Writer<'_> {
         let length = old_length.unwrap_or(saved.metadata()?.len());
         let mut saved = saved.take(length);
         if Digest::of(&mut saved).is_ok_and(|digest| digest == *before) {
+            saved.get_mut().rewind()?;
+            saved.set_limit(length);
             Ok((saved, before.clone()))
         } else {
             Err(damaged())
@@ -239,6 +246,9 @@ impl Writer<'_> {
     ) -> Result<Change, PathError> {
         let mut append = || {
             old.check_writable()?;
+            if old.is_shared_with_cache() {
+                return Err(Fault::InCache);
+            }
             self.save(|out| Ok(io::copy(&mut added, out)?))?;
             let offset = old.file.metadata()?.len();
             let end = Digest::of(before(old.file, offset)?.chain(from(&mut added, 0)?))?;

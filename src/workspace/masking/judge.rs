@@ -3,7 +3,7 @@
 const SECRET_WORDS: &str = "key apikey token secret password passwd passphrase pass pwd pw pat auth \
     authorization credential credentials salt pepper cookie";
 /// These also end a longer word, as in `PGPASSWORD` and `authToken`.
-const SECRET_ENDINGS: &str = "key token secret password passwd passphrase";
+const SECRET_ENDINGS: &str = "key token secret password passwd passphrase smtppass";
 /// A name that ends so says something about a secret, and does not hold one.
 const SETTING_WORDS: &str = "id ids name user username email type kind mode method provider driver url uri \
     host domain endpoint path file dir store stdin env header prefix algorithm alg ttl expiry expires \

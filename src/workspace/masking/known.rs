@@ -37,10 +37,17 @@ static PAIR: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
+/// As in git's `extraheader`.
+static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i-u)authorization: *\w+ +([\w+/=.-]+)").expect("the pattern is valid")
+});
+
 /// The secrets in a file. In an env file, a value's look is enough, whatever its name.
 pub fn values_in(text: &[u8], is_env: bool) -> Vec<String> {
     let mut values = Vec::new();
     add_named(text, is_env, 2, &mut values);
+    let headers = HEADER.captures_iter(text);
+    values.extend(headers.map(|header| String::from_utf8_lossy(&header[1]).into_owned()));
     for span in patterns::find(text) {
         let value = String::from_utf8_lossy(&text[span]);
         values.push(percent_decode_str(&value).decode_utf8_lossy().into_owned());

@@ -160,7 +160,7 @@ fn user_info(text: &[u8], start: usize) -> Option<Span> {
     let end = start + info.len();
     if memmem::find(info, MASK_START.as_bytes()).is_some_and(|at| at < user.len()) {
         None
-    } else if is_password(password) && password != user {
+    } else if is_password(password) && password != user && password != b"x-oauth-basic" {
         Some(end - password.len()..end)
     } else {
         (user.len() >= 20 && judge::looks_random(user)).then(|| start..start + user.len())

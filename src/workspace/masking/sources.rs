@@ -34,6 +34,9 @@ const MAX_LISTED_FOLDERS: usize = 4096;
 /// They are large, change all the time, and hold few pairs that can be read.
 const SKIPPED_GROUPS: [&str; 2] = ["browsers", "history"];
 
+/// These may be read, and yet hold credentials.
+const GIT_CONFIGS: [&str; 3] = [".git/config", ".gitconfig", ".config/git/config"];
+
 pub struct Sources {
     workspace: Workspace,
     /// The same folders with no protection lifted, in which the lifted files can be found too.
@@ -177,7 +180,10 @@ impl Sources {
         }
         paths.drain(..).for_each(|path| self.look_at(&path));
         let roots: Vec<_> = layout.roots().map(|root| root.real.to_path_buf()).collect();
-        for found in self.strict.inventory(&roots).protected {
+        let inventory = self.strict.inventory(&roots);
+        paths.extend(inventory.work_trees().map(|top| top.join(GIT_CONFIGS[0])));
+        paths.extend(GIT_CONFIGS.map(|config| self.workspace.home().join(config)));
+        for found in inventory.protected {
             add_store(&found.path, found.group.level, found.group.name, &mut paths);
         }
         paths.iter().for_each(|path| self.look_at(path));
@@ -276,7 +282,7 @@ impl Sources {
             && layout.can_read(&real)
             && (layout.permits_content(&real, &file, &metadata, Access::Read)).is_ok();
         let mut values = Values::default();
-        if !is_readable {
+        if !is_readable || GIT_CONFIGS.iter().any(|config| path.ends_with(config)) {
             values.secret = found;
         } else if !self.lifted.is_empty() {
             values.lifted = found;
@@ -292,7 +298,8 @@ fn list(layout: &Layout, folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
         fs::list(&dir, |name, kind| {
             match (kind, layout.hides(folder, name, kind)) {
                 (Kind::File | Kind::Link, true) => files.push(folder.join(name)),
-                (Kind::Folder, false) if name != ".git" && name != "node_modules" => {
+                (Kind::Folder, false) if name == ".git" => files.push(folder.join(GIT_CONFIGS[0])),
+                (Kind::Folder, false) if name != "node_modules" => {
                     folders.push(folder.join(name));
                 }
                 _ => {}

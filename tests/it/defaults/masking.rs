@@ -10,6 +10,7 @@ use crate::{
 };
 
 for_every_user!(
+    credentials_in_gits_config_are_masked,
     a_token_in_a_remote_is_masked,
     passwords_in_others_arguments_are_masked,
     known_values_are_masked_and_settings_are_not,
@@ -334,4 +335,20 @@ async fn a_mask_is_never_written_and_frees_no_secret(user: User) {
     assert_eq!(on_disk(&world, "app/a.conf"), real);
     assert_eq!(on_disk(&world, "app/README.md"), "app\n");
     assert!(!world.shared.join("app/new.conf").exists());
+}
+
+async fn credentials_in_gits_config_are_masked(user: User) {
+    let world = projects(user).await;
+    let values = ["eDpzZWNyZXQ5OTc3MzE4", "Zq7k4Wm9Tb2R"];
+    let config = format!(
+        "[http]\nextraheader = AUTHORIZATION: basic {}\n[sendemail]\nsmtppass = {}\n",
+        values[0], values[1]
+    );
+    world.write("app/.git/config", config);
+    let (_instance, mcp) = world.serve().await;
+    let text = mcp
+        .ok("read_text_file", json!({"path": "app/.git/config"}))
+        .await;
+    assert_eq!(text.matches("[masked:").count(), 2, "{text}");
+    values.iter().for_each(|value| assert_lacks(&text, value));
 }

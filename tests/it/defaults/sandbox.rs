@@ -20,6 +20,8 @@ for_every_user!(
     what_runs_unasked_does_not_stay_without_approval,
     a_task_that_leaves_a_hook_in_place_is_ended,
     what_was_left_before_a_crash_is_set_aside_at_the_next_start,
+    a_key_that_a_command_made_does_not_stop_its_next_run,
+    nothing_is_written_through_a_hard_link_into_a_cache,
     a_command_writes_in_one_project,
     status_and_doctor_say_whether_the_sandbox_is_complete,
 );
@@ -140,6 +142,10 @@ async fn no_secret_is_read_wherever_the_command_runs(user: User) {
     ] {
         world.write(name, format!("PASSWORD={SECRET}\n"));
     }
+    world.write(
+        "../home/.virtualenvs/v/.env",
+        format!("PASSWORD={SECRET}\n"),
+    );
     world.write("app/.npmrc", "fund=false\n");
     world.write(
         "other/.npmrc",
@@ -162,6 +168,7 @@ async fn no_secret_is_read_wherever_the_command_runs(user: User) {
     let tries = [
         "cat other/.env",
         "cat other/twin",
+        "cat ~/.virtualenvs/v/.env",
         "cat other/.npmrc",
         "cat app/deep/er/prod.env",
         "cat app/.aws/config",
@@ -319,6 +326,55 @@ async fn what_was_left_before_a_crash_is_set_aside_at_the_next_start(user: User)
     let held = planted.with_added_extension("held");
     eventually("the sweep", async || held.exists().then_some(())).await;
     assert!(!planted.exists());
+}
+
+async fn a_key_that_a_command_made_does_not_stop_its_next_run(user: User) {
+    let world = projects(user).await;
+    let Some((_instance, mcp)) = serve(&world, &["sh"]).await else {
+        return;
+    };
+    for _ in 0..2 {
+        works(
+            &mcp,
+            "app",
+            &sh("rm -r build; mkdir build && date +%N >build/test.key"),
+        )
+        .await;
+    }
+    world.write("app/build/test.key", KEY);
+    assert_eq!(working(&mcp, "app", &["cat build/test.key"]).await, NONE);
+}
+
+async fn nothing_is_written_through_a_hard_link_into_a_cache(user: User) {
+    let world = projects(user).await;
+    let cached = world.write("../home/.local/share/pnpm/store/1f", "cached\n");
+    let path = "app/node_modules/.pnpm/d/index.js";
+    by_hand(
+        &world,
+        &format!(
+            "mkdir -p app/node_modules/.pnpm/d; ln {} {path}",
+            cached.display()
+        ),
+    )
+    .await;
+    let Some((_instance, mcp)) = serve(&world, &["sh"]).await else {
+        return;
+    };
+    let tries = [
+        "mkdir node_modules/.cache",
+        "echo x >>node_modules/.pnpm/d/index.js",
+    ];
+    assert_eq!(working(&mcp, "app", &tries).await, tries[..1]);
+    let writing = |mode| json!({"path": path, "content": "mine\n", "mode": mode});
+    assert_has(
+        &mcp.err("write_file", writing("append")).await,
+        "package cache",
+    );
+    mcp.ok("write_file", writing("overwrite")).await;
+    assert_eq!(
+        by_hand(&world, &format!("cat {} {path}", cached.display())).await,
+        "cached\nmine\n"
+    );
 }
 
 async fn a_command_writes_in_one_project(user: User) {

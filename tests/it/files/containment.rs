@@ -158,7 +158,7 @@ async fn secrets_are_neither_read_nor_written_under_any_name() {
         "aws-twin",
         "dotfiles/gnupg/hidden",
         "dotfiles/hidden-config",
-        "new/.env",
+        "new/.netrc",
     ];
     for path in named.iter().chain(&unnamed) {
         assert_unreadable(&mcp, path, "is protected").await;

@@ -245,6 +245,7 @@ async fn a_change_too_large_for_the_journal_is_refused() {
     let world = World::new();
     let file = std::fs::File::create(world.shared.join("huge")).unwrap();
     file.set_len(3 << 30).unwrap();
+    drop(file);
     let (_instance, mcp) = serve_capped(&world).await;
     let overwrite = json!({"path": "huge", "content": "", "mode": "overwrite"});
     for (tool, arguments) in [

@@ -287,7 +287,10 @@ async fn a_config_that_is_made_readable_again_comes_into_force() {
     let set_mode =
         |path, mode| std::fs::set_permissions(path, PermissionsExt::from_mode(mode)).unwrap();
     let (next, file) = (
-        world.write("../next", "gate.request_timeout_ms = 1234"),
+        world.write(
+            "../next",
+            "gate.request_timeout_ms = 1234\ncommands.sandbox = false",
+        ),
         world.state_dir().join("config.toml"),
     );
     set_mode(&next, 0);

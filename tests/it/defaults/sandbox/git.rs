@@ -8,6 +8,9 @@ for_every_user!(
     a_repository_that_a_command_made_runs_nothing,
     no_command_reads_a_secret_from_history,
     it_works_in_a_worktree_and_above_a_submodule,
+    it_switches_branches_around_protected_files,
+    a_stopped_rebase_goes_on,
+    the_owners_own_checkout_stays_while_a_task_runs,
     it_never_replaces_what_the_owner_did_meanwhile,
 );
 
@@ -215,4 +218,87 @@ async fn it_never_replaces_what_the_owner_did_meanwhile(user: User) {
     )
     .await;
     assert_eq!(log, "Owner\nChat\nFirst\n");
+}
+
+async fn it_switches_branches_around_protected_files(user: User) {
+    let world = projects(user).await;
+    let set_up = "cd app; mkdir .vscode; echo one >.vscode/tasks.json; echo A=1 >.env; git add .; git commit -qm One
+        git switch -qc side; echo two >.vscode/tasks.json; echo A=2 >.env; echo {} >.mcp.json; git add .; git commit -qm Two
+        git switch -qc bare; git rm -rq .vscode; git commit -qm None; git switch -q main";
+    by_hand(&world, set_up).await;
+    let Some((_instance, mcp)) = serve(&world, &["git", "sh"]).await else {
+        return;
+    };
+    assert_eq!(
+        stdout_of(&works(&mcp, "app", &sh("git status --short")).await),
+        ""
+    );
+    let switched = works(&mcp, "app", "git switch side").await;
+    assert_has(
+        &switched,
+        "only in its index, and won't commit the difference: .env, .vscode/tasks.json",
+    );
+    assert_has(&switched, "`app/.mcp.json.held`");
+    world.write("app/README.md", "changed\n");
+    for line in [
+        "git add -A",
+        "git commit -am Mine",
+        "git switch bare",
+        "git switch main",
+    ] {
+        assert_lacks(&works(&mcp, "app", line).await, "error");
+    }
+    // As after an approval.
+    world.write("app/.vscode/tasks.json", "edited\n");
+    world.write("app/README.md", "stashed\n");
+    for line in ["git stash", "git stash pop", "git commit -am Edited"] {
+        works(&mcp, "app", line).await;
+    }
+    let seen =
+        "cd app; git show --format=%s --name-only side main; git status --short; git ls-files -t";
+    assert_eq!(
+        by_hand(&world, seen).await,
+        "Mine\n\nREADME.md\nEdited\n\n.vscode/tasks.json\nREADME.md\n?? .mcp.json.held\nH .env\nH .vscode/tasks.json\nH README.md\n"
+    );
+}
+
+async fn a_stopped_rebase_goes_on(user: User) {
+    let world = projects(user).await;
+    let set_up = "cd app; git branch side; echo a >README.md; git commit -qam A; git switch -q side; echo b >README.md; git commit -qam B";
+    by_hand(&world, set_up).await;
+    let Some((_instance, mcp)) = serve(&world, &["git"]).await else {
+        return;
+    };
+    assert!(run_in(&mcp, "app", "git rebase main").await.is_error);
+    world.write("app/README.md", "both\n");
+    for line in ["git add -A", "git rebase --continue"] {
+        works(&mcp, "app", line).await;
+    }
+    let seen = by_hand(&world, "cd app; git log --format=%s side; git status -sb").await;
+    assert_eq!(seen, "B\nA\nFirst\n## side\n");
+}
+
+async fn the_owners_own_checkout_stays_while_a_task_runs(user: User) {
+    let world = projects(user).await;
+    let set_up = "cd app; git switch -qc side; mkdir .vscode; echo {} >.vscode/tasks.json; git add .; git commit -qm Side; git switch -q main";
+    by_hand(&world, set_up).await;
+    let Some((_instance, mcp)) = serve(&world, &["sh"]).await else {
+        return;
+    };
+    let owners = "until test -e waiting; do sleep 0.05; done; sleep 0.05; cd app; git switch -q side; git worktree add -q ../linked; touch ../go";
+    let waiting = sh("touch waiting; until test -e go; do sleep 0.05; done");
+    let (text, _) = tokio::join!(works(&mcp, ".", &waiting), by_hand(&world, owners));
+    assert_lacks(&text, ".held");
+    assert_eq!(
+        by_hand(
+            &world,
+            "git -C app status --short; git -C linked status --short"
+        )
+        .await,
+        ""
+    );
+    assert_has(
+        &run_in(&mcp, ".", &sh("cd app; git log")).await.text,
+        "set `cwd`",
+    );
 }

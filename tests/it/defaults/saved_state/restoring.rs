@@ -30,7 +30,7 @@ async fn generous(user: User) -> (World, Mcp) {
         &["edge", "save", "--local"],
         &["folders", "add", "shared"],
         &["folders", "add", "diary"],
-        &["commands", "add", "make deploy"],
+        &["commands", "add", "make deploy", "--unconfined", "--yes"],
     ];
     run_all(&world, &commands).await;
     let client = world.client("tester", "operate").await;
