@@ -2,7 +2,6 @@
 
 mod dispatch;
 mod handler;
-mod shortcut;
 mod transport;
 
 pub use dispatch::{Caller, Dispatcher, Route};

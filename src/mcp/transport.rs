@@ -16,17 +16,16 @@ use rmcp::transport::streamable_http_server::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Caller, Dispatcher, handler::Handler, shortcut::Shortcut};
+use super::{Caller, Dispatcher, handler::Handler};
 
 pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 const MAX_VALUES: usize = 100_000;
 const MAX_BATCH: usize = 32;
 pub const VERSION_HEADER: &str = "mcp-protocol-version";
-pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
+const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const INVALID_REQUEST: i32 = -32600;
 
 pub struct Endpoint {
-    shortcut: Shortcut,
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
@@ -39,9 +38,8 @@ impl Endpoint {
             .with_json_response(true)
             .with_max_request_body_bytes(MAX_REQUEST_BYTES)
             .disable_allowed_hosts();
-        let handler = Handler(Arc::clone(&dispatcher));
+        let handler = Handler(dispatcher);
         Self {
-            shortcut: Shortcut::new(dispatcher),
             rmcp: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
         }
     }
@@ -56,24 +54,15 @@ impl Endpoint {
             )
                 .into_response();
         }
-        if parts.method == http::Method::POST
-            && let Some(response) = self.shortcut.answer(&caller, &parts.headers, &body).await
-        {
-            return response;
-        }
         parts.extensions.insert(caller);
-        // Boxed, or every request would carry the room that rmcp's futures need.
-        Box::pin(self.serve_by_rmcp(parts, body)).await
-    }
-
-    async fn serve_by_rmcp(&self, mut parts: Parts, body: Bytes) -> Response {
         // Clients send `*/*` or JSON alone, and the answer is JSON anyway.
         parts.headers.insert(
             header::ACCEPT,
             HeaderValue::from_static("application/json, text/event-stream"),
         );
         if body.trim_ascii_start().starts_with(b"[") {
-            return self.serve_batch(parts, body).await;
+            // Boxed, or every request would carry the room that a batch needs.
+            return Box::pin(self.serve_batch(parts, body)).await;
         }
         mend_version_header(&mut parts.headers, &body);
         self.serve_one(parts, body).await

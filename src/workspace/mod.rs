@@ -22,6 +22,8 @@ mod rules;
 mod secrets;
 mod spelling;
 mod target;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::{
     io::Read,

@@ -6,6 +6,7 @@ mod edges;
 mod files;
 mod gate;
 mod install;
+mod layers;
 mod owner;
 mod probing;
 mod providers;

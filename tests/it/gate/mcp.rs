@@ -171,68 +171,6 @@ async fn the_tool_list_is_small_annotated_and_plain() {
 }
 
 #[tokio::test]
-async fn the_shortcut_answers_exactly_as_rmcp_does() {
-    let world = World::new();
-    world.write("a.txt", "one \"é\"\n");
-    let (_instance, operate) = world.serve().await;
-    let observe = world.client("observer", "observe").await;
-    let modern = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
-    let requests = [
-        ("tools/list", json!({})),
-        (
-            "tools/call",
-            json!({"name": "read_text_file", "arguments": {"path": "a.txt"}}),
-        ),
-        (
-            "tools/call",
-            json!({"name": "read_text_file", "arguments": {"path": "missing"}}),
-        ),
-        ("tools/call", json!({"name": "overview", "arguments": null})),
-        ("tools/call", json!({"name": "unknown"})),
-    ];
-    for (mcp, (method, params)) in [&operate, &observe]
-        .into_iter()
-        .flat_map(|mcp| requests.iter().map(move |request| (mcp, request)))
-    {
-        for meta in [json!({"progressToken": 1}), modern.clone()] {
-            for (revision, name) in [
-                ("2025-06-18", params["name"].as_str()),
-                ("2026-07-28", params["name"].as_str()),
-                ("2026-07-28", Some("other")),
-                ("1999-01-01", None),
-            ] {
-                let mut params = params.clone();
-                params["_meta"] = meta.clone();
-                let body = json!({"jsonrpc": "2.0", "id": "a", "method": method, "params": params})
-                    .to_string();
-                // The shortcut takes only the bare media type.
-                let answers =
-                    ["application/json", "application/json; charset=utf-8"].map(async |kind| {
-                        let request = mcp
-                            .http
-                            .post(&mcp.url)
-                            .bearer_auth(&mcp.token)
-                            .header("content-type", kind)
-                            .body(body.clone());
-                        let request = request
-                            .header("mcp-protocol-version", revision)
-                            .header("mcp-method", *method);
-                        let response = name
-                            .into_iter()
-                            .fold(request, |request, name| request.header("mcp-name", name))
-                            .send()
-                            .await
-                            .unwrap();
-                        (response.status(), response.text().await.unwrap())
-                    });
-                let answers = futures::future::join_all(answers).await;
-                assert_eq!(answers[0], answers[1], "{revision} {body}");
-            }
-        }
-    }
-}
-
-#[tokio::test]
 async fn the_tool_definitions_are_pinned() {
     let world = World::new();
     let (_instance, mcp) = world.serve().await;
