@@ -73,7 +73,7 @@ impl Server {
         tokio::spawn(watch_edits_and_expiries(app.clone()));
 
         let attempt_log = AttemptLog::default();
-        let supervisor = Supervisor::start(app.clone(), attempt_log.clone(), gate_address)?;
+        let supervisor = Supervisor::start(app.clone(), attempt_log.clone(), gate_address);
         let stop = CancellationToken::new();
         let router = gate(&app, &supervisor, &attempt_log).router();
         let served = gate_listeners

@@ -2,8 +2,8 @@
 
 use std::{
     env,
-    net::{IpAddr, Ipv6Addr, SocketAddr},
-    path::{Path, PathBuf},
+    net::{Ipv6Addr, SocketAddr},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -42,7 +42,7 @@ pub struct Context {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct AcmeSettings {
+pub struct AcmeSettings {
     pub directory: Url,
     /// Roots to trust for the directory, in place of the system's.
     pub ca_file: Option<PathBuf>,
@@ -50,42 +50,29 @@ pub(crate) struct AcmeSettings {
     pub listen: SocketAddr,
 }
 
+impl Default for AcmeSettings {
+    fn default() -> Self {
+        Self {
+            directory: Url::parse(LETS_ENCRYPT).expect("it is a URL"),
+            ca_file: None,
+            email: None,
+            listen: (Ipv6Addr::UNSPECIFIED, 443).into(),
+        }
+    }
+}
+
 impl Context {
-    /// `var` gives a setting by the name of its variable. Where programs are, and the OpenAI key,
-    /// come from the environment alone. On failure, returns every fault.
-    pub fn new(
-        gate: SocketAddr,
-        state_dir: PathBuf,
-        own_exe: PathBuf,
-        var: &dyn Fn(&str) -> Option<String>,
-    ) -> Result<Self, Vec<String>> {
-        let mut settings = Settings {
-            var,
-            faults: Vec::new(),
-        };
-        let directory = settings.read("ACME_DIRECTORY", LETS_ENCRYPT, "an https:// URL", https_url);
-        let listen = settings.read("ACME_LISTEN", "443", "a port or IP:PORT", listen_address);
-        let email = settings.read("ACME_EMAIL", "", "one e-mail address", email);
-        let ca_file = settings.read("ACME_CA_FILE", "", "the path of a PEM file", existing_file);
-        let (Some(directory), Some(listen), Some(email), Some(ca_file)) =
-            (directory, listen, email, ca_file)
-        else {
-            return Err(settings.faults);
-        };
-        Ok(Self {
+    /// Where programs are, and the OpenAI key, come from the environment.
+    pub fn new(gate: SocketAddr, state_dir: PathBuf, own_exe: PathBuf, acme: AcmeSettings) -> Self {
+        Self {
             gate,
             state_dir,
             programs: Programs::of_environment(),
-            acme: AcmeSettings {
-                directory,
-                ca_file,
-                email,
-                listen,
-            },
+            acme,
             dns: None,
             own_exe,
             openai_key: openai_key_of_environment(),
-        })
+        }
     }
 
     /// Without it, a certificate is ordered with no look at the name.
@@ -103,59 +90,6 @@ impl Context {
     pub(crate) fn file(&self, name: &str) -> PathBuf {
         self.state_dir.join("edge").join(name)
     }
-}
-
-struct Settings<'a> {
-    var: &'a dyn Fn(&str) -> Option<String>,
-    faults: Vec<String>,
-}
-
-impl Settings<'_> {
-    fn read<T>(
-        &mut self,
-        name: &str,
-        default: &str,
-        expected: &str,
-        parse: fn(&str) -> Option<T>,
-    ) -> Option<T> {
-        let value = (self.var)(name).filter(|value| !value.trim().is_empty());
-        let value = value.as_deref().map_or(default, str::trim);
-        let parsed = parse(value);
-        if parsed.is_none() {
-            self.faults.push(format!(
-                "{name} must be {expected}, not \"{}\".",
-                printable(value, 200)
-            ));
-        }
-        parsed
-    }
-}
-
-fn https_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| url.scheme() == "https")
-}
-
-fn listen_address(text: &str) -> Option<SocketAddr> {
-    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
-        return Some((Ipv6Addr::UNSPECIFIED, port).into());
-    }
-    let bare = text.trim_matches(['[', ']']).parse::<IpAddr>();
-    bare.map(|ip| SocketAddr::new(ip, 443))
-        .or_else(|_| text.parse())
-        .ok()
-}
-
-fn email(text: &str) -> Option<Option<String>> {
-    let address = text.trim_start_matches("mailto:");
-    let valid = address.matches('@').count() == 1 && !address.contains([' ', ',', '<']);
-    (valid || text.is_empty()).then(|| valid.then(|| address.to_owned()))
-}
-
-fn existing_file(text: &str) -> Option<Option<PathBuf>> {
-    if text.is_empty() {
-        return Some(None);
-    }
-    Path::new(text).is_file().then(|| Some(text.into()))
 }
 
 /// Finds the edges' programs: on `PATH`, then in their usual places.
@@ -225,52 +159,4 @@ fn usual_places() -> Vec<PathBuf> {
     };
     let own = env::home_dir().map(|home| home.join(".local").join("bin"));
     system.iter().map(PathBuf::from).chain(own).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn context(settings: &[(&str, &str)]) -> Result<Context, Vec<String>> {
-        let var = |name: &str| Some(settings.iter().find(|(key, _)| *key == name)?.1.to_owned());
-        Context::new(
-            ([127, 0, 0, 1], 9999).into(),
-            "state".into(),
-            "edgeward".into(),
-            &var,
-        )
-    }
-
-    #[test]
-    fn settings_are_read_as_people_type_them() {
-        for (typed, listen) in [
-            ("", "[::]:443"),
-            (" 8443", "[::]:8443"),
-            (":8443", "[::]:8443"),
-            ("::1", "[::1]:443"),
-            ("0.0.0.0", "0.0.0.0:443"),
-            ("127.0.0.1:5001", "127.0.0.1:5001"),
-        ] {
-            let context = context(&[("ACME_LISTEN", typed)]).unwrap();
-            assert_eq!(context.acme.listen.to_string(), listen);
-        }
-    }
-
-    #[test]
-    fn every_fault_is_named_at_once() {
-        let bad = [
-            ("ACME_DIRECTORY", "http://ca.example"),
-            ("ACME_LISTEN", "99999"),
-            ("ACME_EMAIL", "me"),
-            ("ACME_CA_FILE", "/no/such/file"),
-        ];
-        let faults = context(&bad).unwrap_err();
-        assert_eq!(faults.len(), bad.len());
-        assert!(
-            faults
-                .iter()
-                .zip(bad)
-                .all(|(fault, (name, _))| fault.starts_with(name))
-        );
-    }
 }

@@ -25,7 +25,7 @@ use edgeward_common::{
     finding::{Code, Finding},
 };
 
-pub use context::{Context, openai_key_of_environment};
+pub use context::{AcmeSettings, Context, openai_key_of_environment};
 pub use edges::{OPENAI_BRIDGE, Withdrawal, inspect, withdraw};
 pub use flags::EdgeFlags;
 pub use handle::Ingress;

@@ -17,7 +17,7 @@ pub use diagnose::{Diagnosis, Mark, Stage, Verdict, diagnose, port_warning};
 pub use echo::Echo;
 pub use observation::Observation;
 pub use observe::{Depth, observe, resolve};
-pub use settings::{ProbeSettings, Resolver};
+pub use settings::{CaFile, ProbeSettings, Resolver};
 pub use step::Step;
 pub use survey::{Row, Spread, Survey, SurveyReport};
 pub use target::{Target, TargetError, is_private};

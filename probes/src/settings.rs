@@ -3,6 +3,7 @@
 use std::{
     fmt,
     net::{IpAddr, Ipv4Addr, SocketAddr},
+    path::PathBuf,
     sync::Arc,
     time::Duration,
 };
@@ -14,9 +15,13 @@ use rustls::{
 use url::{Host, Url};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
-const MAX_INTERVAL_SECS: u64 = 86_400;
 const MAX_RESOLVERS: usize = 8;
-const PUBLIC_RESOLVERS: [Ipv4Addr; 2] = [Ipv4Addr::new(1, 1, 1, 1), Ipv4Addr::new(8, 8, 8, 8)];
+const DEFAULT_RESOLVERS: [&str; 4] = [
+    "1.1.1.1",
+    "8.8.8.8",
+    "https://cloudflare-dns.com",
+    "https://dns.google",
+];
 
 /// Resolvers that may be given by name. Others need an address, or a plain resolver beside them.
 const KNOWN_HTTPS_RESOLVERS: [(&str, Ipv4Addr); 3] = [
@@ -60,6 +65,36 @@ impl Resolver {
         Some(Self::Https { url, address })
     }
 
+    /// The error names every fault in the list.
+    pub fn parse_list(list: &str) -> Result<Vec<Self>, String> {
+        let (mut resolvers, mut faults) = (Vec::new(), Vec::new());
+        for item in list.split([',', ' ', ';']).filter(|item| !item.is_empty()) {
+            match Self::parse(item) {
+                Some(resolver) if resolvers.contains(&resolver) => {}
+                Some(resolver) => resolvers.push(resolver),
+                None => faults.push(format!(
+                    "{item:?} is neither IP[:PORT] nor an https:// URL. \
+                     Write it like 9.9.9.9,https://dns.quad9.net/dns-query"
+                )),
+            }
+        }
+        if !resolvers.iter().any(Self::is_plain) {
+            for resolver in &resolvers {
+                if let Self::Https { url, address: None } = resolver {
+                    faults.push(format!(
+                        "no resolver in the list can look up the host of {url}. \
+                         Put its IP address in the URL, or add a plain resolver"
+                    ));
+                }
+            }
+        }
+        match resolvers.len() {
+            _ if !faults.is_empty() => Err(faults.join("; ")),
+            1..=MAX_RESOLVERS => Ok(resolvers),
+            _ => Err(format!("name 1 to {MAX_RESOLVERS} resolvers, or unset it")),
+        }
+    }
+
     pub fn is_plain(&self) -> bool {
         matches!(self, Self::Plain(_))
     }
@@ -82,147 +117,66 @@ pub struct ProbeSettings {
     pub resolvers: Vec<Resolver>,
     /// Between probes of a healthy edge.
     pub interval: Duration,
-    /// `PROBE_CA_FILE`, as it was given.
-    pub ca_file: Option<String>,
-    pub(crate) extra_roots: Arc<RootCertStore>,
+    pub ca_file: Option<CaFile>,
 }
 
-impl ProbeSettings {
-    /// Reads `PROBE_RESOLVERS`, `PROBE_CA_FILE` and `PROBE_INTERVAL_SECS` through `var`, and
-    /// names every fault at once. An empty value counts as unset.
-    pub fn new(var: &dyn Fn(&str) -> Option<String>) -> Result<Self, Vec<String>> {
-        let value = |name| {
-            var(name)
-                .map(|text| text.trim().to_owned())
-                .filter(|text| !text.is_empty())
-        };
-        let mut faults = Vec::new();
-        let resolvers = match value("PROBE_RESOLVERS") {
-            Some(list) => parse_resolvers(&list, &mut faults),
-            None => default_resolvers(),
-        };
-        let ca_file = value("PROBE_CA_FILE");
-        let extra_roots = ca_file
-            .as_deref()
-            .and_then(|path| read_roots(path).map_err(|fault| faults.push(fault)).ok())
-            .unwrap_or_else(RootCertStore::empty);
-        let interval = value("PROBE_INTERVAL_SECS")
-            .and_then(|text| {
-                parse_interval(&text)
-                    .map_err(|fault| faults.push(fault))
-                    .ok()
-            })
-            .unwrap_or(DEFAULT_INTERVAL);
-        if !faults.is_empty() {
-            return Err(faults);
-        }
-        Ok(Self {
-            resolvers,
-            interval,
-            ca_file,
-            extra_roots: Arc::new(extra_roots),
-        })
-    }
-}
-
-fn default_resolvers() -> Vec<Resolver> {
-    let plain = PUBLIC_RESOLVERS.map(|ip| ip.to_string());
-    let https = ["https://cloudflare-dns.com", "https://dns.google"];
-    plain
-        .iter()
-        .map(String::as_str)
-        .chain(https)
-        .filter_map(Resolver::parse)
-        .collect()
-}
-
-fn parse_resolvers(list: &str, faults: &mut Vec<String>) -> Vec<Resolver> {
-    let faults_before = faults.len();
-    let mut resolvers = Vec::new();
-    for item in list.split([',', ' ', ';']).filter(|item| !item.is_empty()) {
-        match Resolver::parse(item) {
-            Some(resolver) if resolvers.contains(&resolver) => {}
-            Some(resolver) => resolvers.push(resolver),
-            None => faults.push(format!(
-                "PROBE_RESOLVERS: {item:?} is neither IP[:PORT] nor an https:// URL. \
-                 Write it like 9.9.9.9,https://dns.quad9.net/dns-query"
-            )),
+impl Default for ProbeSettings {
+    fn default() -> Self {
+        Self {
+            resolvers: DEFAULT_RESOLVERS
+                .into_iter()
+                .filter_map(Resolver::parse)
+                .collect(),
+            interval: DEFAULT_INTERVAL,
+            ca_file: None,
         }
     }
-    if !resolvers.iter().any(Resolver::is_plain) {
-        for resolver in &resolvers {
-            if let Resolver::Https { url, address: None } = resolver {
-                faults.push(format!(
-                    "PROBE_RESOLVERS: no resolver in the list can look up the host of {url}. \
-                     Put its IP address in the URL, or add a plain resolver"
-                ));
-            }
+}
+
+/// Roots to trust beside Mozilla's.
+#[derive(Clone, Debug)]
+pub struct CaFile {
+    pub(crate) path: PathBuf,
+    pub(crate) roots: Arc<RootCertStore>,
+}
+
+impl CaFile {
+    pub fn read(path: PathBuf) -> Result<Self, String> {
+        let fault =
+            |why: &str| format!("{path:?} {why}. Give a PEM file with BEGIN CERTIFICATE blocks");
+        let text = std::fs::read_to_string(&path)
+            .map_err(|error| fault(&format!("can't be read as text: {error}")))?;
+        // Pasted certificates often arrive indented or behind a byte order mark.
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        let lines: Vec<_> = lines.map(str::trim).collect();
+        let mut roots = RootCertStore::empty();
+        for certificate in CertificateDer::pem_slice_iter(lines.join("\n").as_bytes()) {
+            let added = certificate
+                .ok()
+                .and_then(|certificate| roots.add(certificate).ok());
+            added.ok_or_else(|| fault("holds a damaged certificate"))?;
         }
+        if roots.is_empty() {
+            return Err(fault("holds no certificate"));
+        }
+        let roots = Arc::new(roots);
+        Ok(Self { path, roots })
     }
-    if faults.len() == faults_before && !(1..=MAX_RESOLVERS).contains(&resolvers.len()) {
-        faults.push(format!(
-            "PROBE_RESOLVERS: name 1 to {MAX_RESOLVERS} resolvers, or unset it"
-        ));
-    }
-    resolvers
-}
-
-fn parse_interval(text: &str) -> Result<Duration, String> {
-    match text.parse() {
-        Ok(secs @ 1..=MAX_INTERVAL_SECS) => Ok(Duration::from_secs(secs)),
-        _ => Err(format!(
-            "PROBE_INTERVAL_SECS: {text:?} is not a whole number of seconds from 1 to {MAX_INTERVAL_SECS}"
-        )),
-    }
-}
-
-fn read_roots(path: &str) -> Result<RootCertStore, String> {
-    let fault = |why: &dyn fmt::Display| {
-        format!("PROBE_CA_FILE: {path:?} {why}. Give a PEM file with BEGIN CERTIFICATE blocks")
-    };
-    let text = std::fs::read_to_string(path)
-        .map_err(|error| fault(&format_args!("can't be read as text: {error}")))?;
-    // Pasted certificates often arrive indented or behind a byte order mark.
-    let lines: Vec<_> = text
-        .trim_start_matches('\u{feff}')
-        .lines()
-        .map(str::trim)
-        .collect();
-    let mut roots = RootCertStore::empty();
-    for certificate in CertificateDer::pem_slice_iter(lines.join("\n").as_bytes()) {
-        let added = certificate
-            .ok()
-            .and_then(|certificate| roots.add(certificate).ok());
-        added.ok_or_else(|| fault(&"holds a damaged certificate"))?;
-    }
-    if roots.is_empty() {
-        return Err(fault(&"holds no certificate"));
-    }
-    Ok(roots)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(pairs: &[(&str, &str)]) -> Result<ProbeSettings, Vec<String>> {
-        ProbeSettings::new(&|name| {
-            pairs
-                .iter()
-                .find(|(key, _)| *key == name)
-                .map(|(_, value)| value.to_string())
-        })
-    }
-
-    fn names(settings: &ProbeSettings) -> Vec<String> {
-        settings.resolvers.iter().map(Resolver::to_string).collect()
+    fn names(resolvers: &[Resolver]) -> Vec<String> {
+        resolvers.iter().map(Resolver::to_string).collect()
     }
 
     #[test]
     fn defaults_are_two_public_resolvers_and_then_their_https() {
-        let settings = read(&[("PROBE_RESOLVERS", " ")]).unwrap();
+        let settings = ProbeSettings::default();
         assert_eq!(
-            names(&settings),
+            names(&settings.resolvers),
             [
                 "1.1.1.1",
                 "8.8.8.8",
@@ -234,40 +188,22 @@ mod tests {
     }
 
     #[test]
-    fn a_given_list_replaces_the_defaults() {
+    fn a_list_is_read_as_people_type_it() {
         let list = "127.0.0.1:5353, ::1,[::1]:53, https://doh.example/q,";
-        let settings = read(&[("PROBE_RESOLVERS", list)]).unwrap();
         assert_eq!(
-            names(&settings),
+            names(&Resolver::parse_list(list).unwrap()),
             ["127.0.0.1:5353", "::1", "https://doh.example/q"]
         );
     }
 
     #[test]
-    fn every_fault_is_named_at_once() {
-        let faults = read(&[
-            ("PROBE_RESOLVERS", "dns.example,https://doh.example"),
-            ("PROBE_CA_FILE", "no-such-file.pem"),
-            ("PROBE_INTERVAL_SECS", "0"),
-        ])
-        .unwrap_err();
-        let keys: Vec<_> = faults
-            .iter()
-            .filter_map(|fault| fault.split(':').next())
-            .collect();
-        assert_eq!(
-            keys,
-            [
-                "PROBE_RESOLVERS",
-                "PROBE_RESOLVERS",
-                "PROBE_CA_FILE",
-                "PROBE_INTERVAL_SECS"
-            ]
-        );
+    fn every_fault_of_a_list_is_named_at_once() {
+        let fault = Resolver::parse_list("dns.example,https://doh.example").unwrap_err();
+        assert!(fault.contains("dns.example") && fault.contains("doh.example"));
     }
 
     #[test]
     fn a_list_of_nothing_is_refused() {
-        assert!(read(&[("PROBE_RESOLVERS", ",")]).is_err());
+        assert!(Resolver::parse_list(",").is_err());
     }
 }

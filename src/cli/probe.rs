@@ -10,6 +10,7 @@ use edgeward_probes::{
 };
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
+use strum::IntoEnumIterator;
 use tokio::time::MissedTickBehavior;
 
 use super::{
@@ -18,7 +19,7 @@ use super::{
     session::Tolerated,
 };
 use crate::{
-    config::{Faults, variables::VARIABLES},
+    config::{Faults, variables::Variable},
     health::report::SCHEMA,
     owner::usage,
     platform::runtime,
@@ -93,16 +94,12 @@ fn probe_settings(session: &Session) -> Result<ProbeSettings, Faults> {
         settings,
         mut faults,
         ..
-    } = session.resolve_leniently()?;
-    let is_used = |name: &str| matches!(name, "PROBE_RESOLVERS" | "PROBE_CA_FILE");
-    for unused in VARIABLES.iter().filter(|variable| !is_used(variable.name)) {
-        faults.retain(|fault| !fault.starts_with(unused.name));
+    } = session.resolve_leniently();
+    let used = [Variable::ProbeResolvers, Variable::ProbeCaFile];
+    for unused in Variable::iter().filter(|variable| !used.contains(variable)) {
+        faults.retain(|fault| !fault.starts_with(unused.name()));
     }
-    if !faults.is_empty() {
-        return Err(Faults(faults));
-    }
-    // Not `settings.probe`, which is all defaults when only the interval is faulty.
-    ProbeSettings::new(&|name| settings.variable(name).filter(|_| is_used(name))).map_err(Faults)
+    Faults(faults).or(settings.probe)
 }
 
 /// Ctrl+C ends it early, with the figures so far.

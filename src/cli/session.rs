@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::{Exit, output};
 use crate::{
-    config::{Config, Faults, Places, Settings, StartFlags},
+    config::{Config, Places, Settings, StartFlags},
     install::saved_config,
     instance::{
         AppState,
@@ -46,18 +46,17 @@ impl Session {
         ))
     }
 
-    pub fn resolve_leniently(&self) -> Result<Tolerated, Faults> {
+    pub fn resolve_leniently(&self) -> Tolerated {
         let (launch, config) = (
             self.with_env_file(StartFlags::default()),
             saved_config(&self.places),
         );
-        let (settings, faults) =
-            Settings::resolve_leniently(self.places.clone(), &launch, &config)?;
-        Ok(Tolerated {
+        let (settings, faults) = Settings::resolve_leniently(self.places.clone(), &launch, &config);
+        Tolerated {
             settings,
             config: config.unwrap_or_default(),
             faults,
-        })
+        }
     }
 
     fn with_env_file(&self, launch: StartFlags) -> StartFlags {
@@ -84,7 +83,7 @@ impl Session {
         let (settings, config) = if O::WORKS_WITHOUT_CONFIG {
             let Tolerated {
                 settings, config, ..
-            } = self.resolve_leniently()?;
+            } = self.resolve_leniently();
             (settings, config)
         } else {
             self.resolve(StartFlags::default())?

@@ -11,7 +11,6 @@ use super::{
     session::ask,
 };
 use crate::{
-    config::Faults,
     health::report::Report,
     owner::status::{GetStatus, SetPaused, Status},
 };
@@ -58,10 +57,8 @@ pub async fn run(session: &Session) -> Exit {
 
 /// The edge that a launch would pick, and why it would not start.
 pub fn not_running(session: &Session) -> Report {
-    let (choice, faults) = match session.resolve_leniently() {
-        Ok(launch) => (launch.settings.edge(&launch.config), launch.faults),
-        Err(Faults(faults)) => (edgeward_ingress::choose(None, None, None), faults),
-    };
+    let launch = session.resolve_leniently();
+    let (choice, faults) = (launch.settings.edge(&launch.config), launch.faults);
     let lines = faults.iter().flat_map(|fault| fault.lines());
     let findings = lines.map(Finding::config_invalid).collect();
     Report::new(

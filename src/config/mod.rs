@@ -3,6 +3,7 @@
 pub mod commands;
 mod env_file;
 pub mod file;
+mod parse;
 mod paths;
 pub mod providers;
 mod settings;
@@ -11,9 +12,10 @@ pub mod variables;
 use std::{net::IpAddr, path::PathBuf};
 
 use edgeward_ingress::EdgeSpec;
+pub use parse::saved_form;
 pub use paths::{MARKER, Places, expand_home, unshareable};
 use serde::{Deserialize, Serialize};
-pub use settings::{Faults, Settings, StartFlags, saved_form};
+pub use settings::{Faults, Settings, StartFlags};
 use url::Url;
 
 /// The contents of `config.toml`. An unknown key is an error, since a misspelt `read_only` would

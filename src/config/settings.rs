@@ -2,25 +2,28 @@
 
 use std::{
     fmt,
-    net::{IpAddr, Ipv4Addr, SocketAddr},
+    net::{Ipv4Addr, SocketAddr},
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use edgeward_common::text::printable;
-use edgeward_ingress::{Choice, EdgeFlags, EdgeSpec, Origin};
-use edgeward_probes::ProbeSettings;
+use edgeward_ingress::{AcmeSettings, Choice, EdgeFlags, EdgeSpec, Origin};
+use edgeward_probes::{CaFile, ProbeSettings, Resolver};
+use strum::VariantNames;
 
 use super::{
     Config, Places,
     env_file::{self, trust::EnvTrust},
     expand_home,
     file::ConfigFile,
-    variables::{Overrides, VARIABLES, Values},
+    parse::{email, host, https_url, interval, listen_address, port, switch, timeout},
+    variables::{Overrides, Variable},
 };
 
 const GATE_PORT: u16 = 9999;
 const PANEL_PORT: u16 = 9998;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(45);
 const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
 
 /// The flags of a launch. Other commands have only `env_file`.
@@ -44,6 +47,13 @@ impl fmt::Display for Faults {
     }
 }
 
+impl Faults {
+    /// Gives `value` if there are none.
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        self.0.is_empty().then_some(value).ok_or(self)
+    }
+}
+
 /// Fixed for the life of the process. What may change meanwhile is in `Policy`.
 pub struct Settings {
     pub places: Places,
@@ -51,15 +61,17 @@ pub struct Settings {
     /// The env file that was loaded.
     pub env_file: Option<PathBuf>,
     pub overrides: Overrides,
-    /// The variables as they stood at the start.
-    pub values: Values,
+    /// `config.toml` as it stood at the start.
+    pub start_config: Config,
     pub gate: SocketAddr,
     pub panel_port: u16,
     pub open_browser: bool,
     /// From `--root` and `MCP_DATA_DIR`.
     pub roots: Vec<PathBuf>,
     pub probe: ProbeSettings,
+    pub acme: AcmeSettings,
     pub own_exe: PathBuf,
+    timeout_override: Option<Duration>,
     flag_edge: Option<EdgeSpec>,
     public_origin: Option<Origin>,
 }
@@ -75,10 +87,8 @@ impl Settings {
         launch: &StartFlags,
         config: &anyhow::Result<Config>,
     ) -> Result<Self, Faults> {
-        match Self::resolve_leniently(places, launch, config)? {
-            (settings, faults) if faults.is_empty() => Ok(settings),
-            (_, faults) => Err(Faults(faults)),
-        }
+        let (settings, faults) = Self::resolve_leniently(places, launch, config);
+        Faults(faults).or(settings)
     }
 
     /// Puts defaults in place of faulty values, for commands that must work while something is wrong.
@@ -86,7 +96,7 @@ impl Settings {
         places: Places,
         launch: &StartFlags,
         config: &anyhow::Result<Config>,
-    ) -> Result<(Self, Vec<String>), Faults> {
+    ) -> (Self, Vec<String>) {
         let mut faults = Vec::new();
         let flag_edge = launch.edge.spec(&places.home).unwrap_or_else(|more| {
             faults.extend(more);
@@ -100,35 +110,23 @@ impl Settings {
             &mut faults,
         );
         faults.extend(config.as_ref().err().map(|fault| format!("{fault:#}")));
-        let values = overrides.over(config.as_ref().unwrap_or(&Config::default()));
+        let config = config.as_ref().cloned().unwrap_or_default();
 
-        let mut reader = Reader {
-            values: &values,
-            faults: &mut faults,
+        let mut parser = Parser {
+            places: &places,
+            overrides: &overrides,
+            config: &config,
+            faults,
         };
-        let public_origin = reader.parse("PUBLIC_ORIGIN", |text| {
-            Origin::parse(text).map_err(|e| e.to_string())
-        });
-        let host = reader
-            .parse("GATEKEEPER_HOST", host)
-            .unwrap_or(Ipv4Addr::LOCALHOST.into());
-        let gate = SocketAddr::new(
-            host,
-            reader.parse("GATEKEEPER_PORT", port).unwrap_or(GATE_PORT),
-        );
-        let panel_port = reader.parse("PANEL_PORT", port).unwrap_or(PANEL_PORT);
-        let skip_open = reader
-            .parse("MCP_SKIP_BROWSER_OPEN", switch)
-            .unwrap_or(false);
-        reader.parse("MCP_REQUEST_TIMEOUT_MS", timeout);
-        faults.extend(port_clash(gate.port(), panel_port));
-        let own_exe = std::env::current_exe().unwrap_or_else(|_| PathBuf::from("edgeward"));
-        let probe = check_edge_variables(&places, &values, gate, &own_exe, &mut faults);
-        let roots = roots(&places, &launch.roots, &values, &mut faults);
+        let public_origin = parser.given(Variable::PublicOrigin, Origin::parse);
+        let (gate, panel_port) = parser.listeners();
+        let skip_open = parser.given(Variable::McpSkipBrowserOpen, switch);
+        let skip_open = skip_open.or(config.panel.skip_browser_open);
+        let timeout_override = parser.given(Variable::McpRequestTimeoutMs, timeout);
+        let (probe, acme) = (parser.probe(), parser.acme());
+        let roots = parser.roots(&launch.roots);
+        let faults = parser.faults;
 
-        let probe = probe
-            .map_or_else(|| ProbeSettings::new(&|_| None), Ok)
-            .map_err(Faults)?;
         let settings = Self {
             config_file: ConfigFile {
                 path: places.config_file(),
@@ -136,33 +134,31 @@ impl Settings {
             places,
             env_file: env_file.map(|(path, _)| path),
             overrides,
-            values,
+            start_config: config,
             gate,
             panel_port,
-            open_browser: !launch.no_open && !skip_open,
+            open_browser: !launch.no_open && skip_open != Some(true),
             roots,
             probe,
-            own_exe,
+            acme,
+            own_exe: std::env::current_exe().unwrap_or_else(|_| "edgeward".into()),
+            timeout_override,
             flag_edge,
             public_origin,
         };
-        Ok((settings, faults))
+        (settings, faults)
     }
 
     /// What a launch would say of the variables that `config` sets.
     pub fn check(&self, config: &Config) -> Result<(), Faults> {
-        let mut faults = Vec::new();
-        faults.extend(port_clash(
-            config.gate.port.unwrap_or(GATE_PORT),
-            config.panel.port.unwrap_or(PANEL_PORT),
-        ));
-        let values = Overrides::default().over(config);
-        check_edge_variables(&self.places, &values, self.gate, &self.own_exe, &mut faults);
-        if faults.is_empty() {
-            Ok(())
-        } else {
-            Err(Faults(faults))
-        }
+        let mut parser = Parser {
+            places: &self.places,
+            overrides: &Overrides::default(),
+            config,
+            faults: Vec::new(),
+        };
+        let _ = (parser.listeners(), parser.probe(), parser.acme());
+        Faults(parser.faults).or(())
     }
 
     /// The precedence: a flag, `PUBLIC_ORIGIN`, the saved edge, Funnel.
@@ -174,129 +170,115 @@ impl Settings {
         )
     }
 
-    /// As the two crates are given it.
-    pub fn variable(&self, name: &str) -> Option<String> {
-        lookup(&self.places, &self.values, name)
-    }
-
-    /// `gate` is the address really bound.
-    pub fn edge_context(&self, gate: SocketAddr) -> Result<edgeward_ingress::Context, Faults> {
-        edge_context(&self.places, &self.values, gate, &self.own_exe).map_err(Faults)
-    }
-
     pub fn request_timeout(&self, config: &Config) -> Duration {
-        let values = self.overrides.over(config);
-        let set = values
-            .get("MCP_REQUEST_TIMEOUT_MS")
-            .and_then(|(text, _)| timeout(text).ok());
-        set.unwrap_or(Duration::from_secs(45))
+        let saved = config.gate.request_timeout_ms;
+        let saved = saved.map(|millis| Duration::from_millis(millis.get().into()));
+        self.timeout_override.or(saved).unwrap_or(REQUEST_TIMEOUT)
     }
 }
 
-struct Reader<'a> {
-    values: &'a Values,
-    faults: &'a mut Vec<String>,
+/// The one place where a variable's text becomes a value. It gathers the faults.
+struct Parser<'a> {
+    places: &'a Places,
+    overrides: &'a Overrides,
+    config: &'a Config,
+    faults: Vec<String>,
 }
 
-impl Reader<'_> {
-    fn parse<T>(&mut self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
-        let (text, source) = self.values.get(name)?;
-        let fault = |why| format!("{name} is `{}` in {source}: {why}", printable(text, 200));
-        parse(text).map_err(|why| self.faults.push(fault(why))).ok()
+impl Parser<'_> {
+    /// From the environment or `.env`, for a setting that `config.toml` holds ready to use.
+    fn given<T, E: fmt::Display>(
+        &mut self,
+        variable: Variable,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        self.overrides.get(variable)?;
+        self.given_or_saved(variable, parse)
     }
-}
 
-fn port_clash(gate: u16, panel: u16) -> Option<String> {
-    (gate == panel && panel != 0).then(|| format!("GATEKEEPER_PORT and PANEL_PORT are both {panel}; the panel is never on the gate's port, so change one"))
-}
+    fn given_or_saved<T, E: fmt::Display>(
+        &mut self,
+        variable: Variable,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
+        let (text, source) = self.overrides.or_saved(variable, self.config)?;
+        let (name, shown) = (variable.name(), printable(&text, 200));
+        let fault = |why| format!("{name} is `{shown}` in {source}: {why}");
+        parse(&text)
+            .map_err(|why| self.faults.push(fault(why)))
+            .ok()
+    }
 
-/// A value typed for a variable, as `config.toml` holds it. None for one that is saved as it is.
-pub fn saved_form(variable: &str, text: &str) -> Option<Result<toml_edit::Value, String>> {
-    Some(match variable {
-        "GATEKEEPER_HOST" => host(text).map(|host| host.to_string().into()),
-        "GATEKEEPER_PORT" | "PANEL_PORT" => port(text).map(|port| i64::from(port).into()),
-        "MCP_SKIP_BROWSER_OPEN" => switch(text).map(Into::into),
-        "MCP_REQUEST_TIMEOUT_MS" => {
-            timeout(text).map(|limit| crate::store::clock::millis(limit).into())
+    /// The gate's address and the panel's port.
+    fn listeners(&mut self) -> (SocketAddr, u16) {
+        let Config { gate, panel, .. } = self.config;
+        let host = self.given(Variable::GatekeeperHost, host).or(gate.host);
+        let gate = self.given(Variable::GatekeeperPort, port).or(gate.port);
+        let panel = self.given(Variable::PanelPort, port).or(panel.port);
+        let (gate, panel) = (gate.unwrap_or(GATE_PORT), panel.unwrap_or(PANEL_PORT));
+        if gate == panel && panel != 0 {
+            self.faults.push(format!("GATEKEEPER_PORT and PANEL_PORT are both {panel}; the panel is never on the gate's port, so change one"));
         }
-        "ACME_LISTEN" => Ok(text.into()),
-        _ => return None,
-    })
-}
-
-fn host(text: &str) -> Result<IpAddr, String> {
-    if text.eq_ignore_ascii_case("localhost") {
-        return Ok(Ipv4Addr::LOCALHOST.into());
+        let host = host.unwrap_or(Ipv4Addr::LOCALHOST.into());
+        ((host, gate).into(), panel)
     }
-    text.trim_matches(['[', ']'])
-        .parse()
-        .map_err(|_| "write an IP address, such as 127.0.0.1".to_owned())
-}
 
-fn port(text: &str) -> Result<u16, String> {
-    text.parse()
-        .map_err(|_| "write a port number, up to 65535".to_owned())
-}
-
-fn switch(text: &str) -> Result<bool, String> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err("write true or false".to_owned()),
-    }
-}
-
-fn timeout(text: &str) -> Result<Duration, String> {
-    let millis = text.parse::<std::num::NonZeroU32>();
-    millis
-        .map(|millis| Duration::from_millis(millis.get().into()))
-        .map_err(|_| "write a number of milliseconds, such as 45000".to_owned())
-}
-
-/// A variable for the two crates, which know nothing of `.env` or `~`.
-fn lookup(places: &Places, values: &Values, name: &str) -> Option<String> {
-    match values.get(name) {
-        Some((path, _)) if name.ends_with("_FILE") => {
-            Some(places.absolute(Path::new(path)).display().to_string())
+    fn probe(&mut self) -> ProbeSettings {
+        let (places, default) = (self.places, ProbeSettings::default());
+        let ca_file = |text: &str| CaFile::read(places.absolute(text.as_ref()));
+        let resolvers = self.given_or_saved(Variable::ProbeResolvers, Resolver::parse_list);
+        let interval = self.given_or_saved(Variable::ProbeIntervalSecs, interval);
+        ProbeSettings {
+            resolvers: resolvers.unwrap_or(default.resolvers),
+            interval: interval.unwrap_or(default.interval),
+            ca_file: self.given_or_saved(Variable::ProbeCaFile, ca_file),
         }
-        Some((value, _)) => Some(value.clone()),
-        None if VARIABLES.iter().any(|variable| variable.name == name) => None,
-        None => std::env::var(name).ok(),
     }
-}
 
-fn edge_context(
-    places: &Places,
-    values: &Values,
-    gate: SocketAddr,
-    own_exe: &Path,
-) -> Result<edgeward_ingress::Context, Vec<String>> {
-    edgeward_ingress::Context::new(
-        gate,
-        places.state_dir.clone(),
-        own_exe.to_owned(),
-        &|name| lookup(places, values, name),
-    )
-}
+    fn acme(&mut self) -> AcmeSettings {
+        let (places, default) = (self.places, AcmeSettings::default());
+        let ca_file = |text: &str| {
+            let file = Some(places.absolute(text.as_ref())).filter(|path| path.is_file());
+            file.ok_or("write the path of a PEM file")
+        };
+        let directory = self.given_or_saved(Variable::AcmeDirectory, https_url);
+        let listen = self.given_or_saved(Variable::AcmeListen, listen_address);
+        AcmeSettings {
+            directory: directory.unwrap_or(default.directory),
+            listen: listen.unwrap_or(default.listen),
+            email: self.given_or_saved(Variable::AcmeEmail, email),
+            ca_file: self.given_or_saved(Variable::AcmeCaFile, ca_file),
+        }
+    }
 
-fn check_edge_variables(
-    places: &Places,
-    values: &Values,
-    gate: SocketAddr,
-    own_exe: &Path,
-    faults: &mut Vec<String>,
-) -> Option<ProbeSettings> {
-    let probe = ProbeSettings::new(&|name| lookup(places, values, name))
-        .map_err(|more| faults.extend(more))
-        .ok();
-    let context = edge_context(places, values, gate, own_exe);
-    faults.extend(context.err().unwrap_or_default());
-    probe
+    fn roots(&mut self, flagged: &[PathBuf]) -> Vec<PathBuf> {
+        let flagged = flagged.iter().filter_map(|path| self.root(path, "--root"));
+        let mut roots: Vec<_> = flagged.collect();
+        if let Some((list, source)) = self.overrides.get(Variable::McpDataDir) {
+            // A folder may have a comma in its name.
+            let whole = expand_home(Path::new(list), &self.places.home).is_dir();
+            let listed = list.split(|c| c == ',' && !whole).map(str::trim);
+            for path in listed.filter(|path| !path.is_empty()) {
+                roots.extend(self.root(path.as_ref(), &format!("MCP_DATA_DIR in {source}")));
+            }
+        }
+        roots
+    }
+
+    fn root(&mut self, typed: &Path, setting: &str) -> Option<PathBuf> {
+        let path = self.places.absolute(typed);
+        let Some(why) = super::unshareable(&path) else {
+            return Some(path);
+        };
+        let path = printable(&path.to_string_lossy(), 400);
+        self.faults
+            .push(format!("{setting} names {path}, which {why}"));
+        None
+    }
 }
 
 fn sets_a_variable(bytes: &[u8]) -> bool {
-    let names: Vec<&str> = VARIABLES.iter().map(|variable| variable.name).collect();
-    let file = env_file::parse(bytes, &names);
+    let file = env_file::parse(bytes, Variable::VARIANTS);
     !file.values.is_empty() || !file.faults.is_empty()
 }
 
@@ -338,38 +320,4 @@ fn read_env_file(
         )),
     }
     None
-}
-
-fn roots(
-    places: &Places,
-    flagged: &[PathBuf],
-    values: &Values,
-    faults: &mut Vec<String>,
-) -> Vec<PathBuf> {
-    let flagged = flagged
-        .iter()
-        .map(|path| (path.as_path(), "--root".to_owned()));
-    let listed = values
-        .get("MCP_DATA_DIR")
-        .into_iter()
-        .flat_map(|(list, source)| {
-            // A folder may have a comma in its name.
-            let whole = expand_home(Path::new(list), &places.home).is_dir();
-            list.split(move |c| c == ',' && !whole)
-                .map(str::trim)
-                .filter(|path| !path.is_empty())
-                .map(move |path| (Path::new(path), format!("MCP_DATA_DIR in {source}")))
-        });
-    let mut roots = Vec::new();
-    for (typed, setting) in flagged.chain(listed) {
-        let path = places.absolute(typed);
-        match super::unshareable(&path) {
-            None => roots.push(path),
-            Some(why) => {
-                let path = printable(&path.to_string_lossy(), 400);
-                faults.push(format!("{setting} names {path}, which {why}"));
-            }
-        }
-    }
-    roots
 }

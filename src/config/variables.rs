@@ -7,54 +7,88 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use strum::{EnumIter, IntoStaticStr, VariantNames};
 
 use super::{Config, env_file};
 
-pub struct Variable {
-    pub name: &'static str,
+#[derive(Clone, Copy, PartialEq, Eq, EnumIter, IntoStaticStr, VariantNames)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Variable {
+    PublicOrigin,
+    GatekeeperHost,
+    GatekeeperPort,
+    PanelPort,
+    McpDataDir,
+    McpRequestTimeoutMs,
+    McpSkipBrowserOpen,
+    ProbeResolvers,
+    ProbeCaFile,
+    ProbeIntervalSecs,
+    AcmeDirectory,
+    AcmeCaFile,
+    AcmeEmail,
+    AcmeListen,
+}
+
+impl Variable {
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
     /// Its key in `config.toml`.
-    pub key: Option<&'static str>,
-    /// As shown to people.
-    pub default: &'static str,
-}
+    pub fn key(self) -> Option<&'static str> {
+        Some(match self {
+            Self::PublicOrigin | Self::McpDataDir => return None,
+            Self::GatekeeperHost => "gate.host",
+            Self::GatekeeperPort => "gate.port",
+            Self::PanelPort => "panel.port",
+            Self::McpRequestTimeoutMs => "gate.request_timeout_ms",
+            Self::McpSkipBrowserOpen => "panel.skip_browser_open",
+            Self::ProbeResolvers => "probe.resolvers",
+            Self::ProbeCaFile => "probe.ca_file",
+            Self::ProbeIntervalSecs => "probe.interval_secs",
+            Self::AcmeDirectory => "acme.directory",
+            Self::AcmeCaFile => "acme.ca_file",
+            Self::AcmeEmail => "acme.email",
+            Self::AcmeListen => "acme.listen",
+        })
+    }
 
-const fn variable(
-    name: &'static str,
-    key: Option<&'static str>,
-    default: &'static str,
-) -> Variable {
-    Variable { name, key, default }
-}
+    pub fn shown_default(self) -> &'static str {
+        match self {
+            Self::GatekeeperHost => "127.0.0.1",
+            Self::GatekeeperPort => "9999",
+            Self::PanelPort => "9998",
+            Self::McpRequestTimeoutMs => "45000",
+            Self::McpSkipBrowserOpen => "false",
+            Self::ProbeResolvers => "1.1.1.1,8.8.8.8",
+            Self::ProbeIntervalSecs => "60",
+            Self::AcmeDirectory => "Let's Encrypt",
+            Self::AcmeListen => "port 443",
+            _ => "",
+        }
+    }
 
-pub const VARIABLES: &[Variable] = &[
-    variable("PUBLIC_ORIGIN", None, ""),
-    variable("GATEKEEPER_HOST", Some("gate.host"), "127.0.0.1"),
-    variable("GATEKEEPER_PORT", Some("gate.port"), "9999"),
-    variable("PANEL_PORT", Some("panel.port"), "9998"),
-    variable("MCP_DATA_DIR", None, ""),
-    variable(
-        "MCP_REQUEST_TIMEOUT_MS",
-        Some("gate.request_timeout_ms"),
-        "45000",
-    ),
-    variable(
-        "MCP_SKIP_BROWSER_OPEN",
-        Some("panel.skip_browser_open"),
-        "false",
-    ),
-    variable(
-        "PROBE_RESOLVERS",
-        Some("probe.resolvers"),
-        "1.1.1.1,8.8.8.8",
-    ),
-    variable("PROBE_CA_FILE", Some("probe.ca_file"), ""),
-    variable("PROBE_INTERVAL_SECS", Some("probe.interval_secs"), "60"),
-    variable("ACME_DIRECTORY", Some("acme.directory"), "Let's Encrypt"),
-    variable("ACME_CA_FILE", Some("acme.ca_file"), ""),
-    variable("ACME_EMAIL", Some("acme.email"), ""),
-    variable("ACME_LISTEN", Some("acme.listen"), "port 443"),
-];
+    /// Its value in `config.toml`, as it would be typed. An empty one counts as unset.
+    pub fn saved_in(self, config: &Config) -> Option<String> {
+        let text = match self {
+            Self::PublicOrigin | Self::McpDataDir => return None,
+            Self::GatekeeperHost => config.gate.host?.to_string(),
+            Self::GatekeeperPort => config.gate.port?.to_string(),
+            Self::PanelPort => config.panel.port?.to_string(),
+            Self::McpRequestTimeoutMs => config.gate.request_timeout_ms?.to_string(),
+            Self::McpSkipBrowserOpen => config.panel.skip_browser_open?.to_string(),
+            Self::ProbeResolvers => config.probe.resolvers.as_ref()?.join(","),
+            Self::ProbeCaFile => config.probe.ca_file.as_ref()?.display().to_string(),
+            Self::ProbeIntervalSecs => config.probe.interval_secs?.to_string(),
+            Self::AcmeDirectory => config.acme.directory.clone()?,
+            Self::AcmeCaFile => config.acme.ca_file.as_ref()?.display().to_string(),
+            Self::AcmeEmail => config.acme.email.clone()?,
+            Self::AcmeListen => config.acme.listen.clone()?,
+        };
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty())
+    }
+}
 
 /// Where a value came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,27 +118,20 @@ pub struct Overrides(BTreeMap<&'static str, (String, Source)>);
 impl Overrides {
     /// `env_file` is the file's path and contents. An empty value counts as unset.
     pub fn read(env_file: Option<(&Path, &[u8])>, faults: &mut Vec<String>) -> Self {
-        let names: Vec<&str> = VARIABLES.iter().map(|variable| variable.name).collect();
         let mut overrides = Self::default();
         if let Some((path, bytes)) = env_file {
-            let file = env_file::parse(bytes, &names);
+            let file = env_file::parse(bytes, Variable::VARIANTS);
             faults.extend(
                 file.faults
                     .iter()
                     .map(|(fault, line)| format!("{}:{line}: {fault}", path.display())),
             );
             for (name, (value, line)) in file.values {
-                overrides.set(
-                    name,
-                    &value,
-                    Source::EnvFile {
-                        path: path.to_owned(),
-                        line,
-                    },
-                );
+                let path = path.to_owned();
+                overrides.set(name, &value, Source::EnvFile { path, line });
             }
         }
-        for name in names {
+        for name in Variable::VARIANTS {
             if let Some(value) = std::env::var_os(name) {
                 overrides.set(name, &value.to_string_lossy(), Source::Environment);
             }
@@ -118,40 +145,13 @@ impl Overrides {
         }
     }
 
-    /// Every variable that is set, with `config.toml` filling the gaps.
-    pub fn over(&self, config: &Config) -> Values {
-        let saved = serde_json::to_value(config).unwrap_or_default();
-        let mut values = Self::default();
-        for variable in VARIABLES {
-            let value = variable
-                .key
-                .and_then(|key| saved.pointer(&format!("/{}", key.replace('.', "/"))));
-            values.set(
-                variable.name,
-                &value.map(as_typed).unwrap_or_default(),
-                Source::Config,
-            );
-        }
-        values.0.extend(self.0.clone());
-        Values(values.0)
+    pub fn get(&self, variable: Variable) -> Option<&(String, Source)> {
+        self.0.get(variable.name())
     }
-}
 
-#[derive(Clone, Debug)]
-pub struct Values(BTreeMap<&'static str, (String, Source)>);
-
-impl Values {
-    pub fn get(&self, name: &str) -> Option<&(String, Source)> {
-        self.0.get(name)
-    }
-}
-
-/// A saved value as it would be typed in a variable.
-fn as_typed(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => items.iter().map(as_typed).collect::<Vec<_>>().join(","),
-        other => other.to_string(),
+    /// The text in force, with `config.toml` filling the gap.
+    pub fn or_saved(&self, variable: Variable, config: &Config) -> Option<(String, Source)> {
+        let saved = || Some((variable.saved_in(config)?, Source::Config));
+        self.get(variable).cloned().or_else(saved)
     }
 }

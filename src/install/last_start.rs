@@ -8,12 +8,10 @@ use std::{
 use edgeward_common::private;
 use edgeward_ingress::{EdgeSpec, Source};
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
 use crate::{
-    config::{
-        Config, Settings,
-        variables::{Overrides, VARIABLES},
-    },
+    config::{Config, Settings, variables::Variable},
     instance::lock,
 };
 
@@ -38,15 +36,14 @@ pub struct Outranking<T> {
 impl StartOverrides {
     pub fn to(settings: &Settings, config: &Config) -> Self {
         let choice = settings.edge(config);
-        let given = settings.overrides.over(&Config::default());
-        let savable = VARIABLES.iter().filter(|variable| variable.key.is_some());
+        let savable = Variable::iter().filter(|variable| variable.key().is_some());
         let variables = savable.filter_map(|variable| {
-            let (mut value, _) = given.get(variable.name)?.clone();
-            if variable.name.ends_with("_FILE") {
+            let (mut value, _) = settings.overrides.get(variable)?.clone();
+            if matches!(variable, Variable::ProbeCaFile | Variable::AcmeCaFile) {
                 value = settings.places.absolute(value.as_ref()).to_str()?.into();
             }
-            let saved = saved_variable(config, variable.name);
-            Some((variable.name.to_owned(), Outranking { value, saved }))
+            let saved = variable.saved_in(config);
+            Some((variable.name().to_owned(), Outranking { value, saved }))
         });
         let path = std::env::var_os("PATH").unwrap_or_default();
         Self {
@@ -67,9 +64,10 @@ impl StartOverrides {
         let json = std::fs::read(state_dir.join(FILE_NAME)).unwrap_or_default();
         let mut given: Self = serde_json::from_slice(&json).unwrap_or_default();
         given.edge.take_if(|edge| edge.saved != config.edge);
-        given
-            .variables
-            .retain(|name, variable| variable.saved == saved_variable(config, name));
+        given.variables.retain(|name, given| {
+            Variable::iter()
+                .any(|known| known.name() == name && known.saved_in(config) == given.saved)
+        });
         given
     }
 
@@ -91,11 +89,6 @@ impl StartOverrides {
             ..earlier
         }
     }
-}
-
-fn saved_variable(config: &Config, name: &str) -> Option<String> {
-    let saved = Overrides::default().over(config);
-    saved.get(name).map(|(value, _)| value.clone())
 }
 
 /// Called once an instance has started. The instance works without it, so a failure is only logged.

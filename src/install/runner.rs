@@ -14,11 +14,12 @@ use anyhow::{Context, anyhow};
 use edgeward_common::finding::Finding;
 use edgeward_ingress::State;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use strum::VariantNames;
 use tokio::io::AsyncWriteExt;
 
 use super::{VERSION, layout, saved_config, store_file};
 use crate::{
-    config::{Places, variables::VARIABLES},
+    config::{Places, variables::Variable},
     instance::lock::{self, Presence},
     platform::service::{account, detach},
     store,
@@ -169,8 +170,8 @@ impl Runner {
             tokio::process::Command::new(program)
         };
         detach(command.as_std_mut());
-        for variable in VARIABLES {
-            command.env_remove(variable.name);
+        for name in Variable::VARIANTS {
+            command.env_remove(name);
         }
         let state_dir = &self.places.state_dir;
         let mut folders = [state_dir.as_path(), Path::new("/")].into_iter();

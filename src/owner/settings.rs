@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use edgeward_ingress::EdgeReport;
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 use toml_edit::{Array, DocumentMut, Item, Value};
 
 use self::widening::{Preview, remove_from_config};
@@ -14,7 +15,7 @@ use super::{Action, Owner, Registered, usage};
 use crate::{
     config::{
         AddedCallback, Config, file, saved_form,
-        variables::{Source, VARIABLES, Variable},
+        variables::{Source, Variable},
     },
     store::Unwritable,
 };
@@ -22,7 +23,7 @@ use crate::{
 /// Keys that hold a list, which is typed with commas.
 const LISTS: [&str; 3] = ["gate.callbacks", "probe.resolvers", "files.unprotect"];
 /// The one variable that a running instance follows.
-const LIVE_VARIABLE: &str = "MCP_REQUEST_TIMEOUT_MS";
+const LIVE_VARIABLE: Variable = Variable::McpRequestTimeoutMs;
 
 pub fn actions() -> Vec<Registered> {
     vec![
@@ -57,21 +58,18 @@ pub struct Setting {
     pub needs_restart: bool,
 }
 
-fn setting(owner: &Owner, config: &Config, variable: &Variable) -> Setting {
+fn setting(owner: &Owner, config: &Config, variable: Variable) -> Setting {
     let settings = &owner.app.settings;
-    let values = settings.overrides.over(config);
-    let now = values.get(variable.name);
-    let (value, source) = now
-        .cloned()
-        .unwrap_or((variable.default.to_owned(), Source::Default));
+    let [now, at_start] = [config, &settings.start_config]
+        .map(|config| settings.overrides.or_saved(variable, config));
+    let needs_restart = owner.live.is_some() && variable != LIVE_VARIABLE && now != at_start;
+    let (value, source) = now.unwrap_or((variable.shown_default().to_owned(), Source::Default));
     Setting {
-        name: variable.name.to_owned(),
-        key: variable.key.map(str::to_owned),
+        name: variable.name().to_owned(),
+        key: variable.key().map(str::to_owned),
         value,
         source,
-        needs_restart: owner.live.is_some()
-            && variable.name != LIVE_VARIABLE
-            && now != settings.values.get(variable.name),
+        needs_restart,
     }
 }
 
@@ -85,8 +83,7 @@ impl Action for ShowConfig {
             file: settings.config_file.path.clone(),
             env_file: settings.env_file.clone(),
             edge: super::edge::in_force(owner),
-            settings: VARIABLES
-                .iter()
+            settings: Variable::iter()
                 .map(|variable| setting(owner, &policy.config, variable))
                 .collect(),
             saved: policy.config.clone(),
@@ -111,9 +108,9 @@ pub struct Saved {
 }
 
 impl SetConfig {
-    fn variable(&self) -> Option<&'static Variable> {
-        VARIABLES.iter().find(|variable| {
-            variable.name.eq_ignore_ascii_case(&self.key) || variable.key == Some(&self.key)
+    fn variable(&self) -> Option<Variable> {
+        Variable::iter().find(|variable| {
+            variable.name().eq_ignore_ascii_case(&self.key) || variable.key() == Some(&self.key)
         })
     }
 }
@@ -136,20 +133,18 @@ impl Action for SetConfig {
     async fn run(self, owner: &Owner) -> anyhow::Result<Saved> {
         let variable = self.variable();
         let key = match variable {
-            Some(Variable { key: Some(key), .. }) => key,
-            Some(Variable {
-                name: "PUBLIC_ORIGIN",
-                ..
-            }) => {
+            Some(Variable::PublicOrigin) => {
                 return Err(usage(
                     "save an origin with `edgeward edge save --origin URL`",
                 ));
             }
-            Some(_) => return Err(usage("save a folder with `edgeward folders add DIR`")),
+            Some(variable) => variable
+                .key()
+                .ok_or_else(|| usage("save a folder with `edgeward folders add DIR`"))?,
             None => self.key.as_str(),
         };
         let value = self.value.as_deref().map(|text| {
-            let checked = variable.and_then(|variable| saved_form(variable.name, text.trim()));
+            let checked = variable.and_then(|variable| saved_form(variable, text.trim()));
             checked
                 .unwrap_or_else(|| Ok(typed(key, text)))
                 .map_err(|fault| usage(format!("{key} can't be `{text}`: {fault}")))

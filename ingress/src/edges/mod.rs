@@ -94,7 +94,11 @@ pub enum Withdrawal {
 /// It takes no setting, so that a faulty one can't keep a way in open. While an edge runs, use
 /// [`Ingress::withdraw`](crate::Ingress::withdraw), or it publishes again.
 pub async fn withdraw(gate: SocketAddr, state_dir: &Path) -> Result<Withdrawal, Finding> {
-    let context = Context::new(gate, state_dir.to_owned(), "edgeward".into(), &|_| None)
-        .expect("the defaults are valid");
+    let context = Context::new(
+        gate,
+        state_dir.to_owned(),
+        "edgeward".into(),
+        Default::default(),
+    );
     funnel::withdraw(&context).await
 }

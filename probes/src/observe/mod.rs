@@ -89,7 +89,10 @@ pub async fn observe(target: &Target, settings: &ProbeSettings, depth: Depth<'_>
         target: target.clone(),
         at,
         own_gate: mark.is_some(),
-        ca_file: settings.ca_file.clone(),
+        ca_file: settings
+            .ca_file
+            .as_ref()
+            .map(|file| file.path.display().to_string()),
         dns,
         walks,
     }

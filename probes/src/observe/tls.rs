@@ -30,7 +30,10 @@ pub struct Trust {
 
 impl Trust {
     pub fn new(settings: &ProbeSettings) -> Self {
-        let mut roots = (*settings.extra_roots).clone();
+        let mut roots = settings
+            .ca_file
+            .as_ref()
+            .map_or_else(rustls::RootCertStore::empty, |file| (*file.roots).clone());
         roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
         let provider = Arc::new(crate::crypto());
         let verifier =

@@ -93,9 +93,7 @@ fn completions(shell: clap_complete::Shell) -> Exit {
 
 /// The folders that `MCP_DATA_DIR` shares from here, or will once another setting is corrected.
 fn folders_of_environment(session: &Session) -> Vec<PathBuf> {
-    session
-        .resolve_leniently()
-        .map_or_else(|_| Vec::new(), |tolerated| tolerated.settings.roots)
+    session.resolve_leniently().settings.roots
 }
 
 fn refuse_foreground(running: Option<Running>) -> anyhow::Result<()> {

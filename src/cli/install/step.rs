@@ -68,6 +68,6 @@ fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
 
 /// Unlike `edge off`, it leaves the saved edge as it is, and works with a damaged store.
 async fn withdraw(session: &Session) -> anyhow::Result<Withdrawal> {
-    let gate = session.resolve_leniently()?.settings.gate;
+    let gate = session.resolve_leniently().settings.gate;
     Ok(edgeward_ingress::withdraw(gate, &session.places.state_dir).await?)
 }

@@ -152,7 +152,6 @@ pub async fn of_instance(
         local::version(&settings.own_exe, asked_by),
         local::providers(&app.providers),
     );
-    let inspection = inspection?;
     let mut programs = local::programs(&inspection);
     let report = supervisor.report_with(inspection);
     // The report already has these, in the running edge's own words.
@@ -182,7 +181,7 @@ pub async fn of_instance(
 pub async fn of_saved_state(settings: Settings, config: Config) -> anyhow::Result<Checkup> {
     let choice = settings.edge(&config);
     let settings = Arc::new(settings);
-    let inspection = inspect(&settings, &choice.spec, settings.gate.port()).await?;
+    let inspection = inspect(&settings, &choice.spec, settings.gate.port()).await;
     let edge = EdgeReport {
         origin: inspection.origin.clone(),
         ..EdgeReport::not_running(&choice)
@@ -197,15 +196,8 @@ pub async fn of_saved_state(settings: Settings, config: Config) -> anyhow::Resul
     ))
 }
 
-async fn inspect(
-    settings: &Settings,
-    spec: &EdgeSpec,
-    gate_port: u16,
-) -> anyhow::Result<Inspection> {
-    let context = edge_context(settings, (settings.gate.ip(), gate_port).into())?;
-    Ok(
-        tokio::time::timeout(PATIENCE, edgeward_ingress::inspect(spec, &context))
-            .await
-            .unwrap_or_default(),
-    )
+async fn inspect(settings: &Settings, spec: &EdgeSpec, gate_port: u16) -> Inspection {
+    let context = edge_context(settings, (settings.gate.ip(), gate_port).into());
+    let inspection = tokio::time::timeout(PATIENCE, edgeward_ingress::inspect(spec, &context));
+    inspection.await.unwrap_or_default()
 }

@@ -100,9 +100,9 @@ impl Known {
 
 impl Supervisor {
     /// `gate` is already bound.
-    pub fn start(app: AppState, attempt_log: AttemptLog, gate: SocketAddr) -> anyhow::Result<Self> {
+    pub fn start(app: AppState, attempt_log: AttemptLog, gate: SocketAddr) -> Self {
         let chosen = app.policy.current().edge.clone();
-        let ingress = Ingress::start(chosen.spec.clone(), edge_context(&app.settings, gate)?);
+        let ingress = Ingress::start(chosen.spec.clone(), edge_context(&app.settings, gate));
         let known = Known {
             edge: EdgeStatus::starting(&chosen.spec),
             readiness: Readiness::new(app.settings.probe.interval, Instant::now()),
@@ -123,7 +123,7 @@ impl Supervisor {
         }));
         tokio::spawn(supervisor.clone().follow_setup());
         tokio::spawn(watch::run(supervisor.clone()));
-        Ok(supervisor)
+        supervisor
     }
 
     /// The edge's origin or, while it has none, the gate's loopback URL.

@@ -13,9 +13,10 @@ use futures::future::BoxFuture;
 use crate::config::Settings;
 
 /// What an edge is run or inspected with. `gate` is the address really bound.
-pub fn edge_context(settings: &Settings, gate: SocketAddr) -> anyhow::Result<Context> {
-    let context = settings.edge_context(gate)?;
-    Ok(context.with_dns(Resolvers(settings.probe.clone())))
+pub fn edge_context(settings: &Settings, gate: SocketAddr) -> Context {
+    let (state_dir, own_exe) = (settings.places.state_dir.clone(), settings.own_exe.clone());
+    Context::new(gate, state_dir, own_exe, settings.acme.clone())
+        .with_dns(Resolvers(settings.probe.clone()))
 }
 
 #[derive(Debug)]

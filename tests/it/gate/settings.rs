@@ -148,6 +148,30 @@ async fn every_fault_is_named_at_once() {
 }
 
 #[tokio::test]
+async fn a_fault_in_a_probe_or_certificate_setting_names_its_source() {
+    let mut world = World::new();
+    world
+        .set("PROBE_CA_FILE", "no-such-file.pem")
+        .set("ACME_DIRECTORY", "http://ca.example");
+    world.write("../.env", "ACME_LISTEN=99999\nACME_CA_FILE=gone.pem\n");
+    world.write_config("probe.interval_secs = 0\nacme.email = \"me\"\n");
+    let faults = world.run(&["config", "check"]).await.failed(2);
+    for (name, source) in [
+        ("PROBE_CA_FILE", "the environment"),
+        ("ACME_DIRECTORY", "the environment"),
+        ("ACME_LISTEN", ".env:1"),
+        ("ACME_CA_FILE", ".env:2"),
+        ("PROBE_INTERVAL_SECS", "config.toml"),
+        ("ACME_EMAIL", "config.toml"),
+    ] {
+        assert_has(
+            faults.lines().find(|line| line.contains(name)).unwrap(),
+            source,
+        );
+    }
+}
+
+#[tokio::test]
 async fn edits_keep_the_owners_comments_and_never_leave_a_bad_file() {
     let world = World::new();
     let before = "\u{feff}# about everything\r\n[edge]\r\nkind = \"local\"\r\n\r\n[gate]\r\n# why\r\nport = 1234 # mine\r\n";
