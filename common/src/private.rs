@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::Context;
+use tempfile::NamedTempFile;
 
 /// Makes the folder and its parents, mode 0700. One that exists is left as it is.
 pub fn create_dir(path: &Path) -> io::Result<()> {
@@ -38,9 +39,25 @@ pub fn open(path: &Path) -> io::Result<File> {
 
 /// Replaces a file in one durable step, with mode 0600.
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    replace_with(path, |file| file.as_file().write_all(contents))
+}
+
+/// Like [`replace`], but spares the disk if the file is already so. Says whether it wrote.
+pub fn update(path: &Path, contents: &[u8]) -> io::Result<bool> {
+    if std::fs::read(path).is_ok_and(|present| present == contents) {
+        return Ok(false);
+    }
+    replace(path, contents).map(|()| true)
+}
+
+/// Like [`replace`], with what `fill` makes of the new file.
+pub fn replace_with(
+    path: &Path,
+    fill: impl FnOnce(&NamedTempFile) -> io::Result<()>,
+) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(contents)?;
+    let file = NamedTempFile::new_in(folder)?;
+    fill(&file)?;
     file.as_file().sync_all()?;
     file.persist(path)?;
     sync_dir(folder)

@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use edgeward_common::home::expand_home;
+
 use crate::{
     EdgeKind, EdgeSpec, Origin, TunnelAuth, secrets,
-    spec::{expand_home, origin_fault, tunnel_id_fault},
+    spec::{origin_fault, tunnel_id_fault},
 };
 
 // Values stay unparsed here, so that `spec` can name every fault at once.

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use edgeward_common::text::printable;
+use edgeward_common::{home::expand_home, text::printable};
 use serde::{Deserialize, Serialize};
 
 use crate::Origin;
@@ -134,11 +134,6 @@ pub(crate) fn tunnel_id_fault(id: &str) -> Option<String> {
          Copy it from the tunnel's page on platform.openai.com."
             .to_owned()
     })
-}
-
-pub(crate) fn expand_home(path: &Path, home: &Path) -> PathBuf {
-    path.strip_prefix("~")
-        .map_or_else(|_| path.to_owned(), |rest| home.join(rest))
 }
 
 /// The `[edge]` table. It is flat, so that a misplaced key gets a message of its own.

@@ -1,20 +1,14 @@
 //! The edges' own files: private, and replaced atomically.
 
-use std::{
-    fs::DirBuilder,
-    io::{self, Write},
-    path::Path,
-};
+use std::{io, path::Path};
 
+use edgeward_common::private;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{Code, Finding};
 
 /// Replaces the file durably, or leaves it as it was. The new one has mode 0600.
 pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Finding> {
-    if std::fs::read(path).is_ok_and(|present| present == bytes) {
-        return Ok(());
-    }
     replace(path, bytes).map_err(|error| {
         Finding::new(
             Code::EdgeStateUnwritable,
@@ -26,19 +20,10 @@ pub(crate) fn write(path: &Path, bytes: &[u8]) -> Result<(), Finding> {
 
 fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut builder = DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    // The rename, and the folder itself if it is new, must outlast a power cut too.
-    if cfg!(unix) {
-        for folder in folder.ancestors().take(2) {
-            std::fs::File::open(folder)?.sync_all()?;
-        }
+    private::create_dir(folder)?;
+    // The folder itself may be new, and must outlast a power cut too.
+    if private::update(path, bytes)? {
+        folder.parent().map(private::sync_dir).transpose()?;
     }
     Ok(())
 }

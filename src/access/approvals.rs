@@ -55,7 +55,10 @@ impl Request {
 
 fn quoted(word: &str) -> String {
     // Blank letters would pass for spaces, and right-to-left ones would reorder the line.
-    let misleads = |c| matches!(c, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}');
+    let misleads = |c| {
+        edgeward_common::text::is_invisible(c)
+            || matches!(c, '\u{2800}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}')
+    };
     format!("{word:?}")
         .chars()
         .map(|c| {

@@ -11,9 +11,10 @@ pub mod variables;
 
 use std::{net::IpAddr, path::PathBuf};
 
+pub use edgeward_common::home::expand_home;
 use edgeward_ingress::EdgeSpec;
 pub use parse::saved_form;
-pub use paths::{MARKER, Places, expand_home, unshareable};
+pub use paths::{MARKER, Places, unshareable};
 use serde::{Deserialize, Serialize};
 pub use settings::{Faults, Settings, StartFlags};
 use url::Url;

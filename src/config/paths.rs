@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use edgeward_common::private;
+use edgeward_common::{home::expand_home, private};
 use serde::{Deserialize, Deserializer, de::Error};
 
 const DEFAULT_STATE_DIR: &str = ".edgeward";
@@ -126,17 +126,6 @@ pub fn unshareable(folder: &Path) -> Option<&'static str> {
         ),
         Err(_) => Some("does not exist; make the folder or correct the path"),
     }
-}
-
-/// Replaces a leading `~`, or `$HOME` as people write it in `.env` files.
-pub fn expand_home(path: &Path, home: &Path) -> PathBuf {
-    ["~", "$HOME", "${HOME}"]
-        .iter()
-        .find_map(|name| path.strip_prefix(name).ok())
-        .map_or_else(
-            || path.to_owned(),
-            |rest| home.components().chain(rest.components()).collect(),
-        )
 }
 
 /// A saved path must mean the same wherever edgeward is started.

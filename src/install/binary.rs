@@ -31,16 +31,11 @@ pub fn check_replaceable(program: &Path) -> anyhow::Result<()> {
 
 /// Puts a copy of a program at `to`, in one durable step. On Windows `to` must not be running.
 pub fn copy(from: &Path, to: &Path) -> anyhow::Result<()> {
-    let folder = to.parent().unwrap_or(to);
-    let copy = || {
-        let mut partial = tempfile::NamedTempFile::new_in(folder)?;
-        io::copy(&mut File::open(from)?, &mut partial)?;
-        partial.as_file().sync_all()?;
-        private::set_mode(partial.path(), 0o755)?;
-        partial.persist(to)?;
-        private::sync_dir(folder)
-    };
-    copy().with_context(|| format!("can't write {}", to.display()))
+    private::replace_with(to, |partial| {
+        io::copy(&mut File::open(from)?, &mut partial.as_file())?;
+        private::set_mode(partial.path(), 0o755)
+    })
+    .with_context(|| format!("can't write {}", to.display()))
 }
 
 /// Like [`copy`], onto the binary of this very process, which Windows lets be moved but not replaced.

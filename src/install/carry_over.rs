@@ -2,9 +2,14 @@
 
 use std::path::Path;
 
+use anyhow::{Context, ensure};
+use edgeward_common::private;
 use rusqlite::{Connection, OpenFlags};
 
-use super::store_file::open;
+use super::{
+    layout::STORE_FILES,
+    store_file::{open, saved_before_upgrades},
+};
 use crate::store::{
     self,
     decisions::{self, Decisions},
@@ -94,8 +99,61 @@ impl Known {
     }
 }
 
+/// Makes a snapshot the store, and leaves the present one in `kept`. The caller holds the claim, and
+/// has carried what is `known` into the snapshot.
+pub fn put_in_place(
+    snapshot: &Path,
+    known: &Known,
+    state_dir: &Path,
+    kept: &Path,
+) -> anyhow::Result<()> {
+    let file = state_dir.join(store::FILE_NAME);
+    open(snapshot, OpenFlags::SQLITE_OPEN_READ_WRITE)?
+        .execute_batch("PRAGMA journal_mode = WAL")?;
+
+    // Copied and not moved, so that there is a store at every moment.
+    for name in STORE_FILES {
+        if state_dir.join(name).exists() {
+            std::fs::copy(state_dir.join(name), kept.join(name))?;
+            private::open(&kept.join(name))?.sync_all()?;
+        }
+    }
+    // If this is killed once the log is gone, the next try must still find the latest decisions.
+    if known.store_is_readable() {
+        empty_log(&file)?;
+    }
+    for side_file in &STORE_FILES[1..] {
+        private::remove(&state_dir.join(side_file))?;
+    }
+    std::fs::rename(snapshot, file)?;
+    private::sync_dir(state_dir)?;
+    renew_copy(state_dir)
+}
+
+/// Moves what the write-ahead log holds into the store itself.
+fn empty_log(file: &Path) -> anyhow::Result<()> {
+    let store = open(file, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+    let is_busy: bool = store.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))?;
+    ensure!(
+        !is_busy,
+        "another program has {} open; close it",
+        file.display()
+    );
+    Ok(())
+}
+
+/// The older version that returns to a copy can't know what this one's format adds, so this one
+/// brings the copies up to date first.
+pub fn carry_into_saved(state_dir: &Path) -> anyhow::Result<()> {
+    let known = Known::to(state_dir);
+    saved_before_upgrades(state_dir).try_for_each(|copy| {
+        let carried = known.carry_into(&copy).map(drop);
+        carried.with_context(|| format!("can't update {}", copy.display()))
+    })
+}
+
 /// Renews the copy once another store is in place.
-pub fn renew_copy(state_dir: &Path) -> anyhow::Result<()> {
+fn renew_copy(state_dir: &Path) -> anyhow::Result<()> {
     let (file, copy) = (
         state_dir.join(store::FILE_NAME),
         state_dir.join(decisions::FILE_NAME),

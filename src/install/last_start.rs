@@ -97,19 +97,15 @@ impl StartOverrides {
 pub fn remember(settings: &Settings, config: &Config) {
     if lock::is_service() {
         let state_dir = settings.places.state_dir.clone();
-        tokio::spawn(super::service::keep_log_small(state_dir));
+        tokio::spawn(super::service_log::keep_small(state_dir));
         return;
     }
     let file = settings.places.state_dir.join(FILE_NAME);
-    if let Err(error) = write_if_changed(&file, &StartOverrides::to(settings, config)) {
+    let json = serde_json::to_vec_pretty(&StartOverrides::to(settings, config));
+    if let Err(error) = json
+        .map_err(Into::into)
+        .and_then(|json| private::update(&file, &json))
+    {
         tracing::warn!("can't write {}: {error}", file.display());
     }
-}
-
-fn write_if_changed(file: &Path, given: &StartOverrides) -> std::io::Result<()> {
-    let json = serde_json::to_vec_pretty(given)?;
-    if std::fs::read(file).is_ok_and(|present| present == json) {
-        return Ok(());
-    }
-    private::replace(file, &json)
 }

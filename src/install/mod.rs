@@ -11,6 +11,7 @@ pub mod repair;
 pub mod restore;
 pub mod runner;
 pub mod service;
+mod service_log;
 pub mod store_file;
 pub mod upgrade;
 

@@ -191,7 +191,7 @@ impl Checked {
             }
         }
         private::sync_dir(kept)?;
-        store_file::put_in_place(&store, &known, state_dir, kept)?;
+        super::carry_over::put_in_place(&store, &known, state_dir, kept)?;
         let settings = settings_in(state_dir);
         settings.keep_as_last_good(&settings.text()?);
         Ok(latest)

@@ -17,7 +17,7 @@ use super::{
 use crate::{
     config::Places,
     instance::lock::SERVICE_VARIABLE,
-    platform::service::{self, Definition, LOG_FILE, Manager, account},
+    platform::service::{self, Definition, Manager, account},
 };
 
 /// For the process to answer at all. How long its edge may take is the caller's choice.
@@ -26,8 +26,6 @@ const STOP_TIME: Duration = Duration::from_secs(30);
 /// One that falls over right after it has started has not started.
 const STEADY_TIME: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(200);
-const MAX_LOG_BYTES: u64 = 8 << 20;
-const LOOK_AT_LOG_EVERY: Duration = Duration::from_mins(10);
 /// Passed on beside `PATH`. None of them holds a secret.
 const PASSED_ON: [&str; 4] = [
     "EDGEWARD_PROGRAM_DIRS",
@@ -225,33 +223,5 @@ impl Service {
             self.manager.log(),
             self.manager.last_log_lines()
         )
-    }
-}
-
-/// Empties the log file whenever it has grown large. It is open for appending, so writing goes on.
-pub async fn keep_log_small(state_dir: PathBuf) {
-    let log = state_dir.join(LOG_FILE);
-    loop {
-        if log.metadata().is_ok_and(|log| log.len() > MAX_LOG_BYTES) {
-            let _ = private::open(&log).and_then(|log| log.set_len(0));
-        }
-        tokio::time::sleep(LOOK_AT_LOG_EVERY).await;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn the_log_of_a_service_that_never_restarts_stays_small() {
-        let folder = tempfile::tempdir().unwrap();
-        let log = private::open(&folder.path().join(LOG_FILE)).unwrap();
-        tokio::spawn(keep_log_small(folder.path().to_owned()));
-        for (grown_to, left) in [(MAX_LOG_BYTES, MAX_LOG_BYTES), (MAX_LOG_BYTES + 1, 0)] {
-            log.set_len(grown_to).unwrap();
-            tokio::time::sleep(LOOK_AT_LOG_EVERY * 2).await;
-            assert_eq!(log.metadata().unwrap().len(), left);
-        }
     }
 }

@@ -73,8 +73,7 @@ impl Action for KeepForService {
         let mut new_secret = false;
         if let Some(secret) = &self.secret {
             let file = state_dir.join(EDGE_SECRET);
-            new_secret = std::fs::read(&file).ok().as_ref() != Some(secret);
-            private::replace(&file, secret)?;
+            new_secret = private::update(&file, secret)?;
             self.edge = self.edge.map(|edge| with_secret_in(edge, file));
         }
         if self.edge.is_some() {

@@ -9,7 +9,7 @@ use std::{
 use edgeward_common::{
     private,
     process::{self, Lines, Stdin},
-    text::printable,
+    text::{printable, redact},
 };
 use parking_lot::Mutex;
 use rmcp::{
@@ -83,9 +83,8 @@ impl Signals {
 
     /// The provider's text, fit for a report.
     pub fn clean(&self, text: &str) -> String {
-        let words = self.secret_words.iter();
-        let text = words.fold(text.to_owned(), |text, word| text.replace(word, "[secret]"));
-        printable(&text, 400)
+        let words = self.secret_words.iter().map(String::as_str);
+        printable(&redact(text, words), 400)
     }
 
     pub fn last_lines(&self) -> Vec<String> {

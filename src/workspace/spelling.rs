@@ -2,6 +2,7 @@
 
 use std::{borrow::Cow, ffi::OsStr, fmt::Write, path::Path};
 
+use edgeward_common::text::{disturbs_line, is_invisible};
 use unicode_normalization::UnicodeNormalization;
 
 /// One form for all the names that some file system takes for the same: it ignores case, Unicode
@@ -33,10 +34,6 @@ pub fn folded_parts(path: &Path) -> Vec<String> {
     path.iter().map(|part| folded(part).into_owned()).collect()
 }
 
-fn is_invisible(c: char) -> bool {
-    matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{206f}' | '\u{feff}')
-}
-
 /// A name as a person would type it on seeing it: composed, with plain spaces and apostrophes.
 pub fn comparable(name: &OsStr) -> String {
     let plain = |c| match c {
@@ -49,15 +46,13 @@ pub fn comparable(name: &OsStr) -> String {
 
 /// A name that is safe on one line of a result or a terminal. Typed back, it finds the same file.
 pub fn escaped(name: &OsStr) -> Cow<'_, str> {
-    let is_unsafe =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if let Some(text) = name.to_str().filter(|text| !text.contains(is_unsafe)) {
+    if let Some(text) = name.to_str().filter(|text| !text.contains(disturbs_line)) {
         return Cow::Borrowed(text);
     }
     let mut text = String::new();
     for chunk in name.as_encoded_bytes().utf8_chunks() {
         for c in chunk.valid().chars() {
-            if is_unsafe(c) {
+            if disturbs_line(c) {
                 text.extend(c.escape_default())
             } else {
                 text.push(c)

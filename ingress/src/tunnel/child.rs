@@ -2,7 +2,10 @@
 
 use std::{io, time::Duration};
 
-use edgeward_common::process::{self, Command, Lines};
+use edgeward_common::{
+    process::{self, Command, Lines},
+    text::redact,
+};
 use futures::{
     StreamExt,
     stream::{self, BoxStream, Fuse},
@@ -65,8 +68,7 @@ impl Child {
 
     fn redacted(&self, line: String) -> Output {
         let secrets = self.secrets.iter().map(ExposeSecret::expose_secret);
-        let secrets = secrets.filter(|secret| !secret.is_empty());
-        Output::Line(secrets.fold(line, |line, secret| line.replace(secret, "[secret]")))
+        Output::Line(redact(&line, secrets))
     }
 }
 

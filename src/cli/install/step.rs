@@ -10,7 +10,7 @@ use super::{Exit, Session, folders_of_environment};
 use crate::{
     cli::output,
     install::{
-        carry_over::Known,
+        carry_over::{self, Known},
         layout::{self, Purge},
         runner::{Fitness, Step},
         store_file,
@@ -34,7 +34,7 @@ pub async fn perform(step: Step, session: &Session) -> anyhow::Result<serde_json
             to_value(session.perform(keep).await?)
         }
         Step::SaveStore => to_value(store_file::save_before_upgrade(&places.state_dir)?),
-        Step::CarryOver => to_value(store_file::carry_into_saved(&places.state_dir)?),
+        Step::CarryOver => to_value(carry_over::carry_into_saved(&places.state_dir)?),
         Step::ReturnStore => to_value(return_store(session)?),
         Step::Withdraw => to_value(withdraw(session).await?),
         Step::CheckPurge => to_value(purge()?.is_some()),
@@ -62,7 +62,7 @@ fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
     let kept = layout::folder_for_replaced(state_dir)?;
     let known = Known::to(state_dir);
     known.carry_into(&saved)?;
-    store_file::put_in_place(&saved, &known, state_dir, &kept)?;
+    carry_over::put_in_place(&saved, &known, state_dir, &kept)?;
     Ok(kept)
 }
 
