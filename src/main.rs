@@ -22,11 +22,5 @@ mod tools;
 mod workspace;
 
 fn main() -> std::process::ExitCode {
-    if std::env::args_os()
-        .nth(1)
-        .is_some_and(|first| first == platform::process::KEEPER_ARGUMENT)
-    {
-        return platform::process::keep();
-    }
-    cli::main()
+    platform::process::run_as_helper().unwrap_or_else(cli::main)
 }

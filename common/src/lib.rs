@@ -2,6 +2,7 @@
 
 pub mod backoff;
 pub mod finding;
+pub mod glob;
 pub mod home;
 pub mod json;
 pub mod os_text;

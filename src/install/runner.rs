@@ -21,7 +21,7 @@ use super::{VERSION, layout, saved_config, store_file};
 use crate::{
     config::{Places, variables::Variable},
     instance::lock::{self, Presence},
-    platform::service::{account, detach},
+    platform::service::account,
     store,
 };
 
@@ -167,9 +167,8 @@ impl Runner {
         let mut command = if self.of_system {
             account::command(program)?
         } else {
-            tokio::process::Command::new(program)
+            edgeward_common::process::unguarded(program)
         };
-        detach(command.as_std_mut());
         for name in Variable::VARIANTS {
             command.env_remove(name);
         }
@@ -183,7 +182,7 @@ impl Runner {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
-        let mut child = command
+        let mut child = tokio::process::Command::from(command)
             .kill_on_drop(true)
             .spawn()
             .with_context(|| format!("can't run {}", program.display()))?;

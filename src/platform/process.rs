@@ -8,7 +8,6 @@ use std::{
     time::Duration,
 };
 
-pub use edgeward_common::process::GUARD_ARGUMENT as KEEPER_ARGUMENT;
 use edgeward_common::process::{
     self, Child, Class, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
 };
@@ -16,9 +15,6 @@ use tokio::process::{ChildStderr, ChildStdout};
 
 use super::sandbox::Plan;
 
-/// Still the running version after an update has replaced the file.
-#[cfg(target_os = "linux")]
-pub(super) const OWN_PROGRAM: &str = "/proc/self/exe";
 /// From SIGTERM to SIGKILL.
 const GRACE: Duration = Duration::from_secs(1);
 /// Even `observe` may run hundreds of these at once.
@@ -174,13 +170,18 @@ fn explain(exceeded: Exceeded) -> String {
     format!("{what}, so it was ended with all that it started. {advice}. {owner} `{setting}`.")
 }
 
-/// The hidden entry point. It must run before any thread has started.
-pub fn keep() -> ExitCode {
-    #[cfg(target_os = "linux")]
-    if std::env::args_os().nth(2).is_some() {
-        return ExitCode::from(u8::from(super::sandbox::linux::try_namespaces().is_err()));
+/// Does the job of a hidden entry point, if this process was started as one. It must run before
+/// any thread has started.
+pub fn run_as_helper() -> Option<ExitCode> {
+    match std::env::args_os().nth(1)?.to_str()? {
+        process::GUARD_ARGUMENT => Some(run_guard::<Plan>()),
+        #[cfg(target_os = "linux")]
+        super::sandbox::linux::TRIAL_ARGUMENT => {
+            let failed = super::sandbox::linux::try_namespaces().is_err();
+            Some(u8::from(failed).into())
+        }
+        _ => None,
     }
-    run_guard::<Plan>()
 }
 
 /// The signal that ended a process, if one did.

@@ -112,10 +112,6 @@ impl Workspace {
         &self.shared.spec.home
     }
 
-    pub fn own_exe(&self) -> &Path {
-        &self.shared.spec.own_exe
-    }
-
     /// Where the folders and protected places are now. Take one for a call, and ask it everything.
     pub fn layout(&self) -> Arc<Layout> {
         let known = self.shared.layout.lock().clone();

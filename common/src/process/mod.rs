@@ -47,6 +47,29 @@ pub fn own_program() -> io::Result<PathBuf> {
     }
 }
 
+/// For the few children that can't have a guard: those started where there is no async runtime,
+/// and those of an update, during which the guard's binary may be another version's.
+///
+/// It is off our terminal. Ctrl+C then can't end it half way through a step, and one that runs as
+/// another account can't type into root's shell.
+#[cfg_attr(unix, allow(unsafe_code))]
+pub fn unguarded(program: impl AsRef<std::ffi::OsStr>) -> std::process::Command {
+    let mut command = std::process::Command::new(program);
+    #[cfg(unix)]
+    {
+        use std::os::unix::process::CommandExt;
+        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
+    }
+    #[cfg(windows)]
+    {
+        use std::os::windows::process::CommandExt;
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
+    }
+    command
+}
+
 /// What a child gets that is already open.
 #[derive(Default)]
 pub struct Handles {

@@ -1,6 +1,7 @@
-//! A shell's wildcards for one file name. They stand for characters, where globset's take bytes.
+//! A shell's wildcards for one file name.
 
-use regex::{Regex, escape};
+use edgeward_common::glob::{self, Syntax};
+use regex::bytes::Regex;
 
 pub struct Wildcard {
     regex: Regex,
@@ -10,56 +11,14 @@ pub struct Wildcard {
 impl Wildcard {
     /// None if no name can fit, as with `[z-a]`.
     pub fn new(pattern: &str) -> Option<Self> {
-        let mut regex = String::new();
-        let mut chars = pattern.chars();
-        while let Some(c) = chars.next() {
-            match (c, (c == '[').then(|| class(chars.as_str())).flatten()) {
-                (_, Some((class, rest))) => {
-                    regex += &class;
-                    chars = rest.chars();
-                }
-                ('*', _) => regex += ".*",
-                ('?', _) => regex += ".",
-                _ => regex += &escape(&c.to_string()),
-            }
-        }
         Some(Self {
-            regex: Regex::new(&format!("(?s)^{regex}$")).ok()?,
+            regex: glob::compile(&[pattern], Syntax::Name).ok()?,
             fits_dotted: pattern.starts_with('.'),
         })
     }
 
     pub fn fits(&self, name: &str) -> bool {
-        (self.fits_dotted || !name.starts_with('.')) && self.regex.is_match(name)
-    }
-}
-
-/// The class that follows a `[`, as a regex, and the text after it. None if it never closes.
-fn class(text: &str) -> Option<(String, &str)> {
-    let (mut regex, text) = match text.strip_prefix(['!', '^']) {
-        Some(rest) => ("[^".to_owned(), rest),
-        None => ("[".to_owned(), text),
-    };
-    // A `]` that comes first is a member.
-    let first = text.chars().next()?.len_utf8();
-    let end = first + text[first..].find(']')?;
-    let members: Vec<String> = text[..end]
-        .chars()
-        .map(|c| escape(&c.to_string()))
-        .collect();
-    let mut members = members.as_slice();
-    loop {
-        members = match members {
-            [low, dash, high, rest @ ..] if dash == r"\-" => {
-                regex += &format!("{low}-{high}");
-                rest
-            }
-            [one, rest @ ..] => {
-                regex += one;
-                rest
-            }
-            [] => return Some((regex + "]", &text[end + 1..])),
-        };
+        (self.fits_dotted || !name.starts_with('.')) && self.regex.is_match(name.as_bytes())
     }
 }
 

@@ -6,17 +6,18 @@ use std::{
     io,
     os::fd::OwnedFd,
     path::Path,
-    process::{Command, Stdio},
     sync::LazyLock,
 };
 
+use edgeward_common::process::{own_program, unguarded};
 use parking_lot::Mutex;
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use seccompiler::BpfProgram;
 
 use super::{Kernel, Network, Plan, Shortfall, landlock, namespaces, seccomp};
-use crate::platform::process::{KEEPER_ARGUMENT, OWN_PROGRAM};
 
+/// The first argument with which the binary runs [`try_namespaces`].
+pub const TRIAL_ARGUMENT: &str = "__try-namespaces";
 /// Root keeps these, so that it can work in a shared folder that belongs to another user.
 const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
@@ -91,13 +92,8 @@ pub fn try_namespaces() -> io::Result<()> {
 /// Ubuntu lets `unshare` succeed and fails what follows, so only a trial tells.
 pub(super) fn namespaces_work() -> bool {
     static WORK: LazyLock<bool> = LazyLock::new(|| {
-        let mut trial = Command::new(OWN_PROGRAM);
-        trial
-            .args([KEEPER_ARGUMENT, "try"])
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        trial.status().is_ok_and(|status| status.success())
+        let trial = own_program().and_then(|own| unguarded(own).arg(TRIAL_ARGUMENT).output());
+        trial.is_ok_and(|trial| trial.status.success())
     });
     *WORK
 }

@@ -42,9 +42,9 @@ fn home_of(name: &str) -> Option<PathBuf> {
 }
 
 /// Runs `program` as the account, with its groups and nothing of root's environment but `PATH`.
-pub fn command(program: &Path) -> anyhow::Result<tokio::process::Command> {
+pub fn command(program: &Path) -> anyhow::Result<std::process::Command> {
     let setpriv = which::which("setpriv").context("setpriv is missing; install util-linux")?;
-    let mut command = tokio::process::Command::new(setpriv);
+    let mut command = edgeward_common::process::unguarded(setpriv);
     command
         .args(["--reuid", NAME, "--regid", NAME, "--init-groups", "--"])
         .arg(program)

@@ -8,7 +8,6 @@ mod systemd;
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
 };
 
 use anyhow::{Context, bail};
@@ -84,23 +83,6 @@ pub fn for_system(state_dir: &Path) -> Box<dyn Manager> {
     Box::new(systemd::Unit::of_system(state_dir.to_owned()))
 }
 
-/// Takes the program off our terminal. Ctrl+C then can't end it half way through a step, and one
-/// that runs as another account can't type into root's shell.
-#[cfg_attr(unix, allow(unsafe_code))]
-pub fn detach(command: &mut Command) -> &mut Command {
-    #[cfg(unix)]
-    {
-        use std::os::unix::process::CommandExt;
-        // SAFETY: `setsid` is one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
-    }
-    #[cfg(windows)]
-    {
-        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
-        std::os::windows::process::CommandExt::creation_flags(command, CREATE_NEW_PROCESS_GROUP)
-    }
-}
-
 /// Whether `setcap` has given the program rights. No copy of it has them.
 pub fn has_capabilities(program: &Path) -> bool {
     #[cfg(target_os = "linux")]
@@ -114,9 +96,8 @@ pub fn has_capabilities(program: &Path) -> bool {
 
 /// What a program printed, if it succeeded.
 fn run(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
-    let output = detach(&mut Command::new(program))
+    let output = edgeward_common::process::unguarded(program)
         .args(arguments)
-        .stdin(Stdio::null())
         .output()
         .with_context(|| format!("can't run {program}"))?;
     let [printed, complaint] =

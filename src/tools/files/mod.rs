@@ -3,6 +3,7 @@
 mod answer;
 mod arrange;
 mod changing;
+mod decoder;
 mod edit_file;
 mod find_path;
 mod get_file_info;

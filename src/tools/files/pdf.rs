@@ -4,16 +4,12 @@ use std::{
     fs::File,
     io::{self, Read, Write},
     panic::AssertUnwindSafe,
-    process::Stdio,
     time::Duration,
 };
 
 use anyhow::{Context, ensure};
 use pdf_extract::{Document, PlainTextOutput};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
-    process::Command,
-};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 
 use crate::{
     platform::runtime,
@@ -44,18 +40,8 @@ pub async fn text(
         ))
     };
     let _turn = call.state.files.decoders.acquire().await;
-    let mut command = Command::new(call.workspace.own_exe());
-    command
-        .arg("pdf-text")
-        .env_clear()
-        .envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
-    command
-        .stdin(file)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .kill_on_drop(true);
-    let mut child = command
-        .spawn()
+    let mut child = super::decoder::spawn("pdf-text", file)
+        .await
         .map_err(|error| failed(&format_args!("its reader did not start ({error})")))?;
     let mut output =
         BufReader::new(child.stdout.take().ok_or_else(ToolError::crashed)?).take(MAX_TEXT);
@@ -77,10 +63,14 @@ pub async fn text(
         if output.limit() == 0 {
             return Ok(Some("Only the first 32 MiB of a PDF's text can be read."));
         }
-        match child.wait_with_output().await {
-            Ok(ended) if ended.stderr.ends_with(FINISHED.as_bytes()) => Ok(None),
-            ended => Err(ended.map(|ended| ended.stderr).unwrap_or_default()),
+        let mut stderr = Vec::new();
+        if let Some(pipe) = &mut child.stderr {
+            let _ = pipe.read_to_end(&mut stderr).await;
         }
+        stderr
+            .ends_with(FINISHED.as_bytes())
+            .then_some(None)
+            .ok_or(stderr)
     };
     let trouble = match tokio::time::timeout_at(call.deadline, gather).await {
         Ok(Ok(trouble)) => trouble,

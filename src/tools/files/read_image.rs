@@ -9,7 +9,6 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use edgeward_common::process::{Command, Stdin, own_program};
 use image::{
     DynamicImage, GenericImageView, ImageDecoder, ImageError, ImageFormat, ImageReader,
     ImageResult, Limits, Rgb, RgbImage,
@@ -142,11 +141,7 @@ impl Fault {
 }
 
 async fn decode(file: File) -> io::Result<Result<Picture, Fault>> {
-    let mut command = Command::new(own_program()?);
-    command
-        .arg("fit-image")
-        .envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
-    let mut child = command.spawn_with(Stdin::File(file).into()).await?;
+    let mut child = super::decoder::spawn("fit-image", file).await?;
     let mut answer = Vec::new();
     if let Some(stdout) = &mut child.stdout {
         stdout.read_to_end(&mut answer).await?;

@@ -2,8 +2,8 @@
 
 use std::ffi::OsStr;
 
-use globset::GlobBuilder;
-use regex::bytes::{Regex, RegexBuilder};
+use edgeward_common::glob::{self, Syntax};
+use regex::bytes::Regex;
 
 use super::Walk;
 use crate::{tools::ToolError, workspace::comparable};
@@ -42,7 +42,7 @@ impl Glob {
     /// It also matches as if typed from the searched folder, and with its brackets as plain
     /// characters, which they are in `app/[id]/*.tsx`.
     pub fn new(typed: &str, walk: &Walk) -> Result<Self, ToolError> {
-        let bad = |fault: &dyn std::fmt::Display| {
+        let bad = |fault| {
             ToolError::Failed(format!(
                 "That glob is not valid: {fault}. Write it like `*.rs`, `src/**/*.ts` or `*.{{md,txt}}`."
             ))
@@ -52,16 +52,15 @@ impl Glob {
         if typed.contains('[') {
             forms.extend(forms.clone().iter().map(|form| form.replace('[', "[[]")));
         }
-        let sources: Vec<_> = forms.iter().flat_map(|form| regex_source(form)).collect();
-        if sources.is_empty() {
-            regex_source(typed).map_err(|error| bad(error.kind()))?;
+        for form in &mut forms {
+            *form = lowered(
+                form.trim_start_matches("./")
+                    .trim_start_matches('/')
+                    .as_ref(),
+            );
         }
-        let regex = RegexBuilder::new(&sources.join("|"))
-            .dot_matches_new_line(true)
-            .build()
-            .map_err(|_| bad(&"it is too long"))?;
         Ok(Self {
-            regex,
+            regex: glob::compile(&forms, Syntax::Path).map_err(bad)?,
             spans_folders: typed.contains('/'),
         })
     }
@@ -69,24 +68,6 @@ impl Glob {
     pub fn matches(&self, lowered: &[u8]) -> bool {
         self.regex.is_match(lowered)
     }
-}
-
-fn regex_source(glob: &str) -> Result<String, globset::Error> {
-    let pattern = lowered(
-        glob.trim_start_matches("./")
-            .trim_start_matches('/')
-            .as_ref(),
-    );
-    let glob = GlobBuilder::new(&pattern)
-        .literal_separator(true)
-        .empty_alternates(true)
-        .build()?;
-    // globset's `?` is one byte; here it is one character.
-    let source = glob
-        .regex()
-        .replace("[^/]", "(?u:[^/])")
-        .replace("(?u:[^/])*", "[^/]*");
-    Ok(format!("(?:{source})"))
 }
 
 /// Which files to search: a list of globs, where `!` excludes.
