@@ -70,6 +70,7 @@ impl Server {
         app.tasks.recover()?;
         app.providers.start();
         tokio::spawn(app.audit.clone().write_batches());
+        tokio::spawn(app.tasks.clone().retry_saves());
         tokio::spawn(watch_edits_and_expiries(app.clone()));
 
         let attempt_log = AttemptLog::default();

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// How long a request waits for an answer, and how long "once" and a denial then stand.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const ANSWER_TIME: Duration = Duration::from_secs(15 * 60);
 const HOUR: Duration = Duration::from_secs(60 * 60);
 const MAX_WAITING_PER_GRANT: u32 = 10;
 /// These stay when they have expired, and hold again if the clock was wrong.
@@ -210,7 +210,7 @@ impl Approvals {
                     Verdict::Allowed
                 }
                 Some((_, State::Once | State::Hour)) => Verdict::Allowed,
-                None => file(db, grant, request)?,
+                None => create(db, grant, request)?,
             })
         })
     }
@@ -233,20 +233,25 @@ impl Approvals {
         Ok(self.list()?.into_iter().find(|approval| approval.id == id))
     }
 
-    /// Whether the request was still there to be answered.
-    pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<bool> {
-        let expires = clock::after(if state == State::Hour { HOUR } else { PATIENCE });
+    /// Fails with no rows if the request has gone meanwhile.
+    pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<()> {
+        let expires = clock::after(if state == State::Hour {
+            HOUR
+        } else {
+            ANSWER_TIME
+        });
         self.store.write(|db| {
-            db.execute(
-                "UPDATE approvals SET state = ?2, expires_at = ?3 WHERE id = ?1 AND expires_at > ?4",
+            db.query_row(
+                "UPDATE approvals SET state = ?2, expires_at = ?3
+                 WHERE id = ?1 AND expires_at > ?4 RETURNING id",
                 params![id, state, expires, clock::now_ms()],
+                |_| Ok(()),
             )
-            .map(|changed| changed == 1)
         })
     }
 }
 
-fn file(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
+fn create(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
     let holding = clock::unexpired(HOUR);
     let waiting: u32 = db.query_row(
         "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at BETWEEN ?3 AND ?4",
@@ -265,7 +270,7 @@ fn file(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::
             Json(request),
             State::Waiting,
             clock::now_ms(),
-            clock::after(PATIENCE)
+            clock::after(ANSWER_TIME)
         ],
     )?;
     Ok(Verdict::Waiting { id })

@@ -3,9 +3,9 @@
 //! A change gets its row first ([`Audit::begin`]), and is not made if that fails. Everything else
 //! is queued and written in batches, so that reads cost almost nothing.
 
-mod mend;
 mod metrics;
 mod query;
+mod repair;
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -14,9 +14,9 @@ use std::{
 
 use edgeward_common::text::printable;
 use jiff::Timestamp;
-pub use mend::{MENDED, mend_file};
 use parking_lot::Mutex;
 pub use query::{Filter, Row};
+pub use repair::{MENDED, mend_file};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -172,13 +172,33 @@ impl Audit {
         self.write_queue(|db| insert(db, entry, Outcome::Started).map(Begun))
     }
 
-    /// Queues the row of a change that was not made because [`Audit::begin`] failed. Writing it is
-    /// also how the end of the fault is noticed.
-    pub fn refuse(&self, entry: Entry) {
-        self.record(Entry {
-            outcome: Outcome::Refused,
-            ..entry
-        });
+    /// Makes an owner's change once its row is written, and then writes how it went. Without the
+    /// row only a brake is made. Blocks.
+    pub fn around<T, E>(
+        &self,
+        mut entry: Entry,
+        is_brake: bool,
+        change: impl FnOnce() -> Result<T, E>,
+    ) -> rusqlite::Result<Result<T, E>> {
+        let started = Instant::now();
+        let begun = match self.begin(&entry) {
+            Err(error) if !is_brake => {
+                // Writing this row is also how the end of the fault is noticed.
+                entry.outcome = Outcome::Refused;
+                self.record(entry);
+                return Err(error);
+            }
+            begun => begun.ok(),
+        };
+        let result = change();
+        entry.end(
+            result.as_ref().map_or(Outcome::Failed, |_| Outcome::Ok),
+            started,
+        );
+        self.finish(entry, begun);
+        // The change is made and has its row; only the outcome would be missing.
+        let _ = self.flush();
+        Ok(result)
     }
 
     /// Queues the outcome of a row that was begun, or else a new row.
@@ -281,30 +301,18 @@ impl Audit {
 }
 
 fn insert(db: &Connection, entry: &Entry, outcome: Outcome) -> rusqlite::Result<i64> {
-    let Entry {
-        at,
-        kind,
-        who,
-        grant,
-        edge,
-        action,
-        subject,
-        duration_us,
-        flagged,
-        outcome: _,
-    } = entry;
     db.prepare_cached("INSERT INTO audit VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?
         .insert(params![
-            at.as_millisecond(),
-            kind,
-            who,
-            grant,
-            edge,
-            action,
-            subject,
+            entry.at.as_millisecond(),
+            entry.kind,
+            entry.who,
+            entry.grant,
+            entry.edge,
+            entry.action,
+            entry.subject,
             outcome,
-            duration_us,
-            flagged
+            entry.duration_us,
+            entry.flagged
         ])
 }
 

@@ -8,6 +8,7 @@ use axum::{
 };
 use edgeward_common::secret::Secret;
 use http::{HeaderMap, StatusCode};
+use rusqlite::OptionalExtension;
 use serde::Deserialize;
 
 use super::{
@@ -16,7 +17,7 @@ use super::{
 };
 use crate::{
     access::approvals::{Approval, State as Answer},
-    audit::{Entry, Kind, Outcome},
+    audit::{Entry, Kind},
 };
 
 #[derive(Deserialize)]
@@ -105,20 +106,11 @@ fn record(
         ..Entry::new(Kind::Owner, "owner (approval page)", "approvals.answer", "")
     };
     approval.describe(answer.as_str(), &mut entry);
-    let begun = gate
-        .audit
-        .begin(&entry)
-        .inspect_err(|_| gate.audit.refuse(entry.clone()))?;
-    let answered = gate.approvals.answer(&approval.id, answer);
-    entry.outcome = if answered == Ok(true) {
-        Outcome::Ok
-    } else {
-        Outcome::Failed
-    };
-    gate.audit.finish(entry, Some(begun));
+    let save = || gate.approvals.answer(&approval.id, answer);
+    let answered = gate.audit.around(entry, false, save)?.optional()?;
     let go_on = "Go back to your chat and tell it to try again.";
     Ok(match answer {
-        _ if !answered? => gone(),
+        _ if answered.is_none() => gone(),
         Answer::Once => pages::notice(StatusCode::OK, "Allowed once", go_on),
         Answer::Hour => pages::notice(StatusCode::OK, "Allowed for an hour", go_on),
         Answer::Denied | Answer::Waiting => pages::notice(

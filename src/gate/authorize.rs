@@ -153,25 +153,19 @@ fn with_valid_request(
         .clone()
         .filter(|callback| client.may_return_to(callback))
     else {
-        let visitor = Visitor {
-            client_id: Some(&client.id),
-            ..visitor(headers)
+        let log_refusal = |why, callback| {
+            let visitor = Visitor {
+                client_id: Some(&client.id),
+                ..visitor(headers)
+            };
+            gate.attempt_log
+                .refused(visitor, Step::Consent, why, callback);
         };
         let advice = if acceptable.is_some() || uri.is_empty() {
-            gate.attempt_log.refused(
-                visitor,
-                Step::Consent,
-                "It asked for a callback that it did not register.",
-                None,
-            );
+            log_refusal("It asked for a callback that it did not register.", None);
             "The client did not register this address. Remove the connector from your chat and add it again.".to_owned()
         } else {
-            gate.attempt_log.refused(
-                visitor,
-                Step::Consent,
-                "Its callback is not allowed.",
-                Some(uri),
-            );
+            log_refusal("Its callback is not allowed.", Some(uri));
             format!(
                 "It would send your approval to {}, which is not a known client's address. If you trust it, allow it in the panel or with “edgeward callbacks add”.",
                 printable(uri, 200)
@@ -307,14 +301,8 @@ impl Request<'_> {
             profile,
         });
         self.gate.attempt_log.reached(self.visitor(), Step::Consent);
-        let callback = self.callback.url().as_str();
-        self.gate.audit.record(self.gate.sign_in_entry(
-            self.headers,
-            &self.name,
-            "consent",
-            callback,
-            Outcome::Ok,
-        ));
+        let (gate, callback) = (self.gate, self.callback.url().as_str());
+        gate.audit_sign_in(self.headers, &self.name, "consent", callback, Outcome::Ok);
         self.send_back(&[("code", code.expose())])
     }
 

@@ -19,8 +19,3 @@ pub fn answer(gate: &Gate, headers: &HeaderMap) -> Option<Response> {
     ];
     Some((headers, Body::from_stream(events)).into_response())
 }
-
-/// Probes pose as clients, but must not show up as one in the trace.
-pub fn is_probe(gate: &Gate, headers: &HeaderMap) -> bool {
-    gate.supervisor.echo().is_probe(headers)
-}

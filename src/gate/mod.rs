@@ -108,37 +108,38 @@ impl Gate {
     }
 
     fn discovered(&self, headers: &HeaderMap) {
-        if !echo::is_probe(self, headers) {
+        // Probes pose as clients, but must not show up as one.
+        if !self.supervisor.echo().is_probe(headers) {
             self.attempt_log.reached(visitor(headers), Step::Discovery);
         }
     }
 
-    fn sign_in_entry(
+    fn audit_sign_in(
         &self,
         headers: &HeaderMap,
         who: &str,
         action: &str,
         subject: &str,
         outcome: Outcome,
-    ) -> Entry {
-        Entry {
+    ) {
+        self.audit.record(Entry {
             edge: self.supervisor.route(headers, None).to_string(),
             outcome,
             ..Entry::new(Kind::SignIn, who, action, subject)
-        }
+        });
     }
 
     fn audit_grant(&self, headers: &HeaderMap, grant: &Grant, action: &str) {
-        let mut entry = self.sign_in_entry(
-            headers,
-            &grant.name,
-            action,
-            grant.profile.as_str(),
-            Outcome::Ok,
-        );
-        entry.grant = Some(grant.id.clone());
-        entry.edge = self.supervisor.route(headers, Some(grant)).to_string();
-        self.audit.record(entry);
+        self.audit.record(Entry {
+            grant: Some(grant.id.clone()),
+            edge: self.supervisor.route(headers, Some(grant)).to_string(),
+            ..Entry::new(
+                Kind::SignIn,
+                &grant.name,
+                action,
+                &grant.profile.to_string(),
+            )
+        });
     }
 }
 

@@ -55,9 +55,14 @@ fn claimed_address(headers: &HeaderMap) -> Option<&str> {
         .map(str::trim)
 }
 
-/// Past the rate limit nothing is `kept` on the disk: neither the client nor an audit row.
-fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Result<Value, Error> {
-    let trace_refusal = |error: &Error| {
+/// Past the rate limit nothing is stored on the disk: neither the client nor an audit row.
+fn registered(
+    gate: &Gate,
+    headers: &HeaderMap,
+    body: &[u8],
+    is_stored: bool,
+) -> Result<Value, Error> {
+    let log_refusal = |error: &Error| {
         gate.attempt_log.refused(
             visitor(headers),
             Step::Registration,
@@ -66,10 +71,9 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Resu
         );
     };
     let audit = |name: &str, callback: &str, outcome| {
-        if kept {
+        if is_stored {
             let who = &unverified(name);
-            gate.audit
-                .record(gate.sign_in_entry(headers, who, "register", callback, outcome));
+            gate.audit_sign_in(headers, who, "register", callback, outcome);
         }
     };
     let metadata: Metadata = serde_json::from_slice(body)
@@ -79,7 +83,7 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Resu
                 "Send a JSON object with redirect_uris, a list of URLs.",
             )
         })
-        .inspect_err(trace_refusal)?;
+        .inspect_err(log_refusal)?;
     let policy = gate.policy.current();
     // One callback that we don't take must not sink the others.
     let (uris, callbacks): (Vec<&String>, Vec<Callback>) = (metadata.redirect_uris.iter())
@@ -125,12 +129,12 @@ fn registered(gate: &Gate, headers: &HeaderMap, body: &[u8], kept: bool) -> Resu
         &callbacks,
         method != "none",
     );
-    let registration = if kept {
+    let registration = if is_stored {
         gate.authority.register(metadata)
     } else {
         gate.authority.register_sealed(metadata)
     };
-    let registration = registration.inspect_err(trace_refusal)?;
+    let registration = registration.inspect_err(log_refusal)?;
 
     let (client, name) = (&registration.client, registration.client.name_at(first));
     gate.attempt_log.reached(

@@ -61,16 +61,10 @@ pub async fn token(
             };
             gate.attempt_log
                 .refused(visitor, Step::Token, error.description, None);
-            // Anybody can cause the other refusals at any rate, so they go to the trace alone.
+            // Anybody can cause the other refusals at any rate, so they go to the attempt log alone.
             if *error == Error::replayed() {
                 let who = fields.client_id.as_deref().unwrap_or_default();
-                gate.audit.record(gate.sign_in_entry(
-                    &headers,
-                    who,
-                    "token",
-                    error.description,
-                    Outcome::Refused,
-                ));
+                gate.audit_sign_in(&headers, who, "token", error.description, Outcome::Refused);
             }
         })
     })

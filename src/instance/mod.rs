@@ -7,7 +7,7 @@ use std::{sync::Arc, time::Duration};
 use crate::{
     access::{
         approvals::Approvals,
-        oauth::{Authority, Loss},
+        oauth::{Authority, StopReason},
         pause::Pause,
         policy::LivePolicy,
     },
@@ -57,13 +57,13 @@ impl AppState {
         Ok(Self {
             policy,
             audit,
-            authority: Authority::open(store.clone(), move |grant, loss| {
+            authority: Authority::open(store.clone(), move |grant, reason| {
                 let (providers, tasks) = &at_work;
-                providers.end_calls(Some(grant), loss.why());
+                providers.end_calls(Some(grant), reason.why());
                 // After a narrowing, `recheck_tasks` ends only those that it concerns.
-                if loss != Loss::Narrowed {
+                if reason != StopReason::Narrowed {
                     let is_its = |task: &Task| task.identity.grant == grant;
-                    tasks.stop_where(is_its, &outcome_of(loss));
+                    tasks.stop_where(is_its, &outcome_of(reason));
                 }
             })?,
             pause: Pause::load(store.clone())?,
@@ -98,8 +98,8 @@ impl AppState {
         for task in &tasks {
             // A store that can't be read just now is asked again in a second.
             if let Ok(Some(grant)) = self.authority.grant(&task.identity.grant) {
-                match grant.loss() {
-                    Some(loss) => task.stop(outcome_of(loss)),
+                match grant.stop_reason() {
+                    Some(reason) => task.stop(outcome_of(reason)),
                     None => task.recheck(&self.policy.current(), &grant.principal()),
                 }
             }
@@ -109,11 +109,11 @@ impl AppState {
     }
 }
 
-fn outcome_of(loss: Loss) -> Outcome {
-    match loss {
-        Loss::Revoked => Outcome::Revoked,
+fn outcome_of(reason: StopReason) -> Outcome {
+    match reason {
+        StopReason::Revoked => Outcome::Revoked,
         _ => Outcome::Withdrawn {
-            why: loss.why().to_owned(),
+            why: reason.why().to_owned(),
         },
     }
 }

@@ -1,6 +1,7 @@
 //! Answering requests on the machine itself.
 
 use anyhow::Context;
+use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -132,8 +133,8 @@ impl Action for AnswerApproval {
             }
         };
         approvals
-            .answer(&self.id, state)?
-            .then_some(())
+            .answer(&self.id, state)
+            .optional()?
             .with_context(gone)?;
         Ok(Shown::new(owner, Approval { state, ..approval }))
     }

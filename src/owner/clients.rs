@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Action, Owner, Registered, folders::existing_folder, usage};
 use crate::access::{
-    oauth::{Grant, GrantChange, Loss},
+    oauth::{Grant, GrantChange, StopReason},
     permit::Profile,
 };
 
@@ -198,7 +198,7 @@ impl Action for ChangeClient {
                 Some(change) => authority.change_grant(grant, change)?,
                 None => {
                     authority
-                        .revoke_grant(&grant.id, Loss::Revoked)
+                        .revoke_grant(&grant.id, StopReason::Revoked)
                         .map_err(|error| {
                             anyhow::anyhow!(
                                 "it is not revoked ({error}); `edgeward pause` works even so"

@@ -1,4 +1,4 @@
-//! Everything that the owner can see and do. The CLI and the panel are two faces of these operations.
+//! Everything that the owner can see and do. The CLI and the panel are two faces of these actions.
 
 pub mod activity;
 mod api;
@@ -16,7 +16,7 @@ pub mod providers;
 pub mod settings;
 pub mod status;
 
-use std::{sync::Arc, time::Instant};
+use std::sync::Arc;
 
 use anyhow::Context;
 pub use api::{ApiError, router};
@@ -25,7 +25,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
 use crate::{
-    audit::{Entry, Kind, Outcome},
+    audit::{Entry, Kind},
     config::Faults,
     health::{attempts::AttemptLog, supervisor::Supervisor},
     instance::{AppState, lock::Contact},
@@ -80,7 +80,7 @@ impl Live {
 
 pub const NOT_RUNNING: &str = "edgeward is not running; start it with `edgeward`";
 
-/// An operation is the type of its parameters. Over the API it is `POST /api/NAME`, JSON both ways.
+/// An action is the type of its parameters. Over the API it is `POST /api/NAME`, JSON both ways.
 /// Paths in it are absolute or start with `~`, since the instance has another working folder.
 pub trait Action: Serialize + DeserializeOwned + Send + 'static {
     const NAME: &'static str;
@@ -125,48 +125,32 @@ impl Owner {
     /// A change is audited first, and is finished even if the caller goes away.
     pub async fn perform<O: Action>(
         self: Arc<Self>,
-        operation: O,
+        action: O,
         face: Face,
     ) -> anyhow::Result<O::Output> {
         let runtime = tokio::runtime::Handle::current();
         tokio::task::spawn_blocking(move || {
-            let Some(subject) = operation.change() else {
-                return runtime.block_on(operation.run(&self));
+            let Some(subject) = action.change() else {
+                return runtime.block_on(action.run(&self));
             };
             let who = match face {
                 Face::Cli => "owner (command line)",
                 Face::Panel => "owner (panel)",
             };
-            let (audit, started) = (&self.app.audit, Instant::now());
             let mut entry = Entry::new(Kind::Owner, who, O::NAME, &subject);
-            operation.describe(&self, &mut entry);
-            let begun = match audit.begin(&entry) {
-                Err(error) if !operation.is_brake() => {
-                    audit.refuse(entry);
-                    anyhow::bail!("nothing was changed, because the audit can't be written ({error}); `edgeward pause` works even so")
-                }
-                begun => begun.ok(),
-            };
-            let result = runtime.block_on(operation.run(&self));
-            self.app.store.copy_decisions();
-            entry.end(
-                if result.is_ok() {
-                    Outcome::Ok
-                } else {
-                    Outcome::Failed
-                },
-                started,
-            );
-            audit.finish(entry, begun);
-            // The change is made and has its row; only the outcome would be missing.
-            let _ = audit.flush();
-            result
+            action.describe(&self, &mut entry);
+            let made = self.app.audit.around(entry, action.is_brake(), || {
+                let result = runtime.block_on(action.run(&self));
+                self.app.store.copy_decisions();
+                result
+            });
+            made.map_err(|error| anyhow::anyhow!("nothing was changed, because the audit can't be written ({error}); `edgeward pause` works even so"))?
         })
         .await?
     }
 }
 
-/// An operation as the API holds it.
+/// An action as the API holds it.
 #[derive(Clone, Copy)]
 pub struct Registered {
     name: &'static str,
@@ -179,9 +163,9 @@ impl Registered {
             name: O::NAME,
             perform: |owner, parameters, face| {
                 Box::pin(async move {
-                    let operation: O = serde_json::from_value(parameters)
+                    let action: O = serde_json::from_value(parameters)
                         .map_err(|error| usage(error.to_string()))?;
-                    Ok(serde_json::to_value(owner.perform(operation, face).await?)?)
+                    Ok(serde_json::to_value(owner.perform(action, face).await?)?)
                 })
             },
         }

@@ -3,9 +3,9 @@
 //! Every run is a [`Task`] in memory. Only one that a client will come back for is *kept*: it then
 //! has a row in the store and a log on disk. The work is any future, so it need not be a process.
 
-mod kept;
 mod output;
 mod record;
+mod storage;
 mod task;
 
 use std::{
@@ -54,7 +54,7 @@ pub struct Terms {
     pub time_limit: Duration,
     /// When it is kept if it still runs, whether or not its caller is there.
     pub keep_at: Instant,
-    /// It only reads and should end at once. Until it is kept, it takes none of the places for
+    /// It only reads and should end at once. Until it is kept, it takes none of the slots for
     /// tasks, and no second call attaches to it, since that one may expect a fresher answer.
     pub brief: bool,
 }
@@ -95,7 +95,7 @@ impl Tasks {
     }
 
     pub fn check_room(&self) -> Result<(), NoRoom> {
-        if places_taken(&self.0.running.lock()) < MAX_TASKS {
+        if slots_taken(&self.0.running.lock()) < MAX_TASKS {
             Ok(())
         } else {
             Err(NoRoom)
@@ -117,11 +117,11 @@ impl Tasks {
         if let Some(task) = same(&running, &identity) {
             return Ok(task);
         }
-        let placed = places_taken(&running);
+        let taken = slots_taken(&running);
         let is_full = if terms.brief {
-            running.len() - placed >= MAX_RUNS
+            running.len() - taken >= MAX_RUNS
         } else {
-            placed >= MAX_TASKS
+            taken >= MAX_TASKS
         };
         if is_full {
             return Err(NoRoom);
@@ -159,43 +159,35 @@ impl Tasks {
             (_, _, never) = async { tokio::join!(keep, time_out, std::future::pending()) } => never,
         });
         let is_cut = task.output().is_cut();
-        let is_unsaved = (is_cut || task.kept.load(SeqCst)) && !self.save(&task).await;
-        if is_unsaved {
+        if (is_cut || task.kept.load(SeqCst)) && !self.save(&task).await {
             self.hold(&task);
         }
         self.0.running.lock().retain(|other| other.id != task.id);
         task.done.send_replace(true);
-        if is_unsaved {
-            self.save_later(Arc::downgrade(&task));
-        }
     }
 
-    /// Makes the task's id good for later calls. A brief run that finds no place is ended instead.
+    /// Makes the task's id good for later calls. A brief run that finds no slot is ended instead.
     pub async fn keep(&self, task: &Arc<Task>) -> bool {
         {
             let running = self.0.running.lock();
-            if !task.has_place.load(SeqCst) && places_taken(&running) >= MAX_TASKS {
+            if !task.has_slot.load(SeqCst) && slots_taken(&running) >= MAX_TASKS {
                 task.stop(Outcome::Failed {
                     why: format!("it can't go on as a task. {NoRoom}"),
                 });
                 return false;
             }
-            task.has_place.store(true, SeqCst);
+            task.has_slot.store(true, SeqCst);
         }
         task.kept.store(true, SeqCst);
         self.save(task).await;
         true
     }
 
-    /// Those that hold a place.
+    /// Those that hold a slot.
     pub fn running(&self) -> Vec<Arc<Task>> {
-        self.0
-            .running
-            .lock()
-            .iter()
-            .filter(|task| task.has_place.load(SeqCst))
-            .cloned()
-            .collect()
+        let mut tasks = self.all_running();
+        tasks.retain(|task| task.has_slot.load(SeqCst));
+        tasks
     }
 
     /// Brief runs too.
@@ -216,25 +208,22 @@ impl Tasks {
         for task in self.stop_where(|_| true, &Outcome::Interrupted) {
             task.ended().await;
         }
-        let unsaved = self.0.unsaved.lock().clone();
-        for task in &unsaved {
-            self.save(task).await;
-        }
+        self.save_held().await;
     }
 }
 
 fn same(running: &[Arc<Task>], identity: &Identity) -> Option<Arc<Task>> {
     let goes_on =
-        |task: &Task| task.has_place.load(SeqCst) && !task.is_stopped() && task.ending().is_none();
+        |task: &Task| task.has_slot.load(SeqCst) && !task.is_stopped() && task.ending().is_none();
     running
         .iter()
         .find(|task| task.identity == *identity && goes_on(task))
         .cloned()
 }
 
-fn places_taken(running: &[Arc<Task>]) -> usize {
+fn slots_taken(running: &[Arc<Task>]) -> usize {
     running
         .iter()
-        .filter(|task| task.has_place.load(SeqCst))
+        .filter(|task| task.has_slot.load(SeqCst))
         .count()
 }

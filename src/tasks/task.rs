@@ -20,7 +20,7 @@ pub struct Task {
     pub identity: Identity,
     started: Timestamp,
     output: Mutex<Output>,
-    pub(super) has_place: AtomicBool,
+    pub(super) has_slot: AtomicBool,
     pub(super) kept: AtomicBool,
     /// Held while the row is written, so that the last write has the latest facts.
     pub(super) saving: Mutex<()>,
@@ -39,19 +39,14 @@ pub struct Task {
 }
 
 impl Task {
-    pub(super) fn new(
-        identity: Identity,
-        folder: &Path,
-        has_place: bool,
-        recheck: Recheck,
-    ) -> Self {
+    pub(super) fn new(identity: Identity, folder: &Path, has_slot: bool, recheck: Recheck) -> Self {
         let id = random_id("task");
         Self {
             output: Mutex::new(Output::new(log_path(folder, &id))),
             id,
             identity,
             started: Timestamp::now(),
-            has_place: AtomicBool::new(has_place),
+            has_slot: AtomicBool::new(has_slot),
             kept: AtomicBool::new(false),
             saving: Mutex::default(),
             row_is_open: AtomicBool::new(false),

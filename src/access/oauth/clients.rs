@@ -127,7 +127,7 @@ impl Authority {
     }
 
     /// Stores nothing, so a flood can neither use it up nor push it out: the id itself holds the
-    /// particulars, signed. That makes it long, which is why it is not the usual way.
+    /// metadata, signed. That makes it long, which is why it is not the usual way.
     pub fn register_sealed(&self, metadata: ClientMetadata) -> Result<Registration, Error> {
         let json = serde_json::to_vec(&metadata).unwrap_or_default();
         let signed = format!("{}.{}", new_id(), BASE64_URL_SAFE_NO_PAD.encode(json));

@@ -11,7 +11,7 @@ use edgeward_ingress::Origin;
 use parking_lot::Mutex;
 use url::Url;
 
-use super::{Authority, Client, Error, Loss, Tokens, callbacks::Callback};
+use super::{Authority, Client, Error, StopReason, Tokens, callbacks::Callback};
 use crate::access::permit::Profile;
 
 const LIFETIME: Duration = Duration::from_secs(5 * 60);
@@ -117,7 +117,7 @@ impl Authority {
         }
         if let Some(grant) = &issued.grant {
             // Two parties held both the code and its verifier, and either may be the thief.
-            self.revoke_grant(grant, Loss::Replayed)?;
+            self.revoke_grant(grant, StopReason::Replayed)?;
             codes.remove(&exchange.code.digest());
             return Err(Error::replayed());
         }

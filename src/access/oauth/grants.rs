@@ -84,14 +84,14 @@ impl Grant {
     }
 
     /// How it has ended, if it has. An expiry deletes nothing, so it holds again if the clock was wrong.
-    pub fn loss(&self) -> Option<Loss> {
+    pub fn stop_reason(&self) -> Option<StopReason> {
         let has_expired = self.expires.is_some_and(|at| at <= Timestamp::now());
-        let revoked = self.revoked.map(|_| Loss::Revoked);
-        revoked.or(has_expired.then_some(Loss::Expired))
+        let revoked = self.revoked.map(|_| StopReason::Revoked);
+        revoked.or(has_expired.then_some(StopReason::Expired))
     }
 
     pub fn is_live(&self) -> bool {
-        self.loss().is_none()
+        self.stop_reason().is_none()
     }
 
     /// Whoever takes over an old public name receives the tokens that were made for it, so those
@@ -188,7 +188,7 @@ fn covers(wide: &[PathBuf], narrow: &[PathBuf]) -> bool {
 
 /// Why a grant's running work may have to end.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Loss {
+pub enum StopReason {
     Revoked,
     SignedOut,
     Replayed,
@@ -196,7 +196,7 @@ pub enum Loss {
     Narrowed,
 }
 
-impl Loss {
+impl StopReason {
     /// Completes "because".
     pub fn why(self) -> &'static str {
         match self {
@@ -240,7 +240,7 @@ impl Authority {
         })?;
         expired
             .iter()
-            .for_each(|id| (self.0.end_work)(id, Loss::Expired));
+            .for_each(|id| (self.0.end_work)(id, StopReason::Expired));
         Ok(())
     }
 
@@ -265,13 +265,13 @@ impl Authority {
         })?;
         self.0.sessions.clear();
         if change.narrows(grant) {
-            (self.0.end_work)(id, Loss::Narrowed);
+            (self.0.end_work)(id, StopReason::Narrowed);
         }
         Ok(())
     }
 
     /// Ends the grant, with its tokens, approvals and tasks.
-    pub fn revoke_grant(&self, id: &str, loss: Loss) -> rusqlite::Result<()> {
+    pub fn revoke_grant(&self, id: &str, reason: StopReason) -> rusqlite::Result<()> {
         self.0.store.write(|db| {
             db.execute(
                 "UPDATE grants SET revoked_at = ?2 WHERE id = ?1",
@@ -281,7 +281,7 @@ impl Authority {
             db.execute("DELETE FROM approvals WHERE grant_id = ?1", [id])
         })?;
         self.0.sessions.clear();
-        (self.0.end_work)(id, loss);
+        (self.0.end_work)(id, reason);
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use anyhow::Context;
 pub use clients::{Client, ClientMetadata};
 pub use codes::{Consent, Exchange};
 pub use credentials::Credentials;
-pub use grants::{Grant, GrantChange, GrantKind, Loss};
+pub use grants::{Grant, GrantChange, GrantKind, StopReason};
 pub use limits::Limits;
 use parking_lot::RwLock;
 pub use throttle::{Guess, Wait};
@@ -31,7 +31,7 @@ pub const OFFLINE_SCOPE: &str = "offline_access";
 #[derive(Clone)]
 pub struct Authority(Arc<Shared>);
 
-type EndWork = Box<dyn Fn(&str, Loss) + Send + Sync>;
+type EndWork = Box<dyn Fn(&str, StopReason) + Send + Sync>;
 
 struct Shared {
     store: Store,
@@ -46,7 +46,7 @@ impl Authority {
     /// Makes the credentials on first use. `end_work` is given each grant that ends or narrows.
     pub fn open(
         store: Store,
-        end_work: impl Fn(&str, Loss) + Send + Sync + 'static,
+        end_work: impl Fn(&str, StopReason) + Send + Sync + 'static,
     ) -> anyhow::Result<Self> {
         let credentials = Credentials::load_or_create(&store)
             .context("can't load the credentials from the store")?;

@@ -7,7 +7,7 @@ use edgeward_ingress::Origin;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Authority, Client, Consent, Error, Grant, GrantKind, Loss};
+use super::{Authority, Client, Consent, Error, Grant, GrantKind, StopReason};
 use crate::{access::permit::Profile, store::clock};
 
 pub(super) const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -53,18 +53,6 @@ pub(super) struct Stored {
     pub grant: Grant,
     pub expires_at: Option<i64>,
     rotated_at: Option<i64>,
-}
-
-impl Stored {
-    fn is_of(&self, client: &Client) -> bool {
-        self.grant.client_id.as_ref() == Some(&client.id)
-    }
-}
-
-enum Refreshed {
-    Tokens(Tokens),
-    Replayed(Grant),
-    Refused(Error),
 }
 
 impl Authority {
@@ -125,28 +113,33 @@ impl Authority {
         let unknown =
             Error::grant("The refresh token is unknown, or its grant has ended. Sign in again.");
         // A stranger's guess must not wait for the writer, or make others wait.
-        self.0
-            .store
-            .read(|db| find(db, token, Kind::Refresh))?
+        let stored = self.find_own(client, token, Kind::Refresh)?;
+        let Stored {
+            grant, rotated_at, ..
+        } = stored
+            .filter(|stored| stored.grant.is_live())
             .ok_or(unknown)?;
-        let refreshed = self.0.store.write(|db| {
-            let stored = find(db, token, Kind::Refresh)?;
-            let Some(Stored {
-                grant, rotated_at, ..
-            }) = stored.filter(|stored| stored.is_of(client) && stored.grant.is_live())
-            else {
-                return Ok(Refreshed::Refused(unknown));
-            };
-            if !grant.is_for(origin) {
-                return Ok(Refreshed::Refused(Error::grant(
-                    "The server's URL has changed. Sign in again at the new one.",
-                )));
-            }
-            if asked.is_some_and(|asked| Some(asked) != grant.audience.as_ref()) {
-                return Ok(Refreshed::Refused(Error::wrong_resource()));
-            }
-            if rotated_at.is_some_and(|at| clock::elapsed(at) > REFRESH_GRACE) {
-                return Ok(Refreshed::Replayed(grant));
+        if !grant.is_for(origin) {
+            return Err(Error::grant(
+                "The server's URL has changed. Sign in again at the new one.",
+            ));
+        }
+        if asked.is_some_and(|asked| Some(asked) != grant.audience.as_ref()) {
+            return Err(Error::wrong_resource());
+        }
+        if rotated_at.is_some_and(|at| clock::elapsed(at) > REFRESH_GRACE) {
+            self.revoke_grant(&grant.id, StopReason::Replayed)?;
+            tracing::warn!(
+                "a spent refresh token of {} ({}) was used again, so its grant has ended",
+                grant.name,
+                grant.id
+            );
+            return Err(Error::replayed());
+        }
+        let tokens = self.0.store.write(|db| {
+            // It may have been revoked since.
+            if find(db, token, Kind::Refresh)?.is_none() {
+                return Ok(None);
             }
             // Google needs the same token back, and a confidential client's secret already guards it.
             let refresh = if client.is_confidential() {
@@ -154,25 +147,23 @@ impl Authority {
             } else {
                 self.rotate(db, &grant, token)?
             };
-            Ok(Refreshed::Tokens(Tokens {
+            Ok(Some(Tokens {
                 access: issue_access(db, &grant)?,
                 refresh,
                 grant,
             }))
         })?;
-        match refreshed {
-            Refreshed::Tokens(tokens) => Ok(tokens),
-            Refreshed::Refused(error) => Err(error),
-            Refreshed::Replayed(grant) => {
-                self.revoke_grant(&grant.id, Loss::Replayed)?;
-                tracing::warn!(
-                    "a spent refresh token of {} ({}) was used again, so its grant has ended",
-                    grant.name,
-                    grant.id
-                );
-                Err(Error::replayed())
-            }
-        }
+        tokens.ok_or(unknown)
+    }
+
+    fn find_own(
+        &self,
+        client: &Client,
+        token: &Secret,
+        kind: Kind,
+    ) -> rusqlite::Result<Option<Stored>> {
+        let stored = self.0.store.read(|db| find(db, token, kind))?;
+        Ok(stored.filter(|stored| stored.grant.client_id.as_ref() == Some(&client.id)))
     }
 
     /// A token's successor is derived from it, so parallel refreshes all get the same one and the
@@ -198,17 +189,13 @@ impl Authority {
 
     /// RFC 7009. A refresh token takes its whole grant with it. Another client's token is ignored.
     pub fn revoke_token(&self, client: &Client, token: &Secret) -> Result<Option<Grant>, Error> {
-        let own = |kind| -> rusqlite::Result<Option<Grant>> {
-            let stored = self.0.store.read(|db| find(db, token, kind))?;
-            Ok(stored
-                .filter(|stored| stored.is_of(client))
-                .map(|stored| stored.grant))
-        };
-        if let Some(grant) = own(Kind::Refresh)? {
-            self.revoke_grant(&grant.id, Loss::SignedOut)?;
+        if let Some(Stored { grant, .. }) = self.find_own(client, token, Kind::Refresh)? {
+            self.revoke_grant(&grant.id, StopReason::SignedOut)?;
             return Ok(Some(grant));
         }
-        let grant = own(Kind::Access)?;
+        let grant = self
+            .find_own(client, token, Kind::Access)?
+            .map(|stored| stored.grant);
         if grant.is_some() {
             self.0
                 .store

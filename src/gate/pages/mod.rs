@@ -160,13 +160,7 @@ pub fn check_passphrase(
         // These get no audit row, or a flood could push out the whole history.
         Guess::Throttled(wait) => Err(Retry::Throttled(wait)),
         Guess::Wrong => {
-            gate.audit.record(gate.sign_in_entry(
-                headers,
-                who,
-                action,
-                "wrong passphrase",
-                Outcome::Refused,
-            ));
+            gate.audit_sign_in(headers, who, action, "wrong passphrase", Outcome::Refused);
             Err(Retry::Wrong)
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::{Arc, Weak, atomic::Ordering::SeqCst},
+    sync::{Arc, atomic::Ordering::SeqCst},
     time::Duration,
 };
 
@@ -66,17 +66,21 @@ impl Tasks {
         unsaved.push(Arc::clone(task));
     }
 
-    /// Tries for as long as the task is held.
-    pub(super) fn save_later(self, task: Weak<Task>) {
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(SAVE_AGAIN_AFTER).await;
-                let Some(task) = task.upgrade() else { return };
-                if self.save(&task).await {
-                    return self.0.unsaved.lock().retain(|other| other.id != task.id);
-                }
+    /// Runs for as long as the instance does.
+    pub async fn retry_saves(self) {
+        loop {
+            tokio::time::sleep(SAVE_AGAIN_AFTER).await;
+            self.save_held().await;
+        }
+    }
+
+    pub(super) async fn save_held(&self) {
+        let unsaved = self.0.unsaved.lock().clone();
+        for task in unsaved {
+            if self.save(&task).await {
+                self.0.unsaved.lock().retain(|other| other.id != task.id);
             }
-        });
+        }
     }
 
     /// The running ones first, then the newest.
