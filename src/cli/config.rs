@@ -61,32 +61,21 @@ pub enum CallbacksCommand {
 pub async fn run(command: Command, session: &Session) -> Exit {
     match command {
         Command::Show => session.show(&session.perform(ShowConfig {}).await?, print_all),
-        Command::Set { key, value } => {
-            let value = if key.to_lowercase().ends_with("_file") {
-                session
-                    .places
-                    .absolute(value.as_ref())
-                    .display()
-                    .to_string()
-            } else {
-                value
-            };
-            session.show(
-                &session
-                    .perform(SetConfig {
-                        key,
-                        value: Some(value),
-                    })
-                    .await?,
-                print_saved,
-            )
+        Command::Set { key, mut value } => {
+            if key.to_lowercase().ends_with("_file") {
+                let path = session.places.absolute(value.as_ref());
+                value = path.display().to_string();
+            }
+            set(key, Some(value), session).await
         }
-        Command::Unset { key } => session.show(
-            &session.perform(SetConfig { key, value: None }).await?,
-            print_saved,
-        ),
+        Command::Unset { key } => set(key, None, session).await,
         Command::Check => check(session),
     }
+}
+
+async fn set(key: String, value: Option<String>, session: &Session) -> Exit {
+    let saved = session.perform(SetConfig { key, value }).await?;
+    session.show(&saved, print_saved)
 }
 
 fn check(session: &Session) -> Exit {
@@ -152,12 +141,12 @@ fn print_saved(Saved { key, in_force }: &Saved) {
 }
 
 pub async fn callbacks(command: CallbacksCommand, session: &Session) -> Exit {
-    let operation = match command {
+    let action = match command {
         CallbacksCommand::Add { url } => EditCallbacks::Add(url),
         CallbacksCommand::Remove { url } => EditCallbacks::Remove(url),
         CallbacksCommand::List => EditCallbacks::List,
     };
-    session.show(&session.perform(operation).await?, |list| {
+    session.show(&session.perform(action).await?, |list| {
         output::line("Allowed: the known clients' callbacks, and loopback on any port.");
         for callback in &list.callbacks {
             output::line(format_args!("Added:   {}", clean(callback.url())));

@@ -11,10 +11,8 @@ mod credentials;
 mod doctor;
 mod edge;
 mod folders;
-mod image;
 mod install;
 mod output;
-mod pdf;
 mod probe;
 mod providers;
 mod session;
@@ -26,7 +24,10 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::{Parser, Subcommand};
 use session::Session;
 
-use crate::config::{Faults, Places};
+use crate::{
+    config::{Faults, Places},
+    tools::files::{pdf, read_image},
+};
 
 #[derive(Parser)]
 #[command(
@@ -97,15 +98,19 @@ enum Command {
     Config(config::Command),
     Bridge(bridge::Args),
     #[command(flatten)]
-    Operating(install::Command),
+    Install(install::Command),
     #[command(hide = true)]
-    PdfText(pdf::Args),
+    PdfText,
     #[command(hide = true)]
     FitImage,
 }
 
 /// What a command returns. An error exits 1, or 2 if it is [`Faults`].
 type Exit = anyhow::Result<ExitCode>;
+
+fn success_if(good: bool) -> ExitCode {
+    ExitCode::from(u8::from(!good))
+}
 
 pub fn main() -> ExitCode {
     run(Cli::parse()).unwrap_or_else(|error| {
@@ -116,8 +121,10 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Exit {
     let runtime = match &cli.command {
-        Some(Command::PdfText(args)) => return pdf::run(args),
-        Some(Command::FitImage) => return image::run(),
+        Some(Command::PdfText) => return Ok(success_if(pdf::print_text())),
+        Some(Command::FitImage) => {
+            return Ok(read_image::print_picture().map(|()| ExitCode::SUCCESS)?);
+        }
         Some(_) if cli.start.is_used() => {
             let fault =
                 "flags for starting edgeward don't go before a command; see the command's --help";
@@ -172,9 +179,8 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Journal(command) => changes::run(command, session).await,
         Command::Config(command) => config::run(command, session).await,
         Command::Bridge(args) => bridge::run(args, session).await,
-        Command::Operating(command) => install::run(command, session).await,
-        Command::PdfText(args) => pdf::run(&args),
-        Command::FitImage => image::run(),
+        Command::Install(command) => install::run(command, session).await,
+        Command::PdfText | Command::FitImage => unreachable!("they run before the runtime starts"),
     }
 }
 

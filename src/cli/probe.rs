@@ -16,7 +16,6 @@ use tokio::time::MissedTickBehavior;
 use super::{
     Exit, Session,
     output::{self, BAD, BOLD, DIM, GOOD, WARN, clean},
-    session::Tolerated,
 };
 use crate::{
     config::{Faults, variables::Variable},
@@ -90,11 +89,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
 /// A fault in another variable does not count. One in a whole file does, since that file may name
 /// the only resolvers to ask.
 fn probe_settings(session: &Session) -> Result<ProbeSettings, Faults> {
-    let Tolerated {
-        settings,
-        mut faults,
-        ..
-    } = session.resolve_leniently();
+    let (settings, mut faults) = session.resolve_leniently();
     let used = [Variable::ProbeResolvers, Variable::ProbeCaFile];
     for unused in Variable::iter().filter(|variable| !used.contains(variable)) {
         faults.retain(|fault| !fault.starts_with(unused.name()));

@@ -1,4 +1,4 @@
-//! How a command reaches the owner's operations: through the running instance, or on the saved state.
+//! How a command reaches the owner's actions: through the running instance, or on the saved state.
 
 use std::{path::PathBuf, process::ExitCode, sync::Arc, time::Duration};
 
@@ -18,7 +18,7 @@ use crate::{
 };
 
 const ANSWER_TIME: Duration = Duration::from_secs(120);
-/// An operation may take long, but a working instance serves its front page at once.
+/// An action may take long, but a working instance serves its front page at once.
 const SIGN_OF_LIFE_TIME: Duration = Duration::from_secs(5);
 const SIGN_OF_LIFE_PAUSE: Duration = Duration::from_secs(1);
 
@@ -27,13 +27,6 @@ pub struct Session {
     pub places: Places,
     pub env_file: Option<PathBuf>,
     pub json: bool,
-}
-
-/// What a launch from here would run with, if defaults stood in for its faulty settings.
-pub struct Tolerated {
-    pub settings: Settings,
-    pub config: Config,
-    pub faults: Vec<String>,
 }
 
 impl Session {
@@ -46,17 +39,10 @@ impl Session {
         ))
     }
 
-    pub fn resolve_leniently(&self) -> Tolerated {
-        let (launch, config) = (
-            self.with_env_file(StartFlags::default()),
-            saved_config(&self.places),
-        );
-        let (settings, faults) = Settings::resolve_leniently(self.places.clone(), &launch, &config);
-        Tolerated {
-            settings,
-            config: config.unwrap_or_default(),
-            faults,
-        }
+    /// With defaults in place of faulty settings, and the faults.
+    pub fn resolve_leniently(&self) -> (Settings, Vec<String>) {
+        let flags = self.with_env_file(StartFlags::default());
+        Settings::resolve_leniently(self.places.clone(), &flags, &saved_config(&self.places))
     }
 
     fn with_env_file(&self, launch: StartFlags) -> StartFlags {
@@ -74,16 +60,15 @@ impl Session {
         })
     }
 
-    pub async fn perform<O: Action>(&self, operation: O) -> anyhow::Result<O::Output> {
+    pub async fn perform<A: Action>(&self, action: A) -> anyhow::Result<A::Output> {
         self.places.create_state_dir()?;
         let _no_instance_starts = match lock::find(&self.places.state_dir)? {
-            Presence::Running(contact) => return ask(&contact, &operation).await,
+            Presence::Running(contact) => return ask(&contact, &action).await,
             Presence::Absent(lock) => lock,
         };
-        let (settings, config) = if O::WORKS_WITHOUT_CONFIG {
-            let Tolerated {
-                settings, config, ..
-            } = self.resolve_leniently();
+        let (settings, config) = if A::WORKS_WITHOUT_CONFIG {
+            let (settings, _) = self.resolve_leniently();
+            let config = settings.start_config.clone();
             (settings, config)
         } else {
             self.resolve(StartFlags::default())?
@@ -92,7 +77,7 @@ impl Session {
             app: AppState::open(settings, config)?,
             live: None,
         })
-        .perform(operation, Face::Cli)
+        .perform(action, Face::Cli)
         .await
     }
 
@@ -115,13 +100,13 @@ pub fn local_client() -> anyhow::Result<reqwest::Client> {
     Ok(builder.tls_certs_only([]).build()?)
 }
 
-/// Has the running instance perform an operation.
-pub async fn ask<O: Action>(contact: &Contact, operation: &O) -> anyhow::Result<O::Output> {
+/// Has the running instance perform an action.
+pub async fn ask<A: Action>(contact: &Contact, action: &A) -> anyhow::Result<A::Output> {
     let client = local_client()?;
     tokio::select! {
-        answer = post(&client, contact, operation) => answer,
+        answer = post(&client, contact, action) => answer,
         () = stops_answering(&client, contact) => {
-            let unsure = operation.change().map(|_| ". This change is not confirmed, so run it again then");
+            let unsure = action.change().map(|_| ". This change is not confirmed, so run it again then");
             Err(anyhow!(
                 "edgeward runs as process {pid}, but does not answer. If it is suspended, as by Ctrl+Z, continue it with `fg` or `kill -CONT {pid}`; or else restart it{}",
                 unsure.unwrap_or_default(),
@@ -144,15 +129,15 @@ async fn stops_answering(client: &reqwest::Client, contact: &Contact) {
     }
 }
 
-async fn post<O: Action>(
+async fn post<A: Action>(
     client: &reqwest::Client,
     contact: &Contact,
-    operation: &O,
-) -> anyhow::Result<O::Output> {
-    let body = serde_json::to_vec(operation)
+    action: &A,
+) -> anyhow::Result<A::Output> {
+    let body = serde_json::to_vec(action)
         .map_err(|error| usage(format!("{error}; rename it, or give a link to it")))?;
     let request = client
-        .post(format!("{}/api/{}", contact.panel, O::NAME))
+        .post(format!("{}/api/{}", contact.panel, A::NAME))
         .bearer_auth(contact.key.expose());
     let silent = || {
         format!(

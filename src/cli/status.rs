@@ -57,8 +57,8 @@ pub async fn run(session: &Session) -> Exit {
 
 /// The edge that a launch would pick, and why it would not start.
 pub fn not_running(session: &Session) -> Report {
-    let launch = session.resolve_leniently();
-    let (choice, faults) = (launch.settings.edge(&launch.config), launch.faults);
+    let (settings, faults) = session.resolve_leniently();
+    let choice = settings.edge(&settings.start_config);
     let lines = faults.iter().flat_map(|fault| fault.lines());
     let findings = lines.map(Finding::config_invalid).collect();
     Report::new(

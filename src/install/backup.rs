@@ -54,7 +54,7 @@ pub fn write(
     );
     let folder = check_destination(places, file, overwrite, launched)?;
     let config = saved_config(places)?;
-    let given = StartOverrides::to_last_launch(state_dir, &config);
+    let given = StartOverrides::of_last_start(state_dir, &config);
     let mut notes = Vec::from_iter(left_out(&given, &config));
     let scratch = layout::scratch_in(state_dir)?;
     let snapshot = scratch.path().join(store::FILE_NAME);

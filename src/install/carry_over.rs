@@ -27,14 +27,14 @@ pub enum Latest {
 }
 
 /// What this state folder knows of the owner's decisions.
-pub struct Known {
+pub struct KnownDecisions {
     in_store: Option<Decisions>,
     in_copy: Option<Decisions>,
     had_store: bool,
 }
 
-impl Known {
-    pub fn to(state_dir: &Path) -> Self {
+impl KnownDecisions {
+    pub fn read(state_dir: &Path) -> Self {
         let file = state_dir.join(store::FILE_NAME);
         let store = open(&file, OpenFlags::SQLITE_OPEN_READ_ONLY).ok();
         Self {
@@ -48,7 +48,7 @@ impl Known {
         }
     }
 
-    pub fn store_is_readable(&self) -> bool {
+    fn store_is_readable(&self) -> bool {
         self.in_store.is_some()
     }
 
@@ -103,7 +103,7 @@ impl Known {
 /// has carried what is `known` into the snapshot.
 pub fn put_in_place(
     snapshot: &Path,
-    known: &Known,
+    known: &KnownDecisions,
     state_dir: &Path,
     kept: &Path,
 ) -> anyhow::Result<()> {
@@ -145,7 +145,7 @@ fn empty_log(file: &Path) -> anyhow::Result<()> {
 /// The older version that returns to a copy can't know what this one's format adds, so this one
 /// brings the copies up to date first.
 pub fn carry_into_saved(state_dir: &Path) -> anyhow::Result<()> {
-    let known = Known::to(state_dir);
+    let known = KnownDecisions::read(state_dir);
     saved_before_upgrades(state_dir).try_for_each(|copy| {
         let carried = known.carry_into(&copy).map(drop);
         carried.with_context(|| format!("can't update {}", copy.display()))

@@ -34,7 +34,7 @@ pub struct Outranking<T> {
 }
 
 impl StartOverrides {
-    pub fn to(settings: &Settings, config: &Config) -> Self {
+    pub fn of(settings: &Settings, config: &Config) -> Self {
         let choice = settings.edge(config);
         let savable = Variable::iter().filter(|variable| variable.key().is_some());
         let variables = savable.filter_map(|variable| {
@@ -60,7 +60,7 @@ impl StartOverrides {
     }
 
     /// Leaves out what the owner has since saved another value for: that is the later choice.
-    pub fn to_last_launch(state_dir: &Path, config: &Config) -> Self {
+    pub fn of_last_start(state_dir: &Path, config: &Config) -> Self {
         let json = std::fs::read(state_dir.join(FILE_NAME)).unwrap_or_default();
         let mut given: Self = serde_json::from_slice(&json).unwrap_or_default();
         given.edge.take_if(|edge| edge.saved != config.edge);
@@ -101,7 +101,7 @@ pub fn remember(settings: &Settings, config: &Config) {
         return;
     }
     let file = settings.places.state_dir.join(FILE_NAME);
-    let json = serde_json::to_vec_pretty(&StartOverrides::to(settings, config));
+    let json = serde_json::to_vec_pretty(&StartOverrides::of(settings, config));
     if let Err(error) = json
         .map_err(Into::into)
         .and_then(|json| private::update(&file, &json))

@@ -119,7 +119,7 @@ pub fn folder_for_replaced(state_dir: &Path) -> io::Result<PathBuf> {
 /// The real paths of the folders that are shared, or were at the last launch, and of `more`.
 pub fn shared_folders(places: &Places, more: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
     let config = saved_config(places).context("can't tell which folders are shared")?;
-    let mut folders = StartOverrides::to_last_launch(&places.state_dir, &config).roots;
+    let mut folders = StartOverrides::of_last_start(&places.state_dir, &config).roots;
     let saved = config.folders.iter();
     folders.extend(saved.map(|saved| expand_home(&saved.path, &places.home)));
     folders.extend_from_slice(more);

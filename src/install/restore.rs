@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     archive::{self, Contents},
-    carry_over::{Known, Latest},
+    carry_over::{self, KnownDecisions, Latest},
     last_start,
     layout::{self, CONFIG, EDGE_SECRET, MACHINE_HISTORY, PORTABLE},
     save_edge, saved_config, store_file, with_secret_in,
@@ -32,7 +32,7 @@ use crate::{
 const CONFIG_OF_BACKUP: &str = "config.from-backup.toml";
 
 /// A backup that is unpacked beside the state, and has passed every check.
-pub struct Checked {
+pub struct CheckedBackup {
     unpacked: tempfile::TempDir,
     contents: Contents,
 }
@@ -49,7 +49,11 @@ pub struct Restored {
     pub notes: Vec<String>,
 }
 
-pub fn check(places: &Places, backup: &Path, stop: &CancellationToken) -> anyhow::Result<Checked> {
+pub fn check(
+    places: &Places,
+    backup: &Path,
+    stop: &CancellationToken,
+) -> anyhow::Result<CheckedBackup> {
     unpack_and_check(places, backup, stop)
         .with_context(|| format!("can't restore {}, so nothing was changed", backup.display()))
 }
@@ -58,7 +62,7 @@ fn unpack_and_check(
     places: &Places,
     backup: &Path,
     stop: &CancellationToken,
-) -> anyhow::Result<Checked> {
+) -> anyhow::Result<CheckedBackup> {
     ensure!(!backup.is_dir(), "it is a folder; name the file");
     let file = File::open(backup)?;
     places.create_state_dir()?;
@@ -82,7 +86,7 @@ fn unpack_and_check(
             contents.version
         )
     })?;
-    Ok(Checked { unpacked, contents })
+    Ok(CheckedBackup { unpacked, contents })
 }
 
 /// Points the saved edge at the backup's copy of its secret, unless the same is at the old path.
@@ -104,7 +108,7 @@ fn find_edge_secret(places: &Places, unpacked: &Path) -> anyhow::Result<()> {
     )
 }
 
-impl Checked {
+impl CheckedBackup {
     pub fn put_in_place(self, places: &Places, _no_instance: &Claim) -> anyhow::Result<Restored> {
         let state_dir = &places.state_dir;
         let kept = layout::folder_for_replaced(state_dir)?;
@@ -153,7 +157,7 @@ impl Checked {
     ) -> anyhow::Result<Latest> {
         let state_dir = &places.state_dir;
         let store = self.unpacked.path().join(store::FILE_NAME);
-        let known = Known::to(state_dir);
+        let known = KnownDecisions::read(state_dir);
         if known.format() > Some(store_file::format(&store)?) {
             // Or it would have no place for some of what is carried over.
             Store::open(self.unpacked.path())?;
@@ -191,7 +195,7 @@ impl Checked {
             }
         }
         private::sync_dir(kept)?;
-        super::carry_over::put_in_place(&store, &known, state_dir, kept)?;
+        carry_over::put_in_place(&store, &known, state_dir, kept)?;
         let settings = settings_in(state_dir);
         settings.keep_as_last_good(&settings.text()?);
         Ok(latest)

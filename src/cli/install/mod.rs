@@ -14,6 +14,7 @@ use clap::CommandFactory;
 use super::{
     Cli, Exit, Session,
     output::{self, BOLD, clean},
+    success_if,
 };
 use crate::install::runner::{Health, Running, Step};
 
@@ -36,7 +37,7 @@ pub enum Command {
     Restore {
         file: PathBuf,
         #[command(flatten)]
-        patience: Patience,
+        wait: WaitFlag,
     },
     /// Mend file modes, stale files and a missing unit, and check the store
     #[command(after_help = "Example:\n  edgeward repair")]
@@ -58,15 +59,15 @@ pub enum Command {
 
 #[derive(Clone, Copy, clap::Args)]
 #[command(about = None, long_about = None)]
-pub struct Patience {
+pub struct WaitFlag {
     /// How long the started service may take to be ready
-    #[arg(long, value_name = "SECONDS", default_value_t = 90)]
-    wait: u32,
+    #[arg(long = "wait", value_name = "SECONDS", default_value_t = 90)]
+    seconds: u32,
 }
 
-impl Patience {
+impl WaitFlag {
     fn time(self) -> Duration {
-        Duration::from_secs(self.wait.into())
+        Duration::from_secs(self.seconds.into())
     }
 }
 
@@ -76,7 +77,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Update(args) => update::update(*args, session).await,
         Command::Rollback(args) => update::rollback(args, session).await,
         Command::Backup { file, force } => state::backup(&file, force, session).await,
-        Command::Restore { file, patience } => state::restore(&file, patience, session).await,
+        Command::Restore { file, wait } => state::restore(&file, wait, session).await,
         Command::Repair => state::repair(session),
         Command::Uninstall(args) => uninstall::run(args, session).await,
         Command::Completions { shell } => completions(shell),
@@ -93,7 +94,7 @@ fn completions(shell: clap_complete::Shell) -> Exit {
 
 /// The folders that `MCP_DATA_DIR` shares from here, or will once another setting is corrected.
 fn folders_of_environment(session: &Session) -> Vec<PathBuf> {
-    session.resolve_leniently().settings.roots
+    session.resolve_leniently().0.roots
 }
 
 fn refuse_foreground(running: Option<Running>) -> anyhow::Result<()> {
@@ -123,8 +124,4 @@ fn print_sentences(sentences: &[String]) {
     for sentence in sentences {
         output::line(clean(sentence));
     }
-}
-
-fn success_if(good: bool) -> ExitCode {
-    ExitCode::from(u8::from(!good))
 }

@@ -7,7 +7,7 @@ use edgeward_common::{private, process};
 use serde::Serialize;
 
 use super::{
-    Exit, Patience, Session, print_health, refuse_foreground, service_install, success_if,
+    Exit, Session, WaitFlag, print_health, refuse_foreground, service_install, success_if,
 };
 use crate::{
     cli::output::{self, clean},
@@ -39,7 +39,7 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
         #[command(flatten)]
-        patience: Patience,
+        wait: WaitFlag,
     },
     /// What the Windows logon task runs
     #[command(hide = true)]
@@ -67,7 +67,7 @@ impl Scope {
 }
 
 #[derive(Serialize)]
-pub struct Standing {
+pub struct ServiceReport {
     installed: bool,
     service: String,
     file: PathBuf,
@@ -79,7 +79,7 @@ pub struct Standing {
     health: Option<Health>,
 }
 
-impl Standing {
+impl ServiceReport {
     pub fn of(service: &Service, health: Option<Health>) -> Self {
         let manager = &service.manager;
         Self {
@@ -135,7 +135,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             let health = health(&service).await?;
             (service, health)
         }
-        Command::Restart { scope, patience } => {
+        Command::Restart { scope, wait } => {
             let service = scope.service(session)?;
             ensure!(
                 service.is_installed(),
@@ -144,13 +144,13 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             let program = program(&service)?;
             let fitness: Fitness = service.runner.step(&program, Step::Fitness).await?;
             refuse_foreground(fitness.running)?;
-            let health = service.restart(&program, patience.time()).await?;
+            let health = service.restart(&program, wait.time()).await?;
             (service, Some(health))
         }
     };
-    let standing = Standing::of(&service, health);
-    session.show(&standing, Standing::print)?;
-    Ok(success_if(standing.is_healthy()))
+    let report = ServiceReport::of(&service, health);
+    session.show(&report, ServiceReport::print)?;
+    Ok(success_if(report.is_healthy()))
 }
 
 /// A binary that the service's account can run.

@@ -8,8 +8,8 @@ use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::{
-    Exit, Patience, Session, refuse_foreground,
-    service::{Scope, Standing},
+    Exit, Session, WaitFlag, refuse_foreground,
+    service::{Scope, ServiceReport},
     success_if,
 };
 use crate::{
@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
     #[command(flatten)]
-    patience: Patience,
+    wait: WaitFlag,
     #[command(flatten)]
     edge: EdgeFlags,
 }
@@ -45,7 +45,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Installed {
     #[serde(flatten)]
-    standing: Standing,
+    report: ServiceReport,
     #[serde(flatten)]
     kept: Kept,
 }
@@ -67,9 +67,9 @@ pub async fn run(args: Args, session: &Session) -> Exit {
 
     // After its first install, the system service's settings are its own.
     let inherits = !(runner.of_system && service.is_installed());
-    let mut given = StartOverrides::to(&settings, &config);
+    let mut given = StartOverrides::of(&settings, &config);
     if inherits {
-        let mut last = StartOverrides::to_last_launch(&source.places.state_dir, &config);
+        let mut last = StartOverrides::of_last_start(&source.places.state_dir, &config);
         if last.path.is_empty() {
             last.path = installed_path(&service, &given.path);
         }
@@ -97,19 +97,19 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     output::note("Waiting for the service to be ready…");
     let running = runner.health(&program).await;
     let health = if !changed && running.is_some_and(|running| running.version == VERSION) {
-        service.settle(&program, None, args.patience.time()).await
+        service.settle(&program, None, args.wait.time()).await
     } else {
         // launchd reads a definition only when it loads it.
         service.stop(&program).await?;
-        service.restart(&program, args.patience.time()).await
+        service.restart(&program, args.wait.time()).await
     };
     let health = health.context("it is installed, and is started again every few seconds, but")?;
     let installed = Installed {
-        standing: Standing::of(&service, Some(health)),
+        report: ServiceReport::of(&service, Some(health)),
         kept,
     };
     session.show(&installed, |installed| print(installed, runner.of_system))?;
-    Ok(success_if(installed.standing.is_healthy()))
+    Ok(success_if(installed.report.is_healthy()))
 }
 
 /// Under sudo, the run in the foreground was that of the person who typed it.
@@ -191,8 +191,8 @@ fn place_program(service: &Service) -> anyhow::Result<(PathBuf, bool)> {
 }
 
 fn print(installed: &Installed, of_system: bool) {
-    let Installed { standing, kept } = installed;
-    output::line(if standing.is_healthy() {
+    let Installed { report, kept } = installed;
+    output::line(if report.is_healthy() {
         "The service is installed and ready."
     } else {
         "The service is installed and running, but clients can't reach it yet. It keeps trying."
@@ -202,7 +202,7 @@ fn print(installed: &Installed, of_system: bool) {
         let label = if index == 0 { "Folders" } else { "" };
         output::field(label, clean(folder.path.display()));
     }
-    standing.print();
+    report.print();
     if kept.edge.kind == EdgeKind::Quick {
         output::line(
             "A quick tunnel gets a new URL at every start, and clients must then connect again. Pick a lasting edge with `edgeward edge save`.",

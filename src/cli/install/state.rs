@@ -7,7 +7,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Exit, Patience, Session, folders_of_environment, print_health, print_sentences,
+    Exit, Session, WaitFlag, folders_of_environment, print_health, print_sentences,
     refuse_foreground, service::program, step::claim, success_if,
 };
 use crate::{
@@ -67,7 +67,7 @@ struct Outcome {
     health: Option<Health>,
 }
 
-pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit {
+pub async fn restore(file: &Path, wait: WaitFlag, session: &Session) -> Exit {
     let places = &session.places;
     let (own_places, file) = (places.clone(), places.absolute(file));
     let checked = interruptibly(move |stop| restore::check(&own_places, &file, stop)).await?;
@@ -94,7 +94,7 @@ pub async fn restore(file: &Path, patience: Patience, session: &Session) -> Exit
     let restored = restored?;
     let health = match running {
         Some(_) => {
-            let started = service.restart(&program, patience.time()).await;
+            let started = service.restart(&program, wait.time()).await;
             Some(started.context("the backup is restored, but")?)
         }
         None => None,

@@ -10,7 +10,7 @@ use super::{Exit, Session, folders_of_environment};
 use crate::{
     cli::output,
     install::{
-        carry_over::{self, Known},
+        carry_over::{self, KnownDecisions},
         layout::{self, Purge},
         runner::{Fitness, Step},
         store_file,
@@ -60,7 +60,7 @@ fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
         .context("no copy of the store from before the update is left")?;
     let _no_instance_starts = claim(session)?;
     let kept = layout::folder_for_replaced(state_dir)?;
-    let known = Known::to(state_dir);
+    let known = KnownDecisions::read(state_dir);
     known.carry_into(&saved)?;
     carry_over::put_in_place(&saved, &known, state_dir, &kept)?;
     Ok(kept)
@@ -68,6 +68,6 @@ fn return_store(session: &Session) -> anyhow::Result<PathBuf> {
 
 /// Unlike `edge off`, it leaves the saved edge as it is, and works with a damaged store.
 async fn withdraw(session: &Session) -> anyhow::Result<Withdrawal> {
-    let gate = session.resolve_leniently().settings.gate;
+    let gate = session.resolve_leniently().0.gate;
     Ok(edgeward_ingress::withdraw(gate, &session.places.state_dir).await?)
 }

@@ -109,18 +109,13 @@ impl Installation<'_> {
         if !std::io::stdin().is_terminal() {
             return Err(usage("there is no terminal to ask on; add --yes"));
         }
-        output::note(format_args!(
+        let question = format!(
             "This removes {}, its service, and what edgeward published.\nThe state in {} is {}. Shared folders stay.\nGo on? [y/N]",
             clean(self.program.display()),
             clean(self.state_dir().display()),
             if purge { "deleted for good" } else { "kept" }
-        ));
-        let mut answer = String::new();
-        std::io::stdin().read_line(&mut answer)?;
-        ensure!(
-            matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"),
-            "nothing was changed"
         );
+        ensure!(output::agrees(&question)?, "nothing was changed");
         Ok(())
     }
 

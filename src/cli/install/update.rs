@@ -6,7 +6,7 @@ use minisign_verify::PublicKey;
 use serde_json::json;
 use url::Url;
 
-use super::{Exit, Patience, Session, print_health, print_sentences, refuse_foreground};
+use super::{Exit, Session, WaitFlag, print_health, print_sentences, refuse_foreground};
 use crate::{
     cli::output::{self, clean},
     install::{
@@ -33,7 +33,7 @@ pub struct UpdateArgs {
     #[arg(long, value_name = "KEY", default_value = BUILT_IN_KEY, value_parser = release::parse_key)]
     key: Option<PublicKey>,
     #[command(flatten)]
-    patience: Patience,
+    wait: WaitFlag,
 }
 
 /// Return to the version from before the last update
@@ -44,7 +44,7 @@ pub struct RollbackArgs {
     #[arg(long)]
     with_store: bool,
     #[command(flatten)]
-    patience: Patience,
+    wait: WaitFlag,
 }
 
 pub async fn update(args: UpdateArgs, session: &Session) -> Exit {
@@ -73,16 +73,16 @@ pub async fn update(args: UpdateArgs, session: &Session) -> Exit {
             });
         });
     }
-    let switch = Upgrade::prepare(&session.places)?;
+    let upgrade = Upgrade::prepare(&session.places)?;
     let candidate = tokio::select! {
-        fetched = fetch(&channel, &release, &switch) => fetched.context("nothing was changed")?,
+        fetched = fetch(&channel, &release, &upgrade) => fetched.context("nothing was changed")?,
         // So that the download is removed.
         () = runtime::stop_signal()? => bail!("interrupted, so nothing was changed"),
     };
-    run_switch(switch, &candidate, args.patience, session).await
+    run_upgrade(upgrade, &candidate, args.wait, session).await
 }
 
-async fn fetch(channel: &Channel, release: &Release, switch: &Upgrade) -> anyhow::Result<Fitness> {
+async fn fetch(channel: &Channel, release: &Release, upgrade: &Upgrade) -> anyhow::Result<Fitness> {
     let (version, binary) = (release.version.to_string(), release.for_this_machine()?);
     output::note(format_args!(
         "Downloading version {version} ({})…",
@@ -91,10 +91,12 @@ async fn fetch(channel: &Channel, release: &Release, switch: &Upgrade) -> anyhow
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {eta} left")?;
     let bar = ProgressBar::new(binary.size).with_style(style);
     channel
-        .download(binary, &switch.candidate(), |bytes| bar.set_position(bytes))
+        .download(binary, &upgrade.candidate(), |bytes| {
+            bar.set_position(bytes)
+        })
         .await?;
     bar.finish_and_clear();
-    let candidate = switch.try_candidate().await?;
+    let candidate = upgrade.try_candidate().await?;
     ensure!(
         candidate.version == version,
         "the binary is version {}, and the manifest says {version}",
@@ -108,13 +110,13 @@ async fn fetch(channel: &Channel, release: &Release, switch: &Upgrade) -> anyhow
 }
 
 pub async fn rollback(args: RollbackArgs, session: &Session) -> Exit {
-    let switch = Upgrade::prepare(&session.places)?;
+    let upgrade = Upgrade::prepare(&session.places)?;
     ensure!(
-        switch.previous().exists(),
+        upgrade.previous().exists(),
         "there is no version to go back to; `edgeward update` keeps the one that it replaces"
     );
-    binary::copy(&switch.previous(), &switch.candidate())?;
-    let candidate = switch
+    binary::copy(&upgrade.previous(), &upgrade.candidate())?;
+    let candidate = upgrade
         .try_candidate()
         .await
         .context("nothing was changed")?;
@@ -133,26 +135,26 @@ pub async fn rollback(args: RollbackArgs, session: &Session) -> Exit {
         );
         refuse_foreground(candidate.running)?;
     }
-    run_switch(switch, &candidate, args.patience, session).await
+    run_upgrade(upgrade, &candidate, args.wait, session).await
 }
 
-async fn run_switch(
-    switch: Upgrade,
+async fn run_upgrade(
+    upgrade: Upgrade,
     candidate: &Fitness,
-    patience: Patience,
+    wait: WaitFlag,
     session: &Session,
 ) -> Exit {
     output::note(format_args!(
         "Switching to version {}…",
         clean(&candidate.version)
     ));
-    session.show(&switch.run(candidate, patience.time()).await?, |switched| {
+    session.show(&upgrade.run(candidate, wait.time()).await?, |upgraded| {
         output::line(format_args!(
             "Version {} is installed. `edgeward rollback` returns to {}.",
-            clean(&switched.to),
-            switched.from
+            clean(&upgraded.to),
+            upgraded.from
         ));
-        switched.health.iter().for_each(print_health);
-        print_sentences(&switched.notes);
+        upgraded.health.iter().for_each(print_health);
+        print_sentences(&upgraded.notes);
     })
 }

@@ -82,7 +82,7 @@ pub(in crate::owner) fn share_around(
     let mut roots = settings.roots.clone();
     if owner.live.is_none() {
         // The next start is likely to be given the same `--root`.
-        roots.extend(StartOverrides::to_last_launch(&settings.places.state_dir, config).roots);
+        roots.extend(StartOverrides::of_last_start(&settings.places.state_dir, config).roots);
     }
     let launched = roots.iter().map(|path| (path, false));
     let saved = (config.folders.iter()).map(|saved| (&saved.path, saved.read_only));

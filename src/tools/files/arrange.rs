@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    changing::{alone, asking, summary},
+    changing::{asking, summary, with_journal_lock},
     text::{self, Format, diff},
 };
 use crate::{
@@ -31,7 +31,7 @@ impl Tool for CreateDirectory {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        alone(call, move |_, layout, writer| {
+        with_journal_lock(call, move |_, layout, writer| {
             let target = layout.resolve(&self.path, None, Access::Write)?;
             if matches!(target.kind(), Ok(Some(Kind::Folder))) {
                 return Ok(Reply::text(format!(
@@ -67,7 +67,7 @@ impl Tool for MoveFile {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        alone(call, move |call, layout, writer| {
+        with_journal_lock(call, move |call, layout, writer| {
             let from = layout.resolve(&self.source, None, Access::Rename)?;
             let moves_a_folder = layout.kind(&from)? == Kind::Folder;
             let there = layout.resolve(&self.destination, None, Access::Read)?;
@@ -104,7 +104,7 @@ impl Tool for DeletePath {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        alone(call, move |call, layout, writer| {
+        with_journal_lock(call, move |call, layout, writer| {
             let target = layout.resolve(&self.path, None, Access::Rename)?;
             let diff = if layout.kind(&target)? == Kind::File {
                 removal_diff(layout, &target)

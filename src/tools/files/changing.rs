@@ -22,7 +22,7 @@ use crate::{
 pub const MAX_EDITED_BYTES: usize = 32 << 20;
 
 /// Runs `work` with no other change under way, so what it reads is still there when it writes.
-pub async fn alone(
+pub async fn with_journal_lock(
     call: Call,
     work: impl FnOnce(&Call, &Layout, &mut Writer) -> Result<Reply, ToolError> + Send + 'static,
 ) -> Result<Reply, ToolError> {

@@ -60,7 +60,7 @@ impl Tool for EditFile {
                 "`edits` must hold 1 to {MAX_EDITS} edits, each with `oldText` and `newText`."
             )));
         }
-        changing::alone(call, move |call, layout, writer| {
+        changing::with_journal_lock(call, move |call, layout, writer| {
             self.edit(call, layout, writer)
         })
         .await

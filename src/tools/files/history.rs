@@ -5,7 +5,7 @@ use serde::Deserialize;
 
 use super::{
     answer::Lines,
-    changing::{alone, asking, summary},
+    changing::{asking, summary, with_journal_lock},
 };
 use crate::{
     store::clock,
@@ -97,7 +97,7 @@ impl Tool for UndoChange {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        alone(call, move |call, layout, writer| {
+        with_journal_lock(call, move |call, layout, writer| {
             let journal = &call.state.files.journal;
             let id = match self.id {
                 Some(id) => Some(id),

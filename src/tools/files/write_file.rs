@@ -54,7 +54,7 @@ impl Tool for WriteFile {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        changing::alone(call, move |call, layout, writer| {
+        changing::with_journal_lock(call, move |call, layout, writer| {
             self.write(call, layout, writer)
         })
         .await
