@@ -1,6 +1,7 @@
 //! edgeward lets web AI chats use chosen files and commands on this machine.
 //!
 //! `docs/architecture.md` is the map of these modules.
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 mod access;
 mod audit;

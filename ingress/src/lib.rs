@@ -2,6 +2,7 @@
 //!
 //! [`EdgeFlags`] and [`choose`] give an [`EdgeSpec`]. [`Ingress`] runs it and publishes an
 //! [`EdgeStatus`], which says all that the rest of the program needs, whichever edge is in use.
+#![cfg_attr(test, allow(clippy::disallowed_methods))]
 
 mod context;
 mod edges;

@@ -2,6 +2,10 @@
 //!
 //! A *real* path is absolute and had no link in it when the policy checked it. The functions that
 //! take one fail if a link has appeared since, so they reach exactly what was checked.
+#![allow(
+    clippy::disallowed_methods,
+    reason = "it opens from the root, one name at a time"
+)]
 
 mod lease;
 mod write;

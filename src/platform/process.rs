@@ -84,6 +84,7 @@ impl Sandbox for Plan {
     }
 
     #[cfg(target_os = "macos")]
+    #[allow(clippy::disallowed_methods, reason = "the guard starts it")]
     fn wrapper(&self) -> io::Result<Option<std::process::Command>> {
         let mut command = std::process::Command::new(super::sandbox::seatbelt::PROGRAM);
         command.args(super::sandbox::seatbelt::arguments(self));

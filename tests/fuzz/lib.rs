@@ -2,6 +2,7 @@
 //!
 //! `cargo test` checks its property on the seeds. `tests/fuzz/run` builds with `--cfg fuzzing`,
 //! and then libFuzzer goes on from the seeds.
+#![allow(clippy::disallowed_methods, reason = "the bans are for the product")]
 
 #[cfg(fuzzing)]
 mod libfuzzer;

@@ -70,3 +70,22 @@ fn imports_point_only_downward() {
     }
     assert_eq!(modules, layers.iter().cloned().collect());
 }
+
+/// A path that is opened by name may have become a symlink since the policy checked it.
+#[test]
+fn modules_that_see_a_clients_path_open_nothing_by_name() {
+    let by_name = Regex::new(
+        r"\bfs::read(_to_string|_dir)?\b|\.read_dir\(|File::(open|options)\b|OpenOptions|tokio::fs",
+    )
+    .unwrap();
+    assert!(by_name.is_match("std::fs::read(path)"));
+    for module in ["gate", "mcp", "tools"] {
+        let entries = ignore::Walk::new(Path::new(ROOT).join("src").join(module));
+        let files = entries.map(|entry| entry.unwrap().into_path());
+        for file in files.filter(|file| file.extension().is_some_and(|end| end == "rs")) {
+            let source = std::fs::read_to_string(&file).unwrap();
+            let found = by_name.find(&source);
+            assert_eq!(found, None, "{}: open a workspace::Target", file.display());
+        }
+    }
+}

@@ -1,4 +1,5 @@
 //! Tests of the real binary. `tests/run` installs what they need and runs them.
+#![allow(clippy::disallowed_methods, reason = "the bans are for the product")]
 
 mod commands;
 mod defaults;

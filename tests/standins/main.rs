@@ -1,6 +1,7 @@
 //! Stand-ins for `cloudflared`, `tailscale` and `tunnel-client`, which need accounts and the
 //! internet. One binary acts as the program that it is linked as, and is steered through files
 //! beside that link. Tests use it through `tests/it/edges/standins.rs`.
+#![allow(clippy::disallowed_methods, reason = "the bans are for the product")]
 
 mod cloudflared;
 mod flags;

@@ -2,6 +2,7 @@
 //!
 //! On Unix each child is started by a [guard](run_guard), which is this same binary. On Windows it
 //! joins a job object.
+#![allow(clippy::disallowed_methods, reason = "every child starts here")]
 
 mod capture;
 mod command;

@@ -1,5 +1,9 @@
 //! The default git commands. They obey no setting that starts a program, and they show no protected
 //! file, neither from the working tree nor from history.
+#![allow(
+    clippy::disallowed_methods,
+    reason = "it writes scratch files, in private folders"
+)]
 
 mod harmless;
 mod history;

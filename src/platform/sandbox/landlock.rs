@@ -17,7 +17,9 @@ use landlock::{
 };
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 
-use super::{Plan, mounts::SHARED_MEMORY};
+use super::Plan;
+
+pub const SHARED_MEMORY: &str = "/dev/shm";
 
 /// The first ABI that controls each.
 pub const PORTS: i32 = 4;

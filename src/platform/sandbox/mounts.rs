@@ -15,9 +15,10 @@ use rustix::{
     mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags},
 };
 
-use super::{Overlay, Plan, aliases, landlock::open_without_links};
-
-pub const SHARED_MEMORY: &str = "/dev/shm";
+use super::{
+    Overlay, Plan, aliases,
+    landlock::{SHARED_MEMORY, open_without_links},
+};
 
 enum Cover {
     /// A copy of a tree, taken while all was still in view and writable.

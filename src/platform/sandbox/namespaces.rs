@@ -1,4 +1,5 @@
 //! Gives a command mounts of its own, and a network with nothing on it.
+#![allow(clippy::disallowed_methods, reason = "it writes to /proc")]
 
 use std::{io, net::UdpSocket, os::fd::AsRawFd};
 

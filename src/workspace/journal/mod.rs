@@ -269,10 +269,7 @@ impl Writer<'_> {
         let folder = &self.journal.folder;
         if change.plan.saves() {
             std::fs::rename(folder.join(INCOMING), self.journal.saved(change.id))
-                .and_then(|()| {
-                    cap_std::fs::Dir::open_ambient_dir(folder, cap_std::ambient_authority())
-                })
-                .and_then(|folder| fs::sync_dir(&fs::open_dir_in(&folder, ".".as_ref())?))
+                .and_then(|()| edgeward_common::private::sync_dir(folder))
                 .map_err(Fault::journal)?;
         }
         Ok(())
