@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, fmt, path::Path};
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use strum::{EnumIter, IntoEnumIterator, IntoStaticStr};
+use ts_rs::TS;
 
 use crate::text::printable;
 
 const MAX_TEXT_CHARS: usize = 4_000;
 
 /// One fault and what to do about it. Both texts are safe to print, and hold no secret.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, TS)]
 #[error("{message} {remedy}")]
 pub struct Finding {
     pub code: Code,
@@ -57,7 +58,7 @@ impl Finding {
 }
 
 /// Sorts with errors first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
@@ -66,8 +67,9 @@ pub enum Severity {
 }
 
 /// The stable name of a finding. Each has a row in docs/troubleshooting.md.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, EnumIter, IntoStaticStr, TS)]
 #[strum(serialize_all = "snake_case")]
+#[ts(type = "string")]
 pub enum Code {
     // What a probe sees, in the order that a client meets it.
     UrlNotHttps,

@@ -1,10 +1,11 @@
 //! How the edge stands, as the owner is told it.
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::{Choice, EdgeKind, Origin, Phase, Source};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
     /// Nothing runs.
@@ -35,7 +36,7 @@ impl State {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct EdgeReport {
     pub kind: EdgeKind,
     pub source: Source,

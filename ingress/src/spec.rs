@@ -7,6 +7,7 @@ use std::{
 
 use edgeward_common::{home::expand_home, text::printable};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::Origin;
 
@@ -51,7 +52,7 @@ impl TunnelAuth {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
 pub enum EdgeKind {
     Funnel,
@@ -263,8 +264,9 @@ impl From<EdgeSpec> for Table {
 }
 
 /// The setting that chose the edge, highest rank first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
+#[ts(rename = "EdgeSource")]
 pub enum Source {
     Flag,
     Env,

@@ -3,10 +3,11 @@
 use std::{path::PathBuf, time::Instant};
 
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::{EdgeKind, EdgeSpec, Finding, Origin};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     /// Coming up, with no fault so far.
@@ -32,7 +33,7 @@ pub enum Evidence {
     OwnPolling,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Repair {
     /// Apply the same Funnel handler again.

@@ -3,10 +3,22 @@
 use edgeward_common::finding::Code;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter};
+use ts_rs::TS;
 
 /// Displays as the name that a person reads.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    Display,
+    EnumIter,
+    TS,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "UPPERCASE")]

@@ -6,6 +6,8 @@ use edgeward_common::secret::random_letters;
 use jiff::Timestamp;
 use rusqlite::{OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use ts_rs::TS;
 
 use crate::{
     config::{Config, commands::Rights},
@@ -21,7 +23,7 @@ const MAX_WAITING_PER_GRANT: u32 = 10;
 const NEWEST_KEPT: i64 = 100;
 
 /// Exactly what would run, and where. For a file tool, `argv` is a verb and its paths.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Request {
     /// The operation's id; none for a command that is not on the allowed list.
     pub operation: Option<String>,
@@ -116,8 +118,10 @@ impl Verdict {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, TS)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[ts(rename = "ApprovalState")]
 pub enum State {
     Waiting,
     Once,
@@ -125,21 +129,9 @@ pub enum State {
     Denied,
 }
 
-impl State {
-    const ALL: [Self; 4] = [Self::Waiting, Self::Once, Self::Hour, Self::Denied];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Waiting => "waiting",
-            Self::Once => "once",
-            Self::Hour => "hour",
-            Self::Denied => "denied",
-        }
-    }
-}
 stored_by_name!(State);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Approval {
     pub id: String,
     pub grant: String,
@@ -148,8 +140,11 @@ pub struct Approval {
     #[serde(flatten)]
     pub request: Request,
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
     pub change: Option<Proposal>,
+    #[ts(type = "string")]
     pub created: Timestamp,
+    #[ts(type = "string")]
     pub expires: Timestamp,
 }
 

@@ -1,8 +1,10 @@
 //! Who may do what. Only [`authorize`] makes a [`Permit`], and no tool runs without one.
 
-use std::{fmt, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use ts_rs::TS;
 
 /// How much a client may do. Each profile includes those before it.
 #[derive(
@@ -17,8 +19,12 @@ use serde::{Deserialize, Serialize};
     Serialize,
     Deserialize,
     clap::ValueEnum,
+    Display,
+    EnumString,
+    TS,
 )]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Profile {
     /// Read, search and run read-only commands
     Observe,
@@ -30,24 +36,6 @@ pub enum Profile {
 }
 
 crate::store::stored_by_name!(Profile);
-
-impl Profile {
-    pub const ALL: [Self; 3] = [Self::Observe, Self::Operate, Self::Autonomous];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Observe => "observe",
-            Self::Operate => "operate",
-            Self::Autonomous => "autonomous",
-        }
-    }
-}
-
-impl fmt::Display for Profile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
 
 /// An authenticated client, as its grant describes it.
 #[derive(Debug)]

@@ -31,8 +31,8 @@ impl Metrics {
     pub fn count(&self, entry: &Entry) {
         self.events
             .get_or_create(&[
-                ("kind", entry.kind.as_str()),
-                ("outcome", entry.outcome.as_str()),
+                ("kind", entry.kind.into()),
+                ("outcome", entry.outcome.into()),
             ])
             .inc();
         if let (Kind::Call, Some(micros)) = (entry.kind, entry.duration_us) {

@@ -19,7 +19,9 @@ pub use query::{Filter, Row};
 pub use repair::{MENDED, mend_file};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, IntoStaticStr};
 use tokio::sync::Notify;
+use ts_rs::TS;
 
 use crate::store::{Store, salvage, stored_by_name};
 
@@ -29,9 +31,25 @@ const MAX_SUBJECT_CHARS: usize = 500;
 const MAX_QUEUED: usize = 20_000;
 const BATCH_DELAY: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    TS,
+)]
 #[serde(rename_all = "snake_case")]
 #[value(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[ts(rename = "AuditKind")]
 pub enum Kind {
     Call,
     SignIn,
@@ -39,22 +57,26 @@ pub enum Kind {
     Repair,
 }
 
-impl Kind {
-    const ALL: [Self; 4] = [Self::Call, Self::SignIn, Self::Owner, Self::Repair];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Call => "call",
-            Self::SignIn => "sign_in",
-            Self::Owner => "owner",
-            Self::Repair => "repair",
-        }
-    }
-}
 stored_by_name!(Kind);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+    Display,
+    EnumString,
+    IntoStaticStr,
+    TS,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[ts(rename = "AuditOutcome")]
 pub enum Outcome {
     Ok,
     Failed,
@@ -63,23 +85,12 @@ pub enum Outcome {
     Started,
 }
 
-impl Outcome {
-    const ALL: [Self; 4] = [Self::Ok, Self::Failed, Self::Refused, Self::Started];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ok => "ok",
-            Self::Failed => "failed",
-            Self::Refused => "refused",
-            Self::Started => "started",
-        }
-    }
-}
 stored_by_name!(Outcome);
 
 /// One row. It never holds file contents or a secret.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Entry {
+    #[ts(type = "string")]
     pub at: Timestamp,
     pub kind: Kind,
     pub who: String,

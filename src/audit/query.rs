@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Audit, Entry, Kind, Outcome};
 use crate::store::{Json, clock};
@@ -27,7 +28,8 @@ pub struct Filter {
     pub limit: Option<u32>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
+#[ts(rename = "AuditRow")]
 pub struct Row {
     pub id: i64,
     #[serde(flatten)]

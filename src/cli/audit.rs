@@ -24,7 +24,7 @@ pub struct Args {
     /// Only this grant, or clients with this in their name
     #[arg(long)]
     client: Option<String>,
-    /// Only this tool or owner operation
+    /// Only this tool or owner action
     #[arg(long, alias = "action")]
     tool: Option<String>,
     /// Only rows with this in their path, command, tool or client
@@ -174,7 +174,7 @@ fn print(row: &Row, json: bool) -> bool {
     output::line(format_args!(
         "{DIM}{}{DIM:#}  {style}{:<7}{style:#}  {}  {} {DIM}({}{took}){DIM:#}{flag}",
         output::time(*at),
-        outcome.as_str(),
+        outcome,
         clean(who),
         clean(format!("{action} {subject}").trim_end()),
         clean(edge),

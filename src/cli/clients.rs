@@ -132,9 +132,9 @@ fn print<'a>(clients: impl IntoIterator<Item = &'a Client>) {
         [
             grant.id.clone(),
             grant.name.clone(),
-            grant.kind.as_str().to_owned(),
+            grant.kind.to_string(),
             grant.profile.to_string(),
-            state.replace("old_url", "must reconnect"),
+            state.to_string(),
             output::time(grant.created),
             grant.last_used.map_or("never".to_owned(), output::time),
             grant.expires.map_or("never".to_owned(), output::time),

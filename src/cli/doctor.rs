@@ -47,12 +47,12 @@ async fn examine(session: &Session) -> anyhow::Result<Checkup> {
             Err(_) => Ok(Checkup::misconfigured(status::not_running(session))),
         };
     };
-    let operation = RunDoctor {
+    let action = RunDoctor {
         asked_by: Some(env!("CARGO_PKG_VERSION").to_owned()),
     };
     let spinner = indicatif::ProgressBar::new_spinner().with_message("Checking…");
     spinner.enable_steady_tick(Duration::from_millis(120));
-    let answer = tokio::time::timeout(ANSWER_TIME, ask(&contact, &operation)).await;
+    let answer = tokio::time::timeout(ANSWER_TIME, ask(&contact, &action)).await;
     spinner.finish_and_clear();
     let why = match answer {
         Ok(Ok(checkup)) => return Ok(checkup),

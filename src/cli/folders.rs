@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{Exit, Session, output};
 use crate::owner::{
-    folders::{AddFolder, Folders, ForgetMount, ListFolders, RemoveFolder},
+    folders::{AddFolder, FolderSource, Folders, ForgetMount, ListFolders, RemoveFolder},
     settings::widening::Preview,
 };
 
@@ -72,14 +72,14 @@ fn print(list: &Folders) {
     }
     let rows = list.folders.iter().map(|folder| {
         let access = match (folder.available, folder.read_only) {
-            (false, _) if folder.source != "default" => "unavailable",
+            (false, _) if folder.source != FolderSource::Default => "unavailable",
             (_, true) => "read-only",
             (_, false) => "read and write",
         };
         [
             folder.path.display().to_string(),
             access.to_owned(),
-            folder.source.replace("launch", "--root or MCP_DATA_DIR"),
+            folder.source.to_string(),
         ]
     });
     output::table(["FOLDER", "ACCESS", "FROM"], rows);

@@ -12,6 +12,7 @@ pub use operations::{
     CATALOGUE, CatalogueName, Kind, MAX_TIMEOUT_SECONDS, OperationsConfig, Recipe,
 };
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 pub use super::env_file::trust::EnvTrust;
 
@@ -51,7 +52,8 @@ impl Default for CommandsConfig {
 }
 
 /// A path that means the same wherever edgeward is started.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, TS)]
+#[ts(type = "string")]
 pub struct Anchored(#[serde(deserialize_with = "super::paths::anchored")] pub PathBuf);
 
 impl Anchored {
@@ -78,20 +80,23 @@ impl TryFrom<String> for VariableName {
 }
 
 /// How much of the sandbox holds for an added command or an operation.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, clap::Args)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, clap::Args, TS)]
 #[serde(default)]
 pub struct Rights {
     /// It may use the network
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<bool>", optional)]
     pub network: bool,
     /// It can't write the shared folders, and clients with the `observe` profile may run it
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<bool>", optional)]
     pub read_only: bool,
     /// It runs with no sandbox, and so with all your rights
     #[arg(long)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<bool>", optional)]
     pub unconfined: bool,
 }
 
@@ -129,19 +134,21 @@ impl std::fmt::Display for Rights {
 }
 
 /// One `[[commands.allow]]`.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, TS)]
 #[serde(try_from = "WrittenAdded")]
+#[ts(rename = "AddedCommand")]
 pub struct Added {
     #[serde(flatten)]
     pub what: Allowed,
     /// No further argument may follow.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[ts(as = "Option<bool>", optional)]
     pub exact: bool,
     #[serde(flatten)]
     pub rights: Rights,
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Allowed {
     Prefix(Prefix),
@@ -201,8 +208,9 @@ impl std::fmt::Display for Allowed {
 }
 
 /// The words that a command line must start with.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, TS)]
 #[serde(try_from = "String", into = "String")]
+#[ts(type = "string")]
 pub struct Prefix {
     text: String,
     pub words: Vec<String>,

@@ -32,6 +32,7 @@ pub use programs::is_client_writable;
 pub use rules::names as default_commands;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
+use ts_rs::TS;
 pub use warrant::Basis;
 
 use crate::{
@@ -179,7 +180,7 @@ impl From<std::io::Error> for ExecError {
 }
 
 /// What the kernel really enforces around commands.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Confinement {
     pub sandboxed: bool,
     /// What confines, or why nothing does.

@@ -105,7 +105,7 @@ fn record(
         edge: gate.supervisor.route(headers, None).to_string(),
         ..Entry::new(Kind::Owner, "owner (approval page)", "approvals.answer", "")
     };
-    approval.describe(answer.as_str(), &mut entry);
+    approval.describe(&answer.to_string(), &mut entry);
     let save = || gate.approvals.answer(&approval.id, answer);
     let answered = gate.audit.around(entry, false, save)?.optional()?;
     let go_on = "Go back to your chat and tell it to try again.";

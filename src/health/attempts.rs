@@ -8,11 +8,13 @@ use edgeward_common::text::printable;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 const MAX_ATTEMPTS: usize = 24;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
+#[ts(rename = "SignInStep")]
 pub enum Step {
     Discovery,
     Registration,
@@ -22,12 +24,13 @@ pub enum Step {
 }
 
 /// All text in it is safe to print.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Attempt {
     /// The client's name or, until it has given one, its User-Agent.
     pub client: String,
     /// The last step that it completed.
     pub reached: Step,
+    #[ts(type = "string")]
     pub at: Timestamp,
     pub refusal: Option<Refusal>,
     #[serde(skip)]
@@ -38,7 +41,7 @@ pub struct Attempt {
     grant: Option<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Refusal {
     pub step: Step,
     pub reason: String,

@@ -3,10 +3,11 @@
 use edgeward_common::finding::Finding;
 use edgeward_ingress::{EdgeReport, State};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 pub const SCHEMA: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Report {
     pub schema: u32,
     pub state: State,

@@ -1,4 +1,4 @@
-//! The owner's port: the operations as JSON, the panel's files, and metrics.
+//! The owner's port: the actions as JSON, the panel's files, and metrics.
 //!
 //! It takes no cookie, so another tab has nothing to ride on, and a gate token means nothing here.
 
@@ -18,7 +18,7 @@ use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Face, Live, Owner, Registered, operations, panel};
+use super::{Face, Live, Owner, Registered, actions, panel};
 use crate::{
     config::Faults,
     gate::listener::{authorization, header_text},
@@ -28,7 +28,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 struct Api {
     owner: Arc<Owner>,
-    operations: BTreeMap<&'static str, Registered>,
+    actions: BTreeMap<&'static str, Registered>,
 }
 
 /// The body of every refusal or failure.
@@ -38,11 +38,11 @@ pub struct ApiError {
 }
 
 pub fn router(owner: Arc<Owner>) -> Router {
-    let operations = operations()
+    let actions = actions()
         .into_iter()
-        .map(|operation| (operation.name, operation))
+        .map(|action| (action.name, action))
         .collect();
-    let api = Arc::new(Api { owner, operations });
+    let api = Arc::new(Api { owner, actions });
     Router::new()
         .route("/api/{name}", post(perform))
         .route("/sign-in", post(sign_in))
@@ -127,16 +127,16 @@ async fn perform(
             "Sign in with the link that `edgeward panel` prints.",
         );
     };
-    let Some(operation) = api.operations.get(name.as_str()) else {
+    let Some(action) = api.actions.get(name.as_str()) else {
         return refuse(
             StatusCode::NOT_FOUND,
-            "The running edgeward is another version, and lacks this operation. Restart it.",
+            "The running edgeward is another version, and lacks this action. Restart it.",
         );
     };
     let Ok(parameters) = serde_json::from_slice::<Value>(&body) else {
         return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
     };
-    let result = (operation.perform)(Arc::clone(&api.owner), parameters, face).await;
+    let result = (action.perform)(Arc::clone(&api.owner), parameters, face).await;
     api.owner.app.end_disallowed_tasks().await;
     match result {
         Ok(output) => Json(output).into_response(),

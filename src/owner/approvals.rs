@@ -3,6 +3,7 @@
 use anyhow::Context;
 use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{
     Action, Owner, Registered,
@@ -25,14 +26,15 @@ pub fn actions() -> Vec<Registered> {
 #[derive(Serialize, Deserialize)]
 pub struct ListApprovals {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Waiting {
     pub approvals: Vec<Shown>,
     /// Allowed, and not yet used up or expired. Denying one withdraws it.
     pub standing: Vec<Shown>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
+#[ts(rename = "ShownApproval")]
 pub struct Shown {
     #[serde(flatten)]
     pub approval: Approval,

@@ -5,6 +5,7 @@ use std::path::Path;
 use edgeward_common::finding::{Code, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Action, Owner, Registered};
 use crate::{
@@ -43,9 +44,11 @@ pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
     interrupted.into_iter().flatten().map(finding).collect()
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
+#[ts(rename = "Change")]
 pub struct Shown {
     pub id: ChangeId,
+    #[ts(type = "string")]
     pub at: Timestamp,
     pub author: String,
     pub grant: Option<String>,
@@ -93,7 +96,7 @@ pub struct ListChanges {
     pub before: Option<ChangeId>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Changes {
     pub changes: Vec<Shown>,
     pub has_older: bool,
@@ -124,7 +127,7 @@ pub struct ShowChange {
     pub id: ChangeId,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct WithDiff {
     #[serde(flatten)]
     pub change: Shown,

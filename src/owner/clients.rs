@@ -6,6 +6,7 @@ use anyhow::{Context, bail};
 use edgeward_common::text::printable;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Action, Owner, Registered, folders::existing_folder, usage};
 use crate::access::{
@@ -27,35 +28,46 @@ pub fn actions() -> Vec<Registered> {
 #[derive(Serialize, Deserialize)]
 pub struct ListClients {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Clients {
     pub clients: Vec<Client>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Client {
     #[serde(flatten)]
     pub grant: Grant,
-    /// `active`, `expired`, `revoked`, or `old_url` for one that must sign in again.
-    pub state: String,
+    pub state: ClientState,
     /// The ids of the others with its name that still work.
     pub twins: Vec<String>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, strum::Display, TS)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ClientState {
+    Active,
+    Expired,
+    Revoked,
+    /// It must sign in again.
+    #[strum(serialize = "must reconnect")]
+    OldUrl,
 }
 
 impl Client {
     fn new(owner: &Owner, grant: Grant, all: &[Grant]) -> Self {
         let state = if grant.revoked.is_some() {
-            "revoked"
+            ClientState::Revoked
         } else if !grant.is_live() {
-            "expired"
+            ClientState::Expired
         } else if owner
             .live
             .as_ref()
             .is_some_and(|live| !grant.is_for(&live.supervisor.origin()))
         {
-            "old_url"
+            ClientState::OldUrl
         } else {
-            "active"
+            ClientState::Active
         };
         let twins = all.iter().filter(|other| {
             other.id != grant.id && other.is_live() && other.name.eq_ignore_ascii_case(&grant.name)
@@ -63,7 +75,7 @@ impl Client {
         Self {
             twins: twins.map(|twin| twin.id.clone()).collect(),
             grant,
-            state: state.to_owned(),
+            state,
         }
     }
 }
@@ -103,7 +115,7 @@ pub enum Change {
     Expires(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Changed {
     /// The newest that was changed.
     #[serde(flatten)]
@@ -272,7 +284,7 @@ pub struct CreateToken {
     pub expires: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct NewToken {
     pub token: String,
     #[serde(flatten)]

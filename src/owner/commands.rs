@@ -8,6 +8,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 pub use tasks::{CancelTask, ListTasks, ShowTask};
 use toml_edit::{Array, DocumentMut, Item, Table};
+use ts_rs::TS;
 
 use super::{
     Action, Owner, Registered, folders::existing_folder, settings::widening::remove_from_config,
@@ -35,7 +36,7 @@ pub fn actions() -> Vec<Registered> {
     ]
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Commands {
     pub commands: Vec<Added>,
     pub defaults: Vec<String>,
@@ -240,12 +241,13 @@ impl Action for RemoveCommand {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Operations {
     pub operations: Vec<Listed>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
+#[ts(rename = "Recipe")]
 pub struct Listed {
     pub id: String,
     pub description: String,

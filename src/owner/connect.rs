@@ -1,9 +1,11 @@
 //! What a client needs in order to connect, and how far recent ones got.
 
+use clap::ValueEnum;
 use edgeward_ingress::Origin;
 use qrcode::{QrCode, render::svg};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use ts_rs::TS;
 
 use super::{Action, Owner, Registered, edge::in_force};
 use crate::{config::Places, health::attempts::Attempt, mcp::INSTRUCTIONS};
@@ -23,7 +25,7 @@ pub struct GetCredentials {
 }
 
 /// Has no `Debug`: it exists only to be shown to the owner.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Credentials {
     pub url: String,
     pub client_id: String,
@@ -67,7 +69,7 @@ impl Action for GetCredentials {
 #[derive(Serialize, Deserialize)]
 pub struct GetGuide {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Guide {
     pub url: String,
     /// The URL as an SVG image.
@@ -87,15 +89,16 @@ impl Action for GetGuide {
             qr_code: QrCode::new(&url)?.render::<svg::Color>().build(),
             url,
             instructions: INSTRUCTIONS.to_owned(),
-            local_clients: LocalClient::ALL
+            local_clients: LocalClient::value_variants()
+                .iter()
                 .map(|client| client.recipe(&settings.own_exe, &settings.places))
-                .into(),
+                .collect(),
             attempts: owner.live()?.attempt_log.attempts(),
         })
     }
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, ValueEnum)]
 pub enum LocalClient {
     ClaudeCode,
     ClaudeDesktop,
@@ -105,7 +108,7 @@ pub enum LocalClient {
 }
 
 /// Ready-made settings that start the bridge.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct LocalRecipe {
     pub client: String,
     /// Where the text goes.
@@ -114,14 +117,6 @@ pub struct LocalRecipe {
 }
 
 impl LocalClient {
-    pub const ALL: [Self; 5] = [
-        Self::ClaudeCode,
-        Self::ClaudeDesktop,
-        Self::Codex,
-        Self::Cursor,
-        Self::Vscode,
-    ];
-
     /// Names the program by its full path, since desktop apps don't get the shell's `PATH`.
     pub fn recipe(self, program: &std::path::Path, places: &Places) -> LocalRecipe {
         let (client, place) = match self {

@@ -6,6 +6,7 @@ use anyhow::{Context, anyhow};
 use edgeward_common::finding::Finding;
 use edgeward_ingress::{EdgeKind, EdgeReport, EdgeSpec, Origin, Phase, Withdrawal};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Action, Owner, Registered};
 use crate::config::file;
@@ -26,8 +27,9 @@ pub struct SaveEdge {
     pub spec: Option<EdgeSpec>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct EdgeChange {
+    #[ts(type = "unknown")]
     pub saved: Option<EdgeSpec>,
     /// The edge in force, or the one that the next start will pick.
     pub edge: EdgeReport,

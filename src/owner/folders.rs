@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{
     Action, Owner, Registered,
@@ -28,19 +29,29 @@ pub fn actions() -> Vec<Registered> {
     ]
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Folders {
     pub folders: Vec<Shared>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
+#[ts(rename = "Folder")]
 pub struct Shared {
     #[serde(serialize_with = "as_text")]
     pub path: PathBuf,
     pub read_only: bool,
     pub available: bool,
-    /// `launch` (`--root` or `MCP_DATA_DIR`), `saved` or `default`.
-    pub source: String,
+    pub source: FolderSource,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, TS)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum FolderSource {
+    #[strum(serialize = "--root or MCP_DATA_DIR")]
+    Launch,
+    Saved,
+    Default,
 }
 
 /// A `--root` need not be UTF-8, and must not take `status` down.
@@ -71,15 +82,15 @@ pub(super) fn list(owner: &Owner) -> Folders {
              available,
          }| {
             let source = match (is_launched(owner, &path), policy.config.folders.is_empty()) {
-                (true, _) => "launch",
-                (false, false) => "saved",
-                (false, true) => "default",
+                (true, _) => FolderSource::Launch,
+                (false, false) => FolderSource::Saved,
+                (false, true) => FolderSource::Default,
             };
             Shared {
                 path,
                 read_only,
                 available,
-                source: source.to_owned(),
+                source,
             }
         },
     );
@@ -203,7 +214,7 @@ pub struct RemoveFolder {
     pub path: PathBuf,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Removed {
     #[serde(flatten)]
     pub left: Folders,

@@ -2,6 +2,7 @@
 
 use edgeward_probes::Diagnosis;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{Action, Owner, Registered, status::GetStatus};
 use crate::{
@@ -60,7 +61,7 @@ impl Action for RunDoctor {
 #[derive(Serialize, Deserialize)]
 pub struct GetHealth {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Health {
     /// None until the edge has been probed since it came up, and for edges that need no probe.
     pub last_probe: Option<Diagnosis>,

@@ -31,7 +31,7 @@ use crate::{
     instance::{AppState, lock::Contact},
 };
 
-fn operations() -> Vec<Registered> {
+fn actions() -> Vec<Registered> {
     [
         activity::actions(),
         approvals::actions(),
@@ -123,11 +123,11 @@ impl Owner {
     }
 
     /// A change is audited first, and is finished even if the caller goes away.
-    pub async fn perform<O: Action>(
+    pub async fn perform<A: Action>(
         self: Arc<Self>,
-        action: O,
+        action: A,
         face: Face,
-    ) -> anyhow::Result<O::Output> {
+    ) -> anyhow::Result<A::Output> {
         let runtime = tokio::runtime::Handle::current();
         tokio::task::spawn_blocking(move || {
             let Some(subject) = action.change() else {
@@ -137,7 +137,7 @@ impl Owner {
                 Face::Cli => "owner (command line)",
                 Face::Panel => "owner (panel)",
             };
-            let mut entry = Entry::new(Kind::Owner, who, O::NAME, &subject);
+            let mut entry = Entry::new(Kind::Owner, who, A::NAME, &subject);
             action.describe(&self, &mut entry);
             let made = self.app.audit.around(entry, action.is_brake(), || {
                 let result = runtime.block_on(action.run(&self));
@@ -158,12 +158,12 @@ pub struct Registered {
 }
 
 impl Registered {
-    pub fn of<O: Action>() -> Self {
+    pub fn of<A: Action>() -> Self {
         Self {
-            name: O::NAME,
+            name: A::NAME,
             perform: |owner, parameters, face| {
                 Box::pin(async move {
-                    let action: O = serde_json::from_value(parameters)
+                    let action: A = serde_json::from_value(parameters)
                         .map_err(|error| usage(error.to_string()))?;
                     Ok(serde_json::to_value(owner.perform(action, face).await?)?)
                 })

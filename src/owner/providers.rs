@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc};
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, Item};
+use ts_rs::TS;
 
 use super::{Action, Owner, Registered, usage};
 use crate::{
@@ -50,7 +51,7 @@ fn named(owner: &Owner, name: &str) -> anyhow::Result<Arc<Provider>> {
         })
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct ProviderList {
     pub providers: Vec<Details>,
     /// Names that `config.toml` no longer has, and whose secrets are still kept.

@@ -9,6 +9,7 @@ use edgeward_ingress::EdgeReport;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 use toml_edit::{Array, DocumentMut, Item, Value};
+use ts_rs::TS;
 
 use self::widening::{Preview, remove_from_config};
 use super::{Action, Owner, Registered, usage};
@@ -206,8 +207,9 @@ pub enum EditCallbacks {
     Remove(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Callbacks {
+    #[ts(type = "string[]")]
     pub callbacks: Vec<AddedCallback>,
 }
 

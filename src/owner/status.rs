@@ -4,6 +4,7 @@ use edgeward_common::finding::{Code, Finding};
 use edgeward_ingress::{EdgeKind, Origin, Phase, State};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use super::{
     Action, Owner, Registered,
@@ -23,7 +24,7 @@ pub fn actions() -> Vec<Registered> {
 #[derive(Serialize, Deserialize)]
 pub struct GetStatus {}
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Status {
     #[serde(flatten)]
     pub report: Report,
@@ -40,6 +41,7 @@ pub struct Status {
     pub approvals_waiting: usize,
     pub version: String,
     pub pid: u32,
+    #[ts(type = "string")]
     pub started: Timestamp,
 }
 
@@ -163,7 +165,7 @@ fn next_step(status: &Status) -> String {
     .to_owned()
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct SetPaused {
     pub paused: bool,
 }

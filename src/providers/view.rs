@@ -7,11 +7,13 @@ use edgeward_common::{
 use rmcp::model::Tool;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use ts_rs::TS;
 
 use super::catalog::{Catalog, Entry};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
+#[ts(rename = "ProviderState")]
 pub enum State {
     /// No instance runs.
     Off,
@@ -35,7 +37,8 @@ impl State {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, TS)]
+#[ts(rename = "ProviderSummary")]
 pub struct Summary {
     pub name: String,
     /// The command line or the URL.
@@ -53,7 +56,8 @@ pub struct Summary {
     pub held_back: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
+#[ts(rename = "Provider")]
 pub struct Details {
     #[serde(flatten)]
     pub summary: Summary,
@@ -69,7 +73,7 @@ pub struct Details {
 }
 
 /// How what a provider offers compares with what the owner pinned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Standing {
     Pinned,
@@ -78,7 +82,7 @@ pub enum Standing {
     Withdrawn,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct ToolView {
     /// The provider's own name for it, which `allow` and `read_only` take.
     pub tool: String,

@@ -190,12 +190,12 @@ impl<T: serde::de::DeserializeOwned> rusqlite::types::FromSql for Json<T> {
     }
 }
 
-/// Stores an enum that has `ALL` and `as_str` by its name.
+/// Stores an enum by the name that it displays and parses.
 macro_rules! stored_by_name {
     ($name:ty) => {
         impl rusqlite::ToSql for $name {
             fn to_sql(&self, column: rusqlite::types::Assign) -> rusqlite::Result<()> {
-                self.as_str().to_sql(column)
+                self.to_string().to_sql(column)
             }
         }
 
@@ -203,9 +203,8 @@ macro_rules! stored_by_name {
             fn column_result(
                 value: rusqlite::types::ValueRef<'_>,
             ) -> rusqlite::types::FromSqlResult<Self> {
-                let name = value.as_str()?;
-                let known = Self::ALL.into_iter().find(|known| known.as_str() == name);
-                known.ok_or(rusqlite::types::FromSqlError::InvalidType)
+                let known = value.as_str()?.parse();
+                known.map_err(rusqlite::types::FromSqlError::other)
             }
         }
     };

@@ -8,14 +8,16 @@ use std::{
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::store::{Json, clock};
 
 const MAX_ENDED: u32 = 200;
 const MAX_OUTPUT_BYTES: i64 = 1 << 30;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(tag = "kind", rename_all = "snake_case")]
+#[ts(rename = "TaskOutcome")]
 pub enum Outcome {
     Exited {
         code: i32,
@@ -74,7 +76,7 @@ impl fmt::Display for Outcome {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Ending {
     pub outcome: Outcome,
     /// Sentences for the model, such as what the sandbox may have stopped.
@@ -90,13 +92,15 @@ impl From<Outcome> for Ending {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Record {
     pub id: String,
     pub grant: String,
     pub command: String,
     pub cwd: String,
+    #[ts(type = "string")]
     pub started: Timestamp,
+    #[ts(type = "string | null")]
     pub ended: Option<Timestamp>,
     /// None while it runs.
     pub ending: Option<Ending>,

@@ -11,6 +11,7 @@ use std::{
 use cap_fs_ext::MetadataExt;
 use serde::{Deserialize, Serialize};
 use similar::TextDiff;
+use ts_rs::TS;
 
 use super::{
     Fault, Layout, Level, PathError, Target, escaped,
@@ -25,13 +26,14 @@ const MAX_COMPARED_BYTES: u64 = 8 << 20;
 const MAX_NAMES_LISTED: usize = 100;
 
 /// The part of a change that needs approval.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 pub struct Proposal {
     /// Names the first such file, and says what runs it.
     pub why: String,
     /// Invisible characters are spelt as escapes.
     pub diff: String,
     /// Of the paths and the exact bytes, old and new.
+    #[ts(type = "string")]
     pub digest: Digest,
 }
 

@@ -14,6 +14,7 @@ use std::time::Duration;
 use edgeward_common::finding::{Code, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 pub use self::{
     dns::port_warning,
@@ -26,7 +27,7 @@ use crate::{
 
 const MAX_QUOTED_CHARS: usize = 120;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Reachable,
@@ -51,9 +52,10 @@ impl Verdict {
 }
 
 /// The result of one probe. All its text is safe to print.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Diagnosis {
     pub url: String,
+    #[ts(type = "string")]
     pub at: Timestamp,
     pub verdict: Verdict,
     /// Errors first, the root cause first of all, without its echoes.

@@ -5,6 +5,7 @@ use std::{net::IpAddr, time::Duration};
 use edgeward_common::finding::{Code, Finding, Severity};
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
+use ts_rs::TS;
 
 use super::{lacks_ipv6, list, millis, quote, transport};
 use crate::{
@@ -12,7 +13,7 @@ use crate::{
     observation::{Observation, Walk},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(rename_all = "snake_case")]
 pub enum Mark {
     Passed,
@@ -22,7 +23,8 @@ pub enum Mark {
     Unchecked,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
+#[ts(rename = "ProbeStage")]
 pub struct Stage {
     pub step: Step,
     pub mark: Mark,

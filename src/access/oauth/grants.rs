@@ -7,6 +7,8 @@ use edgeward_ingress::Origin;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, params};
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use ts_rs::TS;
 
 use super::Authority;
 use crate::{
@@ -14,8 +16,9 @@ use crate::{
     store::{Json, clock, stored_by_name},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, TS)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum GrantKind {
     /// Through the consent page.
     OAuth,
@@ -25,20 +28,9 @@ pub enum GrantKind {
     Bridge,
 }
 
-impl GrantKind {
-    const ALL: [Self; 3] = [Self::OAuth, Self::Token, Self::Bridge];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::OAuth => "oauth",
-            Self::Token => "token",
-            Self::Bridge => "bridge",
-        }
-    }
-}
 stored_by_name!(GrantKind);
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Grant {
     pub id: String,
     pub kind: GrantKind,
@@ -50,9 +42,13 @@ pub struct Grant {
     /// The origin at which it signed in.
     pub audience: Option<Origin>,
     pub scope: Option<String>,
+    #[ts(type = "string")]
     pub created: Timestamp,
+    #[ts(type = "string | null")]
     pub last_used: Option<Timestamp>,
+    #[ts(type = "string | null")]
     pub expires: Option<Timestamp>,
+    #[ts(type = "string | null")]
     pub revoked: Option<Timestamp>,
 }
 

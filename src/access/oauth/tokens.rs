@@ -34,19 +34,11 @@ impl Tokens {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::AsRefStr)]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum Kind {
     Access,
     Refresh,
-}
-
-impl Kind {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Access => "access",
-            Self::Refresh => "refresh",
-        }
-    }
 }
 
 pub(super) struct Stored {
@@ -223,7 +215,7 @@ pub(super) fn find(
         "SELECT g.*, t.expires_at AS token_expires_at, t.rotated_at
          FROM tokens t JOIN grants g ON g.id = t.grant_id WHERE t.hash = ?1 AND t.kind = ?2",
     )?
-    .query_row(params![token.digest(), kind.as_str()], |row| {
+    .query_row(params![token.digest(), kind.as_ref()], |row| {
         Ok(Stored {
             grant: Grant::from_row(row)?,
             expires_at: row.get("token_expires_at")?,
@@ -250,11 +242,11 @@ fn insert(
     db.prepare_cached(
         "INSERT INTO tokens (hash, grant_id, kind, expires_at) VALUES (?1, ?2, ?3, ?4)",
     )?
-    .execute(params![token.digest(), grant.id, kind.as_str(), expires_at])?;
+    .execute(params![token.digest(), grant.id, kind.as_ref(), expires_at])?;
     db.prepare_cached(
         "DELETE FROM tokens WHERE rowid IN (
            SELECT rowid FROM tokens WHERE grant_id = ?1 AND kind = ?2 ORDER BY rowid DESC LIMIT -1 OFFSET ?3)",
     )?
-    .execute(params![grant.id, kind.as_str(), MAX_TOKENS_PER_GRANT])
+    .execute(params![grant.id, kind.as_ref(), MAX_TOKENS_PER_GRANT])
     .map(drop)
 }

@@ -13,6 +13,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use clap::ValueEnum;
 use relay::Relay;
 use serde_json::Value;
 use tokio::{
@@ -48,7 +49,7 @@ fn print_config(client: Option<LocalClient>, session: &Session) -> Exit {
     let program = std::env::current_exe()?;
     let clients = client
         .as_ref()
-        .map_or(&LocalClient::ALL[..], std::slice::from_ref);
+        .map_or(LocalClient::value_variants(), std::slice::from_ref);
     let recipes: Vec<_> = clients
         .iter()
         .map(|client| client.recipe(&program, &session.places))

@@ -8,6 +8,7 @@ use edgeward_common::finding::Finding;
 use edgeward_ingress::{EdgeReport, EdgeSpec, Inspection, State};
 use edgeward_probes::{Mark, Stage};
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::{
     access::policy::LivePolicy,
@@ -23,7 +24,7 @@ use crate::{
 /// For a program that does not answer. With the probe's own limit, any verdict is in by 15 s.
 const PATIENCE: Duration = Duration::from_secs(12);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Checkup {
     #[serde(flatten)]
     pub report: Report,
@@ -37,7 +38,7 @@ pub struct Checkup {
     pub clients: Vec<Attempt>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Check {
     pub name: String,
     pub mark: Mark,

@@ -7,6 +7,7 @@ use edgeward_ingress::Repair;
 use edgeward_probes::Verdict;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::store::{Json, Store, clock};
 
@@ -19,7 +20,7 @@ const SLICES: i64 = 288;
 const MAX_ROWS: i64 = 20_000;
 const MAX_INCIDENTS: usize = 500;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, TS)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Event {
     Probe {
@@ -38,7 +39,7 @@ pub enum Event {
     },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, TS)]
 pub struct History {
     /// The share of the watched time in which the state was `ready` or `verified`.
     pub availability: Option<f64>,
@@ -49,8 +50,9 @@ pub struct History {
 }
 
 /// Time that is neither up nor down was not watched.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, TS)]
 pub struct Slice {
+    #[ts(type = "string")]
     pub from: Timestamp,
     pub up_ms: i64,
     pub down_ms: i64,
@@ -63,8 +65,9 @@ pub struct Slice {
     pub cause: Option<Code>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, TS)]
 pub struct Incident {
+    #[ts(type = "string")]
     pub at: Timestamp,
     #[serde(flatten)]
     pub event: Event,

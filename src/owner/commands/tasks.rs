@@ -2,19 +2,20 @@
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
+use ts_rs::TS;
 
 use crate::{
     owner::{Action, Owner},
     tasks::{Outcome, Record},
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Tasks {
     /// Running ones first, then the newest.
     pub tasks: Vec<Task>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, TS)]
 pub struct Task {
     #[serde(flatten)]
     pub record: Record,

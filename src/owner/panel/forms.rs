@@ -1,4 +1,4 @@
-//! Operations that take a panel form's fields as typed, and hand on to the ones that the CLI uses.
+//! Actions that take a panel form's fields as typed, and hand on to the ones that the CLI uses.
 
 use std::{
     collections::BTreeMap,

@@ -1,6 +1,8 @@
 //! The panel's sign-in, and its files, which are part of the binary.
 
 mod forms;
+#[cfg(test)]
+mod typescript;
 
 use std::{
     collections::HashMap,
@@ -9,7 +11,7 @@ use std::{
 
 use axum::response::{IntoResponse, Response};
 use edgeward_common::secret::{Digest, Secret, digest_of};
-use http::{StatusCode, Uri, header};
+use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -19,44 +21,9 @@ use crate::audit::{Entry, Kind};
 const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
 const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 
-macro_rules! assets {
-    ($($path:literal),* $(,)?) => {
-        &[
-            ("/", include_str!("assets/index.html")),
-            ("/icon.svg", crate::gate::ICON),
-            $((concat!("/", $path), include_str!(concat!("assets/", $path)))),*
-        ]
-    };
-}
-
-const ASSETS: &[(&str, &str)] = assets![
-    "api.js",
-    "base.css",
-    "dom.js",
-    "format.js",
-    "live.js",
-    "main.js",
-    "pages/access.js",
-    "pages/activity.js",
-    "pages/connect.js",
-    "pages/edge.js",
-    "pages/home.js",
-    "parts.css",
-    "sections/approvals.js",
-    "sections/audit.js",
-    "sections/changes.js",
-    "sections/clients.js",
-    "sections/commands.js",
-    "sections/diff.js",
-    "sections/doctor.js",
-    "sections/folders.js",
-    "sections/history.js",
-    "sections/providers.js",
-    "sections/stages.js",
-    "sections/tasks.js",
-    "widening.js",
-    "widgets.js",
-];
+#[derive(rust_embed::Embed)]
+#[folder = "src/owner/panel/assets"]
+struct Assets;
 
 pub fn actions() -> Vec<Registered> {
     vec![
@@ -138,14 +105,21 @@ impl Action for MakeLink {
 }
 
 pub(super) async fn asset(uri: Uri) -> Response {
-    let Some((path, contents)) = ASSETS.iter().find(|(path, _)| *path == uri.path()) else {
-        return StatusCode::NOT_FOUND.into_response();
+    let name = match uri.path() {
+        "/" => "index.html",
+        "/icon.svg" => {
+            return ([(CONTENT_TYPE, "image/svg+xml")], crate::gate::ICON).into_response();
+        }
+        path => path.strip_prefix('/').unwrap_or(path),
     };
-    let kind = match path.rsplit_once('.') {
-        Some((_, "js")) => "text/javascript; charset=utf-8",
-        Some((_, "css")) => "text/css; charset=utf-8",
-        Some((_, "svg")) => "image/svg+xml",
-        _ => "text/html; charset=utf-8",
+    let kind = match name.rsplit_once('.') {
+        Some((_, "js")) => Some("text/javascript; charset=utf-8"),
+        Some((_, "css")) => Some("text/css; charset=utf-8"),
+        Some((_, "html")) => Some("text/html; charset=utf-8"),
+        _ => None,
     };
-    ([(header::CONTENT_TYPE, kind)], *contents).into_response()
+    match kind.zip(Assets::get(name)) {
+        Some((kind, file)) => ([(CONTENT_TYPE, kind)], file.data).into_response(),
+        None => StatusCode::NOT_FOUND.into_response(),
+    }
 }

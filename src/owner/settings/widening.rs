@@ -22,7 +22,7 @@ use crate::{
     owner::{Action, Owner, clients::ChangeClient, commands::AddCommand, folders::AddFolder},
 };
 
-/// Gives what the owner must hear and agree to before this operation is performed, if anything.
+/// Gives what the owner must hear and agree to before this action is performed, if anything.
 #[derive(Serialize, Deserialize)]
 #[serde(tag = "operation", content = "parameters")]
 pub enum Preview {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use edgeward_common::secret::random_id;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, Row, named_params, params};
+use strum::{Display, EnumString};
 
 use crate::{
     access::permit::Principal,
@@ -19,7 +20,8 @@ const FINISHED_LISTED: u32 = 20;
 /// So that the items of a chat that is gone can't fill the board for good.
 const EXPIRES_AFTER: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum State {
     Open,
     Claimed,
@@ -28,25 +30,6 @@ pub enum State {
     Cancelled,
 }
 
-impl State {
-    const ALL: [Self; 5] = [
-        Self::Open,
-        Self::Claimed,
-        Self::Done,
-        Self::Failed,
-        Self::Cancelled,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Open => "open",
-            Self::Claimed => "claimed",
-            Self::Done => "done",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        }
-    }
-}
 stored_by_name!(State);
 
 const UNFINISHED: &str = "state IN ('open', 'claimed')";
@@ -90,9 +73,9 @@ impl Item {
     pub fn status(&self) -> String {
         match (self.state, &self.holder) {
             (State::Claimed | State::Done | State::Failed, Some(holder)) => {
-                format!("{} by {holder}", self.state.as_str())
+                format!("{} by {holder}", self.state)
             }
-            _ => self.state.as_str().to_owned(),
+            _ => self.state.to_string(),
         }
     }
 

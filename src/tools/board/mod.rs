@@ -141,7 +141,7 @@ impl TaskBoard {
 }
 
 fn changed(item: &Item) -> String {
-    format!("item-{} is now {}.", item.id, item.state.as_str())
+    format!("item-{} is now {}.", item.id, item.state)
 }
 
 fn heading(item: &Item) -> String {

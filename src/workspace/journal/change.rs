@@ -8,13 +8,16 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+use ts_rs::TS;
 
 use super::{Digest, stored_path};
 use crate::{platform::fs::Kind, workspace::Layout};
 
 /// Written `change-12`. The number alone is understood too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
 #[serde(into = "String", try_from = "serde_json::Value")]
+#[ts(type = "string")]
 pub struct ChangeId(pub(super) i64);
 
 impl ChangeId {
@@ -61,24 +64,13 @@ impl TryFrom<serde_json::Value> for ChangeId {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum State {
     Pending,
     Done,
     /// A run died during it, and what it left was neither the old state nor the new.
     Interrupted,
-}
-
-impl State {
-    const ALL: [Self; 3] = [Self::Pending, Self::Done, Self::Interrupted];
-
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Pending => "pending",
-            Self::Done => "done",
-            Self::Interrupted => "interrupted",
-        }
-    }
 }
 
 crate::store::stored_by_name!(State);

@@ -1,11 +1,11 @@
-// The owner's operations. The session is in this origin's storage: a cookie would also be sent
+// The owner's actions. The session is in this origin's storage: a cookie would also be sent
 // to every other port of this machine.
 
-/** @import { Operations } from "./types.js" */
+/** @import { Actions } from "./types.js" */
 
 const SESSION = "session";
 
-/** Why no operation works just now: `signed-out`, `stopped`, or nothing. */
+/** Why no action works just now: `signed-out`, `stopped`, or nothing. */
 export const link = Object.assign(new EventTarget(), { trouble: "" });
 
 /** @param {string} trouble */
@@ -34,10 +34,10 @@ export async function useSignInLink() {
 }
 
 /**
- * @template {keyof Operations} Name
+ * @template {keyof Actions} Name
  * @param {Name} name
  * @param {unknown} parameters
- * @returns {Promise<Operations[Name]>}
+ * @returns {Promise<Actions[Name]>}
  */
 export async function perform(name, parameters = {}) {
   const response = await post(`/api/${name}`, localStorage.getItem(SESSION), parameters).catch(() => {

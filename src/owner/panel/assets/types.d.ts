@@ -1,225 +1,110 @@
-// What the owner's operations return. Each type mirrors one in src/owner.
+// Generated from the Rust types by `UPDATE_TYPES=1 cargo test --bin edgeward typescript`.
 
-export type State = "not_configured" | "blocked" | "needs_attention" | "ready" | "verified";
-export type EdgeKind = "funnel" | "cloudflare" | "quick" | "acme" | "openai" | "external" | "local";
+export type AddedCommand = { exact?: boolean, } & ({ "prefix": Prefix } | { "scripts": Anchored }) & { network?: boolean, read_only?: boolean, unconfined?: boolean, };
+export type Anchored = string;
+export type ApprovalState = "waiting" | "once" | "hour" | "denied";
+export type Attempt = { client: string, reached: SignInStep, at: string, refusal: Refusal | null, };
+export type AuditKind = "call" | "sign_in" | "owner" | "repair";
+export type AuditOutcome = "ok" | "failed" | "refused" | "started";
+export type AuditRow = { id: number, at: string, kind: AuditKind, who: string, grant: string | null, edge: string, action: string, subject: string, outcome: AuditOutcome, duration_us: number | null, flagged: boolean, };
+export type Callbacks = { callbacks: string[], };
+export type Change = { id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
+export type ChangeId = string;
+export type Changed = { also: Array<Client>, state: ClientState, twins: Array<string>, id: string, kind: GrantKind, name: string, profile: Profile, folders: Array<string>, client_id: string | null, audience: Origin | null, scope: string | null, created: string, last_used: string | null, expires: string | null, revoked: string | null, };
+export type Changes = { changes: Array<Change>, has_older: boolean, };
+export type Check = { name: string, mark: Mark, ms: number | null, detail: string, };
+export type Checkup = { checks: Array<Check>, stages: Array<ProbeStage>, by_hand: Array<string>, clients: Array<Attempt>, schema: number, state: State, edge: EdgeReport, findings: Array<Finding>, };
+export type Client = { state: ClientState, twins: Array<string>, id: string, kind: GrantKind, name: string, profile: Profile, folders: Array<string>, client_id: string | null, audience: Origin | null, scope: string | null, created: string, last_used: string | null, expires: string | null, revoked: string | null, };
+export type ClientState = "active" | "expired" | "revoked" | "old_url";
+export type Clients = { clients: Array<Client>, };
+export type Code = string;
+export type Commands = { commands: Array<AddedCommand>, defaults: Array<string>, confinement: Confinement, };
+export type Confinement = { sandboxed: boolean, detail: string, gaps: Array<string>, exempt: Array<string>, };
+export type Credentials = { url: string, client_id: string, client_secret: string, passphrase: string, };
+export type Diagnosis = { url: string, at: string, verdict: Verdict, findings: Array<Finding>, stages: Array<ProbeStage>, latency_ms: number | null, by_hand: Array<string>, flaky_cause: Code | null, };
+export type EdgeChange = { saved: unknown, edge: EdgeReport, running: boolean, findings: Array<Finding>, outranked: boolean, previous_origin: Origin | null, abandoned_proxy: Origin | null, };
+export type EdgeKind = "funnel" | "local" | "external" | "cloudflare" | "quick" | "acme" | "openai";
+export type EdgeReport = { kind: EdgeKind, source: EdgeSource, origin: Origin | null, phase: Phase, epoch: number, restarts: number, wakes: number, };
+export type EdgeSource = "flag" | "env" | "saved" | "default";
+export type Ending = { outcome: TaskOutcome, notes: Array<string>, };
+export type Finding = { code: Code, severity: Severity, message: string, remedy: string, };
+export type Folder = { path: string, read_only: boolean, available: boolean, source: FolderSource, };
+export type FolderSource = "launch" | "saved" | "default";
+export type Folders = { folders: Array<Folder>, };
+export type GrantKind = "oauth" | "token" | "bridge";
+export type Guide = { url: string, qr_code: string, instructions: string, local_clients: Array<LocalRecipe>, attempts: Array<Attempt>, };
+export type Health = { last_probe: Diagnosis | null, history: History, };
+export type History = { availability: number | null, slices: Array<Slice>, incidents: Array<Incident>, };
+export type Incident = { at: string, } & ({ "kind": "probe", verdict: Verdict, cause: Code | null, latency_ms: number | null, } | { "kind": "start" } | { "kind": "restart" } | { "kind": "repair", repair: Repair, cause: Code, done: boolean, });
+export type LocalRecipe = { client: string, place: string, text: string, };
 export type Mark = "passed" | "warned" | "failed" | "unchecked";
+export type NewToken = { token: string, id: string, kind: GrantKind, name: string, profile: Profile, folders: Array<string>, client_id: string | null, audience: Origin | null, scope: string | null, created: string, last_used: string | null, expires: string | null, revoked: string | null, };
+export type Operations = { operations: Array<Recipe>, };
+export type Origin = string;
+export type Phase = "starting" | "up" | "failing" | "blocked" | "off";
+export type Prefix = string;
+export type ProbeStage = { step: Step, mark: Mark, ms: number | null, detail: string, };
+export type Profile = "observe" | "operate" | "autonomous";
+export type Proposal = { why: string, diff: string, digest: string, };
+export type Provider = { allows_all: boolean, tools: Array<ToolView>, digest: string, secrets: Array<string>, stderr: Array<string>, name: string, source: string, state: ProviderState, fault: string | null, pid: number | null, revision: string | null, restarts: number, served: number, read_only: number, held_back: number, };
+export type ProviderList = { providers: Array<Provider>, left_over: Array<string>, };
+export type ProviderState = "off" | "starting" | "ready" | "down" | "blocked";
+export type ProviderSummary = { name: string, source: string, state: ProviderState, fault: string | null, pid: number | null, revision: string | null, restarts: number, served: number, read_only: number, held_back: number, };
+export type Recipe = { id: string, description: string, argv: Array<string>, enabled: boolean, from_catalogue: boolean, destructive: boolean, network?: boolean, read_only?: boolean, unconfined?: boolean, };
+export type Refusal = { step: SignInStep, reason: string, callback: string | null, };
+export type Removed = { still_inside: string | null, folders: Array<Folder>, };
+export type Repair = "reapply" | "toggle" | "restart";
+export type Rights = { network?: boolean, read_only?: boolean, unconfined?: boolean, };
+export type SetPaused = { paused: boolean, };
+export type Severity = "error" | "warning" | "info";
+export type ShownApproval = { command: string, rights: Rights, id: string, grant: string, client: string, state: ApprovalState, change?: Proposal, created: string, expires: string, operation: string | null, argv: Array<string>, cwd: string, };
+export type SignInStep = "discovery" | "registration" | "consent" | "token" | "first_call";
+export type Slice = { from: string, up_ms: number, down_ms: number, passed: number, failed: number, inconclusive: number, latency_ms: number | null, cause: Code | null, };
+export type Standing = "pinned" | "new" | "changed" | "withdrawn";
+export type State = "not_configured" | "blocked" | "needs_attention" | "ready" | "verified";
+export type Status = { url: string, local_url: string, panel: Origin, next_step: string, paused: boolean, folders: Array<Folder>, confinement: Confinement, providers: Array<ProviderSummary>, clients: number, approvals_waiting: number, version: string, pid: number, started: string, schema: number, state: State, edge: EdgeReport, findings: Array<Finding>, };
+export type Step = "url" | "dns" | "tcp" | "tls" | "edge" | "oauth";
+export type Task = { state: string, output: string | null, id: string, grant: string, command: string, cwd: string, started: string, ended: string | null, ending: Ending | null, };
+export type TaskOutcome = { "kind": "exited", code: number, success: boolean, } | { "kind": "signalled", signal: number, } | { "kind": "timed_out", seconds: number, } | { "kind": "answered", success: boolean, } | { "kind": "cancelled" } | { "kind": "revoked" } | { "kind": "withdrawn", why: string, } | { "kind": "interrupted" } | { "kind": "failed", why: string, };
+export type Tasks = { tasks: Array<Task>, };
+export type ToolView = { tool: string, name: string, description: string, standing: Standing, allowed: boolean, read_only: boolean, claims_read_only: boolean, flagged: boolean, difference: Array<string>, };
+export type Verdict = "reachable" | "unreachable" | "inconclusive";
+export type Waiting = { approvals: Array<ShownApproval>, standing: Array<ShownApproval>, };
+export type WithDiff = { diff: string, id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
 
-export interface Finding {
-  code: string;
-  severity: "error" | "warning" | "info";
-  message: string;
-  remedy: string;
-}
-
-export interface Edge {
-  kind: EdgeKind;
-  source: "flag" | "env" | "saved" | "default";
-  origin: string | null;
-  phase: "starting" | "up" | "failing" | "blocked" | "off";
-}
-
-export interface Report {
-  state: State;
-  edge: Edge;
-  findings: Finding[];
-}
-
-export interface Status extends Report {
-  url: string;
-  local_url: string;
-  next_step: string;
-  paused: boolean;
-  clients: number;
-  approvals_waiting: number;
-}
-
-export interface ProbeStage {
-  step: "url" | "dns" | "tcp" | "tls" | "edge" | "oauth";
-  mark: Mark;
-  ms: number | null;
-  detail: string;
-}
-
-export interface Checkup extends Report {
-  checks: { name: string; mark: Mark; detail: string }[];
-  stages: ProbeStage[];
-  by_hand: string[];
-}
-
-export interface Slice {
-  from: string;
-  up_ms: number;
-  down_ms: number;
-  latency_ms: number | null;
-  cause: string | null;
-}
-
-export type Incident = { at: string } & (
-  | { kind: "start" | "restart" }
-  | { kind: "repair"; repair: "reapply" | "toggle" | "restart"; cause: string; done: boolean }
-);
-
-export interface History {
-  availability: number | null;
-  slices: Slice[];
-  incidents: Incident[];
-}
-
-export interface Health {
-  last_probe: { stages: ProbeStage[] } | null;
-  history: History;
-}
-
-export interface Credentials {
-  url: string;
-  client_id: string;
-  client_secret: string;
-  passphrase: string;
-}
-
-export interface Attempt {
-  client: string;
-  reached: string;
-  at: string;
-  refusal: { step: string; reason: string; callback: string | null } | null;
-}
-
-export interface Guide {
-  qr_code: string;
-  instructions: string;
-  local_clients: { client: string; place: string; text: string }[];
-  attempts: Attempt[];
-}
-
-export interface Client {
-  id: string;
-  kind: "oauth" | "token" | "bridge";
-  name: string;
-  profile: string;
-  folders: string[];
-  twins: string[];
-  created: string;
-  last_used: string | null;
-  expires: string | null;
-  state: "active" | "expired" | "revoked" | "old_url";
-}
-
-export interface Folder {
-  path: string;
-  read_only: boolean;
-  available: boolean;
-  source: "launch" | "saved" | "default";
-}
-
-export interface Rights {
-  network?: boolean;
-  read_only?: boolean;
-  unconfined?: boolean;
-}
-
-export interface Commands {
-  commands: (Rights & { prefix?: string; scripts?: string; exact?: boolean })[];
-  defaults: string[];
-  confinement: { sandboxed: boolean; detail: string; gaps: string[] };
-}
-
-export interface Recipe extends Rights {
-  id: string;
-  description: string;
-  enabled: boolean;
-  from_catalogue: boolean;
-  destructive: boolean;
-}
-
-export interface Provider {
-  name: string;
-  source: string;
-  state: "off" | "starting" | "ready" | "down" | "blocked";
-  fault: string | null;
-  served: number;
-  held_back: number;
-  digest: string;
-  tools: { tool: string; description: string; allowed: boolean; read_only: boolean; flagged: boolean; difference: string[] }[];
-}
-
-export interface Task {
-  id: string;
-  command: string;
-  cwd: string;
-  started: string;
-  ending: { outcome: { kind: string; success?: boolean } } | null;
-  state: string;
-  output: string | null;
-}
-
-export interface Change {
-  id: string;
-  at: string;
-  author: string;
-  action: string;
-  path: string;
-  moved_from: string | null;
-  undoes: string | null;
-  undone_by: string | null;
-}
-
-export interface Approval {
-  id: string;
-  client: string;
-  operation: string | null;
-  expires: string;
-  command: string;
-  rights: Rights;
-  cwd: string;
-  /** Set if a file tool asks. */
-  change?: { why: string; diff: string };
-}
-
-export interface AuditRow {
-  id: number;
-  at: string;
-  who: string;
-  edge: string;
-  action: string;
-  subject: string;
-  outcome: "ok" | "failed" | "refused" | "started";
-  duration_us: number | null;
-  flagged: boolean;
-}
-
-export interface Operations {
-  "approvals.answer": unknown;
-  "approvals.list": { approvals: Approval[]; standing: Approval[] };
-  audit: AuditRow[];
-  callbacks: { callbacks: string[] };
-  "changes.list": { changes: Change[]; has_older: boolean };
-  "changes.show": { diff: string };
-  "changes.undo": unknown;
-  "clients.change": unknown;
-  "clients.list": { clients: Client[] };
-  "commands.add": unknown;
+export interface Actions {
+  "audit": Array<AuditRow>;
+  "approvals.answer": ShownApproval;
+  "approvals.list": Waiting;
+  "changes.list": Changes;
+  "changes.show": WithDiff;
+  "changes.undo": Change;
+  "clients.change": Changed;
+  "token.create": NewToken;
+  "clients.list": Clients;
+  "commands.add": Commands;
+  "operations.switch": Operations;
   "commands.list": Commands;
-  "commands.remove": unknown;
-  "connect.guide": Guide;
-  credentials: Credentials;
-  doctor: Checkup;
-  "edge.pick": { edge: Edge; outranked: boolean; previous_origin: string | null; abandoned_proxy: string | null };
-  "folders.add": unknown;
-  "folders.list": { folders: Folder[] };
-  "folders.remove": { still_inside: string | null };
-  health: Health;
-  "operations.list": { operations: Recipe[] };
-  "operations.switch": unknown;
-  pause: unknown;
-  preview: string | null;
-  "providers.accept": unknown;
-  "providers.add_typed": Provider;
-  "providers.list": { providers: Provider[] };
-  "providers.remove": unknown;
-  "providers.tools": unknown;
-  status: Status;
-  "tasks.cancel": unknown;
-  "tasks.list": { tasks: Task[] };
+  "operations.list": Operations;
+  "commands.remove": Commands;
+  "tasks.cancel": Task;
+  "tasks.list": Tasks;
   "tasks.show": Task;
-  "token.create": { token: string };
+  "credentials": Credentials;
+  "connect.guide": Guide;
+  "folders.add": Folders;
+  "folders.list": Folders;
+  "folders.remove": Removed;
+  "providers.add_typed": Provider;
+  "edge.pick": EdgeChange;
+  "health": Health;
+  "doctor": Checkup;
+  "providers.accept": Provider;
+  "providers.list": ProviderList;
+  "providers.tools": Provider;
+  "providers.remove": ProviderList;
+  "callbacks": Callbacks;
+  "preview": string | null;
+  "status": Status;
+  "pause": SetPaused;
 }

@@ -5,12 +5,12 @@ import { confirmed } from "./widgets.js";
 
 /**
  * Whether it was done.
- * @param {"folders.add" | "commands.add" | "clients.change"} operation
+ * @param {"folders.add" | "commands.add" | "clients.change"} action
  * @param {unknown} parameters
  */
-export async function performIfAgreed(operation, parameters) {
-  const widening = await perform("preview", { operation, parameters });
+export async function performIfAgreed(action, parameters) {
+  const widening = await perform("preview", { operation: action, parameters });
   if (widening && !(await confirmed("Give clients more?", widening, "Allow"))) return false;
-  await perform(operation, parameters);
+  await perform(action, parameters);
   return true;
 }

@@ -7,12 +7,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use strum::{EnumCount, EnumIter, IntoEnumIterator};
 
 use crate::workspace::Layout;
 
 const EXAMPLES: usize = 4;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, EnumCount, EnumIter)]
 pub enum Omission {
     Ignored,
     Protected,
@@ -24,16 +25,6 @@ pub enum Omission {
 }
 
 impl Omission {
-    const ALL: [Self; 7] = [
-        Self::Ignored,
-        Self::Protected,
-        Self::Unreadable,
-        Self::Link,
-        Self::Binary,
-        Self::LongLine,
-        Self::NotUtf8,
-    ];
-
     fn label(self) -> &'static str {
         match self {
             Self::Ignored => "ignored, build and dependency paths, which `includeIgnored` adds",
@@ -50,7 +41,7 @@ impl Omission {
 }
 
 #[derive(Default)]
-pub struct LeftOut([Tally; Omission::ALL.len()]);
+pub struct LeftOut([Tally; Omission::COUNT]);
 
 #[derive(Default)]
 struct Tally {
@@ -100,7 +91,7 @@ impl LeftOut {
                 more => format!("{label} ({} and {more} more)", examples.join(", ")),
             })
         };
-        let parts: Vec<_> = Omission::ALL.into_iter().filter_map(describe).collect();
+        let parts: Vec<_> = Omission::iter().filter_map(describe).collect();
         (!parts.is_empty()).then(|| format!("Left out: {}.", parts.join("; ")))
     }
 }

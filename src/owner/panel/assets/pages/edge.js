@@ -1,7 +1,7 @@
 // Edge: see the one in use, switch to another, and run doctor.
 
 /** @import { Content } from "../dom.js" */
-/** @import { Edge, Status } from "../types.js" */
+/** @import { EdgeReport, Status } from "../types.js" */
 import { perform } from "../api.js";
 import { fill, h } from "../dom.js";
 import { live } from "../live.js";
@@ -61,7 +61,7 @@ const CHOICES = [
   { name: NAMES.local, about: "Publishes nothing.", flag: "local" },
 ];
 
-/** @param {Edge} edge */
+/** @param {EdgeReport} edge */
 export function edgeInWords({ kind, source }) {
   return `${NAMES[kind]}, ${SOURCES[source]}`;
 }

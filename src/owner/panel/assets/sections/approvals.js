@@ -1,6 +1,6 @@
 // Requests that wait for the owner. They show above every page.
 
-/** @import { Approval } from "../types.js" */
+/** @import { ShownApproval } from "../types.js" */
 import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { when } from "../format.js";
@@ -23,7 +23,7 @@ export function approvals() {
 }
 
 export function standingApprovals() {
-  const describe = (/** @type {Approval} */ { id, client, command, cwd, expires }) => ({
+  const describe = (/** @type {ShownApproval} */ { id, client, command, cwd, expires }) => ({
     title: h("code", {}, command),
     detail: ["For ", h("bdi", {}, client), ` in ${cwd}, until `, when(expires)],
     actions: button("Withdraw", () => perform("approvals.answer", { id, answer: "deny" }), { class: "danger", "data-key": id }),
@@ -35,7 +35,7 @@ export function standingApprovals() {
   return card("Approved for now", "", region);
 }
 
-/** @param {Approval} approval */
+/** @param {ShownApproval} approval */
 function request({ id, client, operation, command, cwd, rights, change }) {
   const answer = (/** @type {string} */ answer) => perform("approvals.answer", { id, answer });
   const always = async () => {

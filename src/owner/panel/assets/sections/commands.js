@@ -1,6 +1,6 @@
 // The commands and operations that clients may run.
 
-/** @import { Commands, Recipe } from "../types.js" */
+/** @import { AddedCommand, Commands, Recipe } from "../types.js" */
 import { perform } from "../api.js";
 import { h } from "../dom.js";
 import { live } from "../live.js";
@@ -34,7 +34,7 @@ export function commands() {
   ];
 }
 
-/** @param {Commands["commands"][number]} command */
+/** @param {AddedCommand & { prefix?: string, scripts?: string }} command */
 function describe(command) {
   const { prefix, scripts, exact } = command;
   return {

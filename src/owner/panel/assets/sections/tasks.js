@@ -34,6 +34,6 @@ function describe({ id, command, cwd, started, ending, state }) {
 /** @param {Task["ending"]} ending */
 function progress(ending) {
   if (!ending) return badge("Running", "warn");
-  if (ending.outcome.success) return badge("Done", "good");
+  if ("success" in ending.outcome && ending.outcome.success) return badge("Done", "good");
   return ["cancelled", "revoked", "interrupted"].includes(ending.outcome.kind) ? badge("Stopped") : badge("Failed", "bad");
 }

@@ -1,0 +1,109 @@
+//! Writes `types.d.ts`, against which `tsc` checks the panel's scripts.
+
+use std::{any::TypeId, collections::BTreeMap, fs};
+
+use regex::Regex;
+use ts_rs::{Config, TS, TypeVisitor};
+
+use super::forms;
+use crate::owner::{
+    Action, activity, approvals, changes, clients, commands, connect, folders, health, providers,
+    settings, status,
+};
+
+const FILE: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/src/owner/panel/assets/types.d.ts"
+);
+const RENEW: &str = "UPDATE_TYPES=1 cargo test --bin edgeward typescript";
+
+struct Declarations {
+    config: Config,
+    types: BTreeMap<String, (TypeId, String)>,
+    actions: String,
+}
+
+impl Declarations {
+    fn add<A: Action<Output: TS>>(&mut self) -> &mut Self {
+        self.visit::<A::Output>();
+        self.actions += &format!("  {:?}: {};\n", A::NAME, A::Output::name(&self.config));
+        self
+    }
+
+    /// One line for each type, without the fields' comments.
+    fn text(&self) -> String {
+        let comment = Regex::new(r"(?s)\s*/\*\*.*?\*/\s*").unwrap();
+        let mut text = format!("// Generated from the Rust types by `{RENEW}`.\n\n");
+        for (_, declaration) in self.types.values() {
+            text += &format!("export {}\n", comment.replace_all(declaration, " "));
+        }
+        text + &format!("\nexport interface Actions {{\n{}}}\n", self.actions)
+    }
+}
+
+impl TypeVisitor for Declarations {
+    fn visit<T: TS + 'static + ?Sized>(&mut self) {
+        T::visit_generics(self);
+        // Only types with a declaration of their own have one.
+        if T::output_path().is_some() {
+            let (name, id) = (T::ident(&self.config), TypeId::of::<T>());
+            match self.types.insert(name.clone(), (id, T::decl(&self.config))) {
+                Some((other, _)) => assert_eq!(other, id, "two types are named {name}"),
+                None => T::visit_dependencies(self),
+            }
+        }
+    }
+}
+
+#[test]
+fn the_panels_types_are_those_of_its_actions() {
+    let mut declarations = Declarations {
+        config: Config::new().with_large_int("number"),
+        types: BTreeMap::new(),
+        actions: String::new(),
+    };
+    declarations
+        .add::<activity::ReadAudit>()
+        .add::<approvals::AnswerApproval>()
+        .add::<approvals::ListApprovals>()
+        .add::<changes::ListChanges>()
+        .add::<changes::ShowChange>()
+        .add::<changes::UndoChange>()
+        .add::<clients::ChangeClient>()
+        .add::<clients::CreateToken>()
+        .add::<clients::ListClients>()
+        .add::<commands::AddCommand>()
+        .add::<commands::EnableOperations>()
+        .add::<commands::ListCommands>()
+        .add::<commands::ListOperations>()
+        .add::<commands::RemoveCommand>()
+        .add::<commands::CancelTask>()
+        .add::<commands::ListTasks>()
+        .add::<commands::ShowTask>()
+        .add::<connect::GetCredentials>()
+        .add::<connect::GetGuide>()
+        .add::<folders::AddFolder>()
+        .add::<folders::ListFolders>()
+        .add::<folders::RemoveFolder>()
+        .add::<forms::AddTypedProvider>()
+        .add::<forms::PickEdge>()
+        .add::<health::GetHealth>()
+        .add::<health::RunDoctor>()
+        .add::<providers::AcceptProvider>()
+        .add::<providers::ListProviders>()
+        .add::<providers::ProviderTools>()
+        .add::<providers::RemoveProvider>()
+        .add::<settings::EditCallbacks>()
+        .add::<settings::widening::Preview>()
+        .add::<status::GetStatus>()
+        .add::<status::SetPaused>();
+    let text = declarations.text();
+    if std::env::var_os("UPDATE_TYPES").is_some() {
+        fs::write(FILE, &text).unwrap();
+    }
+    let saved = fs::read_to_string(FILE).unwrap();
+    assert!(
+        saved.lines().eq(text.lines()),
+        "types.d.ts is stale. Run `{RENEW}`"
+    );
+}
