@@ -4,7 +4,7 @@ use std::{fmt, net::IpAddr};
 
 use url::{Host, Url};
 
-const MAX_URL: usize = 2_000;
+const MAX_URL_CHARS: usize = 2_000;
 
 /// An MCP URL with a host and without credentials.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum TargetError {
     Scheme,
     #[error("the URL holds a user name or password, which a probe never sends. Leave them out")]
     Credentials,
-    #[error("a URL has at most {MAX_URL} characters")]
+    #[error("a URL has at most {MAX_URL_CHARS} characters")]
     TooLong,
 }
 
@@ -29,7 +29,7 @@ impl Target {
     /// A server that lives at the root is written with its slash.
     pub fn parse(typed: &str) -> Result<Self, TargetError> {
         let typed = typed.trim().trim_matches(['"', '\'', '<', '>']);
-        if typed.len() > MAX_URL {
+        if typed.len() > MAX_URL_CHARS {
             return Err(TargetError::TooLong);
         }
         let (scheme, rest) = typed.split_once("://").unwrap_or(("https", typed));

@@ -14,7 +14,7 @@ use crate::{
         AppState,
         lock::{self, Contact, Presence},
     },
-    owner::{Action, ApiError, Face, Owner, usage},
+    owner::{Action, ApiError, Frontend, Owner, usage},
 };
 
 const ANSWER_TIME: Duration = Duration::from_secs(120);
@@ -77,7 +77,7 @@ impl Session {
             app: AppState::open(settings, config)?,
             live: None,
         })
-        .perform(action, Face::Cli)
+        .perform(action, Frontend::Cli)
         .await
     }
 

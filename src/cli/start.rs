@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     config::StartFlags,
-    owner::{Face, panel::MakeLink, status::GetStatus},
+    owner::{Frontend, panel::MakeLink, status::GetStatus},
     platform::runtime,
     server::Server,
 };
@@ -90,7 +90,7 @@ fn start_logging() {
 async fn banner(server: &Server, json: bool) -> anyhow::Result<()> {
     let _ = tokio::time::timeout(BANNER_PATIENCE, server.supervisor.settled()).await;
     let owner = || Arc::clone(&server.owner);
-    let status = owner().perform(GetStatus {}, Face::Cli).await?;
+    let status = owner().perform(GetStatus {}, Frontend::Cli).await?;
     if json {
         return output::json(&status);
     }
@@ -103,11 +103,11 @@ async fn banner(server: &Server, json: bool) -> anyhow::Result<()> {
             "Passphrase",
             app.authority.credentials().passphrase.expose(),
         );
-        let link = owner().perform(MakeLink {}, Face::Cli).await?;
+        let link = owner().perform(MakeLink {}, Frontend::Cli).await?;
         output::field("Panel", &link.url);
         if app.settings.open_browser && std::io::stdin().is_terminal() {
             // The browser gets a link of its own, so that the printed one stays unused.
-            let link = owner().perform(MakeLink {}, Face::Cli).await?;
+            let link = owner().perform(MakeLink {}, Frontend::Cli).await?;
             tokio::task::spawn_blocking(move || credentials::open_in_browser(&link.url));
         }
     } else {

@@ -18,7 +18,7 @@ use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Face, Live, Owner, Registered, actions, panel};
+use super::{Frontend, Live, Owner, Registered, actions, panel};
 use crate::{
     config::Faults,
     gate::listener::{authorization, header_text},
@@ -101,12 +101,12 @@ fn is_direct(headers: &HeaderMap) -> bool {
         .all(|name| !headers.contains_key(*name))
 }
 
-fn face(live: &Live, headers: &HeaderMap) -> Option<Face> {
+fn frontend(live: &Live, headers: &HeaderMap) -> Option<Frontend> {
     let key = authorization(headers, "Bearer")?;
     if live.contact.key.matches(key) {
-        Some(Face::Cli)
+        Some(Frontend::Cli)
     } else {
-        live.sessions.is_open(key).then_some(Face::Panel)
+        live.sessions.is_open(key).then_some(Frontend::Panel)
     }
 }
 
@@ -116,11 +116,11 @@ async fn perform(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let Some(face) = api
+    let Some(frontend) = api
         .owner
         .live
         .as_ref()
-        .and_then(|live| face(live, &headers))
+        .and_then(|live| frontend(live, &headers))
     else {
         return refuse(
             StatusCode::UNAUTHORIZED,
@@ -136,7 +136,7 @@ async fn perform(
     let Ok(parameters) = serde_json::from_slice::<Value>(&body) else {
         return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
     };
-    let result = (action.perform)(Arc::clone(&api.owner), parameters, face).await;
+    let result = (action.perform)(Arc::clone(&api.owner), parameters, frontend).await;
     api.owner.app.end_disallowed_tasks().await;
     match result {
         Ok(output) => Json(output).into_response(),

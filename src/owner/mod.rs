@@ -110,9 +110,9 @@ pub fn usage(fault: impl Into<String>) -> anyhow::Error {
     Faults(vec![fault.into()]).into()
 }
 
-/// Through which face the owner acted.
+/// Through which frontend the owner acted.
 #[derive(Clone, Copy)]
-pub enum Face {
+pub enum Frontend {
     Cli,
     Panel,
 }
@@ -126,16 +126,16 @@ impl Owner {
     pub async fn perform<A: Action>(
         self: Arc<Self>,
         action: A,
-        face: Face,
+        frontend: Frontend,
     ) -> anyhow::Result<A::Output> {
         let runtime = tokio::runtime::Handle::current();
         tokio::task::spawn_blocking(move || {
             let Some(subject) = action.change() else {
                 return runtime.block_on(action.run(&self));
             };
-            let who = match face {
-                Face::Cli => "owner (command line)",
-                Face::Panel => "owner (panel)",
+            let who = match frontend {
+                Frontend::Cli => "owner (command line)",
+                Frontend::Panel => "owner (panel)",
             };
             let mut entry = Entry::new(Kind::Owner, who, A::NAME, &subject);
             action.describe(&self, &mut entry);
@@ -154,18 +154,20 @@ impl Owner {
 #[derive(Clone, Copy)]
 pub struct Registered {
     name: &'static str,
-    perform: fn(Arc<Owner>, Value, Face) -> BoxFuture<'static, anyhow::Result<Value>>,
+    perform: fn(Arc<Owner>, Value, Frontend) -> BoxFuture<'static, anyhow::Result<Value>>,
 }
 
 impl Registered {
     pub fn of<A: Action>() -> Self {
         Self {
             name: A::NAME,
-            perform: |owner, parameters, face| {
+            perform: |owner, parameters, frontend| {
                 Box::pin(async move {
                     let action: A = serde_json::from_value(parameters)
                         .map_err(|error| usage(error.to_string()))?;
-                    Ok(serde_json::to_value(owner.perform(action, face).await?)?)
+                    Ok(serde_json::to_value(
+                        owner.perform(action, frontend).await?,
+                    )?)
                 })
             },
         }

@@ -15,7 +15,7 @@ use super::{
     Provider, Providers,
     catalog::{self, Entry},
     fault::{describe, was_turned_away},
-    provider::{Line, MAX_CALLS_AT_ONCE},
+    provider::{MAX_CALLS_AT_ONCE, Session},
     task,
     view::Standing,
 };
@@ -127,15 +127,17 @@ impl Found {
             ToolError::Refused(format!("The provider {name} already has {MAX_CALLS_AT_ONCE} calls running. Try again when some have ended."))
         })?;
         let request = CallToolRequestParams::new(self.entry.tool.clone()).with_arguments(arguments);
-        let line = self.line().await?;
+        let session = self.session().await?;
         let again = matches!(self.provider.source, Source::Url(_)).then(|| request.clone());
-        let mut answer = self.ask(&line, request).await;
+        let mut answer = self.ask(&session, request).await;
         // Nothing tells an idle HTTP connection that its server has gone or restarted.
         if let Some(request) = again
             && answer.as_ref().is_err_and(was_turned_away)
-            && timeout(VERDICT_TIME, line.lost.cancelled()).await.is_ok()
+            && timeout(VERDICT_TIME, session.lost.cancelled())
+                .await
+                .is_ok()
         {
-            answer = self.ask(&self.line().await?, request).await;
+            answer = self.ask(&self.session().await?, request).await;
         }
         Err(ToolError::Failed(match answer {
             Ok(CallToolResponse::Complete(result)) => return Ok(as_our_own(result)),
@@ -162,8 +164,8 @@ impl Found {
         }))
     }
 
-    async fn line(&self) -> Result<Line, ToolError> {
-        let Some(line) = self.provider.line().await else {
+    async fn session(&self) -> Result<Session, ToolError> {
+        let Some(session) = self.provider.session().await else {
             return Err(ToolError::Failed(format!(
                 "The provider {} is {}, so nothing was done. Try again in a minute; the owner sees why in `edgeward status`.",
                 self.provider.name,
@@ -179,19 +181,19 @@ impl Found {
         let now = now.ok_or_else(|| {
             ToolError::Refused("This tool is gone. List the tools again.".to_owned())
         })?;
-        self.admit(now).map(|()| line)
+        self.admit(now).map(|()| session)
     }
 
     async fn ask(
         &self,
-        line: &Line,
+        session: &Session,
         request: CallToolRequestParams,
     ) -> Result<CallToolResponse, ServiceError> {
         let signals = &self.provider.signals;
         signals.calls.fetch_add(1, Ordering::Relaxed);
-        let answer = line
+        let answer = session
             .lost
-            .run_until_cancelled(line.peer.call_tool_once(request))
+            .run_until_cancelled(session.peer.call_tool_once(request))
             .await;
         answer
             .unwrap_or(Err(ServiceError::TransportClosed))

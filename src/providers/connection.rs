@@ -52,7 +52,7 @@ const STDERR_LINES: usize = 20;
 
 /// Which protocol to open with.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Era {
+pub enum Handshake {
     /// `server/discover`, and `initialize` if that is refused.
     Modern,
     /// `initialize` at once. Some old servers exit on, or ignore, anything else.
@@ -113,7 +113,7 @@ impl ClientHandler for Client {
 
 pub struct Connection {
     pub peer: Peer<RoleClient>,
-    pub era: Era,
+    pub handshake: Handshake,
     /// Ends when the transport closes.
     service: AbortOnDropHandle<()>,
     close: rmcp::service::RunningServiceCancellationToken,
@@ -129,13 +129,13 @@ impl Connection {
     /// Connects, and lists the tools. A fault completes "the provider is down:", and may hold secrets.
     pub async fn open(
         target: &Target,
-        first: Era,
+        first: Handshake,
         signals: &Arc<Signals>,
     ) -> Result<(Self, Vec<Tool>), String> {
-        let second = if first == Era::Modern {
-            Era::Legacy
+        let second = if first == Handshake::Modern {
+            Handshake::Legacy
         } else {
-            Era::Modern
+            Handshake::Modern
         };
         let opened = async {
             let connection = match Self::start(target, first, signals).await {
@@ -154,11 +154,15 @@ impl Connection {
         })
     }
 
-    async fn start(target: &Target, era: Era, signals: &Arc<Signals>) -> Result<Self, String> {
+    async fn start(
+        target: &Target,
+        handshake: Handshake,
+        signals: &Arc<Signals>,
+    ) -> Result<Self, String> {
         let client = Client(Arc::clone(signals));
-        let lifecycle = match era {
-            Era::Legacy => ClientLifecycleMode::Initialize,
-            Era::Modern => ClientLifecycleMode::Auto {
+        let lifecycle = match handshake {
+            Handshake::Legacy => ClientLifecycleMode::Initialize,
+            Handshake::Modern => ClientLifecycleMode::Auto {
                 preferred_versions: vec![ProtocolVersion::LATEST],
                 legacy_version: None,
             },
@@ -202,7 +206,11 @@ impl Connection {
             .is_some_and(|info| info.protocol_version.has_initialize());
         Self {
             peer,
-            era: if is_legacy { Era::Legacy } else { Era::Modern },
+            handshake: if is_legacy {
+                Handshake::Legacy
+            } else {
+                Handshake::Modern
+            },
             close: service.cancellation_token(),
             service: AbortOnDropHandle::new(tokio::spawn(async { drop(service.waiting().await) })),
             child,

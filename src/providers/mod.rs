@@ -31,7 +31,7 @@ use std::{
 use anyhow::Context as _;
 pub use call::Found;
 pub use catalog::Definitions;
-use connection::{Connection, Era};
+use connection::{Connection, Handshake};
 use parking_lot::Mutex;
 pub use provider::Provider;
 use rmcp::model::{ListToolsResult, Tool};
@@ -276,7 +276,7 @@ impl Providers {
         let context = &self.0.context;
         let target = Target::prepare(context, name, source, secrets).map_err(anyhow::Error::msg)?;
         let signals = Arc::new(connection::Signals::new(secrets));
-        match Connection::open(&target, Era::Modern, &signals).await {
+        match Connection::open(&target, Handshake::Modern, &signals).await {
             Ok((connection, tools)) => {
                 connection.close().await;
                 Ok(catalog::definitions(tools, &context.machine))

@@ -47,14 +47,14 @@ pub(super) struct Link {
 pub(super) enum Phase {
     Off,
     Starting,
-    Ready(Line),
+    Ready(Session),
     Down(String),
     Blocked(String),
 }
 
 /// A connection, as calls use it.
 #[derive(Clone)]
-pub(super) struct Line {
+pub(super) struct Session {
     pub peer: Peer<RoleClient>,
     pub lost: CancellationToken,
     pub pid: Option<u32>,
@@ -160,10 +160,12 @@ impl Provider {
     }
 
     /// Waits for a provider that is starting, and has one that is down tried once more.
-    pub(super) async fn line(&self) -> Option<Line> {
+    pub(super) async fn session(&self) -> Option<Session> {
         let usable = |link: &Link| match &link.phase {
-            Phase::Ready(line) if !line.lost.is_cancelled() && !line.peer.is_transport_closed() => {
-                Some(line.clone())
+            Phase::Ready(session)
+                if !session.lost.is_cancelled() && !session.peer.is_transport_closed() =>
+            {
+                Some(session.clone())
             }
             _ => None,
         };
@@ -171,7 +173,7 @@ impl Provider {
         let last_check = {
             let link = link.borrow();
             match (usable(&link), &link.phase) {
-                (Some(line), _) => return Some(line),
+                (Some(session), _) => return Some(session),
                 (None, Phase::Off | Phase::Blocked(_)) => return None,
                 // Its supervisor has yet to say that it is down.
                 (None, Phase::Ready(_)) => link.checks + 2,
@@ -203,8 +205,8 @@ impl Provider {
 
     fn summary_of(&self, catalog: &Catalog) -> Summary {
         let link = self.link.borrow();
-        let (line, fault) = match &link.phase {
-            Phase::Ready(line) => (Some(line), None),
+        let (session, fault) = match &link.phase {
+            Phase::Ready(session) => (Some(session), None),
             Phase::Down(fault) | Phase::Blocked(fault) => (None, Some(fault.clone())),
             Phase::Off | Phase::Starting => (None, None),
         };
@@ -217,9 +219,9 @@ impl Provider {
             source: source.to_string(),
             state: link.phase.state(),
             fault,
-            pid: line.and_then(|line| line.pid),
-            revision: line
-                .and_then(|line| Some(line.peer.peer_info()?.protocol_version.to_string())),
+            pid: session.and_then(|session| session.pid),
+            revision: session
+                .and_then(|session| Some(session.peer.peer_info()?.protocol_version.to_string())),
             restarts: link.restarts,
             served: served().count(),
             read_only: served().filter(|entry| entry.read_only).count(),

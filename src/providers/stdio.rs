@@ -39,13 +39,13 @@ pub struct StdioTransport {
 impl StdioTransport {
     pub fn new(stdout: impl AsyncBufRead + Send + Unpin + 'static, stdin: ChildStdin) -> Self {
         let (found, results) = mpsc::channel(1);
-        let sieve = Sieve {
+        let filter = LineFilter {
             stdout,
             found,
             is_mid_line: false,
         };
-        let rest = futures::stream::unfold(sieve, async |mut sieve| {
-            Some((sieve.next_for_rmcp().await.transpose()?, sieve))
+        let rest = futures::stream::unfold(filter, async |mut filter| {
+            Some((filter.next_for_rmcp().await.transpose()?, filter))
         });
         let rest: Pin<Box<dyn AsyncRead + Send>> = Box::pin(StreamReader::new(rest.fuse()));
         Self {
@@ -79,13 +79,13 @@ impl Transport<RoleClient> for StdioTransport {
     }
 }
 
-struct Sieve<R> {
+struct LineFilter<R> {
     stdout: R,
     found: mpsc::Sender<ServerJsonRpcMessage>,
     is_mid_line: bool,
 }
 
-impl<R: AsyncBufRead + Unpin> Sieve<R> {
+impl<R: AsyncBufRead + Unpin> LineFilter<R> {
     /// Sends on the messages that it can read. None at the end of the output.
     async fn next_for_rmcp(&mut self) -> io::Result<Option<Bytes>> {
         loop {

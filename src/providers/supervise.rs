@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Provider, catalog,
-    connection::{Connection, Era, ListFault, list_tools},
+    connection::{Connection, Handshake, ListFault, list_tools},
     fault::was_answered,
-    provider::{Line, MAX_CALLS_AT_ONCE, Phase},
+    provider::{MAX_CALLS_AT_ONCE, Phase, Session},
     target::Target,
 };
 use crate::{
@@ -31,7 +31,7 @@ pub async fn keep_up(provider: Arc<Provider>) {
     let mut supervisor = Supervisor {
         provider: &provider,
         backoff: Backoff::for_restarts(),
-        era: Era::Modern,
+        handshake: Handshake::Modern,
         connection: None,
         has_told: false,
     };
@@ -46,7 +46,7 @@ struct Supervisor<'a> {
     provider: &'a Arc<Provider>,
     backoff: Backoff,
     /// The one that worked last.
-    era: Era,
+    handshake: Handshake,
     connection: Option<Connection>,
     /// Whether the log has this run of failures, so that a crash loop does not fill it.
     has_told: bool,
@@ -87,20 +87,20 @@ impl Supervisor<'_> {
             Ok(target) => target,
             Err(blocked) => return blocked,
         };
-        let (connection, tools) = match Connection::open(&target, self.era, &provider.signals).await
-        {
-            Ok(opened) => opened,
-            Err(fault) => return down(fault),
-        };
+        let (connection, tools) =
+            match Connection::open(&target, self.handshake, &provider.signals).await {
+                Ok(opened) => opened,
+                Err(fault) => return down(fault),
+            };
         let lost = CancellationToken::new();
         let _fail_its_calls = lost.clone().drop_guard();
         let (peer, pid) = (connection.peer.clone(), connection.pid());
-        self.era = connection.era;
+        self.handshake = connection.handshake;
         let connection = self.connection.insert(connection);
         take_note(provider, tools).await;
         come_up(
             provider,
-            Line {
+            Session {
                 peer: peer.clone(),
                 lost,
                 pid,
@@ -127,7 +127,7 @@ impl Supervisor<'_> {
     }
 }
 
-fn come_up(provider: &Provider, line: Line) {
+fn come_up(provider: &Provider, session: Session) {
     provider.link.send_modify(|link| {
         if let Phase::Down(fault) = &link.phase {
             link.restarts += 1;
@@ -135,7 +135,7 @@ fn come_up(provider: &Provider, line: Line) {
             let entry = Entry::new(Kind::Repair, "edgeward", "restart provider", &subject);
             provider.context.audit.record(entry);
         }
-        link.phase = Phase::Ready(line);
+        link.phase = Phase::Ready(session);
         link.checks += 1;
     });
 }

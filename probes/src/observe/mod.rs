@@ -1,7 +1,7 @@
 //! The probe's I/O: resolve the name, then walk a client's path on every address at once.
 
+mod connection;
 mod dns;
-mod line;
 mod tls;
 
 use std::{net::IpAddr, time::Duration};
@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use self::{
-    line::{Ask, Line},
+    connection::{Connection, Request},
     tls::Trust,
 };
 use crate::{
@@ -115,12 +115,12 @@ struct Probe<'a> {
 impl Probe<'_> {
     async fn walk(&self, address: IpAddr) -> Walk {
         let url = self.target.url();
-        let line = Line::new(self, url, address);
-        let (challenge, times) = line.open(url, Ask::Initialize(None)).await;
+        let connection = Connection::new(self, url, address);
+        let (challenge, times) = connection.open(url, Request::Initialize(None)).await;
         let mut walk = Walk {
             address,
             times,
-            certificate: line.certificate(),
+            certificate: connection.certificate(),
             challenge,
             agents: Vec::new(),
             discovery: Discovery::default(),
@@ -138,28 +138,33 @@ impl Probe<'_> {
         let as_agent = async |agent: Agent| {
             (
                 agent,
-                line.exchange(url, Ask::Initialize(Some(agent))).await,
+                connection
+                    .exchange(url, Request::Initialize(Some(agent)))
+                    .await,
             )
         };
         let echoes = match self.depth {
-            Depth::OwnGate(echo) => (0..ECHOES).map(|_| line.echo(url, echo)).collect(),
+            Depth::OwnGate(echo) => (0..ECHOES).map(|_| connection.echo(url, echo)).collect(),
             _ => Vec::new(),
         };
         (walk.agents, walk.discovery, walk.echoes) = tokio::join!(
             join_all(AGENTS.map(as_agent)),
-            self.discover(&line, reply),
+            self.discover(&connection, reply),
             join_all(echoes)
         );
         walk
     }
 
-    async fn discover(&self, line: &Line<'_>, challenge: &Reply) -> Discovery {
+    async fn discover(&self, connection: &Connection<'_>, challenge: &Reply) -> Discovery {
         if challenge.status != StatusCode::UNAUTHORIZED {
             return Discovery::default();
         }
         let started = Instant::now();
         let resource = self
-            .find(line, metadata::resource_urls(self.target.url(), challenge))
+            .find(
+                connection,
+                metadata::resource_urls(self.target.url(), challenge),
+            )
             .await;
         let document = resource.last().and_then(metadata::document);
         let issuer = document
@@ -168,7 +173,7 @@ impl Probe<'_> {
             .and_then(|issuer| Url::parse(issuer).ok());
         let server = self
             .find(
-                line,
+                connection,
                 issuer
                     .as_ref()
                     .map(metadata::server_urls)
@@ -183,15 +188,15 @@ impl Probe<'_> {
     }
 
     /// Tries `urls`, which share an origin, until one gives a document.
-    async fn find(&self, line: &Line<'_>, urls: Vec<Url>) -> Vec<Exchange> {
+    async fn find(&self, connection: &Connection<'_>, urls: Vec<Url>) -> Vec<Exchange> {
         let Some(first) = urls.first() else {
             return Vec::new();
         };
         let elsewhere;
-        let line = if first.origin() == self.target.url().origin() {
-            line
+        let connection = if first.origin() == self.target.url().origin() {
+            connection
         } else if let Some(address) = self.address_elsewhere(first).await {
-            elsewhere = Line::new(self, first, address);
+            elsewhere = Connection::new(self, first, address);
             &elsewhere
         } else {
             return vec![Exchange {
@@ -202,7 +207,7 @@ impl Probe<'_> {
         };
         let mut exchanges = Vec::new();
         for url in &urls {
-            let exchange = line.exchange(url, Ask::Document).await;
+            let exchange = connection.exchange(url, Request::Document).await;
             let is_last = exchange.outcome.is_err() || metadata::document(&exchange).is_some();
             exchanges.push(exchange);
             if is_last {

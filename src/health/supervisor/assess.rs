@@ -75,7 +75,7 @@ impl Probed {
 }
 
 /// All the evidence at one moment.
-pub struct Case<'a> {
+pub struct Assessment<'a> {
     pub edge: &'a EdgeStatus,
     pub standing: Standing,
     pub probed: Option<&'a Probed>,
@@ -84,7 +84,7 @@ pub struct Case<'a> {
     pub called: bool,
 }
 
-impl Case<'_> {
+impl Assessment<'_> {
     pub fn state(&self) -> State {
         let proven =
             self.edge.evidence != Evidence::OutsideProbe || self.standing == Standing::Reached;

@@ -22,7 +22,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 pub use self::public_dns::edge_context;
 use self::{
-    assess::{Case, Probed},
+    assess::{Assessment, Probed},
     readiness::{Edge, Event, Readiness, Standing},
 };
 use crate::{
@@ -58,9 +58,9 @@ struct Known {
 }
 
 impl Known {
-    fn case<'a>(&'a self, edge: &'a EdgeStatus) -> Case<'a> {
+    fn assess<'a>(&'a self, edge: &'a EdgeStatus) -> Assessment<'a> {
         let standing = self.readiness.standing(Instant::now());
-        Case {
+        Assessment {
             edge,
             standing,
             probed: self
@@ -219,8 +219,8 @@ impl Supervisor {
             .findings
             .extend(inspection.findings.into_iter().filter(is_new));
         status.when_tls_dropped = inspection.when_tls_dropped.or(status.when_tls_dropped);
-        let case = known.case(&status);
-        let (state, findings) = (case.state(), case.findings());
+        let assessment = known.assess(&status);
+        let (state, findings) = (assessment.state(), assessment.findings());
         drop(known);
         let edge = EdgeReport {
             kind: status.kind,
@@ -246,7 +246,7 @@ impl Supervisor {
     pub fn last_probe(&self) -> Option<Diagnosis> {
         let known = self.known();
         known
-            .case(&known.edge)
+            .assess(&known.edge)
             .probed
             .map(|probed| probed.diagnosis.clone())
     }
@@ -298,7 +298,7 @@ impl Supervisor {
 
     fn state(&self) -> State {
         let known = self.known();
-        known.case(&known.edge).state()
+        known.assess(&known.edge).state()
     }
 
     /// Brought up to date with the edge, so that no reader pairs a new edge with an old probe.

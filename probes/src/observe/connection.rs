@@ -43,19 +43,19 @@ const TRIES: usize = 3;
 const QUICK_FAILURE: Duration = Duration::from_millis(1_500);
 
 #[derive(Clone, Copy)]
-pub enum Ask {
+pub enum Request {
     Initialize(Option<Agent>),
     Document,
 }
 
-pub struct Line<'a> {
+pub struct Connection<'a> {
     probe: &'a Probe<'a>,
     address: IpAddr,
     client: Client,
     watch: Arc<Watch>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> Connection<'a> {
     /// Requests for `url`'s origin will go to `address`.
     pub fn new(probe: &'a Probe<'a>, url: &Url, address: IpAddr) -> Self {
         let (tls, watch) = probe.trust.watched_config();
@@ -83,8 +83,8 @@ impl<'a> Line<'a> {
         self.watch.handshake.lock().certificate.clone()
     }
 
-    /// The first request on this line, with the times of its first try.
-    pub async fn open(&self, url: &Url, ask: Ask) -> (Exchange, Times) {
+    /// The first request on this connection, with the times of its first try.
+    pub async fn open(&self, url: &Url, ask: Request) -> (Exchange, Times) {
         let mut times = None;
         let attempt = async || {
             *self.watch.handshake.lock() = Handshake::default();
@@ -113,7 +113,7 @@ impl<'a> Line<'a> {
         (exchange, times.unwrap_or_default())
     }
 
-    pub async fn exchange(&self, url: &Url, ask: Ask) -> Exchange {
+    pub async fn exchange(&self, url: &Url, ask: Request) -> Exchange {
         self.persist(url, || async { (self.fetch(url, ask).await, ()) }, |()| {})
             .await
             .0
@@ -174,13 +174,13 @@ impl<'a> Line<'a> {
         }
     }
 
-    async fn fetch(&self, url: &Url, ask: Ask) -> Outcome {
+    async fn fetch(&self, url: &Url, ask: Request) -> Outcome {
         let request = match ask {
-            Ask::Initialize(None) => self.initialize(url),
-            Ask::Initialize(Some(agent)) => {
+            Request::Initialize(None) => self.initialize(url),
+            Request::Initialize(Some(agent)) => {
                 self.initialize(url).header(USER_AGENT, agent.user_agent)
             }
-            Ask::Document => self
+            Request::Document => self
                 .request(Method::GET, url)
                 .header(ACCEPT, "application/json"),
         };
