@@ -6,7 +6,8 @@ use strum::IntoEnumIterator;
 #[test]
 fn every_code_has_a_row_and_every_row_a_code() {
     let page = include_str!("../../../docs/troubleshooting.md");
-    let rows = page.lines().filter(|line| line.starts_with("| `"));
+    let (_, tables) = page.split_once("## Codes").unwrap();
+    let rows = tables.lines().filter(|line| line.starts_with("| `"));
     let mut rows: Vec<_> = rows.filter_map(|row| row.split('|').nth(1)).collect();
     for code in Code::iter() {
         let cell = match code.severity() {
