@@ -5,14 +5,13 @@ use std::{
     sync::LazyLock,
 };
 
-use edgeward_common::private;
+use edgeward_common::{private, process::Class};
 
-use super::{Context, ExecError, Job, environment, guard::Request, programs::real};
+use super::{Context, ExecError, Job, enforcer::Request, environment, programs::real};
 use crate::{
     config::commands::{Anchored, Rights},
     platform::{
         fs,
-        process::Command,
         sandbox::{self, Kernel, Network, Plan, system},
     },
     workspace::Level,
@@ -70,7 +69,7 @@ impl Context {
             read,
             list,
             hidden,
-            kernel: Kernel::basic(),
+            kernel: Kernel::with(false),
             ..Plan::default()
         })
     }
@@ -135,28 +134,17 @@ impl Context {
             )));
         }
         let search_path = self.search_path();
-        let mut command = Command {
-            program,
-            args: argv.iter().skip(1).map(Into::into).collect(),
-            cwd: self.cwd.clone(),
-            env: self.environment(confined, &search_path),
-            ..Command::default()
-        };
+        let mut command = self.command(program, Class::Heavy);
+        command.args(argv.iter().skip(1));
+        command.env.extend(self.environment(confined, &search_path));
         let (folder, temp) = temp_folder("edgeward-")?;
         command
             .env
             .extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temp.clone().into())));
-        let mut guard = None;
+        let mut enforcer = None;
         if confined {
-            let owners = |paths: &[Anchored]| {
-                self.settled(
-                    paths
-                        .iter()
-                        .map(|path| path.expanded(self.home()))
-                        .collect(),
-                )
-            };
-            let (more_to_read, more_to_write) = (owners(&config.read), owners(&config.write));
+            let (more_to_read, more_to_write) =
+                (self.listed(&config.read), self.listed(&config.write));
             let folders: Vec<PathBuf> = (self.roots(false).chain(self.roots(true)))
                 .chain([more_to_read, more_to_write.clone()].concat())
                 .collect();
@@ -169,7 +157,7 @@ impl Context {
             plan.temp = Some(temp.clone());
             command.sandbox = Some(plan);
             command.env.splice(..0, self.cache_variables(rights, &temp));
-            guard = Some(Request {
+            enforcer = Some(Request {
                 context: self.clone(),
                 argv: argv.to_vec(),
                 rights,
@@ -179,14 +167,13 @@ impl Context {
         command.temp = Some(temp);
         Ok(Job {
             confined: confined.then_some(rights),
-            guard,
+            enforcer,
             temp: Some(folder),
-            env_trust: Some(self.env_trust.clone()),
             ..Job::of(vec![command])
         })
     }
 
-    /// With the protections that have a fixed place. [`super::guard`] adds those found in `folders`.
+    /// With the protections that have a fixed place. [`super::enforcer`] adds those found in `folders`.
     fn wide_plan(
         &self,
         program: &Path,
@@ -232,7 +219,7 @@ impl Context {
             } else {
                 Network::None
             },
-            kernel: Kernel::full(),
+            kernel: Kernel::with(true),
             read,
             hidden,
             ..Plan::default()
@@ -260,12 +247,7 @@ impl Context {
     /// Lets an operation's program use the folders that hold its own settings and login.
     pub(super) fn open_own_folders(&self, plan: &mut Plan, folders: &[Anchored]) {
         let own = self.places(|level| level == Level::Own);
-        for folder in self.settled(
-            folders
-                .iter()
-                .map(|folder| folder.expanded(self.home()))
-                .collect(),
-        ) {
+        for folder in self.listed(folders) {
             if !own.iter().any(|place| folder.starts_with(place)) {
                 plan.hidden
                     .retain(|place| !place.starts_with(&folder) || own.contains(place));
@@ -288,6 +270,15 @@ impl Context {
             name != b"/proc" && (!name.ends_with(b"PowerShell") || path.exists())
         };
         places.filter(guarded).cloned().collect()
+    }
+
+    fn listed(&self, paths: &[Anchored]) -> Vec<PathBuf> {
+        self.settled(
+            paths
+                .iter()
+                .map(|path| path.expanded(self.home()))
+                .collect(),
+        )
     }
 
     /// The real paths of those that exist, unless a link that a command could have made leads there.

@@ -33,7 +33,6 @@ impl Context {
         let mut decision = self.decide_on(argv.clone(), profile)?;
         let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
         job.notes.extend(notes);
-        job.set_limits(&self.policy.config.commands);
         let basis = match decision {
             Decision::Run(_) => Basis::Line(argv),
             Decision::Ask { .. } => Basis::Approval(argv),

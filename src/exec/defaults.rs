@@ -5,16 +5,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use edgeward_common::process::Class;
 use globset::{Glob, GlobSet};
 use rayon::prelude::*;
 
 use super::{
-    Context, ExecError, Job, environment,
+    Context, ExecError, Job,
+    process::Command,
     rules::{Operands, Parsed},
     walk::{Entry, left_out},
 };
 use crate::{
-    platform::{fs::Kind, process::Command},
+    platform::fs::Kind,
     workspace::{Fault, PathError},
 };
 
@@ -62,19 +64,12 @@ impl Context {
                 ..Checked::default()
             },
         };
-        let mut env = environment::minimal();
-        if parsed.program == "which" {
-            env.push(self.path_variable());
-        }
-        let sandbox = self.narrow_plan(&program, checked.read, checked.list, rule.reports);
-        let command = Command {
-            program,
-            cwd: self.cwd.clone(),
-            env,
-            sandbox,
-            solitary: true,
-            ..Command::default()
-        };
+        let mut command = self.command(program, Class::Light);
+        command
+            .env
+            .extend((parsed.program == "which").then(|| self.path_variable()));
+        command.sandbox =
+            self.narrow_plan(&command.program, checked.read, checked.list, rule.reports);
         let steps = checked.runs.into_iter().map(|words| {
             let options = parsed.options().into_iter().map(OsString::from);
             let is_find = rule.operands == Operands::Searched;

@@ -56,7 +56,7 @@ pub fn inherited<'a>(names: impl IntoIterator<Item = &'a &'a str>) -> Variables 
         .collect()
 }
 
-/// For the default commands.
+/// For every command.
 pub fn minimal() -> Variables {
     let mut variables = inherited(LOCALE);
     if cfg!(windows) {
@@ -79,10 +79,9 @@ impl Context {
         path_of(&self.search_path())
     }
 
-    /// For added commands and operations.
+    /// What added commands and operations get besides.
     pub(super) fn environment(&self, confined: bool, search_path: &[PathBuf]) -> Variables {
-        let mut variables = minimal();
-        variables.extend(QUIET.map(|(name, value)| (name.into(), value.into())));
+        let mut variables = Vec::from(QUIET.map(|(name, value)| (name.into(), value.into())));
         variables.push(path_of(search_path));
         let owners: Vec<&str> = self
             .policy

@@ -2,15 +2,15 @@
 
 use std::{io, path::Path, process::ExitStatus, sync::Arc, time::Duration};
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use edgeward_common::process::Class;
 
-use super::guard::{self, Guard};
+use super::{
+    enforcer::{self, Enforcer},
+    process::{self, Command},
+};
 use crate::{
-    config::commands::{CommandsConfig, EnvTrust, Rights},
-    platform::{
-        process::{self, Command, Process},
-        sandbox::Plan,
-    },
+    config::commands::Rights,
+    platform::{process::signal_of, sandbox::Plan},
     tasks::{Ending, Outcome, Stream, Task},
 };
 
@@ -40,6 +40,7 @@ const FILE_SIGNS: [&str; 8] = [
     "eperm",
 ];
 
+#[derive(Default)]
 pub struct Job {
     /// Run in turn. There are several only when a search has more files than one line can name.
     pub(super) steps: Vec<Command>,
@@ -49,24 +50,15 @@ pub struct Job {
     pub(super) needs_output: bool,
     /// Set if the owner could loosen its sandbox.
     pub(super) confined: Option<Rights>,
-    pub(super) guard: Option<guard::Request>,
-    pub(super) way_back: Option<guard::WayBack>,
-    /// Told what the sandbox lets it write, before it runs.
-    pub(super) env_trust: Option<EnvTrust>,
+    pub(super) enforcer: Option<enforcer::Request>,
+    pub(super) way_back: Option<enforcer::WayBack>,
 }
 
 impl Job {
     pub(super) fn of(steps: Vec<Command>) -> Self {
         Self {
             steps,
-            temp: None,
-            notes: Vec::new(),
-            answers_with_one: false,
-            needs_output: false,
-            confined: None,
-            guard: None,
-            way_back: None,
-            env_trust: None,
+            ..Self::default()
         }
     }
 
@@ -76,16 +68,12 @@ impl Job {
             .filter_map(|step| step.sandbox.as_mut())
     }
 
-    pub(super) fn set_limits(&mut self, config: &CommandsConfig) {
-        for step in &mut self.steps {
-            step.max_memory_bytes = config.memory_mb.map(|mb| u64::from(mb.get()) << 20);
-            step.max_processes = config.processes.map(|count| count.get().into());
-        }
-    }
-
     /// Whether it is a default command.
     pub fn only_reads(&self) -> bool {
-        self.steps.iter().all(|step| step.solitary)
+        self.steps.iter().all(|step| {
+            step.limits
+                .is_some_and(|limits| limits.class == Class::Light)
+        })
     }
 
     /// `ask` files the request to move a file that was set aside back in place, and words it.
@@ -95,7 +83,7 @@ impl Job {
 
     pub async fn run(mut self, task: Arc<Task>) -> Ending {
         let mut outcome = self
-            .run_guarded(&task)
+            .run_enforced(&task)
             .await
             .unwrap_or_else(|error| Outcome::Failed {
                 why: format!("it could not be started: {error}"),
@@ -125,25 +113,16 @@ impl Job {
         }
     }
 
-    async fn run_guarded(&mut self, task: &Task) -> io::Result<Outcome> {
-        if let Some(trust) = self.env_trust.take() {
-            let writable: Vec<_> = self.plans().flat_map(|plan| plan.write.clone()).collect();
-            let exposed = tokio::task::spawn_blocking(move || trust.expose(&writable)).await?;
-            exposed.map_err(|error| {
-                io::Error::other(format!(
-                    "edgeward can't write its state folder ({error}). Ask the owner to run `edgeward doctor`"
-                ))
-            })?;
-        }
-        let Some((request, command)) = self.guard.take().zip(self.steps.first_mut()) else {
+    async fn run_enforced(&mut self, task: &Task) -> io::Result<Outcome> {
+        let Some((request, command)) = self.enforcer.take().zip(self.steps.first_mut()) else {
             return self.run_steps(task).await;
         };
-        let guard = Guard::begin(request, command, task)
+        let enforcer = Enforcer::begin(request, command, task)
             .await
             .map_err(io::Error::other)?;
-        let outcome = guard.watch(task, self.run_steps(task)).await;
+        let outcome = enforcer.watch(task, self.run_steps(task)).await;
         let stderr = task.output().sample(Stream::Err).to_owned();
-        let (notes, failure) = guard.finish(stderr, self.way_back.take()).await;
+        let (notes, failure) = enforcer.finish(stderr, self.way_back.take()).await;
         self.notes.extend(notes);
         Ok(failure.map_or(outcome?, |why| Outcome::Failed { why }))
     }
@@ -155,7 +134,7 @@ impl Job {
             if let Some(why) = over_limit {
                 return Ok(Outcome::Failed { why });
             }
-            if let Some(signal) = process::signal_of(status) {
+            if let Some(signal) = signal_of(status) {
                 return Ok(Outcome::Signalled { signal });
             }
             // As grep has it: an error outranks a match, and a match outranks none.
@@ -176,11 +155,17 @@ impl Job {
 
 /// Also says which limit ended it, if one did.
 async fn run_step(step: &Command, task: &Task) -> io::Result<(ExitStatus, Option<String>)> {
-    let (mut process, stdout, stderr) = Process::spawn(step).await?;
+    let (mut child, stdout, stderr) = process::spawn(step).await?;
+    let into = |stream| {
+        move |part: &[u8]| {
+            task.write(stream, part);
+            io::Result::Ok(())
+        }
+    };
     let mut copying = std::pin::pin!(async {
         tokio::join!(
-            copy(stdout, Stream::Out, task),
-            copy(stderr, Stream::Err, task)
+            process::drain(stdout, into(Stream::Out)),
+            process::drain(stderr, into(Stream::Err))
         )
     });
     let (mut copied, mut stopping) = (false, false);
@@ -189,29 +174,17 @@ async fn run_step(step: &Command, task: &Task) -> io::Result<(ExitStatus, Option
             _ = &mut copying, if !copied => copied = true,
             () = task.stopped(), if !stopping => {
                 stopping = true;
-                process.stop();
+                child.kill();
             }
-            status = process.wait() => break status,
+            status = child.wait() => break status,
         }
     };
-    let over_limit = process.over_limit();
-    drop(process);
+    let over_limit = child.exceeded().map(process::explain);
+    drop(child);
     if !copied {
         let _ = tokio::time::timeout(DRAIN_TIME, copying).await;
     }
     Ok((status?, over_limit))
-}
-
-async fn copy(mut pipe: impl AsyncRead + Unpin, stream: Stream, task: &Task) {
-    let mut buffer = Vec::with_capacity(64 << 10);
-    while pipe
-        .read_buf(&mut buffer)
-        .await
-        .is_ok_and(|count| count > 0)
-    {
-        task.write(stream, &buffer);
-        buffer.clear();
-    }
 }
 
 fn blame_sandbox(output: &str, rights: Rights) -> Option<String> {

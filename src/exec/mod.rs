@@ -1,19 +1,21 @@
-//! Commands: what may run, the two walls around it, and the tasks that it becomes.
+//! Commands: what may run, and the two walls around it.
 //!
 //! A call makes a [`Context`]. That turns a line or an operation into a [`Job`], which runs as a task.
 
 mod caches;
 mod confine;
+mod confinement;
 mod decide;
 mod defaults;
+mod enforcer;
 mod environment;
 mod expand;
 mod git;
-mod guard;
 mod hold;
 mod job;
 mod operations;
 mod overview;
+mod process;
 mod programs;
 mod rules;
 mod walk;
@@ -25,20 +27,17 @@ use std::{
 };
 
 pub use caches::FOLDER as CACHES_FOLDER;
+pub use confinement::{Confinement, sandbox_finding};
 pub use decide::Decision;
-use edgeward_common::finding::{Code, Finding};
 pub use job::Job;
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
-use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
-use ts_rs::TS;
 pub use warrant::Basis;
 
 use crate::{
     access::policy::Policy,
-    config::{Config, Settings, commands::EnvTrust, file::through_link},
-    platform::sandbox,
+    config::{Settings, commands::EnvTrust, file::through_link},
     workspace::{Access, Fault, Layout, PathError, Workspace},
 };
 
@@ -62,10 +61,10 @@ impl Exec {
 
     /// Once, when an instance starts.
     pub fn recover(&self, policy: &Arc<Policy>) -> anyhow::Result<()> {
-        let unfinished = guard::Guard::unfinished(&self.caches);
+        let unfinished = enforcer::Enforcer::unfinished(&self.caches);
         if !unfinished.is_empty() {
             let context = self.context_at(policy, policy.workspace.layout(), PathBuf::new());
-            tokio::task::spawn_blocking(move || guard::Guard::recover(&context, unfinished));
+            tokio::task::spawn_blocking(move || enforcer::Enforcer::recover(&context, unfinished));
         }
         if let Some(file) = &self.env_file {
             self.env_trust.accept(file)?;
@@ -73,7 +72,7 @@ impl Exec {
         Ok(())
     }
 
-    /// Blocks, as do all the scene's methods. `cwd` is as the client typed it.
+    /// Blocks, as do all the context's methods. `cwd` is as the client typed it.
     pub fn context(
         &self,
         policy: &Arc<Policy>,
@@ -176,83 +175,5 @@ impl From<std::io::Error> for ExecError {
         Self::Failed(format!(
             "The command could not be prepared: {error}. Ask the owner to run `edgeward doctor`; the disk may be full."
         ))
-    }
-}
-
-/// What the kernel really enforces around commands.
-#[derive(Serialize, Deserialize, TS)]
-pub struct Confinement {
-    pub sandboxed: bool,
-    /// What confines, or why nothing does.
-    pub detail: String,
-    /// What gets through on this machine, though not on every one.
-    pub gaps: Vec<String>,
-    /// The added commands and the operations that run outside it.
-    pub exempt: Vec<String>,
-}
-
-impl Confinement {
-    /// The first call blocks for a few milliseconds.
-    pub fn of(config: &Config) -> Self {
-        let turned_off = (!config.commands.sandbox).then_some("`commands.sandbox` is false");
-        if let Some(why) = turned_off.or_else(|| Some(sandbox::shortfall()?.why)) {
-            return Self {
-                sandboxed: false,
-                detail: why.to_owned(),
-                gaps: Vec::new(),
-                exempt: Vec::new(),
-            };
-        }
-        let (detail, gaps) = sandbox::describe();
-        let commands = config
-            .commands
-            .allow
-            .iter()
-            .filter(|added| added.rights.unconfined)
-            .map(|added| added.what.to_string());
-        let operations = config
-            .operations
-            .enabled()
-            .into_iter()
-            .filter(|(_, recipe)| recipe.unconfined);
-        let exempt = commands
-            .chain(operations.map(|(id, _)| format!("operation {id}")))
-            .collect();
-        Self {
-            sandboxed: true,
-            detail,
-            gaps: gaps.into_iter().map(str::to_owned).collect(),
-            exempt,
-        }
-    }
-}
-
-/// None also if the owner has turned the sandbox off.
-pub fn sandbox_finding(config: &Config) -> Option<Finding> {
-    let shortfall = config.commands.sandbox.then(sandbox::shortfall)??;
-    let message = format!(
-        "The sandbox is incomplete, because {}. The default commands work; any other runs only if you add it with --unconfined.",
-        shortfall.why
-    );
-    Some(Finding::new(
-        Code::SandboxIncomplete,
-        message,
-        shortfall.remedy,
-    ))
-}
-
-impl std::fmt::Display for Confinement {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            if self.sandboxed { "" } else { "none: " },
-            self.detail
-        )?;
-        self.gaps.iter().try_for_each(|gap| write!(f, "; {gap}"))?;
-        if !self.exempt.is_empty() {
-            write!(f, "; not for: {}", self.exempt.join(", "))?;
-        }
-        Ok(())
     }
 }

@@ -59,7 +59,6 @@ impl Context {
             recipe.rights(),
         )?;
         job.needs_output = recipe.needs_output;
-        job.set_limits(&self.policy.config.commands);
         job.plans()
             .for_each(|plan| self.open_own_folders(plan, &recipe.own_folders));
         for (name, template) in recipe.env.iter().rev() {

@@ -1,81 +1,13 @@
-//! Starting a client's command: confined, within limits, and under a guard that ends its whole tree.
+//! Joins the sandbox to the guard under which every child starts.
 
 use std::{
-    ffi::OsString,
     io,
-    path::PathBuf,
     process::{ExitCode, ExitStatus},
-    time::Duration,
 };
 
-use edgeward_common::process::{
-    self, Child, Class, Exceeded, Handles, Limits, Sandbox, machine_memory, run_guard,
-};
-use tokio::process::{ChildStderr, ChildStdout};
+use edgeward_common::process::{self, Handles, Sandbox, run_guard};
 
 use super::sandbox::Plan;
-
-/// From SIGTERM to SIGKILL.
-const GRACE: Duration = Duration::from_secs(1);
-/// Even `observe` may run hundreds of these at once.
-const MAX_SOLITARY_BYTES: u64 = 384 << 20;
-const DEFAULT_PROCESSES: u64 = 512;
-
-#[derive(Clone, Debug, Default)]
-pub struct Command {
-    pub program: PathBuf,
-    pub args: Vec<OsString>,
-    pub cwd: PathBuf,
-    /// The whole environment.
-    pub env: Vec<(OsString, OsString)>,
-    /// A file to read as stdin, which is otherwise empty.
-    pub input: Option<PathBuf>,
-    pub sandbox: Option<Plan>,
-    /// Removed at the end, even if edgeward has been killed.
-    pub temp: Option<PathBuf>,
-    /// The program is known to start no other, and to need little memory.
-    pub solitary: bool,
-    /// The owner's limits, where they have set them.
-    pub max_memory_bytes: Option<u64>,
-    pub max_processes: Option<u64>,
-}
-
-impl Command {
-    fn limits(&self) -> Limits {
-        let half_of_machine = || machine_memory().map_or(u64::MAX, |bytes| bytes / 2);
-        let memory_bytes = self.max_memory_bytes.unwrap_or_else(half_of_machine);
-        if self.solitary {
-            Limits {
-                class: Class::Light,
-                memory_bytes: memory_bytes.min(MAX_SOLITARY_BYTES),
-                processes: DEFAULT_PROCESSES,
-            }
-        } else {
-            Limits {
-                class: Class::Heavy,
-                memory_bytes,
-                processes: self.max_processes.unwrap_or(DEFAULT_PROCESSES),
-            }
-        }
-    }
-
-    fn command(&self) -> process::Command<Plan> {
-        // Its complaints then begin with `grep:`. Other programs may find their files by the path.
-        let name = self.program.file_name().filter(|_| self.solitary);
-        process::Command {
-            program: self.program.clone(),
-            arg0: name.map(|name| name.to_string_lossy().into_owned()),
-            args: self.args.clone(),
-            cwd: self.cwd.clone(),
-            env: self.env.clone(),
-            input: self.input.clone(),
-            sandbox: self.sandbox.clone(),
-            limits: Some(self.limits()),
-            grace: GRACE,
-            temp: self.temp.clone(),
-        }
-    }
-}
 
 impl Sandbox for Plan {
     #[cfg(target_os = "linux")]
@@ -97,78 +29,18 @@ impl Sandbox for Plan {
     }
 }
 
-/// Dropping it ends the tree.
-pub struct Process(Child);
-
-impl Process {
-    pub async fn spawn(command: &Command) -> io::Result<(Self, ChildStdout, ChildStderr)> {
-        let handles = Handles {
-            #[cfg(target_os = "linux")]
-            sandbox: port_rules(command).await?,
+/// The rules for ports are made here, once for all commands.
+pub async fn handles_for(plan: Option<&Plan>) -> io::Result<Handles> {
+    #[cfg(target_os = "linux")]
+    if let Some(barred) = plan.and_then(Plan::barred_port) {
+        let rules = tokio::task::spawn_blocking(move || super::sandbox::linux::port_rules(barred));
+        return Ok(Handles {
+            sandbox: Some(rules.await??),
             ..Handles::default()
-        };
-        let mut child = command.command().spawn_with(handles).await?;
-        let pipes = child.stdout.take().zip(child.stderr.take());
-        let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        Ok((Self(child), stdout, stderr))
+        });
     }
-
-    /// Cancel safe.
-    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
-        self.0.wait().await
-    }
-
-    /// Begins to end the tree; [`Process::wait`] returns when it is gone.
-    pub fn stop(&mut self) {
-        self.0.kill();
-    }
-
-    /// Says which limit ended it, if one did, and what to do next.
-    pub fn over_limit(&self) -> Option<String> {
-        self.0.exceeded().map(explain)
-    }
-}
-
-/// Made here, once for all commands.
-#[cfg(target_os = "linux")]
-async fn port_rules(command: &Command) -> io::Result<Option<std::os::fd::OwnedFd>> {
-    let Some(barred) = command.sandbox.as_ref().and_then(Plan::barred_port) else {
-        return Ok(None);
-    };
-    let rules = tokio::task::spawn_blocking(move || super::sandbox::linux::port_rules(barred));
-    rules.await?.map(Some)
-}
-
-fn explain(exceeded: Exceeded) -> String {
-    use edgeward_common::process::Resource;
-    let (limit, setting) = match exceeded.resource {
-        Resource::Memory => (
-            format!("{} MB of memory", exceeded.limit >> 20),
-            "commands.memory_mb",
-        ),
-        Resource::Processes => (
-            format!("{} processes", exceeded.limit),
-            "commands.processes",
-        ),
-    };
-    let (what, advice) = if exceeded.together {
-        (
-            format!(
-                "the commands running at once passed their joint limit of {limit}, and it was the largest"
-            ),
-            "Run fewer at once",
-        )
-    } else {
-        (
-            format!("it passed its limit of {limit}"),
-            "Give it less to do at once",
-        )
-    };
-    let owner = match exceeded.class {
-        Class::Light => "A default command gets little; one that the owner adds gets",
-        Class::Heavy => "In config.toml, the owner can raise",
-    };
-    format!("{what}, so it was ended with all that it started. {advice}. {owner} `{setting}`.")
+    let _ = plan;
+    Ok(Handles::default())
 }
 
 /// Does the job of a hidden entry point, if this process was started as one. It must run before

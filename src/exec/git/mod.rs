@@ -30,10 +30,10 @@ pub use scratch::Scratch;
 
 use super::{
     Context, ExecError, Job,
+    process::Command,
     rules::{Flag, Operands, Parsed},
     walk::left_out,
 };
-use crate::platform::process::Command;
 
 /// Leaving a file out can bring other commits into view, which are then looked at in turn.
 const MAX_ROUNDS: usize = 6;

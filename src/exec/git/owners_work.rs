@@ -5,7 +5,7 @@ use std::{path::Path, time::SystemTime};
 use parking_lot::Mutex;
 
 use super::skipping::files_at;
-use crate::{exec::Context, platform::fs};
+use crate::exec::Context;
 
 /// When a command's git last changed a real `.git`.
 pub(super) static LAST_TAKE_OVER: Mutex<SystemTime> = Mutex::new(SystemTime::UNIX_EPOCH);
@@ -39,7 +39,7 @@ impl Context {
                 .ok()?
                 .modified()
                 .ok()?;
-            if moved < since || *LAST_TAKE_OVER.lock() >= since || has_link(path) {
+            if moved < since || *LAST_TAKE_OVER.lock() >= since {
                 return None;
             }
             let files = files_at(path).filter(|files| !files.is_empty())?;
@@ -72,19 +72,4 @@ fn is_registered(dot_git: &Path, is_guarded: &dyn Fn(&Path) -> bool) -> bool {
             .any(|above| above.ends_with(".git") && is_guarded(above))
             && leads_to(&git_dir.join("gitdir")).as_deref() == Some(dot_git)
     })
-}
-
-fn has_link(path: &Path) -> bool {
-    let mut waiting = vec![path.to_owned()];
-    let mut found = path.is_symlink();
-    while let Some(folder) = waiting.pop() {
-        let _ = fs::open_dir(&folder).and_then(|dir| {
-            fs::list(&dir, |name, kind| match kind {
-                fs::Kind::Folder => waiting.push(folder.join(name)),
-                fs::Kind::File => {}
-                _ => found = true,
-            })
-        });
-    }
-    found
 }

@@ -6,12 +6,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use tokio::io::{AsyncRead, AsyncReadExt};
+use edgeward_common::process::Class;
 
 use super::repository::Repository;
-use crate::{
-    exec::{Context, ExecError, confine::temp_folder, environment},
-    platform::process::{Command, Process},
+use crate::exec::{
+    Context, ExecError,
+    confine::temp_folder,
+    environment,
+    process::{self, Command, drain},
 };
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
@@ -34,13 +36,7 @@ impl Plumbing {
         let repository = Repository::find(&context)?;
         // The path policy protects this name, in case the system's temp folder is shared.
         let (temp, view) = temp_folder(".edgeward-")?;
-        let command = Command {
-            program,
-            cwd: context.cwd.clone(),
-            env: environment::minimal(),
-            solitary: true,
-            ..Command::default()
-        };
+        let command = context.command(program, Class::Light);
         let mut git = Self {
             context,
             repository,
@@ -103,7 +99,6 @@ pub struct Invocation<'a> {
 
 impl Invocation<'_> {
     pub fn env(mut self, name: &str, path: &Path) -> Self {
-        self.command.env.retain(|(known, _)| known != name);
         self.command.env.push((name.into(), path.into()));
         self
     }
@@ -174,18 +169,18 @@ impl Invocation<'_> {
     /// Runs git to its end on this thread.
     fn run(self, each: impl FnMut(&[u8]) -> Result<(), ExecError>) -> Result<(), ExecError> {
         let run = async {
-            let (mut process, stdout, stderr) = Process::spawn(&self.command).await?;
+            let (mut child, stdout, stderr) = process::spawn(&self.command).await?;
             let mut errors = Vec::new();
             let keep = |part: &[u8]| {
                 errors.extend(part.iter().take(MAX_ERROR_BYTES - errors.len()));
                 Ok(())
             };
             tokio::try_join!(drain(stdout, each), drain(stderr, keep))?;
-            let status = process.wait().await?;
+            let status = child.wait().await?;
             if status.success() {
                 return Ok(());
             }
-            if let Some(why) = process.over_limit() {
+            if let Some(why) = child.exceeded().map(process::explain) {
                 return Err(ExecError::Failed(format!(
                     "git could not check that: {why}"
                 )));
@@ -200,16 +195,4 @@ impl Invocation<'_> {
             .block_on(self.git.context.cancel.run_until_cancelled(run))
             .unwrap_or_else(|| Err(ExecError::abandoned()))
     }
-}
-
-async fn drain(
-    mut pipe: impl AsyncRead + Unpin,
-    mut each: impl FnMut(&[u8]) -> Result<(), ExecError>,
-) -> Result<(), ExecError> {
-    let mut buffer = Vec::with_capacity(64 << 10);
-    while pipe.read_buf(&mut buffer).await? > 0 {
-        each(&buffer)?;
-        buffer.clear();
-    }
-    Ok(())
 }

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{index::Entry, plumbing::Plumbing, scratch::files_below};
+use super::{index::Entry, plumbing::Plumbing};
 use crate::{
     exec::ExecError,
     workspace::{Inventory, Level},
@@ -158,12 +158,20 @@ impl Plumbing {
     }
 }
 
-/// The file itself, or those below a folder. None for a link, or if there are too many.
+/// The file itself, or those below a folder. None if there is a link among them, or too many.
 pub fn files_at(path: &Path) -> Option<Vec<PathBuf>> {
-    if path.symlink_metadata().ok()?.is_file() {
-        return Some(vec![path.to_owned()]);
+    let (mut files, mut waiting) = (Vec::new(), vec![path.to_owned()]);
+    while let Some(path) = waiting
+        .pop()
+        .filter(|_| files.len() <= MAX_FILES_OF_A_FOLDER)
+    {
+        match path.symlink_metadata().ok()?.file_type() {
+            kind if kind.is_file() => files.push(path),
+            kind if kind.is_dir() => {
+                waiting.extend(path.read_dir().ok()?.flatten().map(|entry| entry.path()))
+            }
+            _ => return None,
+        }
     }
-    let files = files_below(path, |_| true).ok()?;
-    (files.len() <= MAX_FILES_OF_A_FOLDER)
-        .then(|| files.iter().map(|below| path.join(below)).collect())
+    (files.len() <= MAX_FILES_OF_A_FOLDER).then_some(files)
 }

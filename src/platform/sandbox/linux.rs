@@ -1,7 +1,6 @@
 //! Puts Linux's three mechanisms together.
 
 use std::{
-    borrow::Cow,
     collections::{BTreeMap, btree_map::Entry},
     io,
     os::fd::OwnedFd,
@@ -12,9 +11,8 @@ use std::{
 use edgeward_common::process::{own_program, unguarded};
 use parking_lot::Mutex;
 use rustix::thread::{CapabilitySet, CapabilitySets};
-use seccompiler::BpfProgram;
 
-use super::{Kernel, Network, Plan, Shortfall, landlock, namespaces, seccomp};
+use super::{Network, Plan, Shortfall, landlock, namespaces, seccomp};
 
 /// The first argument with which the binary runs [`try_namespaces`].
 pub const TRIAL_ARGUMENT: &str = "__try-namespaces";
@@ -22,41 +20,6 @@ pub const TRIAL_ARGUMENT: &str = "__try-namespaces";
 const KEPT_CAPABILITIES: CapabilitySet = CapabilitySet::CHOWN
     .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::FOWNER);
-
-/// A plan, compiled so that entering it takes only system calls.
-pub struct Wall {
-    ruleset: OwnedFd,
-    ports: Option<OwnedFd>,
-    filter: Cow<'static, BpfProgram>,
-}
-
-impl Wall {
-    /// `ports` saves the time to make the plan's [`port_rules`] again.
-    pub fn build(plan: &Plan, ports: Option<OwnedFd>) -> io::Result<Self> {
-        let ports = |barred| ports.map_or_else(|| landlock::all_ports_but(barred), Ok);
-        Ok(Self {
-            ports: plan.barred_port().map(ports).transpose()?,
-            ruleset: landlock::ruleset(plan)?,
-            filter: seccomp::filter(plan)?,
-        })
-    }
-
-    /// Allocates nothing and takes no lock, so it may run between `fork` and `exec`.
-    pub fn enter(&self) -> io::Result<()> {
-        rustix::thread::set_no_new_privs(true)?;
-        let kept = rustix::thread::capabilities(None)?.permitted & KEPT_CAPABILITIES;
-        let sets = CapabilitySets {
-            effective: kept,
-            permitted: kept,
-            inheritable: CapabilitySet::empty(),
-        };
-        rustix::thread::set_capabilities(None, sets)?;
-        landlock::enter(&self.ruleset)?;
-        // Last, since each layer copies the rules of those before it.
-        self.ports.iter().try_for_each(landlock::enter)?;
-        seccompiler::apply_filter(&self.filter).map_err(|_| io::Error::last_os_error())
-    }
-}
 
 /// The rules that bar a port, made once. Blocks.
 ///
@@ -69,14 +32,31 @@ pub fn port_rules(barred: u16) -> io::Result<OwnedFd> {
     }
 }
 
-/// Confines this process, which must have one thread.
+/// Confines this process, which must have one thread. `ports` are the plan's [`port_rules`], if
+/// they have been made.
 pub fn confine(plan: &Plan, ports: Option<OwnedFd>, cwd: &Path) -> io::Result<()> {
     if plan.kernel.namespaces {
         namespaces::enter(plan)?;
         // The old working folder still refers to the mounts underneath.
         std::env::set_current_dir(cwd)?;
     }
-    Wall::build(plan, ports)?.enter()
+    let ports = |barred| ports.map_or_else(|| landlock::all_ports_but(barred), Ok);
+    let (ruleset, ports) = (
+        landlock::ruleset(plan)?,
+        plan.barred_port().map(ports).transpose()?,
+    );
+    rustix::thread::set_no_new_privs(true)?;
+    let kept = rustix::thread::capabilities(None)?.permitted & KEPT_CAPABILITIES;
+    let sets = CapabilitySets {
+        effective: kept,
+        permitted: kept,
+        inheritable: CapabilitySet::empty(),
+    };
+    rustix::thread::set_capabilities(None, sets)?;
+    landlock::enter(&ruleset)?;
+    // Last, since each layer copies the rules of those before it.
+    ports.iter().try_for_each(landlock::enter)?;
+    seccomp::enter(plan)
 }
 
 /// Uses each kind of mount once, on this process, which can't be used for anything afterwards.
@@ -90,7 +70,7 @@ pub fn try_namespaces() -> io::Result<()> {
 }
 
 /// Ubuntu lets `unshare` succeed and fails what follows, so only a trial tells.
-pub(super) fn namespaces_work() -> bool {
+fn namespaces_work() -> bool {
     static WORK: LazyLock<bool> = LazyLock::new(|| {
         let trial = own_program().and_then(|own| unguarded(own).arg(TRIAL_ARGUMENT).output());
         trial.is_ok_and(|trial| trial.status.success())
@@ -169,11 +149,7 @@ fn apparmor_step(program: &Path) -> String {
     )
 }
 
-pub(super) fn describe(kernel: Kernel) -> (String, Vec<&'static str>) {
-    let Kernel {
-        landlock_abi: abi,
-        namespaces,
-    } = kernel;
+pub(super) fn describe(abi: i32) -> (String, Vec<&'static str>) {
     let gaps = [
         (
             abi < landlock::PORTS,
@@ -184,15 +160,12 @@ pub(super) fn describe(kernel: Kernel) -> (String, Vec<&'static str>) {
             "a command can signal your other processes",
         ),
     ];
-    let name = format!(
-        "Landlock ABI {abi}, seccomp{}",
-        if namespaces { ", namespaces" } else { "" }
-    );
+    let open = gaps
+        .into_iter()
+        .filter_map(|(open, gap)| open.then_some(gap));
     (
-        name,
-        gaps.into_iter()
-            .filter_map(|(open, gap)| open.then_some(gap))
-            .collect(),
+        format!("Landlock ABI {abi}, seccomp, namespaces"),
+        open.collect(),
     )
 }
 
@@ -217,15 +190,7 @@ mod tests {
 
     #[test]
     fn an_older_kernel_reports_what_it_lets_through() {
-        let gaps = |landlock_abi, namespaces| {
-            describe(Kernel {
-                landlock_abi,
-                namespaces,
-            })
-            .1
-            .len()
-        };
-        assert_eq!([gaps(9, true), gaps(4, true), gaps(2, true)], [0, 1, 2]);
+        assert_eq!([9, 4, 2].map(|abi| describe(abi).1.len()), [0, 1, 2]);
     }
 
     #[test]

@@ -84,7 +84,7 @@ pub enum Network {
     AllButPort(u16),
 }
 
-/// What Linux offers here. Other systems leave it at the default.
+/// What Linux offers here. Other systems ignore it.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Kernel {
     pub landlock_abi: i32,
@@ -92,26 +92,15 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Enough for a program that is trusted, and free to find out.
-    pub fn basic() -> Self {
-        #[cfg(target_os = "linux")]
-        return Self {
+    /// A program that is trusted needs no namespaces. For any other, [`shortfall`] comes first.
+    pub fn with(namespaces: bool) -> Self {
+        Self {
+            #[cfg(target_os = "linux")]
             landlock_abi: landlock::abi(),
-            namespaces: false,
-        };
-        #[cfg(not(target_os = "linux"))]
-        Self::default()
-    }
-
-    /// The first call blocks for a few milliseconds, while a child tries the namespaces out.
-    pub fn full() -> Self {
-        #[cfg(target_os = "linux")]
-        return Self {
-            namespaces: linux::namespaces_work(),
-            ..Self::basic()
-        };
-        #[cfg(not(target_os = "linux"))]
-        Self::default()
+            #[cfg(not(target_os = "linux"))]
+            landlock_abi: 0,
+            namespaces,
+        }
     }
 }
 
@@ -151,7 +140,7 @@ pub fn missing() -> Option<&'static str> {
 /// The name of what confines, and what it lets through on this machine that it stops on others.
 pub fn describe() -> (String, Vec<&'static str>) {
     #[cfg(target_os = "linux")]
-    return linux::describe(Kernel::full());
+    return linux::describe(landlock::abi());
     #[cfg(not(target_os = "linux"))]
     (
         "sandbox-exec".to_owned(),

@@ -1,6 +1,6 @@
 //! Refuses the system calls that lead around Landlock.
 
-use std::{borrow::Cow, collections::BTreeMap, io, sync::OnceLock};
+use std::{collections::BTreeMap, io};
 
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction,
@@ -32,9 +32,7 @@ pub fn architecture() -> Option<TargetArch> {
     std::env::consts::ARCH.try_into().ok()
 }
 
-/// The filter of the default commands is compiled once.
-pub fn filter(plan: &Plan) -> io::Result<Cow<'static, BpfProgram>> {
-    static NO_SOCKETS: OnceLock<Result<BpfProgram, String>> = OnceLock::new();
+pub fn enter(plan: &Plan) -> io::Result<()> {
     let mut families = Vec::new();
     if plan.has_internet_sockets() {
         families.extend([libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK]);
@@ -43,14 +41,8 @@ pub fn filter(plan: &Plan) -> io::Result<Cow<'static, BpfProgram>> {
     if plan.temp.is_some() && plan.kernel.landlock_abi >= landlock::UNIX_SOCKETS {
         families.push(libc::AF_UNIX);
     }
-    if !families.is_empty() {
-        return compile(&families).map(Cow::Owned).map_err(io::Error::other);
-    }
-    let compiled = NO_SOCKETS.get_or_init(|| compile(&[]).map_err(|error| error.to_string()));
-    compiled
-        .as_ref()
-        .map(Cow::Borrowed)
-        .map_err(|error| io::Error::other(error.clone()))
+    let filter = compile(&families).map_err(io::Error::other)?;
+    seccompiler::apply_filter(&filter).map_err(|_| io::Error::last_os_error())
 }
 
 fn compile(families: &[i32]) -> Result<BpfProgram, BackendError> {

@@ -18,12 +18,12 @@ use super::{
     Context, ExecError,
     git::{Hint, Scratch},
     hold::{self, Baseline, Held},
+    process::Command,
 };
 use crate::{
     config::commands::Rights,
     platform::{
         fs::{self, Identity},
-        process::Command,
         sandbox::Plan,
     },
     tasks::{Outcome, Task},
@@ -52,9 +52,9 @@ pub struct Request {
 }
 
 #[derive(Clone)]
-pub struct Guard(Arc<Guarded>);
+pub struct Enforcer(Arc<Enforced>);
 
-struct Guarded {
+struct Enforced {
     context: Context,
     folder: PathBuf,
     run: Run,
@@ -72,7 +72,7 @@ struct Run {
     scratch: Option<Scratch>,
 }
 
-impl Guard {
+impl Enforcer {
     pub async fn begin(
         mut request: Request,
         command: &mut Command,
@@ -83,7 +83,7 @@ impl Guard {
         request.context.cancel = cancel.clone();
         let mut prepared = command.clone();
         let mut preparing = spawn_blocking(move || {
-            Guarded::prepare(request, &mut prepared).map(|guarded| (guarded, prepared))
+            Enforced::prepare(request, &mut prepared).map(|guarded| (guarded, prepared))
         });
         let done = tokio::select! {
             done = &mut preparing => done,
@@ -103,8 +103,8 @@ impl Guard {
             let mut pause = CHECK_EVERY;
             loop {
                 tokio::time::sleep(pause).await;
-                let (guard, started) = (self.clone(), Instant::now());
-                if let Ok(Some(why)) = spawn_blocking(move || guard.0.check()).await {
+                let (enforcer, started) = (self.clone(), Instant::now());
+                if let Ok(Some(why)) = spawn_blocking(move || enforcer.0.check()).await {
                     task.stop(Outcome::Withdrawn { why });
                 }
                 pause = (started.elapsed() * 20).clamp(CHECK_EVERY, UNSEEN / 2);
@@ -123,7 +123,7 @@ impl Guard {
         way_back: Option<WayBack>,
     ) -> (Vec<String>, Option<String>) {
         let finish = move || {
-            let Guarded {
+            let Enforced {
                 context,
                 folder,
                 run,
@@ -177,7 +177,7 @@ impl Guard {
     }
 }
 
-impl Guarded {
+impl Enforced {
     fn prepare(request: Request, command: &mut Command) -> Result<Self, ExecError> {
         let Request {
             context,
@@ -186,6 +186,7 @@ impl Guarded {
             folders,
         } = request;
         let plan = command.sandbox.get_or_insert_default();
+        context.env_trust.expose(&plan.write)?;
         private::create_dir(&context.caches.join(RUNS))?;
         let temp = tempfile::tempdir_in(context.caches.join(RUNS))?;
         let mut found = context.policy.workspace.inventory(&folders);
