@@ -51,37 +51,16 @@ pub struct Decisions {
 type Row = BTreeMap<String, Cell>;
 
 #[derive(Serialize, Deserialize)]
-#[serde(untagged)]
-enum Cell {
+struct Cell(#[serde(with = "PlainValue")] Value);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Value", untagged)]
+enum PlainValue {
     Null,
     Integer(i64),
     Real(f64),
     Text(String),
     Blob(Vec<u8>),
-}
-
-impl From<Value> for Cell {
-    fn from(value: Value) -> Self {
-        match value {
-            Value::Null => Self::Null,
-            Value::Integer(number) => Self::Integer(number),
-            Value::Real(number) => Self::Real(number),
-            Value::Text(text) => Self::Text(text),
-            Value::Blob(bytes) => Self::Blob(bytes),
-        }
-    }
-}
-
-impl From<&Cell> for Value {
-    fn from(cell: &Cell) -> Self {
-        match cell {
-            Cell::Null => Self::Null,
-            Cell::Integer(number) => Self::Integer(*number),
-            Cell::Real(number) => Self::Real(*number),
-            Cell::Text(text) => Self::Text(text.clone()),
-            Cell::Blob(bytes) => Self::Blob(bytes.clone()),
-        }
-    }
 }
 
 impl Store {
@@ -115,7 +94,7 @@ impl Decisions {
             let rows = query.query_map([], |row| {
                 let cells = columns.iter().enumerate();
                 cells
-                    .map(|(at, name)| Ok((name.clone(), row.get::<_, Value>(at)?.into())))
+                    .map(|(at, name)| Ok((name.clone(), Cell(row.get(at)?))))
                     .collect()
             })?;
             tables.insert((*table).to_owned(), rows.collect::<Result<_, _>>()?);
@@ -173,7 +152,7 @@ impl Decisions {
             };
             for row in rows {
                 let (names, values): (Vec<&str>, Vec<Value>) = (columns.iter())
-                    .filter_map(|name| Some((name.as_str(), Value::from(row.get(name)?))))
+                    .filter_map(|name| Some((name.as_str(), row.get(name)?.0.clone())))
                     .unzip();
                 let (places, names) = (vec!["?"; names.len()].join(", "), names.join(", "));
                 let insert =
@@ -227,7 +206,7 @@ impl Decisions {
 }
 
 fn cell(row: &Row, column: &str) -> Value {
-    row.get(column).map_or(Value::Null, Value::from)
+    row.get(column).map_or(Value::Null, |cell| cell.0.clone())
 }
 
 /// Empty if the store has no such table.
