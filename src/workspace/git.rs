@@ -8,6 +8,7 @@ use std::{
 
 use super::{
     LastLink, Target, follow,
+    listing::entries,
     rules::{self, Group},
 };
 use crate::config::expand_home;
@@ -106,8 +107,8 @@ pub fn places_run_by(work_tree: Option<&Path>, home: &Path) -> Vec<PathBuf> {
             named.extend(HOOKS.split_whitespace().map(|hook| folder.join(hook)));
             continue;
         }
-        let entries = folder.read_dir().into_iter().flatten().flatten();
-        let links = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
+        let links =
+            entries(&folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
         named.extend(links.map(|link| link.path()));
         named.push(folder);
     }

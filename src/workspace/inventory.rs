@@ -129,7 +129,7 @@ pub(super) fn take(layout: &Layout, known: &Mutex<Node>, folders: &[PathBuf]) ->
     tops.dedup_by(|inner, outer| inner.starts_with(outer));
     let walk = Walk {
         layout,
-        protection: layout.rules_for_writing(),
+        protection: layout.rules(Access::Write),
         started: SystemTime::now(),
     };
     let mut found = Inventory::default();
@@ -151,7 +151,9 @@ pub(super) fn take(layout: &Layout, known: &Mutex<Node>, folders: &[PathBuf]) ->
     let around = tops
         .iter()
         .flat_map(|top| walk.protection.places_run_around(top));
-    let inner = found.work_trees().flat_map(|top| layout.places_run_by(top));
+    let inner = found
+        .work_trees()
+        .flat_map(|top| walk.protection.places_run_by(Some(top)));
     let run = around.chain(inner).map(|place| (place, &rules::HOOKS));
     let links =
         (found.protected.iter()).filter(|one| one.path.is_symlink() && !leads_on(&one.path));
@@ -214,17 +216,11 @@ impl Walk<'_> {
         }
         if node.is_hard_linked {
             let is_package = |above: &&Path| {
-                above
-                    .parent()
-                    .and_then(Path::file_name)
-                    .is_some_and(rules::is_dependency_folder)
+                let folder = above.parent().and_then(Path::file_name);
+                folder.is_some_and(rules::is_dependency_folder)
             };
-            found.hard_linked.extend(
-                path.ancestors()
-                    .filter(is_package)
-                    .last()
-                    .map(Path::to_owned),
-            );
+            let package = path.ancestors().filter(is_package).last();
+            found.hard_linked.extend(package.map(Path::to_owned));
         }
         let mut levels = BTreeMap::new();
         for (name, kind) in &node.suspects {

@@ -11,11 +11,11 @@ use std::{
 use cap_std::fs::Metadata;
 
 use super::{
-    Access, Fault, Level, ProtectedPlace, Target, WorkspaceSpec, content, escaped,
+    Access, Fault, Level, ProtectedPlace, WorkspaceSpec, content, escaped,
     protection::Protection,
     root::{Absence, Root, innermost},
     rules::{self, Group},
-    secrets::{self, Nearby, Secrets},
+    secrets::{self, Nearby},
     spelling::folded_parts,
 };
 use crate::{config::expand_home, platform::fs::Kind};
@@ -34,15 +34,10 @@ struct Whole {
     roots: Vec<Root>,
     spec: Arc<WorkspaceSpec>,
     /// Each is surveyed when first needed. Most calls only read, which takes far fewer rules.
-    reading: OnceLock<Guard>,
-    writing: OnceLock<Guard>,
+    reading: OnceLock<Protection>,
+    writing: OnceLock<Protection>,
     surveyed: Instant,
     home_changed: Option<SystemTime>,
-}
-
-struct Guard {
-    protection: Protection,
-    secrets: Secrets,
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {
@@ -67,7 +62,8 @@ impl Layout {
         }
     }
 
-    fn guard(&self, access: Access) -> &Guard {
+    /// The rules that bear on `access`.
+    pub(super) fn rules(&self, access: Access) -> &Protection {
         let whole = &*self.whole;
         let kept = match access {
             Access::Read => &whole.reading,
@@ -75,10 +71,7 @@ impl Layout {
         };
         kept.get_or_init(|| {
             let roots: Vec<&Path> = whole.roots.iter().map(|root| &*root.real).collect();
-            Guard {
-                protection: Protection::survey(&whole.spec, &roots, access),
-                secrets: Secrets::new(&whole.spec.lifted),
-            }
+            Protection::survey(&whole.spec, &roots, access)
         })
     }
 
@@ -92,20 +85,14 @@ impl Layout {
         let mut roots: Vec<Root> = Vec::new();
         for named in limit {
             let named = self.expand_home(named);
-            if let Some(same) = self
-                .roots
-                .iter()
-                .find(|root| root.named == named && !root.is_available())
-            {
+            let is_absent = |root: &&Root| root.named == named && !root.is_available();
+            if let Some(same) = self.roots.iter().find(is_absent) {
                 roots.push(same.clone());
                 continue;
             }
             let wanted = Root::find(&named, false);
-            if wanted
-                .links
-                .iter()
-                .any(|link| self.is_in_writable_folder(link))
-            {
+            let is_changeable = |link: &PathBuf| self.is_in_writable_folder(link);
+            if wanted.links.iter().any(is_changeable) {
                 roots.push(Root {
                     absence: Some(Absence::Redirected),
                     ..wanted
@@ -149,36 +136,16 @@ impl Layout {
 
     /// The protections with a fixed place: edgeward's own, those in the home folder, and `PATH`.
     pub fn protected_places(&self) -> &[ProtectedPlace] {
-        &self.guard(Access::Write).protection.places
+        &self.rules(Access::Write).places
     }
 
     /// How a real path is protected, whatever it holds, and whether it is shared or not.
     pub fn protection(&self, real: &Path) -> Option<Level> {
-        let protection = &self.guard(Access::Write).protection;
+        let protection = self.rules(Access::Write);
         let group = protection
             .of(real)
             .or_else(|| protection.of_names_or_run(real, &protection.places_run_around(real)));
         group.map(|group| group.level)
-    }
-
-    pub(super) fn rules_for_writing(&self) -> &Protection {
-        &self.guard(Access::Write).protection
-    }
-
-    /// The rule that covers the file at `real` through another of its names.
-    pub(super) fn rule_of_twin(&self, real: &Path) -> Option<&'static Group> {
-        let (file, metadata) = Target::new(real.to_owned()).open_file().ok()?;
-        let guard = self.guard(Access::Write);
-        let nearby = Nearby::of(real);
-        (guard.secrets)
-            .of(&guard.protection, real, &file, &metadata, &nearby)
-            .ok()?
-    }
-
-    /// The real paths, which may be missing, that git runs or obeys for the repository there.
-    pub fn places_run_by(&self, work_tree: &Path) -> Vec<PathBuf> {
-        let protection = &self.guard(Access::Write).protection;
-        protection.places_run_by(Some(work_tree))
     }
 
     /// Whether a file of this name is, or by its content could be, a secret.
@@ -189,9 +156,8 @@ impl Layout {
     /// Whether a file in git's history is a secret. `versions` gives its contents, or `None` if
     /// they can't be had, and is called only if the name is ambiguous.
     pub fn was_secret(&self, real: &Path, versions: impl FnOnce() -> Option<Vec<String>>) -> bool {
-        let protection = &self.guard(Access::Read).protection;
-        let named = real.parent().zip(real.file_name());
-        let suspected = named.and_then(|(folder, name)| protection.suspecting(folder, name));
+        let protection = self.rules(Access::Read);
+        let suspected = protection.suspecting_path(real);
         let is_confirmed = |group| {
             let is_secret = |version: &String| content::confirms(group, real, version.as_bytes());
             !protection.is_lifted(real, group)
@@ -202,24 +168,22 @@ impl Layout {
 
     /// For the names that leave no doubt. It is quick enough for every object in a history.
     pub fn is_secret_by_name(&self, real: &Path) -> bool {
-        self.guard(Access::Read).protection.of_names(real).is_some()
+        self.rules(Access::Read).of_names(real).is_some()
     }
 
     /// Whether it takes a file's content to tell.
     pub fn is_ambiguous(&self, real: &Path) -> bool {
-        let protection = &self.guard(Access::Read).protection;
-        let named = real.parent().zip(real.file_name());
-        named.is_some_and(|(folder, name)| protection.suspecting(folder, name).is_some())
+        self.rules(Access::Read).suspecting_path(real).is_some()
     }
 
     pub fn is_in_git_objects(&self, real: &Path) -> bool {
-        let group = self.guard(Access::Read).protection.of_names(real);
+        let group = self.rules(Access::Read).of_names(real);
         group.is_some_and(|group| group.is(&rules::GIT_OBJECTS))
     }
 
     /// For walks: whether to leave out an entry of a folder that may itself be read.
     pub fn hides(&self, folder: &Path, name: &OsStr, kind: Kind) -> bool {
-        let protection = &self.guard(Access::Read).protection;
+        let protection = self.rules(Access::Read);
         let path = || folder.join(name);
         if protection.naming(folder, name).is_some() && !self.can_read(&path()) {
             return true;
@@ -235,7 +199,7 @@ impl Layout {
 
     /// Judges the file at `real` by its content, if `named` is an ambiguous name for it.
     pub(super) fn leads_to_no_secret(&self, named: &Path, real: &Path) -> Result<(), Fault> {
-        let protection = &self.guard(Access::Read).protection;
+        let protection = self.rules(Access::Read);
         refuse(secrets::confirmed_at(protection, named, real))
     }
 
@@ -268,7 +232,7 @@ impl Layout {
     }
 
     pub(super) fn unprotected(&self, real: &Path, access: Access) -> Result<(), Fault> {
-        refuse(self.guard(access).protection.of(real))
+        refuse(self.rules(access).of(real))
     }
 
     /// The policy on what an open file holds, and on its other names.
@@ -291,11 +255,13 @@ impl Layout {
         metadata: &Metadata,
         access: Access,
     ) -> Result<(), Fault> {
-        let Guard {
-            protection,
-            secrets,
-        } = self.guard(access);
-        refuse(secrets.of(protection, real, file, metadata, nearby)?)
+        refuse(secrets::covering(
+            self.rules(access),
+            real,
+            file,
+            metadata,
+            nearby,
+        )?)
     }
 
     /// The shared folders, and those that this caller is limited to.
@@ -312,7 +278,7 @@ impl Layout {
 
     /// Moving something to or from such a path would move a shared folder or a protected place.
     pub(super) fn anchors_nothing(&self, real: &Path) -> Result<(), Fault> {
-        let protection = &self.guard(Access::Rename).protection;
+        let protection = self.rules(Access::Rename);
         let roots = self
             .every_root()
             .flat_map(|root| root.links.iter().chain([&root.real]));

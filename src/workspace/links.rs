@@ -6,7 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use super::{Fault, comparable};
+use super::{Fault, comparable, listing::entries};
 use crate::platform::fs;
 
 const MAX_LINKS: usize = 40;
@@ -66,14 +66,8 @@ impl Followed {
                     self.real.pop();
                     self.missing = self.missing.saturating_sub(1);
                 }
-                Component::Normal(name) => self.enter(
-                    name,
-                    if parts.peek().is_some() {
-                        LastLink::Follow
-                    } else {
-                        last
-                    },
-                ),
+                Component::Normal(name) if parts.peek().is_none() => self.enter(name, last),
+                Component::Normal(name) => self.enter(name, LastLink::Follow),
             }
         }
     }
@@ -126,12 +120,7 @@ fn other_spelling(folder: &Path, name: &OsStr) -> Result<Option<OsString>, Fault
         return Ok(None);
     }
     let wanted = comparable(name);
-    let names = folder
-        .read_dir()
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name());
+    let names = entries(folder).map(|entry| entry.file_name());
     let mut fitting = names.filter(|name| comparable(name) == wanted);
     match (fitting.next(), fitting.next()) {
         (only, None) => Ok(only),

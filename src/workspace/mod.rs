@@ -11,6 +11,7 @@ mod inventory;
 pub mod journal;
 mod layout;
 mod links;
+mod listing;
 pub mod masking;
 mod mounts;
 mod patterns;

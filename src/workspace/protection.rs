@@ -1,8 +1,10 @@
 //! The rules in force, made ready to judge a real path without opening it.
 
 use std::{
+    collections::HashMap,
     ffi::OsStr,
     path::{Path, PathBuf},
+    sync::OnceLock,
 };
 
 use super::{
@@ -10,11 +12,12 @@ use super::{
     aliases::Aliases,
     git,
     links::{Followed, LastLink, follow, follow_from},
+    listing::entries,
     patterns::{Name, Patterns, strictest},
     rules::{self, Group, Level},
     spelling::{folded, folded_parts},
 };
-use crate::config::MARKER;
+use crate::{config::MARKER, platform::fs::Identity};
 
 /// A protection with a fixed place, which may not exist. It covers all below it.
 #[derive(Clone, Debug)]
@@ -36,6 +39,8 @@ pub struct Protection {
     pub places: Vec<ProtectedPlace>,
     /// The links that lead to the places.
     pub links: Vec<PathBuf>,
+    /// Files in the places that have a second name. Found when first needed.
+    pub hard_linked: OnceLock<HashMap<Identity, &'static Group>>,
 }
 
 impl Protection {
@@ -126,13 +131,7 @@ impl Protection {
         let mut folders = vec![path.to_owned()];
         let mut seen = 0;
         while let Some(folder) = folders.pop().filter(|_| seen < MAX_ENTRIES) {
-            for entry in folder
-                .read_dir()
-                .into_iter()
-                .flatten()
-                .flatten()
-                .take(MAX_ENTRIES)
-            {
+            for entry in entries(&folder).take(MAX_ENTRIES) {
                 seen += 1;
                 match entry.file_type() {
                     Ok(kind) if kind.is_dir() && folder == path => folders.push(entry.path()),
@@ -148,17 +147,11 @@ impl Protection {
     /// A project below a folder on `PATH` stays writable: only that folder's own entries are run.
     fn add_path_dir(&mut self, dir: &Path, roots: &[&Path]) {
         let real = follow(dir, LastLink::Follow).real;
-        if roots
-            .iter()
-            .any(|root| root.starts_with(&real) && *root != real)
-        {
-            self.sure.add(
-                folded_parts(&real)
-                    .into_iter()
-                    .map(Name::Exactly)
-                    .chain([Name::pattern("*")]),
-                &rules::PATH,
-            );
+        let is_below = |root: &&Path| root.starts_with(&real) && *root != real;
+        if roots.iter().any(is_below) {
+            let folders = folded_parts(&real).into_iter().map(Name::Exactly);
+            self.sure
+                .add(folders.chain([Name::pattern("*")]), &rules::PATH);
         } else {
             self.add_place(dir, &rules::PATH);
         }
@@ -196,7 +189,7 @@ impl Protection {
                 .any(|lifted| real.starts_with(lifted))
     }
 
-    fn guards(&self, group: &Group) -> bool {
+    pub fn guards(&self, group: &Group) -> bool {
         self.groups.iter().any(|known| known.is(group))
     }
 
@@ -252,16 +245,17 @@ impl Protection {
         let named =
             named.filter(|group| group.level > Level::Ask || !rules::is_among_dependencies(folder));
         let of_git = git::part_of_repository(folder, name, &spelling);
-        strictest(
-            named
-                .into_iter()
-                .chain(of_git.filter(|group| self.guards(group))),
-        )
+        let of_git = of_git.filter(|group| self.guards(group));
+        strictest(named.into_iter().chain(of_git))
     }
 
     /// The rule that covers a file of this name if its content is secret, lifted paths aside.
     pub fn suspecting(&self, folder: &Path, name: &OsStr) -> Option<&'static Group> {
         self.ambiguous.matching(folder, &folded(name))
+    }
+
+    pub fn suspecting_path(&self, path: &Path) -> Option<&'static Group> {
+        self.suspecting(path.parent()?, path.file_name()?)
     }
 
     /// The real paths, lifted ones aside, that git runs or obeys for the repository at `work_tree`.

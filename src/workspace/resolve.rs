@@ -12,10 +12,11 @@ use cap_std::fs::Metadata;
 use super::{
     Fault, Layout, PathError, Target,
     links::{LastLink, follow},
+    listing::for_each_name,
     rules,
     spelling::folded,
 };
-use crate::platform::fs::{self, Kind};
+use crate::platform::fs::Kind;
 
 const MAX_PATH: usize = 4096;
 
@@ -37,13 +38,10 @@ impl Layout {
         base: Option<&Path>,
         access: Access,
     ) -> Result<Target, PathError> {
-        let absolute = self
-            .absolute(typed, base)
-            .map_err(|fault| fault.at(typed))?;
-        let real = self
-            .judge(&absolute, access)
-            .map_err(|fault| fault.at(typed))?;
-        Ok(Target::new(real))
+        self.absolute(typed, base)
+            .and_then(|absolute| self.judge(&absolute, access))
+            .map(Target::new)
+            .map_err(|fault| fault.at(typed))
     }
 
     /// A missing env file that may be made, though never read or changed afterwards.
@@ -54,7 +52,7 @@ impl Layout {
         let real = folder.join(name);
         // The others of the group are scripts, or name programs.
         let is_plain = folded(name).split('.').any(|part| part == "env");
-        let rule = self.rules_for_writing().of(&real)?;
+        let rule = self.rules(Access::Write).of(&real)?;
         let target = Target::new(real);
         (is_plain && rule.is(&rules::ENV) && matches!(target.kind(), Ok(None))).then_some(target)
     }
@@ -89,13 +87,8 @@ impl Layout {
             return Ok(base.join(path));
         }
         if !path.is_absolute() {
-            return Ok(self
-                .all_roots()
-                .first()
-                .ok_or_else(|| self.outside())?
-                .require()?
-                .real
-                .join(path));
+            let first = self.all_roots().first().ok_or_else(|| self.outside())?;
+            return Ok(first.require()?.real.join(path));
         }
         // Merely looking at `\\host\share` would make Windows sign in to that host.
         let volume = |path: &Path| path.iter().next().map(OsStr::to_ascii_lowercase);
@@ -113,22 +106,17 @@ impl Layout {
     }
 
     pub(super) fn judge(&self, absolute: &Path, access: Access) -> Result<PathBuf, Fault> {
-        let followed = follow(
-            absolute,
-            if access == Access::Rename {
-                LastLink::Keep
-            } else {
-                LastLink::Follow
-            },
-        );
+        let last = match access {
+            Access::Rename => LastLink::Keep,
+            Access::Read | Access::Write => LastLink::Follow,
+        };
+        let followed = follow(absolute, last);
         if let Err(fault) = self.permits(&followed.real, access) {
-            let named = self
-                .all_roots()
-                .iter()
-                .filter(|root| absolute.starts_with(&root.named));
-            named
-                .into_iter()
-                .try_for_each(|root| root.require().map(drop))?;
+            for root in self.all_roots() {
+                if absolute.starts_with(&root.named) {
+                    root.require()?;
+                }
+            }
             return Err(fault);
         }
         // A link called `.env` stands for a secret, whatever its target is called.
@@ -215,13 +203,7 @@ impl Layout {
             }
         }
         for similar in similar_names(folder, name).iter().take(MAX_COUNT * 3) {
-            guesses.push(
-                folder
-                    .iter()
-                    .chain([similar.as_os_str()])
-                    .chain(below())
-                    .collect(),
-            );
+            guesses.push(folder.join(similar).iter().chain(below()).collect());
         }
         let allowed = guesses
             .iter()
@@ -244,19 +226,17 @@ fn similar_names(folder: &Path, name: &OsStr) -> Vec<std::ffi::OsString> {
     let wanted = folded(name);
     let stem = |name: &str| Path::new(name).file_stem().map(OsStr::to_owned);
     let mut scored = Vec::new();
-    let _ = fs::open_dir(folder).and_then(|dir| {
-        fs::list(&dir, |candidate, _| {
-            let have = folded(candidate);
-            let allowed = 1 + wanted.len() / 4;
-            let distance = if have.len().abs_diff(wanted.len()) <= allowed {
-                strsim::osa_distance(&have, &wanted)
-            } else {
-                usize::MAX
-            };
-            if distance <= allowed || stem(&have) == stem(&wanted) {
-                scored.push((distance, candidate.to_owned()));
-            }
-        })
+    for_each_name(folder, |candidate, _| {
+        let have = folded(candidate);
+        let allowed = 1 + wanted.len() / 4;
+        let distance = if have.len().abs_diff(wanted.len()) <= allowed {
+            strsim::osa_distance(&have, &wanted)
+        } else {
+            usize::MAX
+        };
+        if distance <= allowed || stem(&have) == stem(&wanted) {
+            scored.push((distance, candidate.to_owned()));
+        }
     });
     scored.sort();
     scored.into_iter().map(|(_, name)| name).collect()

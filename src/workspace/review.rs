@@ -14,9 +14,10 @@ use similar::TextDiff;
 use ts_rs::TS;
 
 use super::{
-    Fault, Layout, Level, PathError, Target, escaped,
+    Access, Fault, Layout, Level, PathError, Target, escaped,
     journal::{Digest, Hasher},
     rules::Group,
+    secrets::{self, Nearby},
     spelling::folded,
 };
 use crate::platform::fs::{self, Kind};
@@ -79,12 +80,12 @@ impl<'a> Review<'a> {
     }
 
     pub(super) fn top<'p>(&self, real: &'p Path) -> Top<'p> {
-        let protection = self.layout.rules_for_writing();
+        let protection = self.layout.rules(Access::Write);
         let projects = protection.aliases.projects();
         let projects = || projects.iter().map(PathBuf::as_path);
         let mut run = protection.places_run_around(real);
         let others = projects().filter(|top| !real.starts_with(top) && top.join(".git").exists());
-        run.extend(others.flat_map(|top| self.layout.places_run_by(top)));
+        run.extend(others.flat_map(|top| protection.places_run_by(Some(top))));
         run.retain(|place| overlap(place, real));
         // A new env file has a stricter rule of its own, which hides its folder's.
         let parts = real.ancestors().take(2);
@@ -101,9 +102,17 @@ impl<'a> Review<'a> {
 
     /// The rule that makes a path at or below `top` ask.
     pub(super) fn asking(&self, top: &Top, real: &Path) -> Option<&'static Group> {
-        let protection = self.layout.rules_for_writing();
+        let protection = self.layout.rules(Access::Write);
         let own = || protection.of_names_or_run(real, &top.run);
         (top.rule).or_else(|| own().filter(|group| group.level == Level::Ask))
+    }
+
+    /// The rule that covers the file at `real` through another of its names.
+    fn rule_of_twin(&self, real: &Path) -> Option<&'static Group> {
+        fs::stat(real).ok().filter(|found| found.nlink() > 1)?;
+        let (file, metadata) = Target::new(real).open_file().ok()?;
+        let protection = self.layout.rules(Access::Write);
+        secrets::covering(protection, real, &file, &metadata, &Nearby::of(real)).ok()?
     }
 
     /// The file is made or changed. `new` gives its bytes from the old ones, if they are needed.
@@ -112,9 +121,7 @@ impl<'a> Review<'a> {
         real: &Path,
         new: impl FnOnce(&[u8]) -> Result<Vec<u8>, Fault>,
     ) -> Result<(), PathError> {
-        let is_linked = fs::stat(real).is_ok_and(|found| found.nlink() > 1);
-        let twin = || is_linked.then(|| self.layout.rule_of_twin(real)).flatten();
-        let Some(group) = self.top(real).rule.or_else(twin) else {
+        let Some(group) = self.top(real).rule.or_else(|| self.rule_of_twin(real)) else {
             return Ok(());
         };
         let old = match contents(real) {
@@ -136,7 +143,7 @@ impl<'a> Review<'a> {
             // One file is shown, unless it is large or the client could not read it.
             if path == real
                 && kind == Kind::File
-                && self.layout.open(&Target::new(real.to_owned())).is_ok()
+                && self.layout.open(&Target::new(real)).is_ok()
                 && let Ok(old) = contents(real)
                 && old.len() < MAX_DIFF_BYTES / 8
             {
@@ -232,7 +239,7 @@ impl<'a> Review<'a> {
     }
 
     pub(super) fn error(&self, real: &Path, fault: Fault) -> PathError {
-        self.layout.failure(&Target::new(real.to_owned()), fault)
+        self.layout.failure(&Target::new(real), fault)
     }
 }
 
@@ -242,7 +249,7 @@ fn overlap(one: &Path, other: &Path) -> bool {
 }
 
 fn contents(real: &Path) -> Result<Vec<u8>, Fault> {
-    reviewable(Target::new(real.to_owned()).open_file()?.0)
+    reviewable(Target::new(real).open_file()?.0)
 }
 
 pub(super) fn reviewable(source: impl Read) -> Result<Vec<u8>, Fault> {
@@ -274,7 +281,7 @@ fn for_each_leaf(
     top: &Path,
     each: &mut dyn FnMut(&Path, Kind) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
-    let kind = Target::new(top.to_owned()).kind()?;
+    let kind = Target::new(top).kind()?;
     let mut waiting = Vec::from_iter(kind.map(|kind| (top.to_owned(), kind)));
     while let Some((path, kind)) = waiting.pop() {
         if kind != Kind::Folder {

@@ -1,12 +1,13 @@
 //! Secrets that a name does not give away: those known by content, and hard links to protected files.
 
-use std::{cell::OnceCell, collections::HashMap, fs::File, io, path::Path, sync::OnceLock};
+use std::{cell::OnceCell, collections::HashMap, fs::File, io, path::Path};
 
 use cap_fs_ext::MetadataExt;
 use cap_std::fs::Metadata;
 
 use super::{
     Target, content,
+    listing::{first_files, for_each_name},
     protection::Protection,
     rules::{self, Group},
 };
@@ -16,76 +17,47 @@ use crate::platform::fs::{self, Identity};
 const HEAD: u64 = 16 << 10;
 const MAX_FILES_OF_A_PLACE: usize = 500;
 
-pub struct Secrets {
-    guards_keys: bool,
-    /// Files in the protected places that have a second name. Found when first needed.
-    linked: OnceLock<HashMap<Identity, &'static Group>>,
+/// The rule that covers an open file.
+pub fn covering(
+    protection: &Protection,
+    real: &Path,
+    file: &File,
+    metadata: &Metadata,
+    nearby: &Nearby,
+) -> io::Result<Option<&'static Group>> {
+    if let Some(group) = confirmed(protection, real, file, metadata)? {
+        return Ok(Some(group));
+    }
+    if rules::is_among_dependencies(real) {
+        return Ok(None);
+    }
+    if protection.guards(&rules::KEYS)
+        && !protection.is_lifted(real, &rules::KEYS)
+        && content::is_private_key(&head(file, metadata, HEAD)?)
+    {
+        return Ok(Some(&rules::KEYS));
+    }
+    let linked = protection.of_links_to(real);
+    if metadata.nlink() < 2 {
+        return Ok(linked);
+    }
+    let identity = fs::identity(metadata);
+    let in_places = protection
+        .hard_linked
+        .get_or_init(|| linked_files(protection));
+    let groups = (in_places.get(&identity).copied().into_iter())
+        .chain(linked)
+        .chain(nearby.naming(protection, identity));
+    Ok(groups
+        .filter(|group| !protection.is_lifted(real, group))
+        .max_by_key(|group| group.level))
 }
 
-impl Secrets {
-    pub fn new(lifted: &[String]) -> Self {
-        let lifts_keys = |entry: &String| {
-            rules::KEYS
-                .name
-                .is_some_and(|name| entry.eq_ignore_ascii_case(name))
-        };
-        Self {
-            guards_keys: !lifted.iter().any(lifts_keys),
-            linked: OnceLock::new(),
-        }
-    }
-
-    fn is_key(
-        &self,
-        protection: &Protection,
-        real: &Path,
-        file: &File,
-        metadata: &Metadata,
-    ) -> io::Result<bool> {
-        if !self.guards_keys || protection.is_lifted(real, &rules::KEYS) {
-            return Ok(false);
-        }
-        let mut head = vec![0; HEAD.min(metadata.len()) as usize];
-        let length = fs::peek(file, &mut head)?;
-        Ok(content::is_private_key(&head[..length]))
-    }
-
-    /// The rule that covers an open file.
-    pub fn of(
-        &self,
-        protection: &Protection,
-        real: &Path,
-        file: &File,
-        metadata: &Metadata,
-        nearby: &Nearby,
-    ) -> io::Result<Option<&'static Group>> {
-        if let Some(group) = confirmed(protection, real, file, metadata)? {
-            return Ok(Some(group));
-        }
-        if rules::is_among_dependencies(real) {
-            return Ok(None);
-        }
-        if self.is_key(protection, real, file, metadata)? {
-            return Ok(Some(&rules::KEYS));
-        }
-        let linked = protection.of_links_to(real);
-        if metadata.nlink() < 2 {
-            return Ok(linked);
-        }
-        let identity = fs::identity(metadata);
-        let in_a_place = self
-            .linked
-            .get_or_init(|| linked_files(protection))
-            .get(&identity)
-            .copied();
-        let groups = in_a_place
-            .into_iter()
-            .chain(linked)
-            .chain(nearby.naming(protection, identity));
-        Ok(groups
-            .filter(|group| !protection.is_lifted(real, group))
-            .max_by_key(|group| group.level))
-    }
+fn head(file: &File, metadata: &Metadata, max_bytes: u64) -> io::Result<Vec<u8>> {
+    let mut head = vec![0; metadata.len().min(max_bytes) as usize];
+    let length = fs::peek(file, &mut head)?;
+    head.truncate(length);
+    Ok(head)
 }
 
 /// The rule of an ambiguous name, if the file holds what that name suggests.
@@ -95,20 +67,18 @@ fn confirmed(
     file: &File,
     metadata: &Metadata,
 ) -> io::Result<Option<&'static Group>> {
-    let suspected = named.parent().zip(named.file_name());
-    let suspected = suspected.and_then(|(folder, name)| protection.suspecting(folder, name));
+    let suspected = protection.suspecting_path(named);
     let Some(group) = suspected.filter(|group| !protection.is_lifted(named, group)) else {
         return Ok(None);
     };
-    let mut head = vec![0; metadata.len().min(content::MAX_JUDGED_BYTES + 1) as usize];
-    let length = fs::peek(file, &mut head)?;
-    Ok(content::confirms(group, named, &head[..length]).then_some(group))
+    let head = head(file, metadata, content::MAX_JUDGED_BYTES + 1)?;
+    Ok(content::confirms(group, named, &head).then_some(group))
 }
 
 /// The same for the file at `real`, which the ambiguous name `named` is or leads to.
 pub fn confirmed_at(protection: &Protection, named: &Path, real: &Path) -> Option<&'static Group> {
-    protection.suspecting(named.parent()?, named.file_name()?)?;
-    let (file, metadata) = Target::new(real.to_owned()).open_file().ok()?;
+    protection.suspecting_path(named)?;
+    let (file, metadata) = Target::new(real).open_file().ok()?;
     confirmed(protection, named, &file, &metadata).ok()?
 }
 
@@ -117,25 +87,12 @@ fn linked_files(protection: &Protection) -> HashMap<Identity, &'static Group> {
     let mut places: Vec<_> = protection.places.iter().collect();
     places.sort_by_key(|place| place.level);
     // Build tools hard-link what they install, and /proc has no hard links.
-    places.retain(|place| {
-        !std::ptr::eq(place.group, &rules::PATH) && place.path != Path::new("/proc")
-    });
+    places.retain(|place| !place.group.is(&rules::PATH) && place.path != Path::new("/proc"));
     for place in places {
-        let mut waiting = std::collections::VecDeque::from([place.path.clone()]);
-        for _ in 0..MAX_FILES_OF_A_PLACE {
-            let Some(path) = waiting.pop_front() else {
-                break;
-            };
-            match fs::stat(&path) {
-                Ok(found) if found.is_dir() && !path.is_symlink() => {
-                    let entries = path.read_dir().into_iter().flatten().flatten();
-                    waiting.extend(entries.take(MAX_FILES_OF_A_PLACE).map(|entry| entry.path()));
-                }
-                Ok(found) if found.nlink() > 1 => {
-                    linked.insert(fs::identity(&found), place.group);
-                }
-                _ => {}
-            }
+        let files = first_files(&place.path, MAX_FILES_OF_A_PLACE);
+        let found = files.iter().filter_map(|file| fs::stat(file).ok());
+        for file in found.filter(|file| file.nlink() > 1) {
+            linked.insert(fs::identity(&file), place.group);
         }
     }
     linked
@@ -170,10 +127,7 @@ impl<'a> Nearby<'a> {
     fn find(&self, protection: &Protection) -> Vec<(Identity, &'static Group)> {
         let mut files = Vec::new();
         for folder in self.real.ancestors().skip(1) {
-            let Ok(dir) = fs::open_dir(folder) else {
-                continue;
-            };
-            let _ = fs::list(&dir, |name, _| {
+            for_each_name(folder, |name, _| {
                 let path = folder.join(name);
                 let group = confirmed_at(protection, &path, &path);
                 if let Some(group) = group.or_else(|| protection.naming(folder, name))

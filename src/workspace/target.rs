@@ -17,8 +17,8 @@ use crate::platform::fs::{self, Kind};
 pub struct Target(PathBuf);
 
 impl Target {
-    pub(super) fn new(real: PathBuf) -> Self {
-        Self(real)
+    pub(super) fn new(real: impl Into<PathBuf>) -> Self {
+        Self(real.into())
     }
 
     pub fn real(&self) -> &Path {

@@ -46,16 +46,9 @@ enum Body {
 }
 
 impl Body {
-    fn of(
-        Entry {
-            dir,
-            name,
-            kind,
-            metadata,
-            ..
-        }: &Entry,
-    ) -> Result<Self, Fault> {
-        Ok(match kind {
+    fn of(entry: &Entry) -> Result<Self, Fault> {
+        let (dir, name, metadata) = (entry.dir, entry.name, &entry.metadata);
+        Ok(match entry.kind {
             Kind::Folder => Self::Folder(Attributes::of(
                 &fs::open_dir_in(dir, name)?.into_std_file(),
             )?),

@@ -3,6 +3,8 @@
 use std::{
     ffi::OsString,
     fmt,
+    fs::File,
+    io,
     path::{Path, PathBuf},
     str::FromStr,
 };
@@ -11,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use ts_rs::TS;
 
-use super::{Digest, stored_path};
+use super::{Digest, content::digest_of_end, stored_path};
 use crate::{platform::fs::Kind, workspace::Layout};
 
 /// Written `change-12`. The number alone is understood too.
@@ -19,12 +21,6 @@ use crate::{platform::fs::Kind, workspace::Layout};
 #[serde(into = "String", try_from = "serde_json::Value")]
 #[ts(type = "string")]
 pub struct ChangeId(pub(super) i64);
-
-impl ChangeId {
-    pub(super) fn number(self) -> i64 {
-        self.0
-    }
-}
 
 impl fmt::Display for ChangeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -112,6 +108,19 @@ pub(super) enum Action {
         tree: Digest,
         copies: bool,
     },
+}
+
+impl Action {
+    /// Whether a file's bytes are as this change to them left them.
+    pub fn has_left(&self, file: &File) -> io::Result<bool> {
+        Ok(match self {
+            Self::Rewrite { after, .. } => Digest::of(file)? == *after,
+            Self::Append { offset, end } | Self::Truncate { offset, end } => {
+                digest_of_end(file, *offset)? == *end
+            }
+            Self::Create { .. } | Self::Delete { .. } | Self::Move { .. } => false,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -228,17 +237,10 @@ impl Change {
             self.undone_by.map(|id| format!(" (undone by {id})")),
             self.is_interrupted().then(|| " (interrupted)".to_owned()),
         ];
-        let sentences = self.remarks.iter().map(|remark| format!(". {remark}"));
-        format!(
-            "{} {}{}",
-            self.verb(),
-            paths.join(" to "),
-            remarks
-                .into_iter()
-                .flatten()
-                .chain(sentences)
-                .collect::<String>()
-        )
+        let mut text = format!("{} {}", self.verb(), paths.join(" to "));
+        text.extend(remarks.into_iter().flatten());
+        text.extend(self.remarks.iter().map(|remark| format!(". {remark}")));
+        text
     }
 
     /// The one temporary name that this change uses, beside any of its paths.

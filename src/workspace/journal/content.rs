@@ -252,19 +252,13 @@ impl Writer<'_> {
             self.save(|out| Ok(io::copy(&mut added, out)?))?;
             let offset = old.file.metadata()?.len();
             let end = Digest::of(before(old.file, offset)?.chain(from(&mut added, 0)?))?;
-            self.commit(
-                Plan::new(
-                    old.target.real(),
-                    Kind::File,
-                    Action::Append { offset, end },
-                    diff,
-                ),
-                |_| {
-                    let mut file = old.reopen(OpenOptions::new().append(true))?;
-                    copy(from(&mut added, 0)?, &mut file)?;
-                    Ok(file.sync_all()?)
-                },
-            )
+            let action = Action::Append { offset, end };
+            let plan = Plan::new(old.target.real(), Kind::File, action, diff);
+            self.commit(plan, |_| {
+                let mut file = old.reopen(OpenOptions::new().append(true))?;
+                copy(from(&mut added, 0)?, &mut file)?;
+                Ok(file.sync_all()?)
+            })
         };
         append().map_err(|fault| self.error(old.target, fault))
     }
@@ -277,13 +271,8 @@ impl Writer<'_> {
     ) -> Result<Change, PathError> {
         let truncate = || {
             old.check_writable()?;
-            if old
-                .metadata
-                .len()
-                .checked_sub(offset)
-                .ok_or(Fault::ChangedSince)?
-                > MAX_CHANGE_BYTES
-            {
+            let cut = old.metadata.len().checked_sub(offset);
+            if cut.ok_or(Fault::ChangedSince)? > MAX_CHANGE_BYTES {
                 return Err(Fault::TooLarge);
             }
             self.save(|out| Ok(io::copy(&mut from(old.file, offset)?, out)?))?;

@@ -36,23 +36,14 @@ impl Writer<'_> {
             file.write_all(bytes)?;
             Ok(file.sync_all()?)
         };
-        self.create(
-            target,
-            Kind::File,
-            TreeHasher::of_one(Kind::File, bytes),
-            diff,
-            fill,
-        )
+        let tree = TreeHasher::of_one(Kind::File, bytes);
+        self.create(target, Kind::File, tree, diff, fill)
     }
 
     pub fn create_folder(&self, target: &Target) -> Result<Change, PathError> {
-        self.create(
-            target,
-            Kind::Folder,
-            TreeHasher::of_one(Kind::Folder, b""),
-            "",
-            |(dir, name)| Ok(dir.create_dir(name)?),
-        )
+        let tree = TreeHasher::of_one(Kind::Folder, b"");
+        let build = |(dir, name): Spot| Ok(dir.create_dir(name)?);
+        self.create(target, Kind::Folder, tree, "", build)
     }
 
     pub(super) fn restore(
@@ -121,11 +112,7 @@ impl Writer<'_> {
         self.check_each(top, real, |entry| {
             self.may_take(entry, real, &nearby)?;
             entries += 1;
-            bytes += if entry.kind == Kind::File {
-                entry.metadata.len()
-            } else {
-                0
-            };
+            bytes += entry.content_length();
             match entry.kind {
                 _ if bytes > MAX_CHANGE_BYTES || entries > MAX_ENTRIES => Err(Fault::TooLarge),
                 Kind::Special => Err(Fault::Immovable(
@@ -212,15 +199,9 @@ impl Writer<'_> {
                     .or_else(|fault| self.withdraw(to, change, &tree).and(Err(fault)))
             })
         };
-        rename().map_err(|fault| {
-            self.error(
-                if matches!(fault, Fault::Exists) {
-                    to
-                } else {
-                    from
-                },
-                fault,
-            )
+        rename().map_err(|fault| match fault {
+            Fault::Exists => self.error(to, fault),
+            _ => self.error(from, fault),
         })
     }
 

@@ -112,7 +112,7 @@ impl Journal {
     }
 
     fn saved(&self, id: ChangeId) -> PathBuf {
-        self.folder.join(id.number().to_string())
+        self.folder.join(id.0.to_string())
     }
 }
 
@@ -120,16 +120,11 @@ impl Journal {
 pub struct Writer<'a> {
     journal: &'a Journal,
     author: Author<'a>,
-    undoing: Option<Undoing>,
+    /// The change that the one being made reverses.
+    undoing: Option<Change>,
     /// For the change that is being made.
     remarks: RefCell<Vec<String>>,
     lock: File,
-}
-
-/// The change that the one being made reverses.
-struct Undoing {
-    id: ChangeId,
-    made_folders: Vec<PathBuf>,
 }
 
 impl Drop for Writer<'_> {
@@ -157,7 +152,7 @@ impl Writer<'_> {
 
     /// A path from the journal, if this author may still change it.
     fn target(&self, real: &Path, access: Access) -> Result<Target, PathError> {
-        let target = Target::new(real.to_owned());
+        let target = Target::new(real);
         let on_its_drive = self.journal.require_drive(real);
         on_its_drive.map_err(|fault| self.error(&target, fault))?;
         match self.layout().map(|layout| layout.judge(real, access)) {
@@ -211,11 +206,9 @@ impl Writer<'_> {
         if let (Some(layout), Some(outermost)) = (self.layout(), plan.made_folders.last()) {
             layout.may_make(outermost)?;
         }
-        plan.emptied_folders = self
-            .undoing
-            .iter()
-            .flat_map(|undoing| undoing.made_folders.clone())
-            .collect();
+        if let Some(undoing) = &self.undoing {
+            plan.emptied_folders = undoing.plan.made_folders.clone();
+        }
 
         let saved = self.incoming_length(&plan)?;
         let room = self.find_room(rows::cost(&plan, saved))?;
@@ -224,7 +217,7 @@ impl Writer<'_> {
         let attempt = || {
             self.file_incoming(&change)?;
             for folder in change.plan.made_folders.iter().rev() {
-                let folder = Target::new(folder.clone());
+                let folder = Target::new(folder);
                 let (parent, name) = folder.in_parent()?;
                 parent.create_dir(name)?;
                 fs::sync_dir(&parent)?;
@@ -239,14 +232,7 @@ impl Writer<'_> {
             Err(Fault::Torn(_)) => Ok(()),
             Err(_) => self.roll_back(&change),
         };
-        if let Err(fault) = settled {
-            // While its row is pending, the next change or start tries again.
-            tracing::warn!(
-                "{} is not yet settled: {}",
-                change.id,
-                fault.at(&change.plan.path)
-            );
-        }
+        warn_if_unsettled(&change, settled);
         change.remarks = self.remarks.take();
         outcome.map(|()| change)
     }
@@ -269,7 +255,7 @@ impl Writer<'_> {
         let folder = &self.journal.folder;
         if change.plan.saves() {
             std::fs::rename(folder.join(INCOMING), self.journal.saved(change.id))
-                .and_then(|()| edgeward_common::private::sync_dir(folder))
+                .and_then(|()| private::sync_dir(folder))
                 .map_err(Fault::journal)?;
         }
         Ok(())
@@ -278,6 +264,14 @@ impl Writer<'_> {
     fn open_saved(&self, id: ChangeId) -> Result<File, Fault> {
         File::open(self.journal.saved(id))
             .map_err(|error| Fault::journal(format_args!("its copy is gone: {error}")))
+    }
+}
+
+/// While its row is pending, the next change or start tries again.
+fn warn_if_unsettled(change: &Change, settled: Result<(), Fault>) {
+    if let Err(fault) = settled {
+        let error = fault.at(change.path());
+        tracing::warn!("{} is not yet settled: {error}", change.id);
     }
 }
 

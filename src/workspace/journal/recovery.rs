@@ -10,9 +10,9 @@ use cap_std::fs::OpenOptions;
 use super::{
     Change, Digest, Original, Writer,
     change::{Action, State},
-    content::{digest_of_end, from, is_torn},
+    content::{from, is_torn},
     entries::MOVE_BUDGET,
-    tree,
+    tree, warn_if_unsettled,
 };
 use crate::{
     platform::fs,
@@ -31,39 +31,27 @@ enum Verdict {
 impl Writer<'_> {
     pub(super) fn settle_abandoned(&self) -> Result<(), Fault> {
         for change in self.journal.pending()? {
-            if let Err(fault) = self.settle(&change) {
-                tracing::warn!(
-                    "{} is not yet settled: {}",
-                    change.id,
-                    fault.at(change.path())
-                );
-            }
+            warn_if_unsettled(&change, self.settle(&change));
         }
         Ok(())
     }
 
     fn settle(&self, change: &Change) -> Result<(), Fault> {
-        let outermost = change
-            .plan
-            .made_folders
-            .last()
-            .map_or(change.path(), PathBuf::as_path);
-        let emptied = change
-            .plan
-            .emptied_folders
-            .last()
-            .filter(|emptied| outermost.starts_with(emptied));
+        let made = change.plan.made_folders.last();
+        let outermost = made.map_or(change.path(), PathBuf::as_path);
+        let emptied = change.plan.emptied_folders.last();
+        let emptied = emptied.filter(|emptied| outermost.starts_with(emptied));
         // On a drive that is not mounted, everything would look deleted. It stays pending until then.
         change
             .paths()
             .try_for_each(|path| self.journal.require_drive(path))?;
-        Target::new(emptied.map_or(outermost, PathBuf::as_path).to_owned()).in_parent()?;
+        Target::new(emptied.map_or(outermost, PathBuf::as_path)).in_parent()?;
         match self.verdict(change)? {
             Verdict::Made => self.finish(change, State::Done),
             Verdict::NotMade => {
                 // Half built, a new file would pass for another program's work.
                 if matches!(change.plan.action, Action::Rewrite { .. })
-                    && let Ok((dir, _)) = Target::new(change.path().to_owned()).in_parent()
+                    && let Ok((dir, _)) = Target::new(change.path()).in_parent()
                 {
                     tree::remove((&dir, &change.temporary()))?;
                 }
@@ -72,7 +60,7 @@ impl Writer<'_> {
             Verdict::Unclear => self.finish(change, State::Interrupted),
             Verdict::Torn => {
                 // As a change of its own, so that a second crash is recovered too.
-                let target = Target::new(change.path().to_owned());
+                let target = Target::new(change.path());
                 let (file, metadata) = target.open_file()?;
                 let torn = Original {
                     target: &target,
@@ -91,16 +79,14 @@ impl Writer<'_> {
         if change.plan.saves() && !self.journal.saved(change.id).exists() {
             return Ok(Verdict::NotMade);
         }
-        let target = Target::new(change.path().to_owned());
+        let target = Target::new(change.path());
         let holds = |path: &Path, tree: &Digest, budget| -> Result<Option<bool>, Fault> {
-            let target = Target::new(path.to_owned());
-            let digest = || {
-                target
-                    .in_parent()
-                    .map_err(Fault::from)
-                    .and_then(|(dir, name)| tree::digest((&dir, name), budget))
-            };
-            target.kind()?.map(|_| Ok(digest()? == *tree)).transpose()
+            let target = Target::new(path);
+            if target.kind()?.is_none() {
+                return Ok(None);
+            }
+            let (dir, name) = target.in_parent()?;
+            Ok(Some(tree::digest((&dir, name), budget)? == *tree))
         };
         Ok(match &change.plan.action {
             Action::Create { tree } => match holds(change.path(), tree, u64::MAX)? {
@@ -125,49 +111,33 @@ impl Writer<'_> {
                 _ => Verdict::Unclear,
             },
             _ if target.kind()? != Some(fs::Kind::File) => Verdict::Unclear,
-            Action::Rewrite {
-                before,
-                after,
-                old_length,
-                ..
-            } => match Digest::of(target.open_file()?.0)? {
-                now if now == *after => Verdict::Made,
-                now if now == *before => Verdict::NotMade,
-                _ => match old_length {
-                    Some(length)
-                        if is_torn(
-                            &target.open_file()?.0,
-                            &self.open_saved(change.id)?,
-                            *length,
-                        )? =>
-                    {
-                        Verdict::Torn
-                    }
-                    _ => Verdict::Unclear,
-                },
-            },
-            Action::Append { offset, end }
-                if digest_of_end(&target.open_file()?.0, *offset)? == *end =>
-            {
-                Verdict::Made
+            action if action.has_left(&target.open_file()?.0)? => Verdict::Made,
+            Action::Rewrite { before, .. } if Digest::of(target.open_file()?.0)? == *before => {
+                Verdict::NotMade
             }
-            Action::Truncate { offset, end }
-                if digest_of_end(&target.open_file()?.0, *offset)? == *end =>
+            Action::Rewrite {
+                old_length: Some(length),
+                ..
+            } if is_torn(
+                &target.open_file()?.0,
+                &self.open_saved(change.id)?,
+                *length,
+            )? =>
             {
-                Verdict::Made
+                Verdict::Torn
             }
             Action::Append { offset, .. } | Action::Truncate { offset, .. }
                 if self.ends_as_saved(change, *offset)? =>
             {
                 Verdict::NotMade
             }
-            Action::Append { .. } | Action::Truncate { .. } => Verdict::Unclear,
+            _ => Verdict::Unclear,
         })
     }
 
     /// Whether all that the file has past `offset` is the start of what the change saved.
     fn ends_as_saved(&self, change: &Change, offset: u64) -> Result<bool, Fault> {
-        let (file, metadata) = Target::new(change.path().to_owned()).open_file()?;
+        let (file, metadata) = Target::new(change.path()).open_file()?;
         let Some(length) = metadata.len().checked_sub(offset) else {
             return Ok(false);
         };
@@ -183,7 +153,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn roll_back(&self, change: &Change) -> Result<(), Fault> {
-        let target = Target::new(change.path().to_owned());
+        let target = Target::new(change.path());
         let has_begun = self.journal.saved(change.id).exists();
         if let Action::Append { offset, .. } = &change.plan.action
             && has_begun
@@ -209,11 +179,11 @@ impl Writer<'_> {
             // The rename must be on the disk before what it moved aside is destroyed.
             fs::sync_dir(&dir)?;
             let temporary = change.temporary();
-            self.keep_displaced((&dir, &temporary), &Target::new(path.to_owned()), change);
+            self.keep_displaced((&dir, &temporary), &Target::new(path), change);
             tree::remove((&dir, &temporary))?;
         }
         for folder in folders {
-            let folder = Target::new(folder.clone());
+            let folder = Target::new(folder);
             if let Ok((dir, name)) = folder.in_parent()
                 && dir.remove_dir(name).is_ok()
             {

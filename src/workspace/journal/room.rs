@@ -158,7 +158,7 @@ impl Journal {
                 }
         };
         let mut large = self.larger_than(small)?;
-        large.sort_by_key(|change| (!change.plan.is_build_output(), change.id.number()));
+        large.sort_by_key(|change| (!change.plan.is_build_output(), change.id.0));
         for (leaving, spare) in [(&mut room.spare, true), (&mut room.needed, false)] {
             // Says whether more must go.
             let mut offer = |change: Change| {

@@ -71,12 +71,8 @@ impl Journal {
         most: usize,
         wanted: impl Fn(&Change) -> bool,
     ) -> rusqlite::Result<Vec<Change>> {
-        self.select(
-            "id < ? AND state != 'pending'",
-            [before.map_or(i64::MAX, ChangeId::number)],
-            most,
-            wanted,
-        )
+        let before = before.map_or(i64::MAX, |id| id.0);
+        self.select("id < ? AND state != 'pending'", [before], most, wanted)
     }
 
     pub fn find(&self, id: ChangeId) -> rusqlite::Result<Option<Change>> {
@@ -179,7 +175,7 @@ impl Journal {
             Author::Recovery => (None, "edgeward's recovery".to_owned()),
         };
         let (at, bytes) = (clock::now_ms(), cost(&plan, saved));
-        let undone = undoes.map(ChangeId::number);
+        let undone = undoes.map(|id| id.0);
         let id = self.store.write(|rows| {
             rows.prepare_cached(
                 "INSERT INTO changes (at, grant_id, author, state, undoes, bytes, plan, diff)
@@ -218,13 +214,8 @@ impl Journal {
             // Undoing an undo puts the change before it back in force, and so on down the chain.
             let mut mark = rows
                 .prepare_cached("UPDATE changes SET undone_by = ? WHERE id = ? RETURNING undoes")?;
-            let (mut next, mut is_undone) = (
-                change
-                    .undoes
-                    .filter(|_| state == State::Done)
-                    .map(ChangeId::number),
-                true,
-            );
+            let undone = change.undoes.filter(|_| state == State::Done);
+            let (mut next, mut is_undone) = (undone.map(|id| id.0), true);
             while let Some(id) = next {
                 next = mark
                     .query_row(params![is_undone.then_some(change.id.0), id], |row| {

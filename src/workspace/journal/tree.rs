@@ -31,6 +31,14 @@ pub struct Entry<'a> {
 }
 
 impl Entry<'_> {
+    /// Only a file has any.
+    pub fn content_length(&self) -> u64 {
+        match self.kind {
+            Kind::File => self.metadata.len(),
+            _ => 0,
+        }
+    }
+
     pub fn path_under(&self, top: &Path) -> PathBuf {
         top.iter().chain(self.below).collect()
     }
@@ -62,16 +70,12 @@ fn visit_from(
         return Err(Fault::Immovable("its folders are nested over 200 deep"));
     }
     let dir = fs::open_dir_in(dir, name)?;
-    sorted_names(&dir)?
+    let mut names = Vec::new();
+    fs::list(&dir, |name, _| names.push(name.to_owned()))?;
+    names.sort_unstable();
+    names
         .iter()
         .try_for_each(|name| visit_from((&dir, name), &below.join(name), each))
-}
-
-fn sorted_names(dir: &Dir) -> io::Result<Vec<std::ffi::OsString>> {
-    let mut names = Vec::new();
-    fs::list(dir, |name, _| names.push(name.to_owned()))?;
-    names.sort_unstable();
-    Ok(names)
 }
 
 /// Of names, kinds and contents, but not of times or modes: an undo gives back the same digest.
@@ -98,11 +102,7 @@ impl TreeHasher {
 
     /// Takes in at most `most` bytes of a file, and copies them. Gives how many it took.
     pub fn add(&mut self, entry: &Entry, most: u64, copy: &mut dyn Write) -> Result<u64, Fault> {
-        let length = if entry.kind == Kind::File {
-            entry.metadata.len()
-        } else {
-            0
-        };
+        let length = entry.content_length();
         self.heading(entry.below, entry.kind, length);
         if entry.kind == Kind::Link {
             self.heading(&entry.dir.read_link_contents(entry.name)?, Kind::Link, 0);
@@ -138,13 +138,9 @@ pub fn digest(top: Spot, mut budget: u64) -> Result<Digest, Fault> {
 /// Differs once another program has touched the tree, and reads no content. A rename keeps it.
 pub fn stamp(top: Spot) -> Result<Digest, Fault> {
     let mut hasher = Hasher::new();
-    visit(top, &mut |Entry {
-                         below,
-                         metadata,
-                         kind,
-                         ..
-                     }| {
-        let file = (*kind == Kind::File)
+    visit(top, &mut |entry| {
+        let (below, kind, metadata) = (entry.below, entry.kind, &entry.metadata);
+        let file = (kind == Kind::File)
             .then(|| (metadata.ino(), metadata.len(), metadata.modified().ok()));
         hasher.add(format!("{below:?} {kind:?} {file:?}").as_bytes());
         Ok(())

@@ -1,10 +1,8 @@
 //! Reversing a change. The reversal is an ordinary change, so it can be undone in turn.
 
-use std::{fs::File, io};
+use std::io;
 
-use super::{
-    Change, ChangeId, Digest, Original, Undoing, Writer, change::Action, content::digest_of_end,
-};
+use super::{Change, ChangeId, Original, Writer, change::Action};
 use crate::workspace::{Access, Fault, PathError, escaped};
 
 #[derive(Debug, thiserror::Error)]
@@ -39,10 +37,7 @@ impl Writer<'_> {
             return Err(UndoError::Undone(id, by));
         }
         let diff = reversed(&self.journal.diff(id)?);
-        self.undoing = Some(Undoing {
-            id,
-            made_folders: change.plan.made_folders.clone(),
-        });
+        self.undoing = Some(change.clone());
         let undone = self.reverse(&change, force, if force { "" } else { &diff });
         self.undoing = None;
         undone.or_else(|error| {
@@ -98,45 +93,32 @@ impl Writer<'_> {
             Action::Move { from, tree, .. } => {
                 self.rename_if(&named(change.path())?, &named(from)?, unless_forced(tree))
             }
-            Action::Rewrite { after, .. } => self.with_unchanged(
-                change,
-                |file| Ok(force || Digest::of(file)? == *after),
-                |now| {
-                    let saved = self.open_old_bytes(change);
-                    let (saved, before) = saved.map_err(|fault| self.error(now.target, fault))?;
-                    self.rewrite(now, saved, &before, diff)
-                },
-            ),
-            Action::Append { offset, end } => self.with_unchanged(
-                change,
-                |file| Ok(force || digest_of_end(file, *offset)? == *end),
-                |now| self.truncate(now, *offset, diff),
-            ),
-            Action::Truncate { offset, end } => self.with_unchanged(
-                change,
-                |file| Ok(force || digest_of_end(file, *offset)? == *end),
-                |now| {
-                    self.append(
-                        now,
-                        self.open_saved(change.id)
-                            .map_err(|fault| self.error(now.target, fault))?,
-                        diff,
-                    )
-                },
-            ),
+            Action::Rewrite { .. } => self.with_unchanged(change, force, |now| {
+                let saved = self.open_old_bytes(change);
+                let (saved, before) = saved.map_err(|fault| self.error(now.target, fault))?;
+                self.rewrite(now, saved, &before, diff)
+            }),
+            Action::Append { offset, .. } => {
+                self.with_unchanged(change, force, |now| self.truncate(now, *offset, diff))
+            }
+            Action::Truncate { .. } => self.with_unchanged(change, force, |now| {
+                let saved = self.open_saved(change.id);
+                let saved = saved.map_err(|fault| self.error(now.target, fault))?;
+                self.append(now, saved, diff)
+            }),
         }
     }
 
     fn with_unchanged(
         &self,
         change: &Change,
-        is_unchanged: impl FnOnce(&File) -> io::Result<bool>,
+        force: bool,
         reverse: impl FnOnce(&Original) -> Result<Change, PathError>,
     ) -> Result<Change, PathError> {
         let target = self.target(change.path(), Access::Write)?;
         let open = || {
             let (file, metadata) = target.open_file()?;
-            if is_unchanged(&file)? {
+            if force || change.plan.action.has_left(&file)? {
                 Ok((file, metadata))
             } else {
                 Err(Fault::ChangedSince)

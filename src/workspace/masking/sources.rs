@@ -4,7 +4,7 @@
 //! folders above the path of a call are looked at each time.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, HashSet, VecDeque},
     io::Read,
     path::{Path, PathBuf},
     sync::Arc,
@@ -19,7 +19,11 @@ use super::{
 };
 use crate::{
     platform::fs::{self, Kind, Stamp},
-    workspace::{Access, Folder, Layout, Level, Workspace, WorkspaceSpec},
+    workspace::{
+        Access, Folder, Layout, Level, Workspace, WorkspaceSpec,
+        listing::{FolderCache, first_files, for_each_name},
+        rules::Group,
+    },
 };
 
 const SHORTEST_REST: Duration = Duration::from_secs(1);
@@ -30,7 +34,6 @@ const LATER_WAIT: Duration = Duration::from_millis(250);
 const MAX_FILE_BYTES: u64 = 256 << 10;
 const MAX_ENTRIES_OF_A_STORE: usize = 100;
 const MAX_FOLDERS_OF_A_PROJECT: usize = 2000;
-const MAX_LISTED_FOLDERS: usize = 4096;
 /// They are large, change all the time, and hold few pairs that can be read.
 const SKIPPED_GROUPS: [&str; 2] = ["browsers", "history"];
 
@@ -42,6 +45,8 @@ pub struct Sources {
     /// The same folders with no protection lifted, in which the lifted files can be found too.
     strict: Workspace,
     lifted: Vec<PathBuf>,
+    /// The protected files in each folder that a call has passed through.
+    folders: FolderCache<Vec<PathBuf>>,
     state: Mutex<State>,
     surveyed: Condvar,
 }
@@ -49,8 +54,6 @@ pub struct Sources {
 #[derive(Default)]
 struct State {
     files: BTreeMap<PathBuf, (Option<Stamp>, Values)>,
-    /// The protected files in each folder that a call has passed through.
-    folders: HashMap<PathBuf, (Stamp, Arc<[PathBuf]>)>,
     walked_projects: HashSet<PathBuf>,
     own: Vec<String>,
     /// None once a value has changed.
@@ -114,6 +117,7 @@ impl Sources {
             workspace: workspace.clone(),
             strict,
             lifted: lifted.iter().map(expanded).collect(),
+            folders: FolderCache::default(),
             state: Mutex::default(),
             surveyed: Condvar::new(),
         })
@@ -133,7 +137,7 @@ impl Sources {
             let layout = self.strict.layout();
             let is_shared = |path: &&Path| layout.roots().any(|root| path.starts_with(&root.real));
             for folder in near.ancestors().take_while(is_shared) {
-                let files = self.protected_in(&layout, folder);
+                let files = self.folders.get_or_find(folder, || list(&layout, folder).0);
                 files.iter().for_each(|file| self.look_at(file));
             }
             if !is_surveyed {
@@ -176,7 +180,7 @@ impl Sources {
         paths.retain(|path| path.is_absolute() && path.is_file());
         paths.extend(self.state.lock().files.keys().cloned());
         for place in layout.protected_places() {
-            add_store(&place.path, place.level, place.group.name, &mut paths);
+            paths.extend(files_of_store(&place.path, place.group));
         }
         paths.drain(..).for_each(|path| self.look_at(&path));
         let roots: Vec<_> = layout.roots().map(|root| root.real.to_path_buf()).collect();
@@ -184,7 +188,7 @@ impl Sources {
         paths.extend(inventory.work_trees().map(|top| top.join(GIT_CONFIGS[0])));
         paths.extend(GIT_CONFIGS.map(|config| self.workspace.home().join(config)));
         for found in inventory.protected {
-            add_store(&found.path, found.group.level, found.group.name, &mut paths);
+            paths.extend(files_of_store(&found.path, found.group));
         }
         paths.iter().for_each(|path| self.look_at(path));
 
@@ -209,27 +213,6 @@ impl Sources {
             waiting.extend(folders);
         }
         self.state.lock().walked_projects.insert(project.to_owned());
-    }
-
-    fn protected_in(&self, layout: &Layout, folder: &Path) -> Arc<[PathBuf]> {
-        let Some(found) = fs::stat(folder).ok().filter(|found| found.is_dir()) else {
-            return Arc::default();
-        };
-        let (stamp, now) = (Stamp::of(&found), SystemTime::now());
-        if let Some((listed, files)) = self.state.lock().folders.get(folder)
-            && *listed == stamp
-        {
-            return Arc::clone(files);
-        }
-        let files: Arc<[PathBuf]> = list(layout, folder).0.into();
-        if stamp.has_settled(now) {
-            let folders = &mut self.state.lock().folders;
-            if folders.len() >= MAX_LISTED_FOLDERS {
-                folders.clear();
-            }
-            folders.insert(folder.to_owned(), (stamp, Arc::clone(&files)));
-        }
-        files
     }
 
     /// Reads a file again if it has changed, and forgets one that is gone.
@@ -294,42 +277,27 @@ impl Sources {
 /// A folder's protected files, and the folders in it that hold a project's own work.
 fn list(layout: &Layout, folder: &Path) -> (Vec<PathBuf>, Vec<PathBuf>) {
     let (mut files, mut folders) = (Vec::new(), Vec::new());
-    let _ = fs::open_dir(folder).and_then(|dir| {
-        fs::list(&dir, |name, kind| {
-            match (kind, layout.hides(folder, name, kind)) {
-                (Kind::File | Kind::Link, true) => files.push(folder.join(name)),
-                (Kind::Folder, false) if name == ".git" => files.push(folder.join(GIT_CONFIGS[0])),
-                (Kind::Folder, false) if name != "node_modules" => {
-                    folders.push(folder.join(name));
-                }
-                _ => {}
-            }
-        })
+    for_each_name(folder, |name, kind| {
+        match (kind, layout.hides(folder, name, kind)) {
+            (Kind::File | Kind::Link, true) => files.push(folder.join(name)),
+            (Kind::Folder, false) if name == ".git" => files.push(folder.join(GIT_CONFIGS[0])),
+            (Kind::Folder, false) if name != "node_modules" => folders.push(folder.join(name)),
+            _ => {}
+        }
     });
     (files, folders)
 }
 
 /// A protected file, or the first files in a protected folder.
-fn add_store(path: &Path, level: Level, group: Option<&str>, files: &mut Vec<PathBuf>) {
-    let is_skipped = group.is_some_and(|name| SKIPPED_GROUPS.contains(&name));
-    if level < Level::Secret || is_skipped || path.ends_with("objects") {
-        return;
+fn files_of_store(path: &Path, group: &Group) -> Vec<PathBuf> {
+    let is_skipped = group.level < Level::Secret
+        || group
+            .name
+            .is_some_and(|name| SKIPPED_GROUPS.contains(&name))
+        || path.ends_with("objects")
+        || group.level == Level::Own && path.is_dir();
+    if is_skipped {
+        return Vec::new();
     }
-    if !path.is_dir() {
-        return files.push(path.to_owned());
-    }
-    if level == Level::Own {
-        return;
-    }
-    let (mut waiting, mut room) = (VecDeque::from([path.to_owned()]), MAX_ENTRIES_OF_A_STORE);
-    while let Some(folder) = waiting.pop_front() {
-        for entry in folder.read_dir().into_iter().flatten().flatten().take(room) {
-            room -= 1;
-            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                waiting.push_back(entry.path());
-            } else {
-                files.push(entry.path());
-            }
-        }
-    }
+    first_files(path, MAX_ENTRIES_OF_A_STORE)
 }
