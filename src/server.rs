@@ -65,7 +65,7 @@ impl Server {
         settings.panel_port = panel.port();
         let app = AppState::open(settings, config)?;
         settle_default_folder(&app)?;
-        app.tools.files.recover()?;
+        app.tools.files.recover();
         app.tools.exec.recover(&app.policy.current())?;
         app.tasks.recover()?;
         app.providers.start();

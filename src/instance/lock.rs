@@ -133,15 +133,9 @@ impl Claim {
 
     /// A reader that catches it half written tries again, so it needs no atomic write.
     pub fn publish(&self, contact: &Contact) -> anyhow::Result<()> {
-        let Contact {
-            pid,
-            gate,
-            panel,
-            key,
-            as_service,
-        } = contact;
         let json = serde_json::json!({
-            "pid": pid, "gate": gate, "panel": panel, "key": key.expose(), "as_service": as_service,
+            "pid": contact.pid, "gate": contact.gate, "panel": contact.panel,
+            "key": contact.key.expose(), "as_service": contact.as_service,
         });
         let json = json.to_string();
         write_card(&self.card_file, &json).map_err(Unwritable::at(&self.card_file))?;

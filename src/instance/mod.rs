@@ -13,11 +13,10 @@ use crate::{
     },
     audit::Audit,
     config::{Config, Settings},
-    exec::Exec,
     providers::Providers,
     store::Store,
     tasks::{Outcome, Task, Tasks},
-    tools::{Board, ToolState, files::FileState},
+    tools::ToolState,
 };
 
 /// A task gets a second to obey SIGTERM, and is then saved.
@@ -47,12 +46,7 @@ impl AppState {
         let state_dir = &settings.places.state_dir;
         let providers = Providers::open(store.clone(), policy.clone(), audit.clone(), state_dir)?;
         let tasks = Tasks::new(store.clone(), state_dir);
-        let tools = Arc::new(ToolState {
-            files: FileState::open(store.clone(), &settings)?,
-            exec: Exec::new(&settings),
-            board: Board::new(store.clone()),
-            upstream: Box::new(providers.clone()),
-        });
+        let tools = ToolState::new(store.clone(), &settings, Box::new(providers.clone()));
         let at_work = (providers.clone(), tasks.clone());
         Ok(Self {
             policy,
@@ -72,7 +66,7 @@ impl AppState {
             providers,
             settings,
             store,
-            tools,
+            tools: Arc::new(tools),
         })
     }
 

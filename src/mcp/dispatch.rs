@@ -31,19 +31,12 @@ const MAX_CALLS_AT_ONCE: usize = 256;
 const WRAP_UP: Duration = Duration::from_millis(500);
 
 /// How a request reached the gate, as far as that can be told. It decides no access.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Route {
+    #[strum(to_string = "{0}")]
     Edge(EdgeKind),
+    #[strum(to_string = "local")]
     Local,
-}
-
-impl std::fmt::Display for Route {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Edge(kind) => kind.fmt(f),
-            Self::Local => f.write_str("local"),
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -87,16 +80,12 @@ impl Dispatcher {
 
     /// A pause leaves the list as it is, since clients cache it.
     pub fn list(&self, principal: &Principal) -> ListToolsResult {
-        let usable = self
-            .tools
-            .iter()
-            .filter(|tool| principal.may_use(tool.profile));
+        let usable = |tool: &&Registered| principal.may_use(tool.profile);
+        let own = self.tools.iter().filter(usable);
+        let own = own.map(|tool| tool.definition.clone()).collect();
         self.app
             .providers
-            .list_after(
-                usable.map(|tool| tool.definition.clone()).collect(),
-                principal,
-            )
+            .list_after(own, principal)
             .with_ttl_ms(TOOL_LIST_TTL_MS)
             .with_cache_scope(CacheScope::Private)
     }
@@ -334,12 +323,9 @@ fn cut_to_limit(blocks: &mut Vec<ContentBlock>) {
         let ContentBlock::Text(block) = block else {
             return true;
         };
-        let end = block
-            .text
-            .char_indices()
-            .nth(room)
-            .map_or(block.text.len(), |(index, _)| index);
-        block.text.truncate(end);
+        if let Some((end, _)) = block.text.char_indices().nth(room) {
+            block.text.truncate(end);
+        }
         room -= block.text.chars().count();
         !block.text.is_empty()
     });

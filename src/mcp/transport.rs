@@ -48,11 +48,7 @@ impl Endpoint {
         if has_more_values_than(MAX_VALUES, &body) {
             let why =
                 format!("A request holds at most {MAX_VALUES} JSON values. Send less at once.");
-            return (
-                StatusCode::PAYLOAD_TOO_LARGE,
-                Json(error(&Value::Null, INVALID_REQUEST, &why)),
-            )
-                .into_response();
+            return refusal(StatusCode::PAYLOAD_TOO_LARGE, &why);
         }
         parts.extensions.insert(caller);
         // Clients send `*/*` or JSON alone, and the answer is JSON anyway.
@@ -77,29 +73,15 @@ impl Endpoint {
 
     /// Revision 2025-03-26 alone has batches, and rmcp does not take them.
     async fn serve_batch(&self, parts: Parts, body: Bytes) -> Response {
-        let refuse = |code, why: &str| {
-            (
-                StatusCode::BAD_REQUEST,
-                Json(error(&Value::Null, code, why)),
-            )
-                .into_response()
-        };
-        if parts
-            .headers
-            .get(VERSION_HEADER)
-            .is_some_and(|version| version != "2025-03-26")
-        {
-            return refuse(
-                INVALID_REQUEST,
-                "This protocol revision has no batches. Send one message a request.",
-            );
+        let version = parts.headers.get(VERSION_HEADER);
+        if version.is_some_and(|version| version != "2025-03-26") {
+            let why = "This protocol revision has no batches. Send one message a request.";
+            return refusal(StatusCode::BAD_REQUEST, why);
         }
         let messages: Vec<&RawValue> = serde_json::from_slice(&body).unwrap_or_default();
         if !(1..=MAX_BATCH).contains(&messages.len()) {
-            return refuse(
-                INVALID_REQUEST,
-                &format!("A batch is a JSON array of 1 to {MAX_BATCH} messages."),
-            );
+            let why = format!("A batch is a JSON array of 1 to {MAX_BATCH} messages.");
+            return refusal(StatusCode::BAD_REQUEST, &why);
         }
         let answers = messages.into_iter().map(|message| {
             self.answer_in_batch(parts.clone(), body.slice_ref(message.get().as_bytes()))
@@ -124,13 +106,17 @@ impl Endpoint {
         let body = response.into_body().collect().await.ok()?.to_bytes();
         Some(serde_json::from_slice(&body).unwrap_or_else(|_| {
             let id = serde_json::from_slice::<Value>(&message).unwrap_or_default()["id"].clone();
-            error(&id, INVALID_REQUEST, &String::from_utf8_lossy(&body))
+            invalid_request(&id, &String::from_utf8_lossy(&body))
         }))
     }
 }
 
-fn error(id: &Value, code: i32, message: &str) -> Value {
-    json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
+fn refusal(status: StatusCode, why: &str) -> Response {
+    (status, Json(invalid_request(&Value::Null, why))).into_response()
+}
+
+fn invalid_request(id: &Value, message: &str) -> Value {
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": INVALID_REQUEST, "message": message}})
 }
 
 /// Claude has sent a 2025-11-25 header over a 2026-07-28 body. The specification says to refuse

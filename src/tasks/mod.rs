@@ -79,13 +79,12 @@ struct Shared {
 
 impl Tasks {
     pub fn new(store: Store, state_dir: &Path) -> Self {
-        let (running, unsaved, closing) = Default::default();
         Self(Arc::new(Shared {
             store,
             folder: state_dir.join("tasks"),
-            running,
-            unsaved,
-            closing,
+            running: Mutex::default(),
+            unsaved: Mutex::default(),
+            closing: AtomicBool::new(false),
         }))
     }
 
@@ -132,10 +131,8 @@ impl Tasks {
         }
         running.push(Arc::clone(&task));
         drop(running);
-        tokio::spawn(
-            self.clone()
-                .drive(Arc::clone(&task), terms, work(Arc::clone(&task))),
-        );
+        let work = work(Arc::clone(&task));
+        tokio::spawn(self.clone().drive(Arc::clone(&task), terms, work));
         Ok(task)
     }
 

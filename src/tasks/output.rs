@@ -40,11 +40,13 @@ impl Stream {
         Self::BOTH.into_iter().find(|stream| stream.mark() == byte)
     }
 
-    fn begin_section(self, text: &mut String) {
-        if !text.is_empty() && !text.ends_with('\n') {
-            text.push('\n');
-        }
-        text.push_str(["--- stdout ---\n", "--- stderr ---\n"][self as usize]);
+    /// Starts a section on a line of its own, after the text `before`.
+    fn heading(self, before: &[u8]) -> String {
+        let gap = match before {
+            [] | [.., b'\n'] => "",
+            _ => "\n",
+        };
+        format!("{gap}--- {} ---\n", ["stdout", "stderr"][self as usize])
     }
 }
 
@@ -190,23 +192,17 @@ impl Output {
     pub fn summary(&self) -> String {
         let mut text = String::new();
         for stream in Stream::BOTH {
-            let (clip, other) = (
-                &self.clips[stream as usize],
-                &self.clips[1 - stream as usize],
-            );
+            let clip = &self.clips[stream as usize];
+            let other = &self.clips[1 - stream as usize];
             let room = RESULT_BYTES - other.total.min(RESULT_BYTES / 2);
-            stream.begin_section(&mut text);
+            text += &stream.heading(text.as_bytes());
             if clip.total <= room {
                 text.push_str(&clip.text);
             } else {
-                let (start, end) = (
-                    &clip.text[..clip.text.floor_char_boundary(room / 2)],
-                    clip.end(room / 2),
-                );
-                text.push_str(&format!(
-                    "{start}\n[… {} bytes left out …]\n{end}",
-                    clip.total - start.len() - end.len()
-                ));
+                let start = &clip.text[..clip.text.floor_char_boundary(room / 2)];
+                let end = clip.end(room / 2);
+                let left_out = clip.total - start.len() - end.len();
+                text += &format!("{start}\n[… {left_out} bytes left out …]\n{end}");
             }
         }
         text
@@ -222,11 +218,8 @@ struct Clip {
 
 impl Clip {
     fn push(&mut self, bytes: &[u8], last: bool) -> String {
-        let mut new = String::with_capacity(
-            self.decoder
-                .max_utf8_buffer_length(bytes.len())
-                .unwrap_or_default(),
-        );
+        let room = self.decoder.max_utf8_buffer_length(bytes.len());
+        let mut new = String::with_capacity(room.unwrap_or_default());
         let _all_fits = self.decoder.decode_to_string(bytes, &mut new, last);
         self.total += new.len();
         self.text.push_str(&new);
@@ -240,9 +233,8 @@ impl Clip {
     }
 
     fn end(&self, bytes: usize) -> &str {
-        &self.text[self
-            .text
-            .ceil_char_boundary(self.text.len().saturating_sub(bytes))..]
+        let start = self.text.len().saturating_sub(bytes);
+        &self.text[self.text.ceil_char_boundary(start)..]
     }
 }
 
@@ -293,13 +285,7 @@ fn page(log: &Path, written: u64, unwritten: &[u8], cursor: u64) -> io::Result<O
             None if starts_character && text.len().max(index) + 5 > RESULT_BYTES => break,
             None => {
                 if shown.replace(stream) != Some(stream) {
-                    let mut heading = if text.last().is_none_or(|last| *last == b'\n') {
-                        String::new()
-                    } else {
-                        "\n".to_owned()
-                    };
-                    stream.begin_section(&mut heading);
-                    text.extend(heading.bytes());
+                    text.extend(stream.heading(&text).bytes());
                 }
                 text.push(byte);
             }

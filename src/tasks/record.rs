@@ -110,11 +110,10 @@ const SELECT: &str = "SELECT id, grant_id, command, cwd, started_at, ended_at, e
 
 impl Record {
     pub fn state(&self) -> String {
-        self.ending
-            .as_ref()
-            .map_or("still running".to_owned(), |ending| {
-                ending.outcome.to_string()
-            })
+        match &self.ending {
+            Some(ending) => ending.outcome.to_string(),
+            None => "still running".to_owned(),
+        }
     }
 
     pub(super) fn note(&mut self, note: String) {
@@ -132,10 +131,8 @@ impl Record {
 
     /// Each save gives the row a new, highest `rowid`, which orders tasks whatever the clock did.
     pub(super) fn save(&self, db: &Connection, output_bytes: u64) -> rusqlite::Result<()> {
-        let (started, ended) = (
-            self.started.as_millisecond(),
-            self.ended.map(Timestamp::as_millisecond),
-        );
+        let started = self.started.as_millisecond();
+        let ended = self.ended.map(Timestamp::as_millisecond);
         let ending = self.ending.as_ref().map(Json);
         db.prepare_cached("INSERT OR REPLACE INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)")?
             .execute(params![

@@ -122,16 +122,11 @@ impl Task {
 
     pub fn record(&self) -> Record {
         let (ended, ending) = self.ending.get().cloned().unzip();
-        let Identity {
-            grant,
-            command,
-            cwd,
-        } = self.identity.clone();
         Record {
             id: self.id.clone(),
-            grant,
-            command,
-            cwd: cwd.display().to_string(),
+            grant: self.identity.grant.clone(),
+            command: self.identity.command.clone(),
+            cwd: self.identity.cwd.display().to_string(),
             started: self.started,
             ended,
             ending,

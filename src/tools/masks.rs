@@ -2,44 +2,25 @@
 
 use std::{path::Path, sync::Arc};
 
-use parking_lot::Mutex;
 use rmcp::model::{ContentBlock, JsonObject, ResourceContents};
 use serde_json::Value;
 
 use super::{Call, MAX_RESULT_CHARS, Reply, ToolError};
-use crate::{
-    access::policy::Policy,
-    store::Store,
-    workspace::masking::{self, MaskError, Masker, Sources},
-};
-
-pub struct Masks {
-    store: Store,
-    /// Made anew when the owner's choices change.
-    sources: Mutex<Option<(Arc<Policy>, Arc<Sources>)>>,
-}
-
-impl Masks {
-    pub fn new(store: Store) -> Self {
-        Self {
-            store,
-            sources: Mutex::default(),
-        }
-    }
-
-    fn sources_of(&self, policy: &Arc<Policy>) -> Option<Arc<Sources>> {
-        let (known, sources) = self.sources.lock().clone()?;
-        Arc::ptr_eq(&known, policy).then_some(sources)
-    }
-}
+use crate::workspace::masking::{self, MaskError, Masker, Sources};
 
 impl Call {
+    /// None if the owner's choices have changed since they were made.
+    fn mask_sources(&self) -> Option<Arc<Sources>> {
+        let (policy, sources) = self.state.mask_sources.lock().clone()?;
+        Arc::ptr_eq(&policy, &self.policy).then_some(sources)
+    }
+
     /// `near` is the real path that the call is about. Blocks.
     pub fn masker(&self, near: Option<&Path>) -> Masker {
-        let (masks, policy) = (&self.state.files.masks, &self.policy);
-        let sources = masks.sources_of(policy).unwrap_or_else(|| {
+        let policy = &self.policy;
+        let sources = self.mask_sources().unwrap_or_else(|| {
             let sources = Sources::new(&policy.workspace, &policy.config.files.unprotect);
-            *masks.sources.lock() = Some((Arc::clone(policy), Arc::clone(&sources)));
+            *self.state.mask_sources.lock() = Some((policy.clone(), sources.clone()));
             sources
         });
         sources.masker(near, || self.own_secrets())
@@ -48,7 +29,7 @@ impl Call {
     /// As `name=value` lines. edgeward's tokens are known by their prefixes.
     fn own_secrets(&self) -> String {
         let query = "SELECT 'passphrase=' || passphrase || char(10) FROM credentials";
-        let store = &self.state.files.masks.store;
+        let store = &self.state.store;
         let passphrase = store.read(|db| db.query_row(query, [], |row| row.get(0)));
         let lines: String = passphrase.unwrap_or_default();
         lines + &self.state.upstream.secret_lines()
@@ -56,8 +37,7 @@ impl Call {
 
     /// Text that a tool cuts must be masked before that too.
     pub async fn masked(&self, answer: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
-        let sources = self.state.files.masks.sources_of(&self.policy);
-        match sources.and_then(|sources| sources.at_hand()) {
+        match self.mask_sources().and_then(|sources| sources.at_hand()) {
             Some(masker) if answer.as_ref().is_ok_and(is_small) => mask_answer(&masker, answer),
             _ => {
                 self.blocking(|call| mask_answer(&call.masker(None), answer))

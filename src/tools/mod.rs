@@ -8,27 +8,29 @@ mod overview;
 mod registry;
 pub mod screening;
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
-pub use board::Board;
 use edgeward_ingress::Origin;
 pub use masks::refuse_masks_in;
+use parking_lot::Mutex;
 pub use registry::{Prepared, Registered};
 use rmcp::model::{CallToolResult, ContentBlock};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     access::{
-        approvals::{self, Approvals},
+        approvals::{Approvals, Subject},
         permit::{Permit, Principal, Profile},
         policy::Policy,
     },
+    config::Settings,
     exec::Exec,
-    tasks::Tasks,
-    workspace::Workspace,
+    store::Store,
+    tasks::{Identity, Tasks},
+    workspace::{Workspace, masking::Sources},
 };
 
 /// The most characters of text in one result. A tool cuts its own text, so that it can say how to
@@ -81,8 +83,22 @@ pub enum Effect {
 pub struct ToolState {
     pub files: files::FileState,
     pub exec: Exec,
-    pub board: Board,
-    pub upstream: Box<dyn Upstream>,
+    store: Store,
+    upstream: Box<dyn Upstream>,
+    mask_sources: Mutex<Option<(Arc<Policy>, Arc<Sources>)>>,
+}
+
+impl ToolState {
+    /// Also called by commands that work on the saved state, so it must be cheap.
+    pub fn new(store: Store, settings: &Settings, upstream: Box<dyn Upstream>) -> Self {
+        Self {
+            files: files::FileState::new(store.clone(), settings),
+            exec: Exec::new(settings),
+            store,
+            upstream,
+            mask_sources: Mutex::default(),
+        }
+    }
 }
 
 /// What the built-in tools must know of the providers, which are built on top of them.
@@ -124,20 +140,42 @@ impl Call {
             .unwrap_or_else(|_| Err(ToolError::crashed()))
     }
 
+    /// Like [`Self::blocking`], holding one of `turns` until the work ends, even if the call gives up.
+    async fn blocking_in_turn<T: Send + 'static>(
+        &self,
+        turns: &Arc<Semaphore>,
+        work: impl FnOnce(&Call) -> Result<T, ToolError> + Send + 'static,
+    ) -> Result<T, ToolError> {
+        let turn = Arc::clone(turns).acquire_owned().await;
+        self.blocking(move |call| {
+            let _turn = turn;
+            work(call)
+        })
+        .await
+    }
+
+    pub fn grant(&self) -> &str {
+        &self.permit.principal().grant
+    }
+
+    /// What makes a later call a repeat of this one.
+    pub fn identity(&self, command: String, cwd: PathBuf) -> Identity {
+        let grant = self.grant().to_owned();
+        Identity {
+            grant,
+            command,
+            cwd,
+        }
+    }
+
     /// Passes if the owner has approved exactly this for this grant. If not, asks them, and refuses
-    /// with the link. `why` is a sentence that says why it can't just run.
-    pub async fn approval(&self, request: approvals::Request, why: &str) -> Result<(), ToolError> {
-        let verdict = self
-            .blocking(move |call| {
-                Ok(call
-                    .approvals
-                    .ask(&call.permit.principal().grant, &request)?)
-            })
-            .await?;
-        let Some(next) = verdict.next_step(&self.origin, "repeat this exact call") else {
-            return Ok(());
-        };
-        Err(ToolError::Refused(format!("{why} {next}")))
+    /// with the link. `why` is a sentence that says why it can't just run. Blocks.
+    fn approval(&self, subject: impl Into<Subject>, why: &str) -> Result<(), ToolError> {
+        let verdict = self.approvals.ask(self.grant(), subject)?;
+        match verdict.next_step(&self.origin, "repeat this exact call") {
+            None => Ok(()),
+            Some(next) => Err(ToolError::Refused(format!("{why} {next}"))),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Turns a typed [`Tool`] into what the dispatcher holds: a definition and a way to call it.
 
+use edgeward_common::text::printable;
 use futures::future::BoxFuture;
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
@@ -44,32 +45,23 @@ impl Registered {
 
     pub fn prepare(&self, mut arguments: JsonObject) -> Result<Prepared, ToolError> {
         // Ignoring a misspelt `dry_run` would do what the caller meant to avoid.
-        let known = self
-            .definition
-            .input_schema
-            .get("properties")
-            .and_then(Value::as_object);
-        if let Some(unknown) = arguments
-            .keys()
-            .find(|name| !known.is_some_and(|known| known.contains_key(*name)))
-        {
-            let names: Vec<&str> = known
-                .into_iter()
-                .flat_map(|known| known.keys())
-                .map(String::as_str)
-                .collect();
+        let schema = &self.definition.input_schema;
+        let known = schema.get("properties").and_then(Value::as_object);
+        let names = known.into_iter().flat_map(JsonObject::keys);
+        let names: Vec<&str> = names.map(String::as_str).collect();
+        if let Some(unknown) = arguments.keys().find(|key| !names.contains(&key.as_str())) {
+            let takes = if names.is_empty() {
+                "none"
+            } else {
+                &names.join(", ")
+            };
             return Err(ToolError::Failed(format!(
-                "`{}` has no parameter `{}`. It takes: {}.",
+                "`{}` has no parameter `{}`. It takes: {takes}.",
                 self.definition.name,
-                edgeward_common::text::printable(unknown, 60),
-                if names.is_empty() {
-                    "none".to_owned()
-                } else {
-                    names.join(", ")
-                },
+                printable(unknown, 60)
             )));
         }
-        take_as_meant(&mut arguments, &self.definition.input_schema);
+        take_as_meant(&mut arguments, schema);
         (self.parse)(arguments)
     }
 }
@@ -102,7 +94,7 @@ fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
 
 fn parse<T: Tool>(arguments: JsonObject) -> Result<Prepared, ToolError> {
     let tool: T = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
-        let fault = edgeward_common::text::printable(&error.to_string(), 300);
+        let fault = printable(&error.to_string(), 300);
         ToolError::Failed(format!(
             "Bad parameters for `{}`: {fault}. Correct that and call again.",
             T::NAME

@@ -46,7 +46,7 @@ pub struct Item {
     creator_grant: String,
     holder: Option<String>,
     holder_grant: Option<String>,
-    ticket: Option<String>,
+    pub ticket: Option<String>,
 }
 
 impl Item {
@@ -92,16 +92,13 @@ impl Item {
 }
 
 /// Every method blocks.
-pub struct Board {
-    store: Store,
+pub struct Board<'a> {
+    pub store: &'a Store,
+    pub caller: &'a Principal,
 }
 
-impl Board {
-    pub fn new(store: Store) -> Self {
-        Self { store }
-    }
-
-    pub fn create(&self, caller: &Principal, title: &str, text: &str) -> Result<i64, ToolError> {
+impl Board<'_> {
+    pub fn create(&self, title: &str, text: &str) -> Result<i64, ToolError> {
         let created = self.store.write(|db| {
             let now = now(db)?;
             prune(db, now)?;
@@ -110,7 +107,7 @@ impl Board {
                  SELECT ?1, ?2, 'open', ?3, ?4, ?5
                  WHERE (SELECT count(*) FROM board WHERE {UNFINISHED}) < {MAX_UNFINISHED} RETURNING id"
             );
-            let values = params![title, text, caller.grant, caller.name, now];
+            let values = params![title, text, self.caller.grant, self.caller.name, now];
             db.query_row(&insert, values, |row| row.get(0)).optional()
         })?;
         created.ok_or_else(|| ToolError::Refused(format!("The board has {MAX_UNFINISHED} unfinished items, which is the limit. Complete, fail or cancel some first.")))
@@ -137,40 +134,32 @@ impl Board {
             .ok_or_else(|| missing(id))
     }
 
-    /// Gives the ticket. With the ticket of the present claim, it renews that.
-    pub fn claim(
-        &self,
-        id: i64,
-        caller: &Principal,
-        ticket: Option<&str>,
-    ) -> Result<(Item, String), ToolError> {
-        let item = self.change(id, |item| {
-            if !item.is_held_by(caller, ticket) {
+    /// Gives the item its ticket. With the ticket of the present claim, it renews that.
+    pub fn claim(&self, id: i64, ticket: Option<&str>) -> Result<Item, ToolError> {
+        self.change(id, |item| {
+            if !item.is_held_by(self.caller, ticket) {
                 if item.state != State::Open {
                     return Err(item.refusal("Pick an open item from `list`."));
                 }
                 item.ticket = Some(random_id("ticket"));
-                (item.holder, item.holder_grant) =
-                    (Some(caller.name.clone()), Some(caller.grant.clone()));
+                item.holder = Some(self.caller.name.clone());
+                item.holder_grant = Some(self.caller.grant.clone());
             }
             item.state = State::Claimed;
             Ok(())
-        })?;
-        let ticket = item.ticket.clone().unwrap_or_default();
-        Ok((item, ticket))
+        })
     }
 
     /// Ends the caller's claim, leaving the item in `state`.
     pub fn hand_back(
         &self,
         id: i64,
-        caller: &Principal,
         ticket: Option<&str>,
         state: State,
         note: &str,
     ) -> Result<Item, ToolError> {
         self.change(id, |item| {
-            if !item.is_held_by(caller, ticket) {
+            if !item.is_held_by(self.caller, ticket) {
                 return Err(item.refusal(
                     "Only the chat that holds it can do that, with the `ticket` that `claim` gave.",
                 ));
@@ -180,12 +169,12 @@ impl Board {
         })
     }
 
-    pub fn cancel(&self, id: i64, caller: &Principal) -> Result<Item, ToolError> {
+    pub fn cancel(&self, id: i64) -> Result<Item, ToolError> {
         self.change(id, |item| {
             if !matches!(item.state, State::Open | State::Claimed) {
                 return Err(item.refusal("There is nothing left to cancel."));
             }
-            if item.creator_grant != caller.grant {
+            if item.creator_grant != self.caller.grant {
                 return Err(item.refusal(&format!(
                     "Only its creator, {}, can cancel it.",
                     item.creator

@@ -5,13 +5,11 @@ mod items;
 use std::fmt::Write;
 
 use edgeward_common::text::printable;
-pub use items::Board;
-use items::{Item, LAPSES_AFTER, State};
+use items::{Board, Item, LAPSES_AFTER, State};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Call, Effect, Reply, Tool, ToolError};
-use crate::access::permit::Principal;
 
 const MAX_TITLE_CHARS: usize = 120;
 const MAX_TEXT_CHARS: usize = 20_000;
@@ -61,25 +59,21 @@ impl Tool for TaskBoard {
     const EFFECT: Effect = Effect::Adds;
 
     fn subject(&self) -> String {
-        format!(
-            "{:?} {}",
-            self.action,
-            self.id.as_deref().unwrap_or_default()
-        )
-        .to_lowercase()
+        let id = self.id.as_deref().unwrap_or_default();
+        format!("{:?} {id}", self.action).to_lowercase()
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         call.blocking(|call| {
-            self.act(&call.state.board, call.permit.principal())
-                .map(Reply::text)
+            let (store, caller) = (&call.state.store, call.permit.principal());
+            self.act(&Board { store, caller }).map(Reply::text)
         })
         .await
     }
 }
 
 impl TaskBoard {
-    fn act(self, board: &Board, caller: &Principal) -> Result<String, ToolError> {
+    fn act(self, board: &Board) -> Result<String, ToolError> {
         let text = self.text.as_deref().unwrap_or_default().trim();
         if text.chars().count() > MAX_TEXT_CHARS {
             return Err(ToolError::Refused(format!(
@@ -87,16 +81,17 @@ impl TaskBoard {
             )));
         }
         let ticket = self.ticket.as_deref().map(str::trim);
-        let hand_back = |state| board.hand_back(self.id()?, caller, ticket, state, text);
+        let hand_back = |state| board.hand_back(self.id()?, ticket, state, text);
         Ok(match self.action {
             Action::Create => format!(
                 "Created item-{}. It is open for any chat to claim.",
-                self.create(board, caller, text)?
+                self.create(board, text)?
             ),
             Action::List => listed(&board.list()?),
             Action::Get => format!("{NO_AUTHORITY}\n{}", in_full(&board.get(self.id()?)?)),
             Action::Claim => {
-                let (item, ticket) = board.claim(self.id()?, caller, ticket)?;
+                let item = board.claim(self.id()?, ticket)?;
+                let ticket = item.ticket.as_deref().unwrap_or_default();
                 format!(
                     "You hold item-{}, with the ticket {ticket}. Give that to complete, fail or release it. The claim lapses in {} minutes, unless you claim again with the ticket.\n{NO_AUTHORITY}\n{}",
                     item.id,
@@ -107,7 +102,7 @@ impl TaskBoard {
             Action::Release => changed(&hand_back(State::Open)?),
             Action::Complete => changed(&hand_back(State::Done)?),
             Action::Fail => changed(&hand_back(State::Failed)?),
-            Action::Cancel => changed(&board.cancel(self.id()?, caller)?),
+            Action::Cancel => changed(&board.cancel(self.id()?)?),
         })
     }
 
@@ -121,7 +116,7 @@ impl TaskBoard {
         })
     }
 
-    fn create(&self, board: &Board, caller: &Principal, text: &str) -> Result<i64, ToolError> {
+    fn create(&self, board: &Board, text: &str) -> Result<i64, ToolError> {
         let title = self.title.as_deref().unwrap_or_default().trim();
         let heading = if title.is_empty() {
             text.lines().next()
@@ -136,7 +131,7 @@ impl TaskBoard {
                 "`title` holds at most {MAX_TITLE_CHARS} characters. Put the rest in `text`."
             )));
         }
-        board.create(caller, &printable(heading, MAX_TITLE_CHARS), text)
+        board.create(&printable(heading, MAX_TITLE_CHARS), text)
     }
 }
 

@@ -27,11 +27,8 @@ impl From<ExecError> for ToolError {
 /// A line about the state, the output, and then each note in brackets. A failure is an error result.
 fn reply(state: &str, output: &str, ending: Option<&Ending>, next: Option<String>) -> Reply {
     let mut text = format!("{state}\n{output}");
-    for note in ending
-        .into_iter()
-        .flat_map(|ending| &ending.notes)
-        .chain(&next)
-    {
+    let notes = ending.into_iter().flat_map(|ending| &ending.notes);
+    for note in notes.chain(&next) {
         let gap = if text.ends_with('\n') { "" } else { "\n" };
         text.extend([gap, "[", note, "]"]);
     }

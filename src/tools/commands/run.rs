@@ -48,54 +48,41 @@ impl Tool for RunCmd {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        let Self {
-            command,
-            cwd,
-            background,
-            timeout_seconds,
-        } = self;
-        let words = split(&command).map_err(|error| ToolError::Refused(error.to_string()))?;
-        let time_limit = timeout_seconds.map_or(DEFAULT_TIME_LIMIT, Duration::from_secs);
+        let words = split(&self.command).map_err(|error| ToolError::Refused(error.to_string()))?;
+        let time_limit = self
+            .timeout_seconds
+            .map_or(DEFAULT_TIME_LIMIT, Duration::from_secs);
         if time_limit.is_zero() || time_limit > MAX_TIME_LIMIT {
             return Err(ToolError::Refused(format!(
                 "`timeoutSeconds` must be from 1 to {}.",
                 MAX_TIME_LIMIT.as_secs()
             )));
         }
-        let (identity, decision, recheck) = call
-            .blocking(move |call| {
-                let context = context(call, cwd.as_deref())?;
-                let client = call.permit.principal();
-                let (mut decision, basis) = context.decide(words, client.profile)?;
-                let (Decision::Run(job) | Decision::Ask { job, .. }) = &mut decision;
-                let recheck = context.recheck(basis, job, client);
-                Ok((identity(call, &context, command.trim()), decision, recheck))
-            })
-            .await?;
-        let (job, approval) = match decision {
-            Decision::Run(job) => (job, None),
-            Decision::Ask { job, argv, why } => (
-                job,
-                Some((
-                    Request {
+        let prepare = move |call: &Call| {
+            let context = context(call, self.cwd.as_deref())?;
+            let client = call.permit.principal();
+            let (decision, basis) = context.decide(words, client.profile)?;
+            let (mut job, approval) = match decision {
+                Decision::Run(job) => (job, None),
+                Decision::Ask { job, argv, why } => {
+                    let request = Request {
                         operation: None,
                         argv,
-                        cwd: identity.cwd.clone(),
-                    },
-                    why,
-                )),
-            ),
+                        cwd: context.cwd.clone(),
+                    };
+                    (job, Some((request, why)))
+                }
+            };
+            Ok(Run {
+                identity: call.identity(self.command.trim().to_owned(), context.cwd.clone()),
+                recheck: context.recheck(basis, &mut job, client),
+                job,
+                approval,
+                time_limit,
+                background: self.background.unwrap_or_default(),
+            })
         };
-        Run {
-            identity,
-            job,
-            recheck,
-            approval,
-            time_limit,
-            background: background.unwrap_or_default(),
-        }
-        .go(&call)
-        .await
+        call.blocking(prepare).await?.go(&call).await
     }
 }
 
@@ -135,7 +122,7 @@ impl Tool for RunOperation {
                 cwd: context.cwd.clone(),
             };
             Ok(Run {
-                identity: identity(call, &context, &request.command_line()),
+                identity: call.identity(request.command_line(), context.cwd.clone()),
                 job: filled.job,
                 recheck,
                 approval: filled.destructive.then_some((request, why)),
@@ -148,18 +135,8 @@ impl Tool for RunOperation {
 }
 
 fn context(call: &Call, cwd: Option<&str>) -> Result<Context, ToolError> {
-    Ok(call
-        .state
-        .exec
-        .context(&call.policy, &call.workspace, cwd, &call.cancel)?)
-}
-
-fn identity(call: &Call, context: &Context, command: &str) -> Identity {
-    Identity {
-        grant: call.permit.principal().grant.clone(),
-        command: command.to_owned(),
-        cwd: context.cwd.clone(),
-    }
+    let exec = &call.state.exec;
+    Ok(exec.context(&call.policy, &call.workspace, cwd, &call.cancel)?)
 }
 
 struct Run {
@@ -172,50 +149,44 @@ struct Run {
 }
 
 impl Run {
-    async fn go(self, call: &Call) -> Result<Reply, ToolError> {
-        let Self {
-            identity,
-            mut job,
-            mut recheck,
-            approval,
-            time_limit,
-            background,
-        } = self;
-        let tasks = &call.tasks;
+    async fn go(mut self, call: &Call) -> Result<Reply, ToolError> {
+        let (tasks, background) = (&call.tasks, self.background);
         let no_room = |error: NoRoom| ToolError::Refused(format!("{error}."));
-        if let Some(task) = tasks.attach(&identity) {
+        if let Some(task) = tasks.attach(&self.identity) {
             let mut reply = follow(call, &task, background).await;
             reply.0.content.push(rmcp::model::ContentBlock::text(
                 "[The same command was already running, so it was not started again.]",
             ));
             return Ok(reply);
         }
-        let brief = job.only_reads() && !background;
-        if let Some((request, why)) = approval {
+
+        if let Some((request, why)) = self.approval {
             // An approval for one run must not be used up by a refusal.
             tasks.check_room().map_err(no_room)?;
-            call.approval(request.clone(), &why).await?;
-            recheck = until_denied(call, request, recheck);
+            let asked = request.clone();
+            call.blocking(move |call| call.approval(&asked, &why))
+                .await?;
+            self.recheck = until_denied(call, request, self.recheck);
         }
-        let (cwd, command) = (identity.cwd.clone(), identity.command.clone());
+        let (cwd, command) = (self.identity.cwd.clone(), self.identity.command.clone());
         let masker = call
             .blocking(move |call| Ok(call.masker(Some(&cwd)).for_output_of(&command)))
             .await?;
         let asker = call.clone();
-        job.on_hold(move |aside, place| {
+        self.job.on_hold(move |aside, place| {
             asker
                 .ask_to_move(aside, place)
                 .unwrap_or_else(|error| error.to_string())
         });
         let terms = Terms {
-            time_limit,
+            time_limit: self.time_limit,
             keep_at: call.deadline,
-            brief,
+            brief: self.job.only_reads() && !background,
         };
         let task = tasks
-            .start(identity, terms, recheck, |task| {
+            .start(self.identity, terms, self.recheck, |task| {
                 task.output().mask_with(&masker);
-                job.run(task)
+                self.job.run(task)
             })
             .map_err(no_room)?;
         Ok(follow(call, &task, background).await)
@@ -247,29 +218,17 @@ async fn follow(call: &Call, task: &Arc<Task>, background: bool) -> Reply {
         task.ended().await;
     }
     let (id, ending, output) = (&task.id, task.ending(), task.output());
-    let rest = output.is_cut().then(|| {
-        format!(
+    let state = match ending {
+        None => format!("{id}: still running"),
+        Some(ending) if background => format!("{id}: {}", ending.outcome),
+        Some(ending) => ending.outcome.to_string(),
+    };
+    let next = match ending {
+        None => Some(super::tasks::how_to_wait(id, output.end())),
+        Some(_) if output.is_cut() => Some(format!(
             "The output is cut. `task_output` with id {id} and cursor 0 pages through all of it."
-        )
-    });
-    match ending {
-        Some(ending) if background => reply(
-            &format!("{id}: {}", ending.outcome),
-            &output.summary(),
-            Some(ending),
-            rest,
-        ),
-        Some(ending) => reply(
-            &ending.outcome.to_string(),
-            &output.summary(),
-            Some(ending),
-            rest,
-        ),
-        None => reply(
-            &format!("{id}: still running"),
-            &output.summary(),
-            None,
-            Some(super::tasks::how_to_wait(id, output.end())),
-        ),
-    }
+        )),
+        Some(_) => None,
+    };
+    reply(&state, &output.summary(), ending, next)
 }

@@ -11,7 +11,7 @@ use tokio::time::{Instant, timeout_at};
 use super::reply;
 use crate::{
     access::permit::Profile,
-    tasks::{Outcome, Page, RESULT_BYTES, Record},
+    tasks::{Outcome, Page, RESULT_BYTES, Record, Task},
     tools::{Call, Effect, Reply, Tool, ToolError},
 };
 
@@ -43,16 +43,10 @@ impl Tool for TaskOutput {
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         let cursor = self.cursor.unwrap_or_default();
-        let grant = &call.permit.principal().grant;
-        if let Some(task) = call
-            .tasks
-            .running()
-            .iter()
-            .find(|task| task.id == self.id && task.identity.grant == *grant)
-        {
-            let until = call.deadline.min(
-                Instant::now() + Duration::from_secs(self.wait_seconds.unwrap_or_default().into()),
-            );
+        let running = call.tasks.running();
+        if let Some(task) = running.iter().find(|task| is_own(&call, task, &self.id)) {
+            let wait = Duration::from_secs(self.wait_seconds.unwrap_or_default().into());
+            let until = call.deadline.min(Instant::now() + wait);
             let a_page_on = cursor.saturating_add(RESULT_BYTES as u64);
             call.cancel
                 .run_until_cancelled(timeout_at(until, task.ended_or_past(a_page_on)))
@@ -71,13 +65,13 @@ fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
         result.content.insert(0, ContentBlock::text(state));
         return Ok(Reply(result));
     }
-    let unreadable = |error| format!("{state}, but its output can't be read: {error}.");
-    let past_end = || format!("Cursor {cursor} is past the end. Use the last one given, or 0.");
-    let page = tasks
-        .page(id, cursor)
-        .map_err(unreadable)
-        .and_then(|page| page.ok_or_else(past_end));
-    let Page { text, next, left } = page.map_err(ToolError::Failed)?;
+    let unreadable =
+        |error| ToolError::Failed(format!("{state}, but its output can't be read: {error}."));
+    let Some(Page { text, next, left }) = tasks.page(id, cursor).map_err(unreadable)? else {
+        return Err(ToolError::Failed(format!(
+            "Cursor {cursor} is past the end. Use the last one given, or 0."
+        )));
+    };
     let advice = match (left, &task.ending) {
         (0, None) => Some(how_to_wait(id, next)),
         (0, Some(_)) => None,
@@ -111,11 +105,8 @@ impl Tool for TaskCancel {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        let grant = &call.permit.principal().grant;
-        let stopped = call.tasks.stop_where(
-            |task| task.id == self.id && task.identity.grant == *grant,
-            &Outcome::Cancelled,
-        );
+        let is_meant = |task: &Task| is_own(&call, task, &self.id);
+        let stopped = call.tasks.stop_where(is_meant, &Outcome::Cancelled);
         for task in &stopped {
             let _ = timeout_at(call.deadline, task.ended()).await;
         }
@@ -131,12 +122,16 @@ impl Tool for TaskCancel {
     }
 }
 
+fn is_own(call: &Call, task: &Task, id: &str) -> bool {
+    task.id == id && task.identity.grant == call.grant()
+}
+
 /// Another grant's task looks just like one that does not exist.
 fn own_task(call: &Call, id: &str) -> Result<Record, ToolError> {
     let task = call
         .tasks
         .find(id)?
-        .filter(|task| task.grant == call.permit.principal().grant);
+        .filter(|task| task.grant == call.grant());
     task.ok_or_else(|| {
         let id = printable(id, 60);
         let advice = "`overview` lists your running ones; ended ones are kept for about a week";

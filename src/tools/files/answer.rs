@@ -11,12 +11,8 @@ const MAX_NOTE_CHARS: usize = 1500;
 pub fn with_notes(body: String, notes: &[String]) -> Reply {
     let note = (!notes.is_empty()).then(|| format!("[{}]", notes.join(" ")));
     let body = Some(body).filter(|body| !body.is_empty() || note.is_none());
-    Reply::blocks(
-        body.into_iter()
-            .chain(note)
-            .map(ContentBlock::text)
-            .collect(),
-    )
+    let blocks = body.into_iter().chain(note).map(ContentBlock::text);
+    Reply::blocks(blocks.collect())
 }
 
 /// Whole lines, for as long as they fit in a result.
@@ -39,13 +35,9 @@ impl Lines {
     }
 
     pub fn reply(self, if_empty: &str, notes: &[String]) -> Reply {
-        with_notes(
-            if self.text.is_empty() {
-                if_empty.to_owned()
-            } else {
-                self.text
-            },
-            notes,
-        )
+        if self.text.is_empty() {
+            return with_notes(if_empty.to_owned(), notes);
+        }
+        with_notes(self.text, notes)
     }
 }

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
-    changing::{asking, summary, with_journal_lock},
+    changing::{asking, changed, with_journal_lock},
     text::{self, Format, diff},
 };
 use crate::{
@@ -39,10 +39,7 @@ impl Tool for CreateDirectory {
                     layout.shown(target.real())
                 )));
             }
-            Ok(Reply::text(summary(
-                layout,
-                &writer.create_folder(&target)?,
-            )))
+            Ok(changed(layout, &writer.create_folder(&target)?))
         })
         .await
     }
@@ -81,7 +78,7 @@ impl Tool for MoveFile {
             }
             let to = layout.resolve(&self.destination, None, Access::Rename)?;
             asking::to_move(call, layout, from.real(), to.real())?;
-            Ok(Reply::text(summary(layout, &writer.rename(&from, &to)?)))
+            Ok(changed(layout, &writer.rename(&from, &to)?))
         })
         .await
     }
@@ -106,16 +103,12 @@ impl Tool for DeletePath {
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         with_journal_lock(call, move |call, layout, writer| {
             let target = layout.resolve(&self.path, None, Access::Rename)?;
-            let diff = if layout.kind(&target)? == Kind::File {
-                removal_diff(layout, &target)
-            } else {
-                None
+            let diff = match layout.kind(&target)? {
+                Kind::File => removal_diff(layout, &target).unwrap_or_default(),
+                _ => String::new(),
             };
             asking::to_delete(call, layout, target.real())?;
-            Ok(Reply::text(summary(
-                layout,
-                &writer.delete(&target, &diff.unwrap_or_default())?,
-            )))
+            Ok(changed(layout, &writer.delete(&target, &diff)?))
         })
         .await
     }
@@ -123,14 +116,9 @@ impl Tool for DeletePath {
 
 /// For the owner, who sees it in the list of changes.
 fn removal_diff(layout: &Layout, target: &Target) -> Option<String> {
+    let (file, _) = layout.open(target).ok()?;
     let mut head = Vec::new();
-    layout
-        .open(target)
-        .ok()?
-        .0
-        .take(256 << 10)
-        .read_to_end(&mut head)
-        .ok()?;
+    file.take(256 << 10).read_to_end(&mut head).ok()?;
     (!text::is_binary(&head))
         .then(|| diff::unified(Format::of_head(&head).decode_part(&head).as_bytes(), b""))
 }

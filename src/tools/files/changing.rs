@@ -13,8 +13,9 @@ use super::must_stop;
 use crate::{
     tools::{Call, Reply, ToolError},
     workspace::{
-        Access, Layout, Target,
+        Access, Layout, PathError, Target,
         journal::{Author, Change, Digest, Original, Writer},
+        masking::Masker,
     },
 };
 
@@ -27,23 +28,15 @@ pub async fn with_journal_lock(
     work: impl FnOnce(&Call, &Layout, &mut Writer) -> Result<Reply, ToolError> + Send + 'static,
 ) -> Result<Reply, ToolError> {
     // Waiting here and not for the journal's lock keeps the threads free for reads.
-    let turn = std::sync::Arc::clone(&call.state.files.changes)
-        .acquire_owned()
-        .await;
-    call.blocking(move |call| {
-        let _turn = turn;
+    call.blocking_in_turn(&call.state.files.changes, move |call| {
         let (layout, principal) = (call.workspace.layout(), call.permit.principal());
         let author = Author::Client {
             grant: &principal.grant,
             name: &principal.name,
             layout: &layout,
         };
-        let mut writer = call
-            .state
-            .files
-            .journal
-            .writer(author)
-            .map_err(|fault| ToolError::Failed(format!("The file {fault}")))?;
+        let writer = call.state.files.journal.writer(author);
+        let mut writer = writer.map_err(|fault| ToolError::Failed(format!("The file {fault}")))?;
         if must_stop(call) {
             return Err(ToolError::Failed(
                 "Nothing was changed: other changes took all the time. Try again.".to_owned(),
@@ -54,19 +47,21 @@ pub async fn with_journal_lock(
     .await
 }
 
+/// The answer of a tool that has no more to say.
+pub fn changed(layout: &Layout, change: &Change) -> Reply {
+    Reply::text(summary(layout, change))
+}
+
 /// Such as `change-3: deleted a.txt.`
 pub fn summary(layout: &Layout, change: &Change) -> String {
-    format!(
-        "{}: {}.",
-        change.id,
-        change.describe(|path| layout.shown(path))
-    )
+    let what = change.describe(|path| layout.shown(path));
+    format!("{}: {what}.", change.id)
 }
 
 /// An ordinary file that is about to be changed.
 pub struct Existing<'a> {
     call: &'a Call,
-    layout: &'a Layout,
+    pub layout: &'a Layout,
     target: &'a Target,
     file: File,
     metadata: Metadata,
@@ -82,10 +77,8 @@ impl<'a> Existing<'a> {
             file,
             metadata,
         };
-        existing
-            .original()
-            .check_writable()
-            .map_err(|fault| layout.failure(target, fault))?;
+        let writable = existing.original().check_writable();
+        writable.map_err(|fault| layout.failure(target, fault))?;
         Ok(existing)
     }
 
@@ -125,7 +118,7 @@ impl<'a> Existing<'a> {
     }
 
     pub fn expect(&self, sha256: Option<&str>) -> Result<(), ToolError> {
-        let Some(expected) = sha256.filter(|expected| !expected.is_empty()) else {
+        let Some(expected) = sha256 else {
             return Ok(());
         };
         if self.reading(0, |file| Digest::of(file))?.is(expected) {
@@ -135,6 +128,11 @@ impl<'a> Existing<'a> {
             "`{}` does not have `expectedSha256`, so it has changed, and was left alone. Read it again; get_file_info gives its hash.",
             self.name()
         )))
+    }
+
+    /// For the text of this file.
+    pub fn masker(&self) -> Masker {
+        self.call.masker(self.target.real().parent())
     }
 
     /// Passes at once unless the owner's tools run the file. `new` gives its bytes from the old ones.
@@ -180,15 +178,13 @@ impl Report {
         self,
         layout: &Layout,
         digest: Option<&Digest>,
-        change: impl FnOnce(&str) -> Result<Change, crate::workspace::PathError>,
+        change: impl FnOnce(&str) -> Result<Change, PathError>,
     ) -> Result<Reply, ToolError> {
         let mut text = if self.is_dry_run {
             "Dry run: this would work, and nothing was changed.".to_owned()
         } else {
-            summary(layout, &change(&self.diff)?)
-                + &digest
-                    .map(|digest| format!(" SHA-256 is now {digest}."))
-                    .unwrap_or_default()
+            let hash = digest.map(|digest| format!(" SHA-256 is now {digest}."));
+            summary(layout, &change(&self.diff)?) + &hash.unwrap_or_default()
         };
         text.extend(self.remark.map(|remark| format!(" {remark}")));
         if !self.diff.is_empty() && (self.is_dry_run || !self.omits_diff) {

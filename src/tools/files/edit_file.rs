@@ -86,7 +86,7 @@ impl EditFile {
             ))
         })?;
 
-        let masker = call.masker(target.real().parent());
+        let masker = existing.masker();
         let view = masker.view(&document.text);
         let (mut text, mut places) = (Cow::Borrowed(&*view.shown), 0);
         for (index, edit) in self.edits.iter().enumerate() {

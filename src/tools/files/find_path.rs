@@ -1,6 +1,11 @@
 //! `find_path`: files and folders by name, the best first.
 
-use std::{collections::BinaryHeap, ffi::OsString, ops::Range, path::Path};
+use std::{
+    collections::BinaryHeap,
+    ffi::{OsStr, OsString},
+    ops::Range,
+    path::Path,
+};
 
 use memchr::memmem::Finder;
 use schemars::JsonSchema;
@@ -76,17 +81,10 @@ impl FindPath {
             .take(limit)
             .take_while(|found| lines.push(&line(found)))
             .count();
-        let mut notes = walk.notes(shown == found.len());
-        if shown < found.len() {
-            notes.insert(
-                0,
-                format!(
-                    "Cut: these are the best {shown}, and more match. {}",
-                    search::how_to_see_more(shown, limit)
-                ),
-            );
-        }
-        Ok(lines.reply(if_empty, &notes))
+        let more = search::how_to_see_more(shown, limit);
+        let cut = (shown < found.len())
+            .then(|| format!("Cut: these are the best {shown}, and more match. {more}"));
+        Ok(lines.reply(if_empty, &walk.notes(cut)))
     }
 }
 
@@ -136,18 +134,14 @@ fn fit_of_text(text: &Finder, path: &[u8], name: Range<usize>) -> Option<Fit> {
         return text.find(&path[..name.start]).map(|_| Fit::InFolders);
     };
     let starts_a_name = path[start] == b'/' || path[start - 1] == b'/';
-    Some(
-        match path
-            .get(start + needle.len()..name.end)
-            .and_then(<[u8]>::first)
-        {
-            None if starts_a_name => Fit::WholeName,
-            Some(b'.') if starts_a_name => Fit::NameWithoutExtension,
-            _ if starts_a_name => Fit::StartOfName,
-            _ if !path[start - 1].is_ascii_alphanumeric() => Fit::StartOfWord,
-            _ => Fit::InName,
-        },
-    )
+    let rest_of_name = path.get(start + needle.len()..name.end);
+    Some(match rest_of_name.and_then(<[u8]>::first) {
+        None if starts_a_name => Fit::WholeName,
+        Some(b'.') if starts_a_name => Fit::NameWithoutExtension,
+        _ if starts_a_name => Fit::StartOfName,
+        _ if !path[start - 1].is_ascii_alphanumeric() => Fit::StartOfWord,
+        _ => Fit::InName,
+    })
 }
 
 /// The order of the fields is the order of the results.
@@ -159,6 +153,13 @@ struct Found {
     folder: OsString,
     name: OsString,
     is_folder: bool,
+}
+
+impl Found {
+    /// For a comparison with an entry whose names have not been copied.
+    fn rank(&self) -> (Fit, usize, usize, &OsStr, &OsStr) {
+        (self.fit, self.depth, self.start, &self.folder, &self.name)
+    }
 }
 
 struct Ranking<'a> {
@@ -230,37 +231,18 @@ impl Visitor for Ranking<'_> {
                 }
             };
             if let Some(fit) = fit {
-                self.consider(best, fit, folder, index, is_folder);
+                self.consider(best, fit, folder, index);
             }
         }
     }
 }
 
 impl Ranking<'_> {
-    fn consider(
-        &self,
-        best: &mut BinaryHeap<Found>,
-        fit: Fit,
-        folder: &Folder,
-        index: usize,
-        is_folder: bool,
-    ) {
-        let (depth, start, path, name) = (
-            folder.depth,
-            folder.start,
-            folder.path.as_os_str(),
-            folder.listing.name(index),
-        );
-        let loses_to = |worst: &Found| {
-            (fit, depth, start, path, name)
-                > (
-                    worst.fit,
-                    worst.depth,
-                    worst.start,
-                    &worst.folder,
-                    &worst.name,
-                )
-        };
+    fn consider(&self, best: &mut BinaryHeap<Found>, fit: Fit, folder: &Folder, index: usize) {
+        let is_folder = folder.listing.kind(index) == Kind::Folder;
+        let (depth, start) = (folder.depth, folder.start);
+        let (path, name) = (folder.path.as_os_str(), folder.listing.name(index));
+        let loses_to = |worst: &Found| (fit, depth, start, path, name) > worst.rank();
         if best.len() == self.keep && best.peek().is_some_and(loses_to) {
             return;
         }

@@ -43,24 +43,15 @@ impl Tool for ListChanges {
                 .filter(|limit| *limit > 0)
                 .unwrap_or(DEFAULT_LISTED)
                 .min(MAX_LISTED);
-            let changes = call
-                .state
-                .files
-                .journal
-                .list(self.before, limit + 1, |change| {
-                    change.is_visible_in(&layout)
-                })?;
+            let journal = &call.state.files.journal;
+            let is_visible = |change: &Change| change.is_visible_in(&layout);
+            let changes = journal.list(self.before, limit + 1, is_visible)?;
             let line = |change: &Change| {
-                let is_own = change.grant.as_ref() == Some(&call.permit.principal().grant);
-                let (at, author) = (
-                    clock::timestamp(change.at),
-                    if is_own { "you" } else { &change.author },
-                );
-                format!(
-                    "{} {at:.0} {author}: {}",
-                    change.id,
-                    change.describe(|path| layout.shown(path))
-                )
+                let is_own = change.grant.as_deref() == Some(call.grant());
+                let author = if is_own { "you" } else { &change.author };
+                let at = clock::timestamp(change.at);
+                let what = change.describe(|path| layout.shown(path));
+                format!("{} {at:.0} {author}: {what}", change.id)
             };
             let mut lines = Lines::default();
             let last = changes
@@ -101,7 +92,7 @@ impl Tool for UndoChange {
             let journal = &call.state.files.journal;
             let id = match self.id {
                 Some(id) => Some(id),
-                None => journal.latest_of(&call.permit.principal().grant)?.map(|change| change.id),
+                None => journal.latest_of(call.grant())?.map(|change| change.id),
             };
             let id = id.ok_or_else(|| {
                 ToolError::Failed("This connection has no change left to undo. Give an `id` from list_changes to redo one, or to undo another's.".to_owned())

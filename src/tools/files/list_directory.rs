@@ -1,7 +1,8 @@
 //! `list_directory`: a folder's entries, sorted, to some depth.
 
-use std::path::Path;
+use std::{ffi::OsStr, path::Path};
 
+use cap_std::fs::Dir;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -59,24 +60,15 @@ impl ListDirectory {
             lines: Lines::default(),
         };
         let is_whole = lister.add(&folder);
-        let mut notes = walk.notes(is_whole);
-        if !is_whole {
-            notes.insert(
-                0,
-                format!(
-                    "Cut: there are more entries. Call again with offset={}, or lower `depth`.",
-                    lister.seen
-                ),
-            );
-        }
-        Ok(lister.lines.reply(
-            if skip > 0 {
-                "There are no more entries."
-            } else {
-                "There is nothing to list."
-            },
-            &notes,
-        ))
+        let seen = lister.seen;
+        let cut = (!is_whole).then(|| {
+            format!("Cut: there are more entries. Call again with offset={seen}, or lower `depth`.")
+        });
+        let if_empty = match skip {
+            0 => "There is nothing to list.",
+            _ => "There are no more entries.",
+        };
+        Ok(lister.lines.reply(if_empty, &walk.notes(cut)))
     }
 }
 
@@ -91,60 +83,51 @@ struct Lister<'a> {
 impl Lister<'_> {
     /// Says whether all of it fitted.
     fn add(&mut self, folder: &Folder) -> bool {
-        let dir = fs::open_dir(&folder.path).ok();
+        let (walk, dir) = (self.walk, fs::open_dir(&folder.path).ok());
         for index in 0..folder.listing.count() {
             let (name, kind) = (folder.listing.name(index), folder.listing.kind(index));
-            if self.walk.layout.hides(&folder.path, name, kind) {
-                self.walk
-                    .left_out
-                    .add(Omission::Protected, &folder.path, name);
+            if walk.layout.hides(&folder.path, name, kind) {
+                walk.leave_out(Omission::Protected, folder, index);
                 continue;
             }
-            let child = (kind == Kind::Folder && folder.depth + 1 < self.depth).then(|| match self
-                .walk
-                .omission(folder, index)
-            {
+            let enters = kind == Kind::Folder && folder.depth + 1 < self.depth;
+            let child = enters.then(|| match walk.omission(folder, index) {
                 Some(_) => Err("/ (ignored; list it by its own path)"),
-                None => self
-                    .walk
+                None => walk
                     .open_child(folder, index)
                     .map_err(|_| "/ (can't be read)"),
             });
             if self.seen >= self.skip {
-                let detail = match (kind, &child) {
-                    (_, Some(Err(why))) => Some((*why).to_owned()),
-                    (Kind::Folder, _) => Some("/".to_owned()),
-                    (Kind::Special, _) => Some(" (pipe, socket or device)".to_owned()),
-                    (Kind::File, _) => dir.as_ref().and_then(|dir| {
-                        Some(format!(
-                            " ({})",
-                            size(dir.symlink_metadata(name).ok()?.len())
-                        ))
-                    }),
-                    (Kind::Link, _) => dir.as_ref().and_then(|dir| {
-                        Some(format!(
-                            " -> {}",
-                            escaped(dir.read_link_contents(name).ok()?.as_os_str())
-                        ))
-                    }),
+                let detail = match &child {
+                    Some(Err(why)) => (*why).to_owned(),
+                    _ => detail(dir.as_ref(), name, kind).unwrap_or_default(),
                 };
-                let path = Path::new(self.walk.relative(folder)).join(name);
-                let line = format!(
-                    "{}{}",
-                    escaped(path.as_os_str()),
-                    detail.unwrap_or_default()
-                );
+                let path = Path::new(walk.relative(folder)).join(name);
+                let line = format!("{}{detail}", escaped(path.as_os_str()));
                 if self.seen - self.skip == MAX_RESULTS || !self.lines.push(&line) {
                     return false;
                 }
             }
             self.seen += 1;
             if let Some(Ok(child)) = child
-                && (self.walk.must_stop() || !self.add(&child))
+                && (walk.must_stop() || !self.add(&child))
             {
                 return false;
             }
         }
         true
     }
+}
+
+/// What follows an entry's name.
+fn detail(dir: Option<&Dir>, name: &OsStr, kind: Kind) -> Option<String> {
+    Some(match kind {
+        Kind::Folder => "/".to_owned(),
+        Kind::Special => " (pipe, socket or device)".to_owned(),
+        Kind::File => format!(" ({})", size(dir?.symlink_metadata(name).ok()?.len())),
+        Kind::Link => {
+            let target = dir?.read_link_contents(name).ok()?;
+            format!(" -> {}", escaped(target.as_os_str()))
+        }
+    })
 }

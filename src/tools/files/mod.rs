@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use super::{Call, Registered, ToolError, masks::Masks};
+use super::{Call, Registered, ToolError};
 use crate::{
     config::{Settings, commands::EnvTrust},
     store::Store,
@@ -51,33 +51,30 @@ pub fn tools() -> Vec<Registered> {
 
 pub struct FileState {
     pub journal: Journal,
-    pub(super) masks: Masks,
+
     env_trust: EnvTrust,
     searches: Arc<search::Searches>,
-    decoders: Arc<Semaphore>,
+    decoders: Semaphore,
     changes: Arc<Semaphore>,
 }
 
 impl FileState {
-    /// Also called by commands that work on the saved state, so it must be cheap.
-    pub fn open(store: Store, settings: &Settings) -> anyhow::Result<Self> {
-        Ok(Self {
-            masks: Masks::new(store.clone()),
+    pub(super) fn new(store: Store, settings: &Settings) -> Self {
+        Self {
             journal: Journal::open(store, &settings.places.state_dir),
             env_trust: settings.env_trust(),
             searches: search::Searches::new(),
-            decoders: Arc::new(Semaphore::new(DECODERS_AT_ONCE)),
+            decoders: Semaphore::new(DECODERS_AT_ONCE),
             changes: Arc::new(Semaphore::new(1)),
-        })
+        }
     }
 
     /// Once, when an instance starts. Reads still work without the journal, and each change tries
     /// again, so a failure does not stop the start.
-    pub fn recover(&self) -> anyhow::Result<()> {
+    pub fn recover(&self) {
         if let Err(fault) = self.journal.recover() {
             tracing::warn!("an unfinished change, if there is one, {fault}");
         }
-        Ok(())
     }
 }
 

@@ -51,11 +51,9 @@ pub async fn text(
         let (mut lines, mut bytes) = (0, 0);
         while let Ok(length @ 1..) = output.read_until(b'\n', &mut text).await {
             lines += 1;
-            bytes += if lines >= first_line {
-                length as u64
-            } else {
-                0
-            };
+            if lines >= first_line {
+                bytes += length as u64;
+            }
             if enough(lines, bytes) {
                 return Ok(None);
             }

@@ -100,17 +100,6 @@ struct Picture {
     full_size: (u32, u32),
 }
 
-impl Picture {
-    fn new(bytes: &[u8], format: ImageFormat, size: (u32, u32), full_size: (u32, u32)) -> Self {
-        Self {
-            base64: BASE64_STANDARD.encode(bytes),
-            mime_type: format.to_mime_type().to_owned(),
-            size,
-            full_size,
-        }
-    }
-}
-
 #[derive(Serialize, Deserialize)]
 enum Fault {
     Unreadable(String),
@@ -178,18 +167,6 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
     let mut image = DynamicImage::from_decoder(decoder)?;
     let (width, height) = image.dimensions();
     let is_small = width.max(height) <= MAX_SIDE;
-    if is_small
-        && bytes.len() <= MAX_BYTES
-        && orientation == Orientation::NoTransforms
-        && matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
-    {
-        return Ok(Picture::new(
-            &bytes,
-            format,
-            (width, height),
-            (width, height),
-        ));
-    }
     if !is_small {
         image = image.thumbnail(MAX_SIDE, MAX_SIDE);
     }
@@ -201,6 +178,20 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         (height, width)
     };
 
+    let picture = |bytes: &[u8], format: ImageFormat, image: &DynamicImage| Picture {
+        base64: BASE64_STANDARD.encode(bytes),
+        mime_type: format.to_mime_type().to_owned(),
+        size: image.dimensions(),
+        full_size,
+    };
+    if is_small
+        && bytes.len() <= MAX_BYTES
+        && orientation == Orientation::NoTransforms
+        && matches!(format, ImageFormat::Png | ImageFormat::Jpeg)
+    {
+        return Ok(picture(&bytes, format, &image));
+    }
+
     // Screenshots and drawings stay sharp if they can.
     if format != ImageFormat::Jpeg {
         let mut bytes = Vec::new();
@@ -208,12 +199,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         let png = PngEncoder::new_with_quality(&mut bytes, CompressionType::Fast, FilterType::Up);
         image.write_with_encoder(png)?;
         if bytes.len() <= MAX_BYTES {
-            return Ok(Picture::new(
-                &bytes,
-                ImageFormat::Png,
-                image.dimensions(),
-                full_size,
-            ));
+            return Ok(picture(&bytes, ImageFormat::Png, &image));
         }
     }
     let mut image = DynamicImage::from(on_white(image));
@@ -221,12 +207,7 @@ fn fit(bytes: Vec<u8>) -> ImageResult<Picture> {
         let mut bytes = Vec::new();
         image.write_with_encoder(JpegEncoder::new_with_quality(&mut bytes, 82))?;
         if bytes.len() <= MAX_BYTES {
-            return Ok(Picture::new(
-                &bytes,
-                ImageFormat::Jpeg,
-                image.dimensions(),
-                full_size,
-            ));
+            return Ok(picture(&bytes, ImageFormat::Jpeg, &image));
         }
         // The size goes by the area. Aim a little lower, so that one more try is enough.
         let scale = (MAX_BYTES as f64 / bytes.len() as f64).sqrt() * 0.95;

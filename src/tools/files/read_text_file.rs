@@ -5,7 +5,7 @@ use std::{
     io::{self, BufRead, BufReader, Seek},
 };
 
-use encoding_rs::UTF_8;
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -74,6 +74,32 @@ enum Part {
     Last(u64),
 }
 
+impl Part {
+    /// `source` stands just past its BOM.
+    fn read(
+        self,
+        source: impl BufRead + Seek,
+        (encoding, bom): (&'static Encoding, usize),
+        masker: &Masker,
+        stop: &dyn Fn() -> bool,
+    ) -> io::Result<Page> {
+        match self {
+            Self::Last(lines) => page::tail(source, (encoding, bom), masker, lines, MAX_CHARS),
+            Self::From { start, lines } if encoding == UTF_8 => {
+                page::forward_masked(source, masker, start, lines, MAX_CHARS, stop)
+            }
+            Self::From { start, lines } => {
+                let decoded = DecodeReaderBytesBuilder::new()
+                    .encoding(Some(encoding))
+                    .bom_sniffing(false)
+                    .build(source);
+                let decoded = BufReader::new(decoded);
+                page::forward_masked(decoded, masker, start, lines, MAX_CHARS, stop)
+            }
+        }
+    }
+}
+
 enum Outcome {
     Text(Reply),
     Pdf(File, Masker),
@@ -138,43 +164,11 @@ fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
     }
     let (encoding, bom) = text::encoding_of(head);
     source.consume(bom);
-    let stop = || must_stop(call);
-    let page = match part {
-        Part::Last(lines) => page::tail(
-            source.into_inner(),
-            (encoding, bom),
-            &masker,
-            lines,
-            MAX_CHARS,
-        ),
-        Part::From { start, lines } if encoding == UTF_8 => {
-            page::forward_masked(source, &masker, start, lines, MAX_CHARS, &stop)
-        }
-        Part::From { start, lines } => {
-            let decoded = DecodeReaderBytesBuilder::new()
-                .encoding(Some(encoding))
-                .bom_sniffing(false)
-                .build(source);
-            page::forward_masked(
-                BufReader::new(decoded),
-                &masker,
-                start,
-                lines,
-                MAX_CHARS,
-                &stop,
-            )
-        }
-    };
-    let notes = (encoding != UTF_8).then(|| {
-        format!(
-            "Decoded from {}; edits keep that encoding.",
-            encoding.name()
-        )
-    });
-    Ok(Outcome::Text(reply(
-        page.map_err(failed)?,
-        notes.into_iter().collect(),
-    )))
+    let page = part.read(source, (encoding, bom), &masker, &|| must_stop(call));
+    let name = encoding.name();
+    let note =
+        (encoding != UTF_8).then(|| format!("Decoded from {name}; edits keep that encoding."));
+    Ok(Outcome::Text(reply(page.map_err(failed)?, note)))
 }
 
 async fn read_pdf(call: &Call, file: File, masker: Masker, part: Part) -> Result<Reply, ToolError> {
@@ -185,46 +179,21 @@ async fn read_pdf(call: &Call, file: File, masker: Masker, part: Part) -> Result
         }
         Part::Last(_) => false,
     };
-    let first_line = if let Part::From { start, .. } = part {
-        start.line
-    } else {
-        1
+    let first_line = match part {
+        Part::From { start, .. } => start.line,
+        Part::Last(_) => 1,
     };
-    let extracted = pdf::text(call, file, first_line, enough).await?;
-    call.blocking(move |_| page_of_pdf(&extracted, &masker, part))
-        .await
+    let pdf::Extracted { text, trouble } = pdf::text(call, file, first_line, enough).await?;
+    call.blocking(move |_| {
+        let page = part.read(io::Cursor::new(text), (UTF_8, 0), &masker, &|| false);
+        let page = page.map_err(|_| ToolError::crashed())?;
+        Ok(reply(page, trouble.map(str::to_owned)))
+    })
+    .await
 }
 
-fn page_of_pdf(
-    extracted: &pdf::Extracted,
-    masker: &Masker,
-    part: Part,
-) -> Result<Reply, ToolError> {
-    let page = match part {
-        Part::From { start, lines } => page::forward_masked(
-            &extracted.text[..],
-            masker,
-            start,
-            lines,
-            MAX_CHARS,
-            &|| false,
-        ),
-        Part::Last(lines) => page::tail(
-            io::Cursor::new(&extracted.text),
-            (UTF_8, 0),
-            masker,
-            lines,
-            MAX_CHARS,
-        ),
-    };
-    let page = page.map_err(|_| ToolError::crashed())?;
-    Ok(reply(
-        page,
-        extracted.trouble.map(str::to_owned).into_iter().collect(),
-    ))
-}
-
-fn reply(page: Page, mut notes: Vec<String>) -> Reply {
+fn reply(page: Page, note: Option<String>) -> Reply {
+    let mut notes = Vec::from_iter(note);
     if masking::holds_mask(&page.text) {
         notes.push("Secrets are masked. Keep each mask as it is when you change this file, and its secret stays.".to_owned());
     }

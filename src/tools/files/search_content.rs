@@ -95,17 +95,15 @@ impl SearchContent {
 
         let files = match target? {
             Some(target) if layout.kind(&target)? != Kind::Folder => {
+                let ((file, _), real) = (layout.open(&target)?, target.real());
                 let hits =
-                    Grep::new(&pattern).search(&layout.open(&target)?.0, false, limit + 1, &|| {
-                        walk.must_stop()
-                    });
-                if let Some((omission, (folder, name))) = hits
-                    .omission
-                    .zip(target.real().parent().zip(target.real().file_name()))
+                    Grep::new(&pattern).search(&file, false, limit + 1, &|| walk.must_stop());
+                if let Some(omission) = hits.omission
+                    && let Some((folder, name)) = real.parent().zip(real.file_name())
                 {
                     walk.left_out.add(omission, folder, name);
                 }
-                vec![(target.real().to_owned(), hits)]
+                vec![(real.to_owned(), hits)]
             }
             _ => {
                 walk = walk.starting_at(self.path.as_deref())?;
@@ -127,17 +125,11 @@ impl SearchContent {
         };
 
         let (lines, cut_after) = render(&layout, &files, limit, context);
-        let mut notes = walk.notes(cut_after.is_none());
-        if let Some(shown) = cut_after {
-            notes.insert(
-                0,
-                format!(
-                    "Cut: stopped at {shown} matching lines, and there is more. {}",
-                    search::how_to_see_more(shown, limit)
-                ),
-            );
-        }
-        Ok(lines.reply(if_empty, &notes))
+        let cut = cut_after.map(|shown| {
+            let more = search::how_to_see_more(shown, limit);
+            format!("Cut: stopped at {shown} matching lines, and there is more. {more}")
+        });
+        Ok(lines.reply(if_empty, &walk.notes(cut)))
     }
 }
 
@@ -258,7 +250,7 @@ impl Visitor for Search<'_> {
                 Err(error) => unreadable(error),
             };
             if let Some(omission) = omission {
-                self.walk.left_out.add(omission, &folder.path, name);
+                self.walk.leave_out(omission, folder, index);
             }
         }
     }
@@ -289,12 +281,9 @@ impl Search<'_> {
         if hits.matches > 0 {
             let path = folder.path.join(name);
             // A key that only its content gives away is not even counted: that would tell that it matched.
-            if self
-                .walk
-                .layout
-                .permits_content(&path, &file, &Metadata::from_file(&file)?, Access::Read)
-                .is_ok()
-            {
+            let (layout, metadata) = (self.walk.layout, Metadata::from_file(&file)?);
+            let permitted = layout.permits_content(&path, &file, &metadata, Access::Read);
+            if permitted.is_ok() {
                 self.found
                     .write()
                     .add(folder, index, path, hits, self.limit);

@@ -18,7 +18,7 @@ use crate::{
     workspace::{
         Access, Fault, Layout, Target,
         journal::{Digest, Writer},
-        masking::{self, Masker},
+        masking,
     },
 };
 
@@ -71,19 +71,13 @@ impl WriteFile {
             ),
         };
         if self.path.ends_with(std::path::is_separator) {
-            return Err(
-                Fault::Malformed("it ends like a folder; add the file's name")
-                    .at(&self.path)
-                    .into(),
-            );
+            let fault = Fault::Malformed("it ends like a folder; add the file's name");
+            return Err(fault.at(&self.path).into());
         }
         let kind = target
             .kind()
             .map_err(|error| layout.failure(&target, error))?;
-        let expected = self
-            .expected_sha256
-            .as_deref()
-            .filter(|expected| !expected.is_empty());
+        let expected = self.expected_sha256.as_deref();
         if is_new_env_file || kind.is_none() && expected.is_none() {
             return self.create(call, layout, writer, &target, is_new_env_file);
         }
@@ -99,19 +93,13 @@ impl WriteFile {
         };
         let existing = Existing::open(call, layout, &target)?;
         existing.expect(expected)?;
-        change(
-            self,
-            layout,
-            &call.masker(target.real().parent()),
-            writer,
-            &existing,
-        )
+        change(self, writer, &existing)
     }
 
-    fn report(&self, diff: String, omits_diff: bool) -> Report {
+    fn report(&self, diff: String, remark: Option<&str>, omits_diff: bool) -> Report {
         Report {
             diff,
-            remark: None,
+            remark: remark.map(str::to_owned),
             is_dry_run: self.dry_run == Some(true),
             omits_diff,
         }
@@ -126,18 +114,18 @@ impl WriteFile {
         is_env_file: bool,
     ) -> Result<Reply, ToolError> {
         let bytes = masking::without_masks(self.content.as_bytes())?;
-        let mut report = self.report(diff::unified(b"", bytes), true);
+        let mut report = self.report(diff::unified(b"", bytes), None, true);
         if !report.is_dry_run {
             asking::to_write(call, layout, target.real(), |_| bytes.to_vec())?;
         }
         if is_env_file && !report.is_dry_run {
             // Or the next start in that folder would take its settings from a client.
-            (call
+            let exposed = call
                 .state
                 .files
                 .env_trust
-                .expose(&[target.real().to_owned()]))
-            .map_err(|error| layout.failure(target, error))?;
+                .expose(&[target.real().to_owned()]);
+            exposed.map_err(|error| layout.failure(target, error))?;
             report.remark = Some(
                 "Env files are protected, so from now on only the owner can read, change or undo it.".to_owned(),
             );
@@ -147,34 +135,19 @@ impl WriteFile {
         })
     }
 
-    fn overwrite(
-        &self,
-        _: &Layout,
-        masker: &Masker,
-        writer: &Writer,
-        existing: &Existing,
-    ) -> Result<Reply, ToolError> {
+    fn overwrite(&self, writer: &Writer, existing: &Existing) -> Result<Reply, ToolError> {
         let is_small = existing.length() <= MAX_EDITED_BYTES as u64;
-        let old = existing.read(
-            0,
-            if is_small {
-                MAX_EDITED_BYTES
-            } else {
-                text::HEAD
-            },
-        )?;
+        let most = if is_small {
+            MAX_EDITED_BYTES
+        } else {
+            text::HEAD
+        };
+        let old = existing.read(0, most)?;
         let whole = is_small.then_some(&old[..]);
         let Some(document) = Document::decode(&old) else {
-            let remark = Some("It was not text before.".to_owned());
-            return existing.rewrite(
-                writer,
-                whole,
-                masking::without_masks(self.content.as_bytes())?,
-                Report {
-                    remark,
-                    ..self.report(String::new(), false)
-                },
-            );
+            let new = masking::without_masks(self.content.as_bytes())?;
+            let report = self.report(String::new(), Some("It was not text before."), false);
+            return existing.rewrite(writer, whole, new, report);
         };
         let format = if is_small {
             document.format
@@ -188,7 +161,8 @@ impl WriteFile {
         let content = format.without_own_bom(&self.content).as_bytes();
         let mut new = Vec::with_capacity(content.len());
         let remark = (format.is_legacy && !content.is_ascii())
-            .then(|| "It was in another encoding, and is now UTF-8.".to_owned());
+            .then_some("It was in another encoding, and is now UTF-8.");
+        let masker = existing.masker();
         let view = masker.view(&document.text);
         endings::adapt(&view.shown, content, Ending::Lf, &mut new);
         if is_small && new == *view.shown && new != content {
@@ -202,24 +176,11 @@ impl WriteFile {
         } else {
             String::new()
         };
-        existing.rewrite(
-            writer,
-            whole,
-            &format.encode(view.restore(new)?),
-            Report {
-                remark,
-                ..self.report(diff, false)
-            },
-        )
+        let new = format.encode(view.restore(new)?);
+        existing.rewrite(writer, whole, &new, self.report(diff, remark, false))
     }
 
-    fn append(
-        &self,
-        layout: &Layout,
-        masker: &Masker,
-        writer: &Writer,
-        existing: &Existing,
-    ) -> Result<Reply, ToolError> {
+    fn append(&self, writer: &Writer, existing: &Existing) -> Result<Reply, ToolError> {
         // ASCII suits any encoding. For more, the first byte that tells may come late.
         let telling = if self.content.is_ascii() {
             64 << 10
@@ -247,33 +208,24 @@ impl WriteFile {
         let ending = Ending::last(tail.as_bytes())
             .or_else(|| Ending::last(format.decode_part(&head).as_bytes()));
         let (mut added, mut bytes) = (Vec::new(), Vec::new());
-        endings::adapt(
-            b"",
-            self.content.as_bytes(),
-            ending.unwrap_or(Ending::Lf),
-            &mut added,
-        );
-        format.encode_into(
-            &masker.view(tail.as_bytes()).restore_appended(&added)?,
-            &mut bytes,
-        );
+        let ending = ending.unwrap_or(Ending::Lf);
+        endings::adapt(b"", self.content.as_bytes(), ending, &mut added);
+        let masker = existing.masker();
+        let restored = masker.view(tail.as_bytes()).restore_appended(&added)?;
+        format.encode_into(&restored, &mut bytes);
         let joins =
             !tail.is_empty() && !tail.ends_with('\n') && !self.content.starts_with(['\r', '\n']);
-        let remark = joins.then(|| {
-            "The file did not end with a newline, so this continues its last line.".to_owned()
-        });
+        let remark = joins
+            .then_some("The file did not end with a newline, so this continues its last line.");
         // Counting the lines of a long log would take too long, so the diff has no line numbers.
         let diff = diff::unified(b"", &added)
             .split_once('\n')
             .map(|(_, lines)| format!("@@ at the end @@\n{lines}"));
-        let report = Report {
-            remark,
-            ..self.report(diff.unwrap_or_default(), true)
-        };
+        let report = self.report(diff.unwrap_or_default(), remark, true);
         if !report.is_dry_run {
             existing.require_approval(|old| [old, &bytes].concat())?;
         }
-        report.after(layout, None, |diff| {
+        report.after(existing.layout, None, |diff| {
             writer.append(&existing.original(), Cursor::new(bytes), diff)
         })
     }

@@ -20,14 +20,8 @@ pub fn require(
     let Some((subject, why)) = subject(layout, words, steps)? else {
         return Ok(());
     };
-    let grant = &call.permit.principal().grant;
-    let verdict = call.approvals.ask(grant, subject)?;
-    match verdict.next_step(&call.origin, "repeat this exact call") {
-        None => Ok(()),
-        Some(next) => Err(ToolError::Refused(format!(
-            "Nothing was changed: {why}, so this needs the owner's approval. {next}"
-        ))),
-    }
+    let why = format!("Nothing was changed: {why}, so this needs the owner's approval.");
+    call.approval(subject, &why)
 }
 
 /// `new` gives the file's bytes from those that it has.
@@ -62,9 +56,9 @@ impl Call {
         let words = words(&layout, "move", &[from, to]);
         let [source, destination] = [from, to].map(|path| layout.shown(path));
         let retry = format!("call move_file from `{source}` to `{destination}`");
-        let grant = &self.permit.principal().grant;
+
         let verdict = subject(&layout, words, |review| review.rename(from, to))?
-            .map(|(subject, _)| self.approvals.ask_ahead(grant, &subject))
+            .map(|(subject, _)| self.approvals.ask_ahead(self.grant(), &subject))
             .transpose()?;
         let next = verdict.and_then(|verdict| verdict.next_step(&self.origin, &retry));
         Ok(next.unwrap_or_else(|| format!("To put it in place, {retry}.")))

@@ -30,7 +30,7 @@ static LONG_LINES: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 #[derive(Clone)]
 pub struct Pattern {
     matcher: RegexMatcher,
-    pub context: usize,
+    context: usize,
     /// Whether bytes in an unknown encoding could hide a match.
     needs_decoding: bool,
     masker: Masker,
@@ -93,6 +93,15 @@ pub struct Hits {
     pub omission: Option<Omission>,
 }
 
+impl Hits {
+    fn empty(omission: Option<Omission>) -> Self {
+        Self {
+            omission,
+            ..Self::default()
+        }
+    }
+}
+
 pub struct Grep {
     pattern: Pattern,
     searcher: Searcher,
@@ -126,28 +135,17 @@ impl Grep {
         must_stop: &dyn Fn() -> bool,
     ) -> Hits {
         let Ok(length) = file.read(&mut self.buffer) else {
-            return Hits {
-                omission: Some(Omission::Unreadable),
-                ..Hits::default()
-            };
+            return Hits::empty(Some(Omission::Unreadable));
         };
         let head = &self.buffer[..length];
         if text::is_binary(head) {
-            return Hits {
-                omission: Some(Omission::Binary),
-                ..Hits::default()
-            };
+            return Hits::empty(Some(Omission::Binary));
         }
-        let Pattern {
-            matcher, masker, ..
-        } = &self.pattern;
+        let (matcher, masker) = (&self.pattern.matcher, &self.pattern.masker);
         let is_legacy = self.pattern.needs_decoding && text::Format::of_head(head).is_legacy;
         let collector = || Collector {
             matcher,
-            hits: Hits {
-                omission: is_legacy.then_some(Omission::NotUtf8),
-                ..Hits::default()
-            },
+            hits: Hits::empty(is_legacy.then_some(Omission::NotUtf8)),
             most,
         };
         let rest = Stoppable { file, must_stop };

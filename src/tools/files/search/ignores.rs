@@ -57,7 +57,7 @@ struct Link {
     outer: Ignores,
 }
 
-/// Reads ignore files through the cache, for one walk.
+/// Reads listings and ignore files through their caches, for one walk.
 #[derive(Clone, Copy)]
 pub struct Loader<'a> {
     pub searches: &'a Searches,
@@ -153,13 +153,8 @@ impl Loader<'_> {
         let rules = Arc::new(builder.build().ok()?);
         if stamp.has_settled(self.started) {
             // An estimate: compiled patterns don't tell their size.
-            cache.keep(
-                path,
-                stamp,
-                Arc::clone(&rules),
-                4096 + rules.len() * 1024,
-                self.walk,
-            );
+            let bytes = 4096 + rules.len() * 1024;
+            cache.keep(path, stamp, Arc::clone(&rules), bytes, self.walk);
         }
         Some(rules)
     }

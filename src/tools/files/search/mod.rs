@@ -80,13 +80,8 @@ pub async fn in_turn(
     search: impl FnOnce(&Call) -> Result<Reply, ToolError> + Send + 'static,
 ) -> Result<Reply, ToolError> {
     let searches = &call.state.files.searches;
-    let turn = Arc::clone(&searches.turns).acquire_owned().await;
     searches.forget_when_idle();
-    call.blocking(move |call| {
-        let _turn = turn;
-        search(call)
-    })
-    .await
+    call.blocking_in_turn(&searches.turns, search).await
 }
 
 pub fn result_limit(asked: Option<usize>) -> usize {

@@ -82,6 +82,25 @@ struct Queue {
     changed: Condvar,
 }
 
+impl Loader<'_> {
+    /// `known` is a device that has been found dependable already.
+    fn listing(self, path: &Path, known: Option<u64>) -> io::Result<Arc<Listing>> {
+        let cache = &self.searches.listings;
+        if let Some(listing) = cache.get(path, self.walk) {
+            return Ok(listing);
+        }
+        let dir = fs::open_dir(path)?;
+        let stamp = Stamp::of(&dir.dir_metadata()?);
+        let device = Some(stamp.identity.0)
+            .filter(|device| known == Some(*device) || fs::is_dependable(&dir));
+        let listing = Arc::new(Listing::read(&dir, device)?);
+        if device.is_some() && stamp.has_settled(self.started) {
+            cache.keep(path, stamp, listing.clone(), listing.bytes(), self.walk);
+        }
+        Ok(listing)
+    }
+}
+
 impl<'a> Walk<'a> {
     pub fn new(call: &'a Call, layout: &'a Layout, include_ignored: bool) -> Self {
         let searches = &*call.state.files.searches;
@@ -160,18 +179,14 @@ impl<'a> Walk<'a> {
         stop
     }
 
-    /// What the answer must say about the parts that were not searched.
-    pub fn notes(&self, reached_the_end: bool) -> Vec<String> {
+    /// What the answer must say about the parts that were not searched. `cut` says that it is full.
+    pub fn notes(&self, cut: Option<String>) -> Vec<String> {
         let was_stopped = self.was_stopped.load(Ordering::Relaxed);
         let stopped = was_stopped
             .then(|| "The time ran out before all was searched; narrow `path`.".to_owned());
-        stopped
-            .into_iter()
-            .chain(
-                self.left_out
-                    .note(self.layout, reached_the_end && !was_stopped),
-            )
-            .collect()
+        let is_complete = cut.is_none() && !was_stopped;
+        let left_out = self.left_out.note(self.layout, is_complete);
+        [cut, stopped, left_out].into_iter().flatten().collect()
     }
 
     pub fn omission(&self, folder: &Folder, index: usize) -> Option<Omission> {
@@ -188,13 +203,16 @@ impl<'a> Walk<'a> {
 
     /// Whether an entry may be searched. If not, it is counted among what was left out.
     pub fn admits(&self, folder: &Folder, index: usize) -> bool {
-        let omission = self.omission(folder, index);
-        omission
-            .inspect(|omission| {
-                self.left_out
-                    .add(*omission, &folder.path, folder.listing.name(index))
-            })
-            .is_none()
+        let Some(omission) = self.omission(folder, index) else {
+            return true;
+        };
+        self.leave_out(omission, folder, index);
+        false
+    }
+
+    pub fn leave_out(&self, omission: Omission, folder: &Folder, index: usize) {
+        let name = folder.listing.name(index);
+        self.left_out.add(omission, &folder.path, name);
     }
 
     pub fn open_start(&self, start: usize) -> io::Result<Folder> {
@@ -214,13 +232,8 @@ impl<'a> Walk<'a> {
 
     pub fn open_child(&self, parent: &Folder, index: usize) -> io::Result<Folder> {
         let path = parent.path.join(parent.listing.name(index));
-        self.open(
-            path,
-            parent.start,
-            parent.depth + 1,
-            parent.ignores.clone(),
-            parent.listing.dependable_on,
-        )
+        let (outer, known) = (parent.ignores.clone(), parent.listing.dependable_on);
+        self.open(path, parent.start, parent.depth + 1, outer, known)
     }
 
     fn open(
@@ -231,31 +244,7 @@ impl<'a> Walk<'a> {
         outer: Ignores,
         known: Option<u64>,
     ) -> io::Result<Folder> {
-        let Loader {
-            searches,
-            walk,
-            started,
-        } = self.loader;
-        let listing = match searches.listings.get(&path, walk) {
-            Some(listing) => listing,
-            None => {
-                let dir = fs::open_dir(&path)?;
-                let stamp = Stamp::of(&dir.dir_metadata()?);
-                let device = Some(stamp.identity.0)
-                    .filter(|device| known == Some(*device) || fs::is_dependable(&dir));
-                let listing = Arc::new(Listing::read(&dir, device)?);
-                if device.is_some() && stamp.has_settled(started) {
-                    searches.listings.keep(
-                        &path,
-                        stamp,
-                        Arc::clone(&listing),
-                        listing.bytes(),
-                        walk,
-                    );
-                }
-                listing
-            }
-        };
+        let listing = self.loader.listing(&path, known)?;
         let ignores = if self.include_ignored {
             outer
         } else {
@@ -336,11 +325,7 @@ impl<'a> Walk<'a> {
                         continue;
                     }
                     match self.open_child(&parent, index) {
-                        Ok(folder)
-                            if self
-                                .starts
-                                .iter()
-                                .any(|start| start.as_os_str() == folder.path) => {}
+                        Ok(folder) if self.is_a_start(&folder) => {}
                         Ok(folder) if !visitor.wants(folder.start, &folder.path, 0) => {}
                         Ok(folder) if folder.listing.count() <= V::BATCH => {
                             visitor.visit(worker, &folder, 0..folder.listing.count());
@@ -348,16 +333,17 @@ impl<'a> Walk<'a> {
                         }
                         Ok(folder) => Self::plan::<V>(Arc::new(folder), &mut shift.found),
                         Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                        Err(_) => self.left_out.add(
-                            Omission::Unreadable,
-                            &parent.path,
-                            parent.listing.name(index),
-                        ),
+                        Err(_) => self.leave_out(Omission::Unreadable, &parent, index),
                     }
                 }
             }
         }
         false
+    }
+
+    fn is_a_start(&self, folder: &Folder) -> bool {
+        let is_it = |start: &PathBuf| start.as_os_str() == folder.path;
+        self.starts.iter().any(is_it)
     }
 
     fn plan<V: Visitor>(folder: Arc<Folder>, jobs: &mut Vec<Job>) {

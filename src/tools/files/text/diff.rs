@@ -62,18 +62,10 @@ pub fn unified(mut old: &[u8], mut new: &[u8]) -> String {
 }
 
 fn common_start(old: &[u8], new: &[u8]) -> usize {
-    let blocks = old
-        .chunks_exact(256)
-        .zip(new.chunks_exact(256))
-        .take_while(|(old, new)| old == new)
-        .count()
-        * 256;
-    blocks
-        + old[blocks..]
-            .iter()
-            .zip(&new[blocks..])
-            .take_while(|(old, new)| old == new)
-            .count()
+    let blocks = old.chunks_exact(256).zip(new.chunks_exact(256));
+    let same = blocks.take_while(|(old, new)| old == new).count() * 256;
+    let bytes = old[same..].iter().zip(&new[same..]);
+    same + bytes.take_while(|(old, new)| old == new).count()
 }
 
 fn range(lines: Range<usize>, passed: usize) -> String {

@@ -28,12 +28,8 @@ impl<'a> Document<'a> {
         let text = if encoding == UTF_8 {
             Cow::Borrowed(body)
         } else {
-            Cow::Owned(
-                encoding
-                    .decode_without_bom_handling_and_without_replacement(body)?
-                    .into_owned()
-                    .into_bytes(),
-            )
+            let text = encoding.decode_without_bom_handling_and_without_replacement(body)?;
+            Cow::Owned(text.into_owned().into_bytes())
         };
         let is_legacy = bom == 0 && str::from_utf8(&text).is_err();
         Some(Self {
@@ -61,12 +57,12 @@ impl Format {
     }
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self {
-                is_legacy: true, ..
-            } => "not UTF-8",
-            Self { has_bom: true, .. } if self.encoding == UTF_8 => "UTF-8 with a BOM",
-            _ => self.encoding.name(),
+        if self.is_legacy {
+            "not UTF-8"
+        } else if self.has_bom && self.encoding == UTF_8 {
+            "UTF-8 with a BOM"
+        } else {
+            self.encoding.name()
         }
     }
 
@@ -77,16 +73,13 @@ impl Format {
 
     /// A whole file.
     pub fn encode(self, text: Vec<u8>) -> Vec<u8> {
-        if self.encoding == UTF_8 && !self.has_bom {
+        // Without a BOM a file is taken for UTF-8.
+        if !self.has_bom {
             return text;
         }
-        let bom = if self.has_bom {
-            "\u{feff}".as_bytes()
-        } else {
-            b""
-        };
+
         let mut bytes = Vec::with_capacity(text.len() + 4);
-        self.encode_into(bom, &mut bytes);
+        self.encode_into("\u{feff}".as_bytes(), &mut bytes);
         self.encode_into(&text, &mut bytes);
         bytes
     }

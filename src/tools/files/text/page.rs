@@ -37,17 +37,14 @@ pub struct Page {
 
 impl Page {
     fn new(bytes: Vec<u8>, end: End) -> Self {
-        match String::from_utf8(bytes) {
-            Ok(text) => Self {
-                text,
-                end,
-                is_lossy: false,
-            },
-            Err(error) => Self {
-                text: String::from_utf8_lossy(error.as_bytes()).into_owned(),
-                end,
-                is_lossy: true,
-            },
+        let (text, is_lossy) = match String::from_utf8(bytes) {
+            Ok(text) => (text, false),
+            Err(error) => (String::from_utf8_lossy(error.as_bytes()).into_owned(), true),
+        };
+        Self {
+            text,
+            end,
+            is_lossy,
         }
     }
 }
@@ -104,23 +101,15 @@ pub fn forward(
     if fitting == bytes.len() {
         return Ok(Page::new(bytes, End::Whole));
     }
-    let (length, next) = match memrchr(b'\n', &bytes[..fitting]) {
-        Some(last) => (
-            last + 1,
-            Position {
-                line: from.line + memchr_iter(b'\n', &bytes[..=last]).count() as u64,
-                byte: 0,
-            },
-        ),
-        None => (
-            fitting,
-            Position {
-                byte: from.byte + fitting as u64,
-                ..from
-            },
-        ),
-    };
-    bytes.truncate(length);
+    let mut next = from;
+    if let Some(last) = memrchr(b'\n', &bytes[..fitting]) {
+        bytes.truncate(last + 1);
+        next.line += memchr_iter(b'\n', &bytes).count() as u64;
+        next.byte = 0;
+    } else {
+        bytes.truncate(fitting);
+        next.byte += fitting as u64;
+    }
     Ok(Page::new(bytes, End::Cut(next)))
 }
 
@@ -198,11 +187,8 @@ pub fn tail(
             .take(end.saturating_sub(start))
             .read_to_end(&mut bytes)?;
         if encoding != UTF_8 {
-            bytes = encoding
-                .decode_without_bom_handling(&bytes)
-                .0
-                .into_owned()
-                .into_bytes();
+            let (text, _) = encoding.decode_without_bom_handling(&bytes);
+            bytes = text.into_owned().into_bytes();
         }
         // The first bytes only tell what a secret that goes on past them is.
         let context = if start == bom as u64 {
