@@ -90,7 +90,7 @@ impl Found {
     }
 
     async fn run(self, call: Call, arguments: JsonObject) -> Result<Reply, ToolError> {
-        let (entry, grant) = (Arc::clone(&self.entry), &call.permit.principal().grant);
+        let (entry, grant) = (Arc::clone(&self.entry), call.grant());
         // Held here, so that the channel can't close while this listens.
         let context = Arc::clone(&self.provider.context);
         let mut withdrawn = context.withdrawn.subscribe();
@@ -100,7 +100,7 @@ impl Found {
         let withdrawal = async {
             loop {
                 if let Ok((whose, why)) = withdrawn.recv().await
-                    && whose.is_none_or(|whose| whose == *grant)
+                    && whose.is_none_or(|whose| whose == grant)
                 {
                     return why;
                 }
@@ -117,13 +117,8 @@ impl Found {
     }
 
     async fn answer(self, arguments: JsonObject) -> Result<CallToolResult, ToolError> {
-        let Provider {
-            name,
-            slots,
-            signals,
-            ..
-        } = &*self.provider;
-        let _slot = slots.try_acquire().map_err(|_| {
+        let (name, signals) = (&self.provider.name, &self.provider.signals);
+        let _slot = self.provider.slots.try_acquire().map_err(|_| {
             ToolError::Refused(format!("The provider {name} already has {MAX_CALLS_AT_ONCE} calls running. Try again when some have ended."))
         })?;
         let request = CallToolRequestParams::new(self.entry.tool.clone()).with_arguments(arguments);

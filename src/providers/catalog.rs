@@ -1,7 +1,7 @@
 //! A provider's tools: what the owner pinned, what it offers now, and what clients therefore see.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashSet},
     sync::Arc,
 };
 
@@ -199,7 +199,7 @@ fn public_names(provider: &ProviderName, tools: &[&str], pinned: usize) -> Vec<S
         let tool = tool.replace(|c| !valid(c), "_").to_ascii_lowercase();
         format!("{provider}{SEPARATOR}{tool}")
     };
-    let mut owners: HashMap<String, usize> = HashMap::new();
+    let (mut names, mut taken) = (vec![String::new(); tools.len()], HashSet::new());
     let mut by_right: Vec<usize> = (0..tools.len()).collect();
     by_right.sort_by_key(|&index| {
         (
@@ -215,14 +215,10 @@ fn public_names(provider: &ProviderName, tools: &[&str], pinned: usize) -> Vec<S
             format!("{plain:.room$}_{hash}")
         });
         let mut candidates = [plain.clone()].into_iter().chain(hashed);
-        let free =
-            candidates.find(|name| name.len() <= MAX_NAME_CHARS && !owners.contains_key(name));
-        owners.extend(free.map(|name| (name, index)));
+        let is_free = |name: &String| name.len() <= MAX_NAME_CHARS && !taken.contains(name);
+        names[index] = candidates.find(is_free).unwrap_or_default();
+        taken.insert(names[index].clone());
     }
-    let mut names = vec![String::new(); tools.len()];
-    owners
-        .into_iter()
-        .for_each(|(name, index)| names[index] = name);
     names
 }
 

@@ -132,10 +132,9 @@ impl Connection {
         first: Handshake,
         signals: &Arc<Signals>,
     ) -> Result<(Self, Vec<Tool>), String> {
-        let second = if first == Handshake::Modern {
-            Handshake::Legacy
-        } else {
-            Handshake::Modern
+        let second = match first {
+            Handshake::Modern => Handshake::Legacy,
+            Handshake::Legacy => Handshake::Modern,
         };
         let opened = async {
             let connection = match Self::start(target, first, signals).await {
@@ -167,32 +166,25 @@ impl Connection {
                 legacy_version: None,
             },
         };
-        let (service, mut child) = match target {
+        match target {
             Target::Program(program) => {
                 let mut child = Child::spawn(program, signals).await?;
                 let pipes = child.process.stdout.take().zip(child.process.stdin.take());
                 let (stdout, stdin) = pipes.ok_or("it has no pipes")?;
                 let stdout = pace::pipe(stdout, pace::MESSAGE, signals);
                 let transport = StdioTransport::new(stdout, stdin);
-                (
-                    client.serve_with_lifecycle(transport, lifecycle).await,
-                    Some(child),
-                )
+                match client.serve_with_lifecycle(transport, lifecycle).await {
+                    Ok(service) => Ok(Self::running(service, Some(child)).await),
+                    Err(error) => Err(child.why_silent(describe_start(error)).await),
+                }
             }
             Target::Remote { url, http } => {
                 let transport =
                     StreamableHttpClientTransport::with_client(http.clone(), http_config(url));
                 let transport = Paced::new(transport, signals);
-                (
-                    client.serve_with_lifecycle(transport, lifecycle).await,
-                    None,
-                )
+                let service = client.serve_with_lifecycle(transport, lifecycle).await;
+                Ok(Self::running(service.map_err(describe_start)?, None).await)
             }
-        };
-        match (service, &mut child) {
-            (Ok(service), _) => Ok(Self::running(service, child).await),
-            (Err(error), None) => Err(describe_start(error)),
-            (Err(error), Some(child)) => Err(child.why_silent(describe_start(error)).await),
         }
     }
 

@@ -87,23 +87,49 @@ struct Roster {
 }
 
 impl Upstream for Providers {
+    /// A fault's details are for the owner alone.
     fn overview(&self, principal: &Principal) -> String {
-        self.describe(principal)
+        let mut lines = String::new();
+        for provider in self.all().iter() {
+            let (name, catalog) = (&provider.name, provider.catalog());
+            let usable = catalog.usable_by(principal).count();
+            let held_back = catalog.held_back();
+            if !catalog::is_open_to(principal) || usable + held_back == 0 {
+                continue;
+            }
+            let state = provider.state().in_words();
+            let _ = write!(
+                lines,
+                "\n- {name}: {state}; tools named {name}__…: {usable}"
+            );
+            if catalog.pinned.contains_key("task_output") {
+                let _ = write!(
+                    lines,
+                    "; its folders and tasks are its own, so use {name}__overview and {name}__task_output"
+                );
+            }
+            if held_back > 0 {
+                let _ = write!(
+                    lines,
+                    "; held back until the owner accepts them: {held_back}"
+                );
+            }
+        }
+        if lines.is_empty() {
+            return lines;
+        }
+        format!(
+            "# Providers\nOther MCP servers. What their tools change can't be undone here.{lines}"
+        )
     }
 
     fn secret_lines(&self) -> String {
         let mut lines = String::new();
         for provider in self.all().iter() {
             let secrets = self.secrets(&provider.name).unwrap_or_default();
-            for (name, value) in [secrets.env, secrets.headers, secrets.inline]
-                .iter()
-                .flatten()
-            {
-                let _ = writeln!(
-                    lines,
-                    "{name}={}\n{value}",
-                    serde_json::Value::from(value.as_str())
-                );
+            for (name, value) in secrets.entries() {
+                let quoted = serde_json::Value::from(value.as_str());
+                let _ = writeln!(lines, "{name}={quoted}\n{value}");
             }
         }
         lines
@@ -228,42 +254,6 @@ impl Providers {
             provider,
             entry,
         })
-    }
-
-    /// The section of `overview`. A fault's details are for the owner alone.
-    pub(super) fn describe(&self, principal: &Principal) -> String {
-        let mut lines = String::new();
-        for provider in self.all().iter() {
-            let (name, catalog) = (&provider.name, provider.catalog());
-            let usable = catalog.usable_by(principal).count();
-            let held_back = catalog.held_back();
-            if !catalog::is_open_to(principal) || usable + held_back == 0 {
-                continue;
-            }
-            let state = provider.state().in_words();
-            let _ = write!(
-                lines,
-                "\n- {name}: {state}; tools named {name}__…: {usable}"
-            );
-            if catalog.pinned.contains_key("task_output") {
-                let _ = write!(
-                    lines,
-                    "; its folders and tasks are its own, so use {name}__overview and {name}__task_output"
-                );
-            }
-            if held_back > 0 {
-                let _ = write!(
-                    lines,
-                    "; held back until the owner accepts them: {held_back}"
-                );
-            }
-        }
-        if lines.is_empty() {
-            return lines;
-        }
-        format!(
-            "# Providers\nOther MCP servers. What their tools change can't be undone here.{lines}"
-        )
     }
 
     /// Connects once, and gives what the provider offers. A fault holds none of its secrets.

@@ -43,7 +43,7 @@ impl Secrets {
         self.entries().map(|(name, _)| name.clone()).collect()
     }
 
-    fn entries(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &String)> {
         self.env.iter().chain(&self.headers).chain(&self.inline)
     }
 
@@ -139,13 +139,9 @@ impl Secrets {
         let text = LOOKS_SECRET.replace_all(text, |found: &Captures| {
             let whole = found.get_match();
             let secret = found.iter().skip(1).flatten().next().unwrap_or(whole);
-            let (before, after) = (whole.start()..secret.start(), secret.end()..whole.end());
-            format!(
-                "{}{}{}",
-                &text[before],
-                self.lift(secret.as_str()),
-                &text[after]
-            )
+            let before = &text[whole.start()..secret.start()];
+            let after = &text[secret.end()..whole.end()];
+            format!("{before}{}{after}", self.lift(secret.as_str()))
         });
         if std::path::Path::new(&*text).is_absolute() {
             return text.into_owned();

@@ -19,11 +19,8 @@ pub type Answer = BoxFuture<'static, Result<CallToolResult, ToolError>>;
 /// The arguments may be a file's contents, so only their digest is kept.
 pub fn identity(call: &Call, tool: &Tool, arguments: &JsonObject) -> Identity {
     let digest = digest_of(&serde_json::to_string(arguments).unwrap_or_default());
-    Identity {
-        grant: call.permit.principal().grant.clone(),
-        command: format!("{} (arguments {})", tool.name, hex::encode(&digest[..8])),
-        cwd: PathBuf::new(),
-    }
+    let command = format!("{} (arguments {})", tool.name, hex::encode(&digest[..8]));
+    call.identity(command, PathBuf::new())
 }
 
 /// A repeat of a call that is already a task waits for that task, and `answer` never starts.

@@ -2,7 +2,10 @@
 //!
 //! This finds the code that a launch names. What that code goes on to load can't be seen from here.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+};
 
 use super::target::Program;
 use crate::{
@@ -37,10 +40,8 @@ pub fn writable_code(program: &Program, policy: &Policy) -> Option<PathBuf> {
 
 /// Whether a client could change what a path leads to: the file, or a link on the way.
 pub fn can_replace(policy: &Policy, path: &Path) -> bool {
-    let (layout, home) = (
-        policy.workspace.layout(),
-        follow(policy.workspace.home(), LastLink::Follow).real,
-    );
+    let layout = policy.workspace.layout();
+    let home = follow(policy.workspace.home(), LastLink::Follow).real;
     // A project's `.venv/bin` is protected while it is on PATH, but the modules beside it are not.
     let is_in_project = |step: &Path| {
         let around = layout.roots().filter(|root| step.starts_with(&root.real));
@@ -55,12 +56,10 @@ pub fn can_replace(policy: &Policy, path: &Path) -> bool {
 
 fn code_of(program: &Program) -> Vec<PathBuf> {
     let is_in = |list: &str, word: &str| list.split(' ').any(|listed| listed == word);
+    let lowercase =
+        |part: Option<&OsStr>| part.unwrap_or_default().to_string_lossy().to_lowercase();
     let is_runner = |word: &Path| {
-        let name = word
-            .file_stem()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+        let name = lowercase(word.file_stem());
         is_in(RUNNERS, name.trim_end_matches(|c: char| c.is_ascii_digit()))
     };
     let mut code = vec![program.path.clone()];
@@ -71,11 +70,7 @@ fn code_of(program: &Program) -> Vec<PathBuf> {
             continue;
         }
         let path = as_path(word, program);
-        let extension = path
-            .extension()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+        let extension = lowercase(path.extension());
         let is_file = path.is_file() || (!path.exists() && !extension.is_empty());
         if wants_package || wants_folder || (is_file && !is_in(DATA_FILES, &extension)) {
             code.push(path);
@@ -84,17 +79,12 @@ fn code_of(program: &Program) -> Vec<PathBuf> {
             is_runner(Path::new(word)) || (wants_package && (wants_folder || word == "run"));
         wants_folder = word == "cd";
     }
-    for (_, value) in program
-        .env
-        .iter()
-        .filter(|(name, _)| is_in(CODE_VARIABLES, name))
-    {
-        let value = value.to_string_lossy();
-        code.extend(
-            words(&value, &program.cwd)
-                .into_iter()
-                .map(|word| as_path(word, program)),
-        );
+    for (name, value) in &program.env {
+        if is_in(CODE_VARIABLES, name) {
+            for word in words(&value.to_string_lossy(), &program.cwd) {
+                code.push(as_path(word, program));
+            }
+        }
     }
     code
 }

@@ -103,10 +103,8 @@ pub struct ToolView {
 
 impl ToolView {
     pub(super) fn of(entry: &Entry, catalog: &Catalog) -> Self {
-        let (was, is) = (
-            catalog.pinned.get(&entry.tool),
-            catalog.offered.get(&entry.tool),
-        );
+        let was = catalog.pinned.get(&entry.tool);
+        let is = catalog.offered.get(&entry.tool);
         let latest = is.or(was);
         let description = latest.and_then(|tool| tool.description.as_deref());
         let hint = latest.and_then(|tool| tool.annotations.as_ref()?.read_only_hint);
@@ -119,17 +117,16 @@ impl ToolView {
             read_only: entry.read_only,
             claims_read_only: hint == Some(true),
             flagged: entry.suspicion.is_some(),
-            difference: if was == is {
-                Vec::new()
-            } else {
-                difference(was, is)
-            },
+            difference: difference(was, is),
         }
     }
 }
 
 /// Never cut, and with invisible characters shown: the owner is about to vouch for all of it.
 fn difference(was: Option<&Tool>, is: Option<&Tool>) -> Vec<String> {
+    if was == is {
+        return Vec::new();
+    }
     let text = |tool: Option<&Tool>| {
         tool.map(|tool| format!("{:#}\n", json!(tool)))
             .unwrap_or_default()

@@ -134,7 +134,8 @@ fn own_task(call: &Call, id: &str) -> Result<Record, ToolError> {
         .filter(|task| task.grant == call.grant());
     task.ok_or_else(|| {
         let id = printable(id, 60);
-        let advice = "`overview` lists your running ones; of the ended ones, only the newest are kept";
+        let advice =
+            "`overview` lists your running ones; of the ended ones, only the newest are kept";
         ToolError::Refused(format!("You have no task `{id}`. {advice}."))
     })
 }

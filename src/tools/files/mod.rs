@@ -51,7 +51,6 @@ pub fn tools() -> Vec<Registered> {
 
 pub struct FileState {
     pub journal: Journal,
-
     env_trust: EnvTrust,
     searches: Arc<search::Searches>,
     decoders: Semaphore,

@@ -56,7 +56,6 @@ impl Call {
         let words = words(&layout, "move", &[from, to]);
         let [source, destination] = [from, to].map(|path| layout.shown(path));
         let retry = format!("call move_file from `{source}` to `{destination}`");
-
         let verdict = subject(&layout, words, |review| review.rename(from, to))?
             .map(|(subject, _)| self.approvals.ask_ahead(self.grant(), &subject))
             .transpose()?;

@@ -77,7 +77,6 @@ impl Format {
         if !self.has_bom {
             return text;
         }
-
         let mut bytes = Vec::with_capacity(text.len() + 4);
         self.encode_into("\u{feff}".as_bytes(), &mut bytes);
         self.encode_into(&text, &mut bytes);
