@@ -12,7 +12,7 @@ use crate::{EdgeKind, EdgeSpec, Finding, Origin};
 pub enum Phase {
     /// Coming up, with no fault so far.
     Starting,
-    /// Up by its own account. [`Evidence`] says what would prove it.
+    /// Up by its own account. See [`EdgeStatus::needs_probe`].
     Up,
     /// Down, and being brought back.
     Failing,
@@ -20,17 +20,6 @@ pub enum Phase {
     Blocked,
     /// Stopped or withdrawn.
     Off,
-}
-
-/// What shows that an edge which is [`Phase::Up`] can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evidence {
-    /// A probe of the origin from outside.
-    OutsideProbe,
-    /// Nothing more: the gate is up.
-    GateUp,
-    /// Nothing more: the edge is up only while its polls succeed.
-    OwnPolling,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, TS)]
@@ -63,7 +52,6 @@ pub struct EdgeStatus {
     pub findings: Vec<Finding>,
     /// Grows each time the edge comes up, also across a switch.
     pub epoch: u64,
-    pub evidence: Evidence,
     /// The repairs that can help right now, cheapest first.
     pub repairs: Vec<Repair>,
     /// The name is brand new: a lookup before this time could make resolvers cache its absence.
@@ -73,10 +61,6 @@ pub struct EdgeStatus {
     pub settling_until: Option<Instant>,
     /// The edge says that it is getting its certificate right now.
     pub fetching_certificate: bool,
-    /// The origin changes whenever the edge restarts.
-    pub temporary_origin: bool,
-    /// Streams are known to be buffered, so a probe that sees it has found no fault.
-    pub buffers_streams: bool,
     /// What cloudflared sends as `Cf-Warp-Tag-Id`.
     pub connector_id: Option<String>,
     /// The root cause to show if TLS is dropped outside while the edge says that it is up.
@@ -90,29 +74,27 @@ pub struct EdgeStatus {
 impl EdgeStatus {
     /// The status of an edge that has done nothing yet.
     pub fn starting(spec: &EdgeSpec) -> Self {
-        let kind = spec.kind();
         Self {
-            kind,
+            kind: spec.kind(),
             phase: Phase::Starting,
             origin: spec.fixed_origin().cloned(),
             findings: Vec::new(),
             epoch: 0,
-            evidence: match kind {
-                EdgeKind::Local => Evidence::GateUp,
-                EdgeKind::OpenAi => Evidence::OwnPolling,
-                _ => Evidence::OutsideProbe,
-            },
             repairs: Vec::new(),
             lookup_after: None,
             settling_until: None,
             fetching_certificate: false,
-            temporary_origin: kind == EdgeKind::Quick,
-            buffers_streams: kind == EdgeKind::Quick,
             connector_id: None,
             when_tls_dropped: None,
             restarts: 0,
             wakes: 0,
         }
+    }
+
+    /// Whether only a probe from outside shows that the edge can be used. Loopback needs just the
+    /// gate, and OpenAI's tunnel is up only while its polls succeed.
+    pub fn needs_probe(&self) -> bool {
+        !matches!(self.kind, EdgeKind::Local | EdgeKind::OpenAi)
     }
 }
 

@@ -1,10 +1,9 @@
-//! One module for each edge, behind one interface.
+//! One module for each edge, each with a `run` and an `inspect`.
 
 mod acme;
 mod cloudflare;
 mod funnel;
 mod openai;
-mod passive;
 
 use std::{
     net::SocketAddr,
@@ -12,39 +11,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 
 pub use self::openai::OPENAI_BRIDGE;
-use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection, link::Link};
+use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection, Origin, Phase, link::Link};
 
-trait Edge: Send + Sync {
-    /// Brings the edge up and keeps it up. Returns only after `link.stop` is cancelled.
-    fn run(self: Box<Self>, link: Link) -> BoxFuture<'static, ()>;
-
-    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection>;
-}
-
-fn edge(spec: &EdgeSpec, context: &Context) -> Box<dyn Edge> {
-    match spec.clone() {
-        EdgeSpec::Funnel => Box::new(funnel::Funnel),
-        EdgeSpec::Local => Box::new(passive::Passive(context.gate_url())),
-        EdgeSpec::External { origin } => Box::new(passive::Passive(origin)),
-        EdgeSpec::Cloudflare { origin, auth } => {
-            Box::new(cloudflare::Tunnel::Named { origin, auth })
-        }
-        EdgeSpec::Quick => Box::new(cloudflare::Tunnel::Quick),
-        EdgeSpec::Acme { origin } => Box::new(acme::Acme(origin)),
-        EdgeSpec::OpenAi {
-            tunnel_id,
-            key_file,
-        } => Box::new(openai::Tunnel {
-            id: tunnel_id,
-            key_file,
-        }),
-    }
-}
-
+/// Brings the edge up and keeps it up. Returns only after `link.stop` is cancelled.
 pub(crate) async fn run(spec: EdgeSpec, link: Link) {
     let (context, stop) = (link.context.clone(), link.stop.clone());
     // A run that was killed leaves Funnel pointing at the gate: a way in that nobody chose.
@@ -54,7 +26,32 @@ pub(crate) async fn run(spec: EdgeSpec, link: Link) {
                 .await;
         }
     };
-    tokio::join!(edge(&spec, &context).run(link), close_leftovers);
+    let edge = async {
+        match spec.clone() {
+            EdgeSpec::Funnel => funnel::run(link).await,
+            EdgeSpec::Local => run_passive(context.gate_url(), link).await,
+            EdgeSpec::External { origin } => run_passive(origin, link).await,
+            EdgeSpec::Cloudflare { origin, auth } => {
+                cloudflare::run(cloudflare::Tunnel::Named { origin, auth }, link).await;
+            }
+            EdgeSpec::Quick => cloudflare::run(cloudflare::Tunnel::Quick, link).await,
+            EdgeSpec::Acme { origin } => acme::run(origin, link).await,
+            EdgeSpec::OpenAi {
+                tunnel_id,
+                key_file,
+            } => openai::run(tunnel_id, key_file, link).await,
+        }
+    };
+    tokio::join!(edge, close_leftovers);
+}
+
+/// For loopback and the owner's own proxy, edgeward starts nothing.
+async fn run_passive(origin: Origin, link: Link) {
+    link.reporter.update(|status| {
+        status.origin = Some(origin);
+        status.phase = Phase::Up;
+    });
+    link.stop.cancelled().await;
 }
 
 /// Marks a name as brand new, so that it is neither looked up too early nor repaired in vain.
@@ -72,7 +69,18 @@ fn version_numbers(version: &str) -> Option<[u32; 3]> {
 
 /// Takes a fresh look at what the edge needs. It changes nothing, and may run beside an instance.
 pub async fn inspect(spec: &EdgeSpec, context: &Context) -> Inspection {
-    let mut inspection = edge(spec, context).inspect(context).await;
+    let mut inspection = match spec {
+        EdgeSpec::Funnel => funnel::inspect(context).await,
+        EdgeSpec::Local => Inspection {
+            origin: Some(context.gate_url()),
+            ..Inspection::default()
+        },
+        EdgeSpec::External { .. } => Inspection::default(),
+        EdgeSpec::Cloudflare { auth, .. } => cloudflare::inspect(Some(auth)).await,
+        EdgeSpec::Quick => cloudflare::inspect(None).await,
+        EdgeSpec::Acme { origin } => acme::inspect(origin, context).await,
+        EdgeSpec::OpenAi { key_file, .. } => openai::inspect(key_file.as_deref()).await,
+    };
     inspection.origin = inspection.origin.or_else(|| spec.fixed_origin().cloned());
     inspection.findings.sort_by_key(|finding| finding.severity);
     inspection

@@ -8,18 +8,16 @@ use std::{
     time::Duration,
 };
 
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use super::Edge;
 use crate::{
     Code, Context, EdgeStatus, Finding, Inspection, Origin,
-    context::API_KEY_VARIABLES,
+    context::{API_KEY_VARIABLES, openai_key_of_environment},
     http,
     link::Link,
-    process, secrets, storage,
+    programs, secrets, storage,
     tunnel::{Connector, Heard, Invocation, Patience, Transport, keep},
 };
 
@@ -43,61 +41,43 @@ const WITHHELD: &[&str] = &[
     "TUNNEL_CLIENT_PROFILE",
 ];
 
-pub(super) struct Tunnel {
-    pub id: String,
-    pub key_file: Option<PathBuf>,
+pub(super) async fn run(tunnel_id: String, key_file: Option<PathBuf>, link: Link) {
+    let client = TunnelClient {
+        tunnel_id,
+        key_file,
+        url_file: link.context.file("tunnel-client.url"),
+        failed_polls: FailedPolls::default(),
+    };
+    keep(client, link).await;
 }
 
-impl Tunnel {
-    fn key(&self, context: &Context) -> Result<SecretString, Finding> {
-        match &self.key_file {
-            Some(file) => secrets::api_key(file).map_err(secrets::unusable),
-            None => context.openai_key.clone().ok_or_else(|| {
-                Finding::new(
-                    Code::TunnelCredentialsMissing,
-                    "The OpenAI tunnel has no API key.",
-                    "Save the key in a file and add --openai-key-file FILE, or start edgeward with CONTROL_PLANE_API_KEY set.",
-                )
-            }),
-        }
+pub(super) async fn inspect(key_file: Option<&Path>) -> Inspection {
+    let program = programs::find_with_version(TunnelClient::PROGRAM).await;
+    let mut findings = Vec::from_iter(program.is_none().then(missing));
+    findings.extend(key(key_file).err());
+    Inspection {
+        findings,
+        programs: Vec::from_iter(program),
+        ..Inspection::default()
     }
 }
 
-impl Edge for Tunnel {
-    fn run(self: Box<Self>, link: Link) -> BoxFuture<'static, ()> {
-        let url_file = link.context.file("tunnel-client.url");
-        Box::pin(keep(
-            TunnelClient {
-                tunnel: *self,
-                url_file,
-                failed_polls: FailedPolls::default(),
-            },
-            link,
-        ))
-    }
-
-    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection> {
-        Box::pin(async {
-            let program = context
-                .programs
-                .find_with_version(TunnelClient::PROGRAM)
-                .await;
-            let findings = program
-                .is_none()
-                .then(missing)
-                .into_iter()
-                .chain(self.key(context).err());
-            Inspection {
-                findings: findings.collect(),
-                programs: Vec::from_iter(program),
-                ..Inspection::default()
-            }
-        })
+fn key(file: Option<&Path>) -> Result<SecretString, Finding> {
+    match file {
+        Some(file) => secrets::api_key(file).map_err(secrets::unusable),
+        None => openai_key_of_environment().ok_or_else(|| {
+            Finding::new(
+                Code::TunnelCredentialsMissing,
+                "The OpenAI tunnel has no API key.",
+                "Save the key in a file and add --openai-key-file FILE, or start edgeward with CONTROL_PLANE_API_KEY set.",
+            )
+        }),
     }
 }
 
 struct TunnelClient {
-    tunnel: Tunnel,
+    tunnel_id: String,
+    key_file: Option<PathBuf>,
     /// Where the child writes the address of its health server.
     url_file: PathBuf,
     failed_polls: FailedPolls,
@@ -134,21 +114,21 @@ impl Connector for TunnelClient {
     }
 
     fn secret_file(&self) -> Option<&Path> {
-        self.tunnel.key_file.as_deref()
+        self.key_file.as_deref()
     }
 
     async fn prepare(&mut self, context: &Context, _: Transport) -> Result<Invocation, Finding> {
         self.failed_polls = FailedPolls::default();
-        let program = context.programs.find(Self::PROGRAM).ok_or_else(missing)?;
-        let key = self.tunnel.key(context)?;
+        let program = programs::find(Self::PROGRAM).ok_or_else(missing)?;
+        let key = key(self.secret_file())?;
         storage::write(&self.url_file, b"")?;
 
         let [key_variable, _] = API_KEY_VARIABLES;
-        let mut command = process::command(&program, WITHHELD);
+        let mut command = programs::command(&program, WITHHELD);
         command
             .env(key_variable, key.expose_secret())
             .env("EDGEWARD_HOME", &context.state_dir);
-        command.args(["run", "--control-plane.tunnel-id", &self.tunnel.id]);
+        command.args(["run", "--control-plane.tunnel-id", &self.tunnel_id]);
         command.args(["--control-plane.api-key", &format!("env:{key_variable}")]);
         command.args(["--mcp.command", &bridge_command(&context.own_exe)]);
         command.args(["--health.listen-addr", "127.0.0.1:0", "--health.url-file"]);
@@ -191,7 +171,7 @@ impl Connector for TunnelClient {
     fn refused(&self, why: &str) -> Finding {
         Finding::new(
             Code::TunnelCredentialsRefused,
-            format!("OpenAI refused the API key for {} ({why}).", self.tunnel.id),
+            format!("OpenAI refused the API key for {} ({why}).", self.tunnel_id),
             "On platform.openai.com, check that the tunnel exists and that the key may use it. A changed key file is tried at once.",
         )
     }

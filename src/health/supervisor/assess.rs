@@ -1,7 +1,7 @@
 //! From the edge's own account and the last probe to a state, and to findings without their echoes.
 
 use edgeward_common::finding::{Code, Finding};
-use edgeward_ingress::{EdgeKind, EdgeStatus, Evidence, Phase, Repair, State};
+use edgeward_ingress::{EdgeKind, EdgeStatus, Phase, Repair, State};
 use edgeward_probes::{
     Diagnosis, Mark, Observation, Step, Target, Verdict, diagnose, port_warning,
 };
@@ -37,7 +37,8 @@ impl Probed {
         if strays {
             diagnosis.dismiss(Code::EdgeFlaky, seen);
         }
-        if edge.buffers_streams {
+        // A quick tunnel is known to buffer, so that is no fault.
+        if edge.kind == EdgeKind::Quick {
             diagnosis.dismiss(Code::EdgeBuffersStreams, seen);
         }
         let second_connector = strays || other_tag;
@@ -86,8 +87,7 @@ pub struct Assessment<'a> {
 
 impl Assessment<'_> {
     pub fn state(&self) -> State {
-        let proven =
-            self.edge.evidence != Evidence::OutsideProbe || self.standing == Standing::Reached;
+        let proven = !self.edge.needs_probe() || self.standing == Standing::Reached;
         let undisputed = proven || matches!(self.standing, Standing::Unprobed | Standing::Refuted);
         match self.edge.phase {
             Phase::Blocked => State::Blocked,

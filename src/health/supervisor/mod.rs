@@ -12,8 +12,8 @@ use std::{net::SocketAddr, sync::Arc, time::Instant};
 
 use edgeward_common::finding::Finding;
 use edgeward_ingress::{
-    Choice, EdgeKind, EdgeReport, EdgeStatus, Evidence, Ingress, Inspection, OPENAI_BRIDGE, Origin,
-    Phase, State,
+    Choice, EdgeKind, EdgeReport, EdgeStatus, Ingress, Inspection, OPENAI_BRIDGE, Origin, Phase,
+    State,
 };
 use edgeward_probes::{Depth, Diagnosis, Echo, observe};
 use http::{HeaderMap, header};
@@ -75,20 +75,21 @@ impl Known {
     fn follow(&mut self, status: EdgeStatus) {
         // An edge that knows what is wrong with it is not helped by a blind repair.
         let knows_why = status.findings.iter().any(Finding::is_error);
+        let temporary_origin = status.kind == EdgeKind::Quick;
         let edge = Edge {
             name: (
                 Some(status.kind),
-                status.origin.clone().filter(|_| !status.temporary_origin),
+                status.origin.clone().filter(|_| !temporary_origin),
             ),
             epoch: status.epoch,
             wakes: status.wakes,
-            wants_probe: status.phase == Phase::Up && status.evidence == Evidence::OutsideProbe,
+            wants_probe: status.phase == Phase::Up && status.needs_probe(),
             repairs: if knows_why {
                 Vec::new()
             } else {
                 status.repairs.clone()
             },
-            temporary_origin: status.temporary_origin,
+            temporary_origin,
             lookup_after: status.lookup_after,
             settling_until: status.settling_until,
             fetching_certificate: status.fetching_certificate,

@@ -9,7 +9,6 @@ mod splice;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use futures::future::BoxFuture;
 use jiff::{SignedDuration, Timestamp};
 use tokio::net::TcpListener;
 
@@ -19,7 +18,6 @@ use self::{
     listener::Identities,
     schedule::Schedule,
 };
-use super::Edge;
 use crate::{
     Code, Context, Finding, Inspection, Origin, Phase,
     link::{Link, Request},
@@ -31,47 +29,31 @@ const RETRY_LOCALLY: SignedDuration = SignedDuration::from_secs(8);
 /// Deadlines are in wall time, which can jump, so no sleep is longer than this.
 const MAX_SLEEP: SignedDuration = SignedDuration::from_mins(1);
 
-pub(super) struct Acme(pub Origin);
+pub(super) async fn run(origin: Origin, mut link: Link) {
+    let (context, stop) = (link.context.clone(), link.stop.clone());
+    let Some(listeners) = stop.run_until_cancelled(bind(&mut link)).await else {
+        return;
+    };
+    let identities = Arc::new(Identities::default());
+    let renewer = Renewer::new(origin, link, identities.clone());
+    tokio::join!(
+        listener::serve(listeners, identities, context.gate, &stop),
+        stop.run_until_cancelled(renewer.run()),
+    );
+}
 
-impl Edge for Acme {
-    fn run(self: Box<Self>, mut link: Link) -> BoxFuture<'static, ()> {
-        Box::pin(async move {
-            let (context, stop) = (link.context.clone(), link.stop.clone());
-            let Some(listeners) = stop.run_until_cancelled(bind(&mut link)).await else {
-                return;
-            };
-            let identities = Arc::new(Identities::default());
-            let renewer = Renewer::new(self.0, link, identities.clone());
-            tokio::join!(
-                listener::serve(listeners, identities, context.gate, &stop),
-                stop.run_until_cancelled(renewer.run()),
-            );
-        })
+pub(super) async fn inspect(origin: &Origin, context: &Context) -> Inspection {
+    let (certificate, schedule) = Files::new(context, origin).load();
+    let (held, now) = (certificate.as_ref(), Timestamp::now());
+    let mut findings = Vec::from_iter(listener::check_permission(context).await.err());
+    if schedule.is_due(held, now) {
+        let obstacle = dns::check(origin, context).await.err();
+        let trouble = obstacle.or_else(|| schedule.finding(origin));
+        findings.extend(trouble.map(|cause| in_light_of(cause, held, now)));
     }
-
-    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection> {
-        Box::pin(async {
-            let (files, now) = (Files::new(context, &self.0), Timestamp::now());
-            let (certificate, schedule) = files.load();
-            let trouble = if schedule.is_due(certificate.as_ref(), now) {
-                dns::check(&self.0, context)
-                    .await
-                    .err()
-                    .or_else(|| schedule.finding(&self.0))
-            } else {
-                None
-            };
-            let trouble = trouble.map(|cause| in_light_of(cause, certificate.as_ref(), now));
-            let findings = listener::check_permission(context)
-                .await
-                .err()
-                .into_iter()
-                .chain(trouble);
-            Inspection {
-                findings: findings.collect(),
-                ..Inspection::default()
-            }
-        })
+    Inspection {
+        findings,
+        ..Inspection::default()
     }
 }
 

@@ -10,15 +10,14 @@ use std::{
 };
 
 use edgeward_common::text::printable;
-use futures::future::BoxFuture;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::{Edge, announce_new_name, version_numbers};
+use super::{announce_new_name, version_numbers};
 use crate::{
     Code, Context, EdgeStatus, Finding, Inspection, Origin, Phase, Program, TunnelAuth, http,
     link::Link,
-    process,
+    programs,
     secrets::{self, TunnelSecret},
     storage,
     tunnel::{Connector, Heard, Invocation, Patience, Transport, keep},
@@ -33,35 +32,28 @@ pub(super) enum Tunnel {
     Quick,
 }
 
-impl Edge for Tunnel {
-    fn run(self: Box<Self>, link: Link) -> BoxFuture<'static, ()> {
-        let secret_copy = link.context.file("cloudflared-secret");
-        Box::pin(keep(
-            Cloudflared {
-                tunnel: *self,
-                secret_copy,
-                child: ChildFacts::default(),
-            },
-            link,
-        ))
-    }
+pub(super) async fn run(tunnel: Tunnel, link: Link) {
+    let cloudflared = Cloudflared {
+        tunnel,
+        secret_copy: link.context.file("cloudflared-secret"),
+        child: ChildFacts::default(),
+    };
+    keep(cloudflared, link).await;
+}
 
-    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection> {
-        Box::pin(async move {
-            let mut inspection = Inspection::default();
-            match find(context).await {
-                Ok(program) => {
-                    inspection.findings.extend(check_version(&program).err());
-                    inspection.programs.push(program);
-                }
-                Err(missing) => inspection.findings.push(missing),
-            }
-            if let Self::Named { auth, .. } = self {
-                inspection.findings.extend(read_secret(auth).err());
-            }
-            inspection
-        })
+/// A quick tunnel has no `auth`.
+pub(super) async fn inspect(auth: Option<&TunnelAuth>) -> Inspection {
+    let mut inspection = Inspection::default();
+    match find().await {
+        Ok(program) => {
+            inspection.findings.extend(check_version(&program).err());
+            inspection.programs.push(program);
+        }
+        Err(missing) => inspection.findings.push(missing),
     }
+    let unusable = auth.and_then(|auth| read_secret(auth).err());
+    inspection.findings.extend(unusable);
+    inspection
 }
 
 struct Cloudflared {
@@ -108,14 +100,14 @@ impl Connector for Cloudflared {
         transport: Transport,
     ) -> Result<Invocation, Finding> {
         self.child = ChildFacts::default();
-        let program = find(context).await?;
+        let program = find().await?;
         check_version(&program)?;
         // Without a config file of ours, the rules in the user's would silently beat `--url`.
         let config = context.file("cloudflared.yml");
         storage::write(&config, b"{}\n")?;
 
         // A misplaced flag makes cloudflared exit 0, so the order here matters.
-        let mut command = process::command(&program.path, &["TUNNEL_"]);
+        let mut command = programs::command(&program.path, &["TUNNEL_"]);
         command.args(["tunnel", "--config"]).arg(config);
         command.args(["--no-autoupdate", "--output", "json"]);
         command.args(["--metrics", "127.0.0.1:0", "--grace-period", "2s"]);
@@ -237,11 +229,8 @@ async fn page(metrics: SocketAddr, name: &str) -> Option<Value> {
     serde_json::from_slice(&http::status_page(&format!("http://{metrics}/{name}")).await?).ok()
 }
 
-async fn find(context: &Context) -> Result<Program, Finding> {
-    let found = context
-        .programs
-        .find_with_version(Cloudflared::PROGRAM)
-        .await;
+async fn find() -> Result<Program, Finding> {
+    let found = programs::find_with_version(Cloudflared::PROGRAM).await;
     found.ok_or_else(|| {
         Finding::new(
             Code::CloudflaredMissing,

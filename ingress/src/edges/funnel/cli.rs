@@ -10,7 +10,7 @@ use super::{
     plan::{Change, PARKED_TEXT, Target},
     serve::ServeConfig,
 };
-use crate::{Code, Context, Finding, process};
+use crate::{Code, Finding, programs};
 
 const TIME_LIMIT: Duration = Duration::from_secs(6);
 /// Where Funnel is not allowed, the CLI prints a link and may then wait for ever.
@@ -21,11 +21,11 @@ pub(super) struct Tailscale {
 }
 
 impl Tailscale {
-    pub fn find(context: &Context) -> Result<Self, Finding> {
+    pub fn find() -> Result<Self, Finding> {
         // The macOS app's binary has a capital, which matters on a case-sensitive volume.
         let path = ["tailscale", "Tailscale"]
-            .iter()
-            .find_map(|name| context.programs.find(name));
+            .into_iter()
+            .find_map(programs::find);
         path.map(|path| Self { path }).ok_or_else(|| {
             Finding::new(
                 Code::TailscaleMissing,
@@ -79,7 +79,7 @@ impl Tailscale {
     }
 
     async fn run(&self, args: &[&str], limit: Duration) -> Result<Captured, Finding> {
-        let mut command = process::command(&self.path, &[]);
+        let mut command = programs::command(&self.path, &[]);
         // Without it, the macOS app may open its window and exit 0.
         command.args(args).env("TAILSCALE_BE_CLI", "1");
         command

@@ -15,11 +15,10 @@ mod tests;
 use std::time::Duration;
 
 use edgeward_common::text::printable;
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 
 use self::{cli::Tailscale, ledger::Ledger, session::Session};
-use super::{Edge, Withdrawal, announce_new_name};
+use super::{Withdrawal, announce_new_name};
 use crate::{
     Code, Context, EdgeStatus, Finding, Inspection, Phase, Program, Repair, RepairOutcome,
     link::{Link, Request},
@@ -31,58 +30,40 @@ const CHECK_WHILE_DOWN: Duration = Duration::from_secs(2);
 const TOGGLE_PAUSE: Duration = Duration::from_secs(3);
 const NEW_NAME_MAY_TAKE: Duration = Duration::from_mins(10);
 
-pub(super) struct Funnel;
-
-impl Edge for Funnel {
-    fn run(self: Box<Self>, link: Link) -> BoxFuture<'static, ()> {
-        Box::pin(async {
-            let (context, stop) = (link.context.clone(), link.stop.clone());
-            stop.run_until_cancelled(
-                Watcher {
-                    link,
-                    asked_for_link: false,
-                }
-                .run(),
-            )
-            .await;
-            if let Some(finding) = park(&context)
-                .await
-                .err()
-                .or_else(|| Ledger::damage(&context))
-            {
-                let port = context.gate.port();
-                tracing::warn!(
-                    "Funnel may still lead to port {port}; run `edgeward edge off`. {finding}"
-                );
-            }
-        })
-    }
-
-    fn inspect<'a>(&'a self, context: &'a Context) -> BoxFuture<'a, Inspection> {
-        Box::pin(async {
-            let (program, session) = tokio::join!(program(context), Session::observe(context));
-            let mut inspection = Inspection {
-                programs: Vec::from_iter(program),
-                ..Inspection::default()
-            };
-            match session {
-                Ok(session) => {
-                    let blocker = session.view().to_publish().err().or(session.not_allowed());
-                    inspection
-                        .findings
-                        .extend(blocker.into_iter().chain(session.side_findings()));
-                    inspection.when_tls_dropped = Some(session.node.when_tls_dropped());
-                    inspection.origin = Some(session.node.origin);
-                }
-                Err(finding) => inspection.findings.push(finding),
-            }
-            inspection
-        })
+pub(super) async fn run(link: Link) {
+    let (context, stop) = (link.context.clone(), link.stop.clone());
+    let watcher = Watcher {
+        link,
+        asked_for_link: false,
+    };
+    stop.run_until_cancelled(watcher.run()).await;
+    let failure = park(&context).await.err();
+    if let Some(finding) = failure.or_else(|| Ledger::damage(&context)) {
+        let port = context.gate.port();
+        tracing::warn!("Funnel may still lead to port {port}; run `edgeward edge off`. {finding}");
     }
 }
 
-async fn program(context: &Context) -> Option<Program> {
-    let tailscale = Tailscale::find(context).ok()?;
+pub(super) async fn inspect(context: &Context) -> Inspection {
+    let (program, session) = tokio::join!(program(), Session::observe(context));
+    let mut inspection = Inspection {
+        programs: Vec::from_iter(program),
+        ..Inspection::default()
+    };
+    match session {
+        Ok(session) => {
+            let blocker = session.view().to_publish().err().or(session.not_allowed());
+            inspection.findings = blocker.into_iter().chain(session.side_findings()).collect();
+            inspection.when_tls_dropped = Some(session.node.when_tls_dropped());
+            inspection.origin = Some(session.node.origin);
+        }
+        Err(finding) => inspection.findings.push(finding),
+    }
+    inspection
+}
+
+async fn program() -> Option<Program> {
+    let tailscale = Tailscale::find().ok()?;
     let version = tailscale
         .status()
         .await

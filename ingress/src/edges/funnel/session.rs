@@ -20,7 +20,7 @@ pub(super) struct Session<'a> {
 impl<'a> Session<'a> {
     /// Changes nothing, not even our own files.
     pub async fn observe(context: &'a Context) -> Result<Self, Finding> {
-        let tailscale = Tailscale::find(context)?;
+        let tailscale = Tailscale::find()?;
         let (status, config) = tokio::join!(tailscale.status(), tailscale.serve_config());
         let (node, mut config) = (status?.into_node()?, config?);
         // A daemon that is still logging in shows no handlers. Now it is known to be done.
