@@ -21,8 +21,3 @@ pub use settings::{CaFile, ProbeSettings, Resolver};
 pub use step::Step;
 pub use survey::{Row, Spread, Survey, SurveyReport};
 pub use target::{Target, TargetError, is_private};
-
-#[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
-fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}

@@ -207,6 +207,14 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    pub(crate) fn new(url: &Url, outcome: Outcome) -> Self {
+        Self {
+            url: url.clone(),
+            outcome,
+            hiccup: None,
+        }
+    }
+
     pub fn reply(&self) -> Option<&Reply> {
         self.outcome.as_ref().ok()
     }

@@ -13,31 +13,15 @@ use crate::{
 const PING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
 
 pub fn lines(seen: &Observation, shown_by: Option<Request>) -> Vec<String> {
-    let asked = seen
-        .dns
-        .lookups
-        .iter()
-        .filter(|lookup| lookup.family == Family::V4);
-    let (digs, curl): (Vec<_>, _) = match shown_by {
-        Some(request) => {
-            let gave_address =
-                |lookup: &&Lookup| lookup.addresses().contains(&request.walk.address);
-            (
-                seen.dns
-                    .lookups
-                    .iter()
-                    .filter(gave_address)
-                    .take(1)
-                    .collect(),
-                curl(seen, request),
-            )
-        }
-        None => (asked.collect(), None),
+    let mut lookups = seen.dns.lookups.iter();
+    let dig = |lookup: &Lookup| dig(seen.target.host(), lookup);
+    let Some(request) = shown_by else {
+        let asked = lookups.filter(|lookup| lookup.family == Family::V4);
+        return asked.filter_map(dig).collect();
     };
-    digs.into_iter()
-        .filter_map(|lookup| dig(seen.target.host(), lookup))
-        .chain(curl)
-        .collect()
+    let gave_address = lookups.find(|lookup| lookup.addresses().contains(&request.walk.address));
+    let dug = gave_address.and_then(dig);
+    dug.into_iter().chain(curl(seen, request)).collect()
 }
 
 fn dig(host: &str, lookup: &Lookup) -> Option<String> {
@@ -67,19 +51,12 @@ fn dig(host: &str, lookup: &Lookup) -> Option<String> {
     command("dig", &words)
 }
 
-fn curl(
-    seen: &Observation,
-    Request {
-        walk,
-        exchange,
-        agent,
-    }: Request,
-) -> Option<String> {
-    let url = &exchange.url;
+fn curl(seen: &Observation, request: Request) -> Option<String> {
+    let url = &request.exchange.url;
     let mut words = vec!["-i".to_owned()];
     let mut option = |name: &str, value: &str| words.extend([name, value].map(str::to_owned));
     if url.origin() == seen.target.url().origin() && seen.dns.literal.is_none() {
-        let address = match walk.address {
+        let address = match request.walk.address {
             IpAddr::V4(ip) => ip.to_string(),
             IpAddr::V6(ip) => format!("[{ip}]"),
         };
@@ -91,7 +68,7 @@ fn curl(
     if let Some(file) = &seen.ca_file {
         option("--cacert", file);
     }
-    if let Some(agent) = agent {
+    if let Some(agent) = request.agent {
         option("-A", agent.user_agent);
     }
     if url == seen.target.url() {

@@ -4,7 +4,7 @@ use std::{
     error::Error,
     io::ErrorKind,
     net::{IpAddr, SocketAddr},
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -85,7 +85,7 @@ impl<'a> Connection<'a> {
 
     /// The first request on this connection, with the times of its first try.
     pub async fn open(&self, url: &Url, ask: Request) -> (Exchange, Times) {
-        let mut times = None;
+        let times = OnceLock::new();
         let attempt = async || {
             *self.watch.handshake.lock() = Handshake::default();
             let started = Instant::now();
@@ -96,7 +96,7 @@ impl<'a> Connection<'a> {
             let Handshake {
                 began, verified, ..
             } = *self.watch.handshake.lock();
-            let times = Times {
+            times.get_or_init(|| Times {
                 tcp: began.map(|began| began - started),
                 tls: began
                     .zip(verified)
@@ -104,67 +104,47 @@ impl<'a> Connection<'a> {
                 http: verified
                     .filter(|_| outcome.is_ok())
                     .map(|verified| verified.elapsed()),
-            };
-            (outcome, times)
+            });
+            (outcome, ())
         };
-        let (exchange, _) = self
-            .persist(url, attempt, |first| times = Some(*first))
-            .await;
-        (exchange, times.unwrap_or_default())
+        let (exchange, ()) = self.persist(url, attempt).await;
+        (exchange, times.into_inner().unwrap_or_default())
     }
 
     pub async fn exchange(&self, url: &Url, ask: Request) -> Exchange {
-        self.persist(url, || async { (self.fetch(url, ask).await, ()) }, |()| {})
-            .await
-            .0
+        let attempt = || async { (self.fetch(url, ask).await, ()) };
+        self.persist(url, attempt).await.0
     }
 
     pub async fn echo(&self, url: &Url, echo: &Echo) -> EchoExchange {
-        let (exchange, heard) = self
-            .persist(url, || self.echo_once(url, echo.ticket()), |_| {})
-            .await;
+        let attempt = || self.echo_once(url, echo.ticket());
+        let (exchange, heard) = self.persist(url, attempt).await;
         EchoExchange { exchange, heard }
     }
 
-    /// Runs `attempt` until it no longer fails quickly, and shows `first` what its first run saw.
+    /// Runs `attempt` until it no longer fails quickly. If every run fails, the first one counts.
     async fn persist<T, F: Future<Output = (Outcome, T)>>(
         &self,
         url: &Url,
         attempt: impl Fn() -> F,
-        first: impl FnOnce(&T),
     ) -> (Exchange, T) {
         let started = Instant::now();
-        let (outcome, seen) = attempt().await;
-        first(&seen);
-        let tries = if matches!(self.probe.depth, Depth::Sample) || self.address.is_ipv6() {
-            1
-        } else {
-            TRIES
-        };
-        for _ in 1..tries {
-            if !is_lost(&outcome) || started.elapsed() > QUICK_FAILURE {
+        let (outcome, mut seen) = attempt().await;
+        let mut exchange = Exchange::new(url, outcome);
+        if matches!(self.probe.depth, Depth::Sample) || self.address.is_ipv6() {
+            return (exchange, seen);
+        }
+        for _ in 1..TRIES {
+            if !exchange.is_lost() || started.elapsed() > QUICK_FAILURE {
                 break;
             }
-            let (again, seen) = attempt().await;
+            let (again, seen_again) = attempt().await;
             if !is_lost(&again) {
-                return (
-                    Exchange {
-                        url: url.clone(),
-                        outcome: again,
-                        hiccup: Some(outcome),
-                    },
-                    seen,
-                );
+                exchange.hiccup = Some(std::mem::replace(&mut exchange.outcome, again));
+                seen = seen_again;
             }
         }
-        (
-            Exchange {
-                url: url.clone(),
-                outcome,
-                hiccup: None,
-            },
-            seen,
-        )
+        (exchange, seen)
     }
 
     async fn ipv6_leads_nowhere(&self) {

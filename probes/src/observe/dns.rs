@@ -1,6 +1,9 @@
 //! Asks each outside resolver separately, with no cache and no hosts file.
 
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use hickory_resolver::{
@@ -104,9 +107,7 @@ async fn look_up(
 ) -> Lookup {
     let answer = async {
         let server = match resolver {
-            Resolver::Plain(address) => {
-                on_port(NameServerConfig::udp_and_tcp(address.ip()), address.port())
-            }
+            Resolver::Plain(address) => plain_server(address),
             Resolver::Https { url, address } => {
                 let name = url.host_str()?.trim_matches(['[', ']']);
                 let address = match address {
@@ -139,10 +140,7 @@ async fn bootstrap(name: &str, settings: &ProbeSettings, trust: &Trust) -> Optio
         .resolvers
         .iter()
         .filter_map(|resolver| match resolver {
-            Resolver::Plain(address) => Some(on_port(
-                NameServerConfig::udp_and_tcp(address.ip()),
-                address.port(),
-            )),
+            Resolver::Plain(address) => Some(plain_server(address)),
             Resolver::Https { .. } => None,
         });
     let mut answers: FuturesUnordered<_> = plain
@@ -154,6 +152,10 @@ async fn bootstrap(name: &str, settings: &ProbeSettings, trust: &Trust) -> Optio
         }
     }
     None
+}
+
+fn plain_server(address: &SocketAddr) -> NameServerConfig {
+    on_port(NameServerConfig::udp_and_tcp(address.ip()), address.port())
 }
 
 fn on_port(mut server: NameServerConfig, port: u16) -> NameServerConfig {

@@ -199,11 +199,7 @@ impl Probe<'_> {
             elsewhere = Connection::new(self, first, address);
             &elsewhere
         } else {
-            return vec![Exchange {
-                url: first.clone(),
-                outcome: Err(Failure::NoAddress),
-                hiccup: None,
-            }];
+            return vec![Exchange::new(first, Err(Failure::NoAddress))];
         };
         let mut exchanges = Vec::new();
         for url in &urls {

@@ -35,7 +35,8 @@ impl Trust {
             .as_ref()
             .map_or_else(rustls::RootCertStore::empty, |file| (*file.roots).clone());
         roots.extend(webpki_roots::TLS_SERVER_ROOTS.iter().cloned());
-        let provider = Arc::new(crate::crypto());
+        #[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier =
             WebPkiServerVerifier::builder_with_provider(Arc::new(roots), Arc::clone(&provider))
                 .build()
