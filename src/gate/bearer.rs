@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Json,
+    body::Body,
     extract::{Request, State},
     response::{IntoResponse, Response},
 };
@@ -12,7 +13,7 @@ use edgeward_ingress::Origin;
 use http::{StatusCode, header};
 use tokio::sync::Semaphore;
 
-use super::{Shared, authorization, echo, guards, in_turn};
+use super::{Shared, authorization, guards, in_turn};
 use crate::{
     access::oauth::{self, SCOPE},
     gate::listener::Connection,
@@ -28,8 +29,14 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     if let Some(Ok(host)) = parts.uri.authority().map(|host| host.as_str().parse()) {
         parts.headers.entry(header::HOST).or_insert(host);
     }
-    if let Some(echo) = echo::answer(&gate, &parts.headers) {
-        return echo;
+    // A probe's echo is served here, with a real stream's headers, so that it meets the same proxy rules.
+    if let Some(events) = gate.supervisor.echo().answer(&parts.headers) {
+        let headers = [
+            ("content-type", "text/event-stream"),
+            ("cache-control", "no-cache"),
+            ("x-accel-buffering", "no"),
+        ];
+        return (headers, Body::from_stream(events)).into_response();
     }
     let origin = gate.origin();
     let Some(token) = authorization(&parts.headers, "Bearer") else {
@@ -79,23 +86,18 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
 
 /// A request with no token gets no `error`, as RFC 6750 says; Grok gives up when it sees one.
 fn challenge(origin: &Origin, had_token: bool) -> Response {
-    let (error, body) = if had_token {
-        (
-            r#", error="invalid_token""#,
-            oauth::Error::new("invalid_token", "The token is unknown, expired or revoked."),
-        )
+    let mut challenge = format!(
+        r#"Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource/mcp", scope="{SCOPE}""#
+    );
+    let body = if had_token {
+        challenge.push_str(r#", error="invalid_token""#);
+        oauth::Error::new("invalid_token", "The token is unknown, expired or revoked.")
     } else {
-        (
-            "",
-            oauth::Error::new(
-                "unauthorized",
-                "Add this URL to your chat as a connector, and sign in there.",
-            ),
+        oauth::Error::new(
+            "unauthorized",
+            "Add this URL to your chat as a connector, and sign in there.",
         )
     };
-    let challenge = format!(
-        r#"Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource/mcp", scope="{SCOPE}"{error}"#
-    );
     (
         StatusCode::UNAUTHORIZED,
         [(header::WWW_AUTHENTICATE, challenge)],

@@ -4,7 +4,6 @@ mod approve;
 mod authorize;
 mod bearer;
 mod bodies;
-mod echo;
 mod guards;
 pub mod listener;
 mod metadata;
@@ -15,7 +14,8 @@ mod token;
 use std::sync::Arc;
 
 use axum::{
-    Router, middleware,
+    Router,
+    middleware::from_fn_with_state,
     routing::{any, get, post},
 };
 use edgeward_ingress::Origin;
@@ -54,24 +54,18 @@ type Shared = axum::extract::State<Arc<Gate>>;
 impl Gate {
     pub fn router(self) -> Router {
         let gate = Arc::new(self);
-        let small_body = middleware::from_fn_with_state(Arc::clone(&gate), bodies::small);
-        let api = Router::new()
-            .route(
-                "/.well-known/oauth-protected-resource",
-                get(metadata::resource),
-            )
-            .route(
-                "/.well-known/oauth-protected-resource/mcp",
-                get(metadata::resource),
-            )
-            .route(
-                "/.well-known/oauth-authorization-server",
-                get(metadata::server),
-            )
-            .route(
-                "/.well-known/oauth-authorization-server/mcp",
-                get(metadata::server),
-            )
+        let small_body = from_fn_with_state(Arc::clone(&gate), bodies::small);
+        let mut api = Router::new();
+        // Clients ask for each with and without the resource's path.
+        for (name, document) in [
+            ("oauth-protected-resource", get(metadata::resource)),
+            ("oauth-authorization-server", get(metadata::server)),
+        ] {
+            api = api
+                .route(&format!("/.well-known/{name}"), document.clone())
+                .route(&format!("/.well-known/{name}/mcp"), document);
+        }
+        let api = api
             .route("/.well-known/openid-configuration", get(metadata::openid))
             .route("/.well-known/jwks.json", get(metadata::no_keys))
             .route("/register", post(register::register))
@@ -80,7 +74,7 @@ impl Gate {
             .layer(small_body.clone())
             .route("/mcp", any(bearer::mcp))
             .route("/mcp/", any(bearer::mcp))
-            .layer(middleware::from_fn_with_state(
+            .layer(from_fn_with_state(
                 Arc::clone(&gate),
                 guards::client_origins,
             ));
@@ -88,17 +82,11 @@ impl Gate {
             .route("/authorize", get(authorize::show).post(authorize::decide))
             .route("/approve/{id}", get(approve::show).post(approve::decide))
             .layer(small_body)
-            .layer(middleware::from_fn_with_state(
-                Arc::clone(&gate),
-                guards::own_origin,
-            ))
+            .layer(from_fn_with_state(Arc::clone(&gate), guards::own_origin))
             .route("/favicon.ico", get(pages::favicon));
         api.merge(pages)
             .fallback(pages::not_found)
-            .layer(middleware::from_fn_with_state(
-                Arc::clone(&gate),
-                guards::private,
-            ))
+            .layer(from_fn_with_state(Arc::clone(&gate), guards::private))
             .with_state(gate)
     }
 

@@ -45,7 +45,7 @@ pub struct Exchange<'a> {
     pub audience: Option<Origin>,
 }
 
-struct Issued {
+pub(super) struct Issued {
     consent: Consent,
     at: Instant,
     /// The grant that it was exchanged for.
@@ -53,19 +53,12 @@ struct Issued {
 }
 
 /// Only the passphrase adds a code, so the throttle on guesses bounds this.
-#[derive(Default)]
-pub(super) struct Codes(Mutex<HashMap<Digest, Issued>>);
-
-impl Codes {
-    pub fn clear(&self) {
-        self.0.lock().clear();
-    }
-}
+pub(super) type Codes = Mutex<HashMap<Digest, Issued>>;
 
 impl Authority {
     pub fn issue_code(&self, consent: Consent) -> Secret {
         let code = Secret::generate("ewc_");
-        let mut codes = self.0.codes.0.lock();
+        let mut codes = self.0.codes.lock();
         codes.retain(|_, issued| issued.at.elapsed() < LIFETIME);
         codes.insert(
             code.digest(),
@@ -80,12 +73,12 @@ impl Authority {
 
     /// So that a sign-in that is under way can't follow the owner's revocation.
     pub fn drop_unused_codes(&self, name: &str) {
-        let mut codes = self.0.codes.0.lock();
+        let mut codes = self.0.codes.lock();
         codes.retain(|_, issued| issued.grant.is_some() || issued.consent.name != name);
     }
 
     pub fn exchange_code(&self, client: &Client, exchange: &Exchange) -> Result<Tokens, Error> {
-        let mut codes = self.0.codes.0.lock();
+        let mut codes = self.0.codes.lock();
         let issued = codes
             .get_mut(&exchange.code.digest())
             .filter(|issued| {

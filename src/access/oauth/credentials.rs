@@ -69,7 +69,7 @@ impl Authority {
             load(db)
         })?;
         *self.0.credentials.write() = Arc::new(rotated);
-        self.0.codes.clear();
+        self.0.codes.lock().clear();
         Ok(())
     }
 }

@@ -291,13 +291,11 @@ impl Authority {
                     Grant::from_row,
                 )
                 .optional()?;
-            known.map_or_else(
-                || {
-                    let grant = Grant::new(GrantKind::Bridge, name, Profile::default());
-                    grant.insert(db).map(|()| grant)
-                },
-                Ok,
-            )
+            if let Some(known) = known {
+                return Ok(known);
+            }
+            let grant = Grant::new(GrantKind::Bridge, name, Profile::default());
+            grant.insert(db).map(|()| grant)
         })
     }
 }

@@ -200,11 +200,9 @@ pub async fn gate(origin: &Origin, paused: bool) -> Checked {
             "Run `edgeward resume`.",
         )
     });
-    let ms = Some(started.elapsed().as_secs_f64() * 1_000.0);
-    Checked {
-        ms,
-        ..Checked::new("Gate", origin.as_str(), silent.into_iter().chain(paused))
-    }
+    let mut checked = Checked::new("Gate", origin.as_str(), silent.into_iter().chain(paused));
+    checked.check.ms = Some(started.elapsed().as_secs_f64() * 1_000.0);
+    checked
 }
 
 pub fn gate_silent(why: &str) -> Finding {

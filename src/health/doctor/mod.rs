@@ -47,78 +47,59 @@ pub struct Check {
     pub detail: String,
 }
 
-/// One check's result, before it goes into a [`Checkup`].
+/// One check's line, and the findings behind it.
 struct Checked {
-    name: &'static str,
-    ms: Option<f64>,
-    /// The words for having passed. None if this system can't tell.
-    passed: Option<String>,
+    check: Check,
     findings: Vec<Finding>,
 }
 
 impl Checked {
+    /// `passed` is what it says if there is no finding.
     fn new(
-        name: &'static str,
+        name: &str,
         passed: impl Into<String>,
         findings: impl IntoIterator<Item = Finding>,
     ) -> Self {
-        Self {
-            name,
+        let findings = Vec::from_iter(findings);
+        let (mark, detail) = match findings.iter().min_by_key(|finding| finding.severity) {
+            Some(worst) if worst.is_error() => (Mark::Failed, worst.code.to_string()),
+            Some(worst) => (Mark::Warned, worst.code.to_string()),
+            None => (Mark::Passed, passed.into()),
+        };
+        let check = Check {
+            name: name.to_owned(),
+            mark,
             ms: None,
-            passed: Some(passed.into()),
-            findings: findings.into_iter().collect(),
-        }
+            detail,
+        };
+        Self { check, findings }
     }
 
-    fn unchecked(name: &'static str) -> Self {
-        Self {
-            name,
-            ms: None,
-            passed: None,
-            findings: Vec::new(),
-        }
+    /// This system can't tell.
+    fn unchecked(name: &str) -> Self {
+        let mut checked = Self::new(name, "", None);
+        checked.check.mark = Mark::Unchecked;
+        checked
     }
 }
 
 impl Checkup {
-    fn new(report: Report, checks: impl IntoIterator<Item = Checked>) -> Self {
-        let mut checkup = Self {
+    fn new(mut report: Report, results: impl IntoIterator<Item = Checked>) -> Self {
+        let mut checks = Vec::new();
+        for mut checked in results {
+            checks.push(checked.check);
+            checked
+                .findings
+                .retain(|finding| !report.findings.contains(finding));
+            report.add(checked.findings);
+        }
+        Self {
             report,
-            checks: Vec::new(),
+            checks,
             stages: Vec::new(),
             by_hand: Vec::new(),
             clients: Vec::new(),
-        };
-        checks.into_iter().for_each(|checked| checkup.add(checked));
-        checkup
-    }
-
-    fn add(
-        &mut self,
-        Checked {
-            name,
-            ms,
-            passed,
-            mut findings,
-        }: Checked,
-    ) {
-        let (mark, detail) = match (
-            findings.iter().min_by_key(|finding| finding.severity),
-            passed,
-        ) {
-            (Some(worst), _) if worst.is_error() => (Mark::Failed, worst.code.to_string()),
-            (Some(worst), _) => (Mark::Warned, worst.code.to_string()),
-            (None, Some(words)) => (Mark::Passed, words),
-            (None, None) => (Mark::Unchecked, String::new()),
-        };
-        self.checks.push(Check {
-            name: name.to_owned(),
-            mark,
-            ms,
-            detail,
-        });
-        findings.retain(|finding| !self.report.findings.contains(finding));
-        self.report.add(findings);
+        }
     }
 
     /// No instance runs, and a launch would fail on the settings that `report` names.
@@ -146,28 +127,25 @@ pub async fn of_instance(
 ) -> anyhow::Result<Checkup> {
     let settings = &app.settings;
     let (policy, gate) = (app.policy.current(), supervisor.local_origin());
-    let (inspection, probe, gate, version, providers) = tokio::join!(
+    let (mut inspection, probe, gate, version, providers) = tokio::join!(
         inspect(settings, &policy.edge.spec, gate.port()),
         supervisor.probe_now(),
         local::gate(&gate, app.pause.is_on()),
         local::version(&settings.own_exe, asked_by),
         local::providers(&app.providers),
     );
-    let mut programs = local::programs(&inspection);
-    let report = supervisor.report_with(inspection);
+    let report = supervisor.report_with(inspection.clone());
     // The report already has these, in the running edge's own words.
-    if let Some(programs) = &mut programs {
-        for finding in &mut programs.findings {
-            let known = report
-                .findings
-                .iter()
-                .find(|known| known.code == finding.code);
-            *finding = known.unwrap_or(finding).clone();
-        }
+    for finding in &mut inspection.findings {
+        let mut known = report.findings.iter();
+        *finding = known
+            .find(|known| known.code == finding.code)
+            .unwrap_or(finding)
+            .clone();
     }
     let checks = local::files(settings, &app.policy)
         .into_iter()
-        .chain(programs)
+        .chain(local::programs(&inspection))
         .chain([gate, version])
         .chain(providers);
     let mut checkup = Checkup::new(report, checks);

@@ -117,6 +117,7 @@ fn summarize(rows: &[Row], now_ms: i64) -> History {
         ..Slice::default()
     };
     let mut slices: Vec<_> = (0..SLICES).map(slice).collect();
+    let index_of = |at_ms: i64| ((at_ms - first_ms) / SLICE_MS) as usize;
     let mut incidents = Vec::new();
     for (index, row) in rows
         .iter()
@@ -130,7 +131,7 @@ fn summarize(rows: &[Row], now_ms: i64) -> History {
         let mut from = row.at_ms;
         while was_watched && from < until {
             let to = until.min((from / SLICE_MS + 1) * SLICE_MS);
-            let slice = &mut slices[((from - first_ms) / SLICE_MS) as usize];
+            let slice = &mut slices[index_of(from)];
             *(if row.healthy {
                 &mut slice.up_ms
             } else {
@@ -144,11 +145,8 @@ fn summarize(rows: &[Row], now_ms: i64) -> History {
                 cause,
                 latency_ms,
             }) => {
-                slices[((row.at_ms - first_ms) / SLICE_MS) as usize].add(
-                    *verdict,
-                    *cause,
-                    *latency_ms,
-                );
+                let slice = &mut slices[index_of(row.at_ms)];
+                slice.add(*verdict, *cause, *latency_ms);
             }
             Some(event) => incidents.push(Incident {
                 at: clock::timestamp(row.at_ms),
