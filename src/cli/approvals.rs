@@ -4,10 +4,7 @@ use super::{
     Exit, Session,
     output::{self, BOLD, clean},
 };
-use crate::{
-    access::approvals::Approval,
-    owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown},
-};
+use crate::owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown};
 
 /// Answer requests to run a command or a destructive operation, or to change a protected file
 #[derive(clap::Subcommand)]
@@ -39,19 +36,14 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 if waiting.approvals.is_empty() {
                     output::line("Nothing is waiting.");
                 }
-                waiting
-                    .approvals
-                    .iter()
-                    .for_each(|shown| print(&shown.approval.id, shown));
+                for shown in &waiting.approvals {
+                    print(&shown.approval.id, shown);
+                }
                 for shown in &waiting.standing {
-                    let Approval { id, expires, .. } = &shown.approval;
-                    print(
-                        &format!(
-                            "{id}: allowed until {}; `approvals deny` withdraws it",
-                            output::time(*expires)
-                        ),
-                        shown,
-                    );
+                    let (id, until) = (&shown.approval.id, output::time(shown.approval.expires));
+                    let heading =
+                        format!("{id}: allowed until {until}; `approvals deny` withdraws it");
+                    print(&heading, shown);
                 }
             });
         }

@@ -39,15 +39,11 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Changes { id: Some(id), .. } => {
             session.show(&session.perform(ShowChange { id }).await?, print_one)
         }
-        Command::Changes { limit, before, .. } => session.show(
-            &session
-                .perform(ListChanges {
-                    limit: Some(limit),
-                    before,
-                })
-                .await?,
-            print_list,
-        ),
+        Command::Changes { limit, before, .. } => {
+            let limit = Some(limit);
+            let list = session.perform(ListChanges { limit, before }).await?;
+            session.show(&list, print_list)
+        }
         Command::Undo { id, force } => {
             session.show(&session.perform(UndoChange { id, force }).await?, |undo| {
                 output::line(format_args!("{}: {}", undo.id, clean(&undo.summary)));

@@ -83,14 +83,10 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Restore { id } => (id, Change::Restore),
         Command::Profile { id, profile } => (id, Change::Profile(profile)),
         Command::Expire { id, time } => (id, Change::Expires(time)),
-        Command::Folders { id, dirs } => (
-            id,
-            Change::Folders(
-                dirs.iter()
-                    .map(|dir| session.places.absolute(dir))
-                    .collect(),
-            ),
-        ),
+        Command::Folders { id, dirs } => {
+            let dirs = dirs.iter().map(|dir| session.places.absolute(dir));
+            (id, Change::Folders(dirs.collect()))
+        }
     };
     let change = ChangeClient { id, change };
     if matches!(change.change, Change::Folders(_)) {

@@ -149,11 +149,8 @@ async fn commands(command: Commands, session: &Session) -> Exit {
             session.perform(add).await?
         }
         Commands::Remove { rule } => {
-            session
-                .perform(RemoveCommand {
-                    which: rule.which(false, session)?,
-                })
-                .await?
+            let which = rule.which(false, session)?;
+            session.perform(RemoveCommand { which }).await?
         }
         Commands::List => session.perform(ListCommands {}).await?,
     };
@@ -187,43 +184,39 @@ async fn commands(command: Commands, session: &Session) -> Exit {
 }
 
 async fn operations(command: Operations, session: &Session) -> Exit {
-    let list = match command {
-        Operations::Enable { names, unconfined } => {
-            session
-                .perform(EnableOperations {
-                    names,
-                    on: true,
-                    unconfined,
-                })
-                .await?
+    let switch = match command {
+        Operations::Enable { names, unconfined } => EnableOperations {
+            names,
+            on: true,
+            unconfined,
+        },
+        Operations::Disable { names } => EnableOperations {
+            names,
+            on: false,
+            unconfined: false,
+        },
+        Operations::List => {
+            return session.show(&session.perform(ListOperations {}).await?, print_operations);
         }
-        Operations::Disable { names } => {
-            session
-                .perform(EnableOperations {
-                    names,
-                    on: false,
-                    unconfined: false,
-                })
-                .await?
-        }
-        Operations::List => session.perform(ListOperations {}).await?,
     };
-    session.show(&list, |list| {
-        let rows = list.operations.iter().map(|operation| {
-            let state = match (operation.enabled, operation.destructive) {
-                (false, _) => "off",
-                (true, false) => "on",
-                (true, true) => "on approval",
-            };
-            [
-                operation.id.clone(),
-                state.to_owned(),
-                operation.rights.to_string(),
-                operation.description.clone(),
-            ]
-        });
-        output::table(["OPERATION", "STATE", "RIGHTS", "DOES"], rows);
-    })
+    session.show(&session.perform(switch).await?, print_operations)
+}
+
+fn print_operations(list: &crate::owner::commands::Operations) {
+    let rows = list.operations.iter().map(|operation| {
+        let state = match (operation.enabled, operation.destructive) {
+            (false, _) => "off",
+            (true, false) => "on",
+            (true, true) => "on approval",
+        };
+        [
+            operation.id.clone(),
+            state.to_owned(),
+            operation.rights.to_string(),
+            operation.description.clone(),
+        ]
+    });
+    output::table(["OPERATION", "STATE", "RIGHTS", "DOES"], rows);
 }
 
 async fn tasks(command: Tasks, session: &Session) -> Exit {
@@ -233,16 +226,11 @@ async fn tasks(command: Tasks, session: &Session) -> Exit {
         Tasks::List => {
             return session.show(&session.perform(ListTasks {}).await?, |list| {
                 let rows = list.tasks.iter().map(|task| {
-                    let brief = task
-                        .state
-                        .split([',', ':'])
-                        .next()
-                        .unwrap_or_default()
-                        .to_owned();
+                    let brief = task.state.split([',', ':']).next().unwrap_or_default();
                     [
                         task.record.id.clone(),
                         output::time(task.record.started),
-                        brief,
+                        brief.to_owned(),
                         edgeward_common::text::printable(&task.record.command, 60),
                     ]
                 });

@@ -95,13 +95,8 @@ fn check(session: &Session) -> Exit {
 
 fn print_all(shown: &Shown) {
     output::field("Config file", clean(shown.file.display()));
-    output::field(
-        "Env file",
-        shown
-            .env_file
-            .as_ref()
-            .map_or("none".to_owned(), |path| clean(path.display())),
-    );
+    let env_file = shown.env_file.as_deref().unwrap_or("none".as_ref());
+    output::field("Env file", clean(env_file.display()));
     output::field("Edge", edge_in_words(&shown.edge));
     output::line("");
     let rows = shown.settings.iter().map(|setting| {

@@ -1,6 +1,6 @@
 //! `doctor`.
 
-use std::{process::ExitCode, time::Duration};
+use std::time::Duration;
 
 use edgeward_ingress::{EdgeKind, Phase, State};
 use edgeward_probes::Mark;
@@ -10,7 +10,7 @@ use super::{
     output::{self, BOLD, DIM, clean},
     probe::{print_findings, print_row, print_stages, symbol},
     session::ask,
-    status,
+    status, success_if,
 };
 use crate::{
     config::StartFlags,
@@ -25,19 +25,10 @@ use crate::{
 const ANSWER_TIME: Duration = Duration::from_secs(14);
 const CLIENTS_SHOWN: usize = 8;
 
-/// Check this machine and the path from outside, and name what is wrong; exit 0 if clients can connect
-#[derive(clap::Args)]
-#[command(after_help = "Examples:\n  edgeward doctor\n  edgeward doctor --json")]
-pub struct Args {}
-
-pub async fn run(_args: Args, session: &Session) -> Exit {
+pub async fn run(session: &Session) -> Exit {
     let checkup = examine(session).await?;
     session.show(&checkup, print)?;
-    Ok(if checkup.report.state.is_healthy() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(success_if(checkup.report.state.is_healthy()))
 }
 
 async fn examine(session: &Session) -> anyhow::Result<Checkup> {

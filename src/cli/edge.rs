@@ -70,9 +70,7 @@ fn print(change: &EdgeChange) {
         };
         output::field("MCP URL", format_args!("{origin}/mcp{note}"));
     }
-    for finding in &change.findings {
-        output::finding(finding, true);
-    }
+    output::findings(&change.findings);
     warn_of_proxy(change);
     if let Some(previous) = &change.previous_origin {
         let when = public.map_or("once there is a new one", |_| "with the new one");

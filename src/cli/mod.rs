@@ -59,7 +59,9 @@ enum Command {
     /// Show what the running instance knows; exit 1 if none runs
     #[command(after_help = "Example:\n  edgeward status --json")]
     Status,
-    Doctor(doctor::Args),
+    /// Check this machine and the path from outside, and name what is wrong; exit 0 if clients can connect
+    #[command(after_help = "Examples:\n  edgeward doctor\n  edgeward doctor --json")]
+    Doctor,
     Probe(probe::Args),
     /// Print and open a link that signs in to the panel
     #[command(after_help = "Example:\n  edgeward panel --no-open")]
@@ -161,7 +163,7 @@ fn run(cli: Cli) -> Exit {
 async fn run_command(command: Command, session: &Session) -> Exit {
     match command {
         Command::Status => status::run(session).await,
-        Command::Doctor(args) => doctor::run(args, session).await,
+        Command::Doctor => doctor::run(session).await,
         Command::Probe(args) => probe::run(args, session).await,
         Command::Panel { no_open } => credentials::panel(no_open, session).await,
         Command::Credentials(args) => credentials::run(args, session).await,

@@ -96,6 +96,13 @@ pub fn field(label: &str, value: impl Display) {
     line(format_args!("  {DIM}{label:<14}{DIM:#}{value}"));
 }
 
+/// One value a line, with the label on the first.
+pub fn fields(label: &str, values: impl IntoIterator<Item: Display>) {
+    for (index, value) in values.into_iter().enumerate() {
+        field(if index == 0 { label } else { "" }, value);
+    }
+}
+
 /// Cells are cleaned here.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) {
     let rows: Vec<[String; N]> = rows.into_iter().map(|row| row.map(clean)).collect();
@@ -135,6 +142,11 @@ pub fn state(state: State) -> String {
         State::Blocked => BAD,
     };
     format!("{style}{}{style:#}", state.in_words())
+}
+
+/// Each with its remedy.
+pub fn findings(findings: &[Finding]) {
+    findings.iter().for_each(|one| finding(one, true));
 }
 
 /// The finding's message on one line, and its remedy below if `with_remedy`.

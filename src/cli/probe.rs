@@ -58,25 +58,16 @@ struct Versioned<T> {
 pub async fn run(args: Args, session: &Session) -> Exit {
     let target = Target::parse(&args.url).map_err(|fault| usage(fault.to_string()))?;
     let settings = probe_settings(session)?;
+    let schema = SCHEMA;
     let verdict = if let Some(count) = args.count {
-        let result = survey(&target, &settings, count, args.every).await?;
-        session.show(
-            &Versioned {
-                schema: SCHEMA,
-                result: &result,
-            },
-            |_| print(&result.diagnosis, Some(&result)),
-        )?;
+        let result = &survey(&target, &settings, count, args.every).await?;
+        session.show(&Versioned { schema, result }, |_| {
+            print(&result.diagnosis, Some(result))
+        })?;
         result.diagnosis.verdict
     } else {
-        let result = diagnose(&observe(&target, &settings, Depth::Full).await);
-        session.show(
-            &Versioned {
-                schema: SCHEMA,
-                result: &result,
-            },
-            |_| print(&result, None),
-        )?;
+        let result = &diagnose(&observe(&target, &settings, Depth::Full).await);
+        session.show(&Versioned { schema, result }, |_| print(result, None))?;
         result.verdict
     };
     Ok(ExitCode::from(match verdict {
@@ -143,8 +134,7 @@ fn print(diagnosis: &Diagnosis, survey: Option<&SurveyReport>) {
             rows.map(cells),
         );
     }
-    let findings = diagnosis.findings.clone();
-    print_findings(&findings, &diagnosis.by_hand);
+    print_findings(&diagnosis.findings, &diagnosis.by_hand);
     let (style, word) = match diagnosis.verdict {
         Verdict::Reachable => (GOOD, "reachable"),
         Verdict::Unreachable => (BAD, "unreachable"),
@@ -220,9 +210,7 @@ pub fn print_findings(findings: &[Finding], by_hand: &[String]) {
     if !findings.is_empty() {
         output::line(format_args!("\n{BOLD}Findings{BOLD:#}"));
     }
-    findings
-        .iter()
-        .for_each(|finding| output::finding(finding, true));
+    output::findings(findings);
     if !by_hand.is_empty() {
         output::line(format_args!("\n{BOLD}See it by hand{BOLD:#}"));
     }

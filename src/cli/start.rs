@@ -40,15 +40,10 @@ impl Args {
 }
 
 pub async fn run(args: Args, session: &Session) -> Exit {
-    let Args {
-        roots,
-        no_open,
-        edge,
-    } = args;
     let (settings, config) = session.resolve(StartFlags {
-        edge,
-        roots,
-        no_open,
+        edge: args.edge,
+        roots: args.roots,
+        no_open: args.no_open,
         env_file: None,
     })?;
     // On a terminal the banner says it all, and the log would only say it first.

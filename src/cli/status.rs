@@ -19,10 +19,7 @@ pub async fn run(session: &Session) -> Exit {
     let Some(contact) = session.instance()? else {
         session.show(&not_running(session), |report| {
             output::line("edgeward is not running. Start it with `edgeward`.");
-            report
-                .findings
-                .iter()
-                .for_each(|finding| output::finding(finding, true));
+            output::findings(&report.findings);
         })?;
         return Ok(ExitCode::FAILURE);
     };
@@ -39,18 +36,10 @@ pub async fn run(session: &Session) -> Exit {
         ));
         print_addresses(status);
         output::field("Clients", status.clients);
-        for (index, provider) in status.providers.iter().enumerate() {
-            output::field(if index == 0 { "Providers" } else { "" }, provider);
-        }
+        output::fields("Providers", &status.providers);
         output::field("Confinement", clean(&status.confinement));
-        output::field(
-            "Running",
-            format_args!(
-                "since {}, as process {}",
-                output::time(status.started),
-                status.pid
-            ),
-        );
+        let (since, pid) = (output::time(status.started), status.pid);
+        output::field("Running", format_args!("since {since}, as process {pid}"));
         print_advice(status);
     })
 }
@@ -94,13 +83,11 @@ pub fn print_addresses(status: &Status) {
     if status.url != status.local_url {
         output::field("Local URL", &status.local_url);
     }
-    for (index, folder) in status.folders.iter().enumerate() {
+    let folders = status.folders.iter().map(|folder| {
         let note = if folder.read_only { " (read-only)" } else { "" };
-        output::field(
-            if index == 0 { "Folders" } else { "" },
-            format_args!("{}{note}", clean(folder.path.display())),
-        );
-    }
+        clean(folder.path.display()) + note
+    });
+    output::fields("Folders", folders);
 }
 
 pub fn print_advice(status: &Status) {

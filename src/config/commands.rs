@@ -118,15 +118,8 @@ impl std::fmt::Display for Rights {
             "writes"
         };
         match (self.unconfined, self.network) {
-            (true, _) => write!(
-                f,
-                "unconfined{}",
-                if self.read_only {
-                    ", taken as read-only"
-                } else {
-                    ""
-                }
-            ),
+            (true, _) if self.read_only => f.write_str("unconfined, taken as read-only"),
+            (true, _) => f.write_str("unconfined"),
             (false, true) => write!(f, "{files}, network"),
             (false, false) => write!(f, "{files}, no network"),
         }
@@ -172,27 +165,21 @@ impl TryFrom<WrittenAdded> for Added {
     type Error = &'static str;
 
     fn try_from(written: WrittenAdded) -> Result<Self, Self::Error> {
-        let WrittenAdded {
-            prefix,
-            scripts,
-            exact,
-            network,
-            read_only,
-            unconfined,
-        } = written;
-        let what = match (prefix, scripts) {
+        let what = match (written.prefix, written.scripts) {
             (Some(prefix), None) => Allowed::Prefix(prefix),
-            (None, Some(_)) if exact => return Err("`exact` goes with `prefix`, not `scripts`"),
+            (None, Some(_)) if written.exact => {
+                return Err("`exact` goes with `prefix`, not `scripts`");
+            }
             (None, Some(folder)) => Allowed::Scripts(folder),
             _ => return Err("an allowed command needs either `prefix` or `scripts`"),
         };
         Ok(Self {
             what,
-            exact,
+            exact: written.exact,
             rights: Rights {
-                network,
-                read_only,
-                unconfined,
+                network: written.network,
+                read_only: written.read_only,
+                unconfined: written.unconfined,
             },
         })
     }

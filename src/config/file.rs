@@ -10,11 +10,12 @@ use std::{
 use anyhow::{Context, anyhow};
 use edgeward_common::{private, text::printable};
 pub use last_good::LAST_GOOD;
-use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Table};
+use toml_edit::{Array, ArrayOfTables, Decor, DocumentMut, Item, RawString, Table};
 
 use super::Config;
 use crate::store::Unwritable;
 
+pub const FILE_NAME: &str = "config.toml";
 const HEADING: &str = "# edgeward's settings. Edits apply to a running instance; `edgeward config check` checks them.\n";
 
 #[derive(Clone, Debug)]
@@ -23,6 +24,11 @@ pub struct ConfigFile {
 }
 
 impl ConfigFile {
+    pub fn in_folder(folder: &Path) -> Self {
+        let path = folder.join(FILE_NAME);
+        Self { path }
+    }
+
     /// Empty when there has never been a file. One that has lost its contents is an error.
     pub fn text(&self) -> anyhow::Result<String> {
         let bytes = match std::fs::read(&self.path) {
@@ -201,11 +207,7 @@ pub fn push(list: &mut Array, text: &str) {
 /// Removes an item with its own comment, and leaves those of its neighbours where they were.
 pub fn remove(list: &mut Array, index: usize) {
     let removed = list.remove(index);
-    let before = removed
-        .decor()
-        .prefix()
-        .and_then(|prefix| prefix.as_str())
-        .unwrap_or_default();
+    let before = text_before(removed.decor());
     match list.get_mut(index) {
         Some(next) => next.decor_mut().set_prefix(before),
         None => list.set_trailing(before.trim_end_matches(' ')),
@@ -230,11 +232,7 @@ fn replace_keeping_comments(old: &mut Item, new: Item) {
 
 /// The comment above a table may be about anything, such as the whole file, so it outlives it.
 fn keep_comment_above(document: &mut DocumentMut, removed: &Table) {
-    let comment = removed
-        .decor()
-        .prefix()
-        .and_then(|prefix| prefix.as_str())
-        .unwrap_or_default();
+    let comment = text_before(removed.decor());
     if !comment.trim().is_empty() {
         let trailing = format!(
             "{}{}\n",
@@ -243,6 +241,13 @@ fn keep_comment_above(document: &mut DocumentMut, removed: &Table) {
         );
         document.set_trailing(trailing);
     }
+}
+
+fn text_before(decor: &Decor) -> &str {
+    decor
+        .prefix()
+        .and_then(RawString::as_str)
+        .unwrap_or_default()
 }
 
 /// A value as a `[table]` of its own.

@@ -6,6 +6,8 @@ use anyhow::{Context, bail};
 use edgeward_common::{home::expand_home, private};
 use serde::{Deserialize, Deserializer, de::Error};
 
+use super::file::{self, through_link};
+
 const DEFAULT_STATE_DIR: &str = ".edgeward";
 /// Says that `~/edgeward` was empty when edgeward first shared it.
 const DEFAULT_FOLDER_CLAIM: &str = "default-folder";
@@ -21,6 +23,12 @@ pub struct Places {
 }
 
 impl Places {
+    /// Of an account that does not set `EDGEWARD_HOME`.
+    pub fn default_for(home: PathBuf) -> Self {
+        let state_dir = home.join(DEFAULT_STATE_DIR);
+        Self { home, state_dir }
+    }
+
     /// From the real environment only: a `.env` file must not be able to move the state.
     pub fn from_environment() -> anyhow::Result<Self> {
         let home = std::env::home_dir().context("there is no home folder; set HOME")?;
@@ -36,7 +44,7 @@ impl Places {
     }
 
     pub fn config_file(&self) -> PathBuf {
-        self.state_dir.join("config.toml")
+        self.state_dir.join(file::FILE_NAME)
     }
 
     pub fn create_state_dir(&self) -> anyhow::Result<()> {
@@ -99,6 +107,11 @@ impl Places {
     pub fn release_default_folder(&self) {
         let _ = private::open(&self.state_dir.join(FOLDERS_CHOSEN));
         let _ = std::fs::remove_file(self.state_dir.join(DEFAULT_FOLDER_CLAIM));
+    }
+
+    /// Where a saved path leads.
+    pub fn real(&self, saved: &Path) -> PathBuf {
+        through_link(&expand_home(saved, &self.home))
     }
 
     /// A path from a flag or variable, made absolute against the working folder.

@@ -103,12 +103,7 @@ impl Settings {
             None
         });
         let env_file = read_env_file(&places, launch.env_file.as_deref(), &mut faults);
-        let overrides = Overrides::read(
-            env_file
-                .as_ref()
-                .map(|(path, bytes)| (path.as_path(), bytes.as_slice())),
-            &mut faults,
-        );
+        let overrides = Overrides::read(env_file.as_ref(), &mut faults);
         faults.extend(config.as_ref().err().map(|fault| format!("{fault:#}")));
         let config = config.as_ref().cloned().unwrap_or_default();
 
@@ -128,9 +123,7 @@ impl Settings {
         let faults = parser.faults;
 
         let settings = Self {
-            config_file: ConfigFile {
-                path: places.config_file(),
-            },
+            config_file: ConfigFile::in_folder(&places.state_dir),
             places,
             env_file: env_file.map(|(path, _)| path),
             overrides,

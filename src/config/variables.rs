@@ -1,10 +1,6 @@
 //! The settings that can come from the environment, `.env` or `config.toml`, in that order.
 
-use std::{
-    collections::BTreeMap,
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, fmt, path::PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr, VariantNames};
@@ -117,15 +113,13 @@ pub struct Overrides(BTreeMap<&'static str, (String, Source)>);
 
 impl Overrides {
     /// `env_file` is the file's path and contents. An empty value counts as unset.
-    pub fn read(env_file: Option<(&Path, &[u8])>, faults: &mut Vec<String>) -> Self {
+    pub fn read(env_file: Option<&(PathBuf, Vec<u8>)>, faults: &mut Vec<String>) -> Self {
         let mut overrides = Self::default();
         if let Some((path, bytes)) = env_file {
             let file = env_file::parse(bytes, Variable::VARIANTS);
-            faults.extend(
-                file.faults
-                    .iter()
-                    .map(|(fault, line)| format!("{}:{line}: {fault}", path.display())),
-            );
+            for (fault, line) in file.faults {
+                faults.push(format!("{}:{line}: {fault}", path.display()));
+            }
             for (name, (value, line)) in file.values {
                 let path = path.to_owned();
                 overrides.set(name, &value, Source::EnvFile { path, line });

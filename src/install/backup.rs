@@ -87,12 +87,8 @@ pub fn write(
     {
         add(&mut writer, name, &through_link(&state_dir.join(name)))?;
     }
-    for secret in config
-        .edge
-        .or(unsaved)
-        .iter()
-        .flat_map(|edge| edge.secret_files())
-    {
+    let edge = config.edge.or(unsaved);
+    for secret in edge.iter().flat_map(EdgeSpec::secret_files) {
         if !secret.exists() {
             let secret = secret.display();
             notes.push(format!(
@@ -131,9 +127,7 @@ fn left_out(given: &StartOverrides, config: &Config) -> Option<String> {
 }
 
 fn copy_with_edge(config_file: &Path, edge: &EdgeSpec, into: &Path) -> anyhow::Result<PathBuf> {
-    let copy = ConfigFile {
-        path: into.join(CONFIG),
-    };
+    let copy = ConfigFile::in_folder(into);
     if config_file.exists() {
         private::replace(&copy.path, &std::fs::read(config_file)?)?;
     }

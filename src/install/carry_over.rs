@@ -48,10 +48,6 @@ impl KnownDecisions {
         }
     }
 
-    fn store_is_readable(&self) -> bool {
-        self.in_store.is_some()
-    }
-
     pub fn format(&self) -> Option<u32> {
         self.sources().map(|known| known.format).max()
     }
@@ -119,7 +115,7 @@ pub fn put_in_place(
         }
     }
     // If this is killed once the log is gone, the next try must still find the latest decisions.
-    if known.store_is_readable() {
+    if known.in_store.is_some() {
         empty_log(&file)?;
     }
     for side_file in &STORE_FILES[1..] {
@@ -154,10 +150,8 @@ pub fn carry_into_saved(state_dir: &Path) -> anyhow::Result<()> {
 
 /// Renews the copy once another store is in place.
 fn renew_copy(state_dir: &Path) -> anyhow::Result<()> {
-    let (file, copy) = (
-        state_dir.join(store::FILE_NAME),
-        state_dir.join(decisions::FILE_NAME),
-    );
+    let file = state_dir.join(store::FILE_NAME);
+    let copy = state_dir.join(decisions::FILE_NAME);
     if !copy.exists() {
         return Ok(());
     }

@@ -9,7 +9,7 @@ use anyhow::{Context, bail, ensure};
 use edgeward_common::private;
 
 use super::{last_start::StartOverrides, saved_config};
-pub use crate::config::MARKER;
+pub use crate::config::{MARKER, file::FILE_NAME as CONFIG};
 use crate::{
     config::{
         Places, expand_home,
@@ -19,7 +19,7 @@ use crate::{
     platform::service,
     store,
 };
-pub const CONFIG: &str = "config.toml";
+
 /// A copy of the edge's secret, where its own file is out of reach.
 pub const EDGE_SECRET: &str = "edge-secret";
 /// What `restore` and `rollback` took away, by date.

@@ -30,9 +30,7 @@ use crate::{
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub fn saved_config(places: &Places) -> anyhow::Result<Config> {
-    let file = ConfigFile {
-        path: places.config_file(),
-    };
+    let file = ConfigFile::in_folder(&places.state_dir);
     policy::load(&file).map_err(|fault| match file.offer_last_good() {
         Some(offer) if !format!("{fault:#}").contains(&offer) => {
             anyhow::anyhow!("{fault:#}; {offer}")

@@ -49,16 +49,8 @@ pub struct Restored {
     pub notes: Vec<String>,
 }
 
+/// Unpacks it beside the state, and changes nothing else.
 pub fn check(
-    places: &Places,
-    backup: &Path,
-    stop: &CancellationToken,
-) -> anyhow::Result<CheckedBackup> {
-    unpack_and_check(places, backup, stop)
-        .with_context(|| format!("can't restore {}, so nothing was changed", backup.display()))
-}
-
-fn unpack_and_check(
     places: &Places,
     backup: &Path,
     stop: &CancellationToken,
@@ -94,7 +86,7 @@ fn find_edge_secret(places: &Places, unpacked: &Path) -> anyhow::Result<()> {
     let Ok(secret) = std::fs::read(unpacked.join(EDGE_SECRET)) else {
         return Ok(());
     };
-    let settings = settings_in(unpacked);
+    let settings = ConfigFile::in_folder(unpacked);
     let Some(edge) = settings.parse(&settings.text()?)?.edge else {
         return Ok(());
     };
@@ -102,10 +94,8 @@ fn find_edge_secret(places: &Places, unpacked: &Path) -> anyhow::Result<()> {
     if edge.secret_files().iter().all(is_there) {
         return Ok(());
     }
-    save_edge(
-        &settings,
-        &with_secret_in(edge, places.state_dir.join(EDGE_SECRET)),
-    )
+    let edge = with_secret_in(edge, places.state_dir.join(EDGE_SECRET));
+    save_edge(&settings, &edge)
 }
 
 impl CheckedBackup {
@@ -196,7 +186,7 @@ impl CheckedBackup {
         }
         private::sync_dir(kept)?;
         carry_over::put_in_place(&store, &known, state_dir, kept)?;
-        let settings = settings_in(state_dir);
+        let settings = ConfigFile::in_folder(state_dir);
         settings.keep_as_last_good(&settings.text()?);
         Ok(latest)
     }
@@ -209,7 +199,7 @@ impl CheckedBackup {
         kept: &Path,
         notes: &mut Vec<String>,
     ) -> anyhow::Result<bool> {
-        let present = settings_in(&places.state_dir);
+        let present = ConfigFile::in_folder(&places.state_dir);
         let last_good = ConfigFile {
             path: present.last_good(),
         };
@@ -227,7 +217,7 @@ impl CheckedBackup {
         if present.text()?.trim().is_empty() {
             return Ok(false);
         }
-        let of_backup = settings_in(self.unpacked.path());
+        let of_backup = ConfigFile::in_folder(self.unpacked.path());
         // The edge's own secret may be what was lost.
         if let Some(edge) = policy::load(&present)?.edge
             && edge.secret_files().iter().any(|file| !file.exists())
@@ -246,11 +236,5 @@ impl CheckedBackup {
             ));
         }
         Ok(true)
-    }
-}
-
-fn settings_in(folder: &Path) -> ConfigFile {
-    ConfigFile {
-        path: folder.join(CONFIG),
     }
 }

@@ -27,7 +27,6 @@ use crate::{
 
 const STEP_TIME: Duration = Duration::from_secs(120);
 
-#[derive(Clone)]
 pub struct Runner {
     pub places: Places,
     pub of_system: bool,
@@ -115,20 +114,6 @@ pub struct Health {
 }
 
 impl Runner {
-    pub fn of_user(places: &Places) -> Self {
-        Self {
-            places: places.clone(),
-            of_system: false,
-        }
-    }
-
-    pub fn of_system() -> Self {
-        Self {
-            places: default_places(account::HOME.into()),
-            of_system: true,
-        }
-    }
-
     /// Holds binaries that the caller runs, so for root it is out of the account's reach.
     pub fn versions_dir(&self) -> PathBuf {
         if self.of_system {
@@ -136,6 +121,10 @@ impl Runner {
         } else {
             self.places.state_dir.join(layout::VERSIONS)
         }
+    }
+
+    pub async fn fitness(&self, program: &Path) -> anyhow::Result<Fitness> {
+        self.step(program, Step::Fitness).await
     }
 
     pub async fn step<T: DeserializeOwned>(&self, program: &Path, step: Step) -> anyhow::Result<T> {
@@ -202,13 +191,5 @@ impl Runner {
                 complaint => anyhow!(complaint.replace("error: ", "")),
             }
         })
-    }
-}
-
-/// The places of an account that does not set `EDGEWARD_HOME`.
-pub fn default_places(home: PathBuf) -> Places {
-    Places {
-        state_dir: home.join(".edgeward"),
-        home,
     }
 }

@@ -12,7 +12,7 @@ use edgeward_ingress::State;
 
 use super::{
     layout::SERVICE_RECORD,
-    runner::{Fitness, Health, Runner, Step},
+    runner::{Health, Runner},
 };
 use crate::{
     config::Places,
@@ -45,14 +45,15 @@ impl Service {
         let mut name = "edgeward".to_owned();
         if !places.has_default_state_dir() {
             let folder: PathBuf = places.state_dir.components().collect();
-            name = format!(
-                "{name}-{}",
-                hex::encode(&digest_of(&folder.to_string_lossy())[..4])
-            );
+            let digest = digest_of(&folder.to_string_lossy());
+            name = format!("{name}-{}", hex::encode(&digest[..4]));
         }
         Self {
             manager: service::for_user(name, &places.home, &places.state_dir),
-            runner: Runner::of_user(places),
+            runner: Runner {
+                places: places.clone(),
+                of_system: false,
+            },
         }
     }
 
@@ -61,10 +62,13 @@ impl Service {
             account::can_be_managed(),
             "--system takes Linux and root; run it with sudo"
         );
-        let runner = Runner::of_system();
+        let places = Places::default_for(account::HOME.into());
         Ok(Self {
-            manager: service::for_system(&runner.places.state_dir),
-            runner,
+            manager: service::for_system(&places.state_dir),
+            runner: Runner {
+                places,
+                of_system: true,
+            },
         })
     }
 
@@ -161,10 +165,8 @@ impl Service {
     pub async fn stop(&self, program: &Path) -> anyhow::Result<()> {
         self.manager.stop()?;
         let started = Instant::now();
-        while let Ok(Fitness {
-            running: Some(running),
-            ..
-        }) = self.runner.step(program, Step::Fitness).await
+        while let Ok(fitness) = self.runner.fitness(program).await
+            && let Some(running) = fitness.running
             && running.as_service
         {
             ensure!(

@@ -69,10 +69,8 @@ pub fn save_before_upgrade(state_dir: &Path) -> anyhow::Result<()> {
     let copy = scratch.path().join(store::FILE_NAME);
     snapshot(state_dir, &copy)?;
     private::create_dir(&state_dir.join(layout::VERSIONS))?;
-    Ok(std::fs::rename(
-        &copy,
-        before_upgrade(state_dir, format(&copy)?),
-    )?)
+    let saved = before_upgrade(state_dir, format(&copy)?);
+    Ok(std::fs::rename(copy, saved)?)
 }
 
 /// The copies that this version can read, the latest first.

@@ -85,10 +85,8 @@ impl Upgrade {
 
     /// Runs the candidate, and asks whether it can work with the settings.
     pub async fn try_candidate(&self) -> anyhow::Result<Fitness> {
-        let fitness: Fitness = (self.service.runner)
-            .step(&self.candidate(), Step::Fitness)
-            .await
-            .context("the other version does not run on this machine")?;
+        let fitness = self.service.runner.fitness(&self.candidate()).await;
+        let fitness = fitness.context("the other version does not run on this machine")?;
         if let Some(fault) = &fitness.config_fault {
             bail!("version {} refuses the settings: {fault}", fitness.version);
         }
@@ -189,8 +187,7 @@ impl Upgrade {
     /// Exchanges the store if the installed binary is too old for it, and says so.
     async fn return_store(&self, is_service: bool) -> anyhow::Result<Option<String>> {
         let runner = &self.service.runner;
-        let fitness: Fitness = runner.step(&self.program, Step::Fitness).await?;
-        if !fitness.store_is_too_new() {
+        if !runner.fitness(&self.program).await?.store_is_too_new() {
             return Ok(None);
         }
         if is_service {

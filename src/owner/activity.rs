@@ -2,12 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Owner, Registered};
+use super::{Action, Owner};
 use crate::audit::{Filter, Row};
-
-pub fn actions() -> Vec<Registered> {
-    vec![Registered::of::<ReadAudit>()]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct ReadAudit(pub Filter);

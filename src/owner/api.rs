@@ -2,7 +2,7 @@
 //!
 //! It takes no cookie, so another tab has nothing to ride on, and a gate token means nothing here.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use axum::{
     Json, Router,
@@ -18,18 +18,14 @@ use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Frontend, Live, Owner, Registered, actions, panel};
+use super::{Frontend, Owner, actions, panel};
 use crate::{
     config::Faults,
     gate::listener::{authorization, header_text},
 };
 
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
-
-struct Api {
-    owner: Arc<Owner>,
-    actions: BTreeMap<&'static str, Registered>,
-}
 
 /// The body of every refusal or failure.
 #[derive(Serialize, Deserialize)]
@@ -38,32 +34,22 @@ pub struct ApiError {
 }
 
 pub fn router(owner: Arc<Owner>) -> Router {
-    let actions = actions()
-        .into_iter()
-        .map(|action| (action.name, action))
-        .collect();
-    let api = Arc::new(Api { owner, actions });
     Router::new()
         .route("/api/{name}", post(perform))
         .route("/sign-in", post(sign_in))
         .route("/metrics", get(metrics))
         .fallback(get(panel::asset))
-        .layer(middleware::from_fn_with_state(Arc::clone(&api), guard))
-        .with_state(api)
+        .layer(middleware::from_fn_with_state(Arc::clone(&owner), guard))
+        .with_state(owner)
 }
 
 fn refuse(status: StatusCode, error: impl Into<String>) -> Response {
-    (
-        status,
-        Json(ApiError {
-            error: error.into(),
-        }),
-    )
-        .into_response()
+    let error = error.into();
+    (status, Json(ApiError { error })).into_response()
 }
 
-async fn guard(State(api): State<Arc<Api>>, request: Request, next: Next) -> Response {
-    let mut response = if is_direct(request.headers()) && api.owner.live.is_some() {
+async fn guard(State(owner): State<Arc<Owner>>, request: Request, next: Next) -> Response {
+    let mut response = if is_direct(request.headers()) && owner.live.is_some() {
         next.run(request).await
     } else {
         refuse(
@@ -101,8 +87,8 @@ fn is_direct(headers: &HeaderMap) -> bool {
         .all(|name| !headers.contains_key(*name))
 }
 
-fn frontend(live: &Live, headers: &HeaderMap) -> Option<Frontend> {
-    let key = authorization(headers, "Bearer")?;
+fn frontend(owner: &Owner, headers: &HeaderMap) -> Option<Frontend> {
+    let (live, key) = (owner.live.as_ref()?, authorization(headers, "Bearer")?);
     if live.contact.key.matches(key) {
         Some(Frontend::Cli)
     } else {
@@ -111,23 +97,18 @@ fn frontend(live: &Live, headers: &HeaderMap) -> Option<Frontend> {
 }
 
 async fn perform(
-    State(api): State<Arc<Api>>,
+    State(owner): State<Arc<Owner>>,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let Some(frontend) = api
-        .owner
-        .live
-        .as_ref()
-        .and_then(|live| frontend(live, &headers))
-    else {
+    let Some(frontend) = frontend(&owner, &headers) else {
         return refuse(
             StatusCode::UNAUTHORIZED,
             "Sign in with the link that `edgeward panel` prints.",
         );
     };
-    let Some(action) = api.actions.get(name.as_str()) else {
+    let Some(action) = actions().into_iter().find(|action| action.name == name) else {
         return refuse(
             StatusCode::NOT_FOUND,
             "The running edgeward is another version, and lacks this action. Restart it.",
@@ -136,8 +117,8 @@ async fn perform(
     let Ok(parameters) = serde_json::from_slice::<Value>(&body) else {
         return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
     };
-    let result = (action.perform)(Arc::clone(&api.owner), parameters, frontend).await;
-    api.owner.app.end_disallowed_tasks().await;
+    let result = (action.perform)(Arc::clone(&owner), parameters, frontend).await;
+    owner.app.end_disallowed_tasks().await;
     match result {
         Ok(output) => Json(output).into_response(),
         Err(error) if error.is::<Faults>() => refuse(StatusCode::BAD_REQUEST, format!("{error:#}")),
@@ -146,8 +127,8 @@ async fn perform(
 }
 
 /// Trades a link's one-time code for a session.
-async fn sign_in(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
-    match authorization(&headers, "Bearer").and_then(|code| panel::sign_in(&api.owner, code)) {
+async fn sign_in(State(owner): State<Arc<Owner>>, headers: HeaderMap) -> Response {
+    match authorization(&headers, "Bearer").and_then(|code| panel::sign_in(&owner, code)) {
         Some(session) => Json(serde_json::json!({"session": session.expose()})).into_response(),
         None => refuse(
             StatusCode::UNAUTHORIZED,
@@ -157,15 +138,13 @@ async fn sign_in(State(api): State<Arc<Api>>, headers: HeaderMap) -> Response {
 }
 
 /// Counts only, so a scraper needs no key.
-async fn metrics(State(api): State<Arc<Api>>) -> Response {
-    let app = &api.owner.app;
+async fn metrics(State(owner): State<Arc<Owner>>) -> Response {
+    let app = &owner.app;
     let mut registry = Registry::with_prefix("edgeward");
     app.audit.register_metrics(&mut registry);
-    let ready = api
-        .owner
-        .live
-        .as_ref()
-        .is_some_and(|live| live.supervisor.report().state.is_healthy());
+    let ready = owner
+        .live()
+        .is_ok_and(|live| live.supervisor.report().state.is_healthy());
     for (name, help, on) in [
         ("ready", "1 while the state is ready or verified", ready),
         (
@@ -180,14 +159,7 @@ async fn metrics(State(api): State<Arc<Api>>) -> Response {
     }
     let mut text = String::new();
     match prometheus_client::encoding::text::encode(&mut text, &registry) {
-        Ok(()) => (
-            [(
-                header::CONTENT_TYPE,
-                "application/openmetrics-text; version=1.0.0; charset=utf-8",
-            )],
-            text,
-        )
-            .into_response(),
+        Ok(()) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

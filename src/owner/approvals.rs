@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{
-    Action, Owner, Registered,
+    Action, Owner,
     commands::{AddCommand, Which},
     usage,
 };
@@ -15,13 +15,6 @@ use crate::{
     audit::Entry,
     config::commands::Rights,
 };
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ListApprovals>(),
-        Registered::of::<AnswerApproval>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct ListApprovals {}
@@ -102,10 +95,10 @@ impl Action for AnswerApproval {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
         let approvals = &owner.app.approvals;
+        let id = &self.id;
         let gone = || {
             format!(
-                "no request has the id {}; it may have expired. See `edgeward approvals list`",
-                self.id
+                "no request has the id {id}; it may have expired. See `edgeward approvals list`"
             )
         };
         let approval = approvals.find(&self.id)?.with_context(gone)?;
@@ -125,19 +118,12 @@ impl Action for AnswerApproval {
             }
             Answer::Always => {
                 let which = Which::Argv(approval.request.argv.clone());
-                AddCommand {
-                    which,
-                    rights: Rights::default(),
-                }
-                .run(owner)
-                .await?;
+                let rights = Rights::default();
+                AddCommand { which, rights }.run(owner).await?;
                 State::Once
             }
         };
-        approvals
-            .answer(&self.id, state)
-            .optional()?
-            .with_context(gone)?;
+        approvals.answer(id, state).optional()?.with_context(gone)?;
         Ok(Shown::new(owner, Approval { state, ..approval }))
     }
 }

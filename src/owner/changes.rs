@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner, Registered};
+use super::{Action, Owner};
 use crate::{
     store::clock,
     workspace::{
@@ -17,14 +17,6 @@ use crate::{
 };
 
 const MAX_LISTED: usize = 10_000;
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ListChanges>(),
-        Registered::of::<ShowChange>(),
-        Registered::of::<UndoChange>(),
-    ]
-}
 
 /// For `status`, which must answer even if the journal can't be read.
 pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
@@ -164,11 +156,8 @@ impl Action for UndoChange {
     type Output = Shown;
 
     fn change(&self) -> Option<String> {
-        Some(format!(
-            "{}{}",
-            self.id,
-            if self.force { ", forced" } else { "" }
-        ))
+        let forced = if self.force { ", forced" } else { "" };
+        Some(format!("{}{forced}", self.id))
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {

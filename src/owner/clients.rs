@@ -8,22 +8,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner, Registered, folders::existing_folder, usage};
+use super::{Action, Live, Owner, folders::existing_folder, usage};
 use crate::access::{
     oauth::{Grant, GrantChange, StopReason},
     permit::Profile,
 };
 
 const MAX_NAME_CHARS: usize = 60;
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ListClients>(),
-        Registered::of::<ChangeClient>(),
-        Registered::of::<CreateToken>(),
-        Registered::of::<OpenBridge>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct ListClients {}
@@ -56,15 +47,12 @@ pub enum ClientState {
 
 impl Client {
     fn new(owner: &Owner, grant: Grant, all: &[Grant]) -> Self {
+        let is_elsewhere = |live: &Live| !grant.is_for(&live.supervisor.origin());
         let state = if grant.revoked.is_some() {
             ClientState::Revoked
         } else if !grant.is_live() {
             ClientState::Expired
-        } else if owner
-            .live
-            .as_ref()
-            .is_some_and(|live| !grant.is_for(&live.supervisor.origin()))
-        {
+        } else if owner.live().is_ok_and(is_elsewhere) {
             ClientState::OldUrl
         } else {
             ClientState::Active
@@ -87,12 +75,9 @@ impl Action for ListClients {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Clients> {
         let grants = owner.app.authority.grants()?;
-        Ok(Clients {
-            clients: grants
-                .iter()
-                .map(|grant| Client::new(owner, grant.clone(), &grants))
-                .collect(),
-        })
+        let client = |grant: &Grant| Client::new(owner, grant.clone(), &grants);
+        let clients = grants.iter().map(client).collect();
+        Ok(Clients { clients })
     }
 }
 
@@ -188,12 +173,10 @@ impl Action for ChangeClient {
             Change::Restore => Some(GrantChange::Restore),
             Change::Profile(profile) => Some(GrantChange::Profile(profile)),
             Change::Expires(when) => Some(GrantChange::Expiry(parse_expiry(&when)?)),
-            Change::Folders(folders) => Some(GrantChange::Folders(
-                folders
-                    .iter()
-                    .map(|folder| shared_folder(owner, folder))
-                    .collect::<Result<_, _>>()?,
-            )),
+            Change::Folders(folders) => {
+                let real = folders.iter().map(|folder| shared_folder(owner, folder));
+                Some(GrantChange::Folders(real.collect::<Result<_, _>>()?))
+            }
         };
         // A client can choose its own name, so it must not gain by sharing another's.
         let widens = |grant| change.as_ref().is_some_and(|change| change.widens(grant));
@@ -222,11 +205,8 @@ impl Action for ChangeClient {
         }
         let (all, mut also) = (authority.grants()?, Vec::new());
         for grant in meant {
-            also.extend(
-                authority
-                    .grant(&grant.id)?
-                    .map(|grant| Client::new(owner, grant, &all)),
-            );
+            let changed = authority.grant(&grant.id)?;
+            also.extend(changed.map(|grant| Client::new(owner, grant, &all)));
         }
         let client = also.pop().context("the client is gone from the store")?;
         Ok(Changed { client, also })
@@ -248,7 +228,7 @@ fn shared_folder(owner: &Owner, typed: &std::path::Path) -> anyhow::Result<PathB
 }
 
 /// `30d`, `12h`, `90 min`, or `never`.
-pub fn parse_expiry(text: &str) -> anyhow::Result<Option<Timestamp>> {
+fn parse_expiry(text: &str) -> anyhow::Result<Option<Timestamp>> {
     if text.trim().eq_ignore_ascii_case("never") {
         return Ok(None);
     }
@@ -301,11 +281,8 @@ impl Action for CreateToken {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<NewToken> {
         let expires = self.expires.as_deref().map_or(Ok(None), parse_expiry)?;
-        let (grant, token) =
-            owner
-                .app
-                .authority
-                .create_token(checked_name(&self.name)?, self.profile, expires)?;
+        let (authority, name) = (&owner.app.authority, checked_name(&self.name)?);
+        let (grant, token) = authority.create_token(name, self.profile, expires)?;
         Ok(NewToken {
             token: token.expose().to_owned(),
             grant,

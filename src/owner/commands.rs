@@ -4,15 +4,14 @@ mod tasks;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, bail};
+use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
 pub use tasks::{CancelTask, ListTasks, ShowTask};
 use toml_edit::{Array, DocumentMut, Item, Table};
 use ts_rs::TS;
 
 use super::{
-    Action, Owner, Registered, folders::existing_folder, settings::widening::remove_from_config,
-    usage,
+    Action, Owner, folders::existing_folder, settings::widening::remove_from_config, usage,
 };
 use crate::{
     config::{
@@ -22,19 +21,6 @@ use crate::{
     exec::{self, Confinement},
     platform::sandbox,
 };
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ListCommands>(),
-        Registered::of::<AddCommand>(),
-        Registered::of::<RemoveCommand>(),
-        Registered::of::<ListOperations>(),
-        Registered::of::<EnableOperations>(),
-        Registered::of::<ListTasks>(),
-        Registered::of::<ShowTask>(),
-        Registered::of::<CancelTask>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize, TS)]
 pub struct Commands {
@@ -77,13 +63,12 @@ pub enum Which {
 
 impl Which {
     fn allowed(&self) -> anyhow::Result<Allowed> {
-        match self {
-            Self::Prefix(text) => Prefix::try_from(text.clone())
-                .map(Allowed::Prefix)
-                .map_err(usage),
-            Self::Argv(words) => Prefix::of_words(words).map(Allowed::Prefix).map_err(usage),
-            Self::Scripts(folder) => Ok(Allowed::Scripts(Anchored(folder.clone()))),
-        }
+        let prefix = match self {
+            Self::Prefix(text) => Prefix::try_from(text.clone()),
+            Self::Argv(words) => Prefix::of_words(words),
+            Self::Scripts(folder) => return Ok(Allowed::Scripts(Anchored(folder.clone()))),
+        };
+        prefix.map(Allowed::Prefix).map_err(usage)
     }
 
     fn subject(&self) -> String {
@@ -104,7 +89,7 @@ impl Which {
 
 fn names(owner: &Owner, saved: &Table, wanted: &Allowed) -> bool {
     let text = |key| saved.get(key).and_then(|value| value.as_str());
-    let real = |folder: &Anchored| through_link(&folder.expanded(&owner.app.settings.places.home));
+    let real = |folder: &Anchored| owner.app.settings.places.real(&folder.0);
     match wanted {
         Allowed::Prefix(prefix) => text("prefix")
             .is_some_and(|text| Prefix::try_from(text.to_owned()).as_ref() == Ok(prefix)),
@@ -165,12 +150,8 @@ impl Action for AddCommand {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
-        let Rights {
-            network,
-            read_only,
-            unconfined,
-        } = self.rights;
-        require_sandbox(owner, unconfined)?;
+        let rights = self.rights;
+        require_sandbox(owner, rights.unconfined)?;
         if let Which::Scripts(folder) = &self.which {
             let real = through_link(&existing_folder(owner, folder)?);
             if exec::is_client_writable(&owner.app.policy.current(), &real.join("script")) {
@@ -183,7 +164,7 @@ impl Action for AddCommand {
         let added = Added {
             what: self.which.allowed()?,
             exact: self.which.is_exact(),
-            rights: self.rights,
+            rights,
         };
         owner.app.policy.edit(|document| {
             let rules = file::tables(document, "commands.allow")?;
@@ -194,9 +175,9 @@ impl Action for AddCommand {
             match known.and_then(|index| rules.get_mut(index)) {
                 Some(saved) => {
                     for (key, on) in [
-                        ("network", network),
-                        ("read_only", read_only),
-                        ("unconfined", unconfined),
+                        ("network", rights.network),
+                        ("read_only", rights.read_only),
+                        ("unconfined", rights.unconfined),
                     ] {
                         if on || saved.contains_key(key) {
                             file::set_in(saved, key, on.into());
@@ -229,13 +210,12 @@ impl Action for RemoveCommand {
     async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
         let what = self.which.allowed()?;
         remove_from_config(owner, |document| {
-            file::remove_tables(document, "commands.allow", |saved| {
-                names(owner, saved, &what)
-            })?
-            .then_some(())
-            .with_context(|| {
-                format!("`{what}` is not an added command; `edgeward commands list` shows them")
-            })
+            let is_named = |saved: &Table| names(owner, saved, &what);
+            ensure!(
+                file::remove_tables(document, "commands.allow", is_named)?,
+                "`{what}` is not an added command; `edgeward commands list` shows them"
+            );
+            Ok(())
         })?;
         Ok(commands(owner))
     }
@@ -318,32 +298,20 @@ impl Action for EnableOperations {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Operations> {
+        let policy = owner.app.policy.current();
         for name in &self.names {
-            if owner
-                .app
-                .policy
-                .current()
-                .config
-                .operations
-                .recipes
-                .contains_key(name)
-            {
+            if policy.config.operations.recipes.contains_key(name) {
                 bail!("`{name}` is your own recipe; change or remove it in config.toml");
             }
             CatalogueName::try_from(name.clone()).map_err(usage)?;
-            require_sandbox(
-                owner,
-                !self.on || self.unconfined || CATALOGUE[name].unconfined,
-            )?;
+            if self.on {
+                require_sandbox(owner, self.unconfined || CATALOGUE[name].unconfined)?;
+            }
         }
         owner.app.policy.edit(|document| {
             set_members(document, "catalogue", &self.names, self.on)?;
-            set_members(
-                document,
-                "unconfined",
-                &self.names,
-                self.on && self.unconfined,
-            )
+            let unconfined = self.on && self.unconfined;
+            set_members(document, "unconfined", &self.names, unconfined)
         })?;
         Ok(list_operations(owner))
     }
@@ -363,9 +331,6 @@ fn set_members(
         members.retain(|member| member.as_str() != Some(name));
         members.extend(present.then_some(name));
     }
-    file::set(
-        document,
-        &format!("operations.{list}"),
-        (!members.is_empty()).then(|| members.into()),
-    )
+    let members = (!members.is_empty()).then(|| members.into());
+    file::set(document, &format!("operations.{list}"), members)
 }

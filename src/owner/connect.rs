@@ -7,15 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use ts_rs::TS;
 
-use super::{Action, Owner, Registered, edge::in_force};
+use super::{Action, Owner, edge::in_force};
 use crate::{config::Places, health::attempts::Attempt, mcp::INSTRUCTIONS};
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<GetCredentials>(),
-        Registered::of::<GetGuide>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct GetCredentials {
@@ -34,12 +27,8 @@ pub struct Credentials {
 }
 
 fn mcp_url(owner: &Owner) -> String {
-    format!(
-        "{}/mcp",
-        in_force(owner)
-            .origin
-            .unwrap_or_else(|| Origin::loopback(owner.app.settings.gate))
-    )
+    let local = Origin::loopback(owner.app.settings.gate);
+    format!("{}/mcp", in_force(owner).origin.unwrap_or(local))
 }
 
 impl Action for GetCredentials {
@@ -145,12 +134,10 @@ impl LocalClient {
             Self::ClaudeDesktop | Self::Cursor => {
                 format!("{:#}", json!({"mcpServers": {"edgeward": server}}))
             }
-            Self::Codex => format!(
-                "[mcp_servers.edgeward]\n{}",
-                toml_edit::ser::to_string(&server)
-                    .unwrap_or_default()
-                    .trim_end()
-            ),
+            Self::Codex => {
+                let table = toml_edit::ser::to_string(&server).unwrap_or_default();
+                format!("[mcp_servers.edgeward]\n{}", table.trim_end())
+            }
             Self::Vscode => {
                 server["type"] = "stdio".into();
                 format!("{:#}", json!({"servers": {"edgeward": server}}))

@@ -8,18 +8,11 @@ use edgeward_ingress::{EdgeKind, EdgeReport, EdgeSpec, Origin, Phase, Withdrawal
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner, Registered};
+use super::{Action, Owner};
 use crate::config::file;
 
 /// How long to wait for the new edge to learn its name.
 const SETTLE_TIME: Duration = Duration::from_secs(10);
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<SaveEdge>(),
-        Registered::of::<TurnEdgeOff>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct SaveEdge {
@@ -50,22 +43,18 @@ impl Action for SaveEdge {
     type Output = EdgeChange;
 
     fn change(&self) -> Option<String> {
-        Some(
-            self.spec
-                .as_ref()
-                .map_or("reset".to_owned(), |spec| spec.kind().to_string()),
-        )
+        Some(match &self.spec {
+            Some(spec) => spec.kind().to_string(),
+            None => "reset".to_owned(),
+        })
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
-        let before = in_force(owner).origin;
-        let chosen_before = owner.app.policy.current().edge.spec.clone();
+        let (policy, before) = (&owner.app.policy, in_force(owner).origin);
+        let chosen_before = policy.current().edge.spec.clone();
         let table = self.spec.as_ref().map(file::table_of).transpose()?;
-        owner
-            .app
-            .policy
-            .edit(|document| file::set(document, "edge", table.map(Into::into)))?;
-        let chosen = owner.app.policy.current().edge.spec.clone();
+        policy.edit(|document| file::set(document, "edge", table.map(Into::into)))?;
+        let chosen = policy.current().edge.spec.clone();
         let is_chosen = chosen == *self.spec.as_ref().unwrap_or(&EdgeSpec::Funnel);
         if let Some(live) = &owner.live {
             live.supervisor.apply_choice().await;
@@ -123,12 +112,8 @@ impl Action for TurnEdgeOff {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeOff> {
         let (policy, settings) = (&owner.app.policy, &owner.app.settings);
-        let replaced = policy
-            .current()
-            .config
-            .edge
-            .clone()
-            .filter(|spec| *spec != EdgeSpec::Local);
+        let replaced = policy.current().config.edge.clone();
+        let replaced = replaced.filter(|spec| *spec != EdgeSpec::Local);
         // Closing the way in comes first, and is done even if the config can't be written.
         let withdrawal = match &owner.live {
             Some(live) => live.supervisor.ingress().withdraw().await,

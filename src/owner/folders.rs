@@ -1,14 +1,15 @@
 //! The shared folders.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
+use toml_edit::Table;
 use ts_rs::TS;
 
 use super::{
-    Action, Owner, Registered,
-    settings::widening::{real_folder, remove_from_config, share_around},
+    Action, Owner,
+    settings::widening::{remove_from_config, share_around},
     usage,
 };
 use crate::{
@@ -19,15 +20,6 @@ use crate::{
     },
     workspace::{FolderInfo, Mounts},
 };
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ListFolders>(),
-        Registered::of::<AddFolder>(),
-        Registered::of::<RemoveFolder>(),
-        Registered::of::<ForgetMount>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize, TS)]
 pub struct Folders {
@@ -60,43 +52,31 @@ fn as_text<S: serde::Serializer>(path: &Path, to: S) -> Result<S::Ok, S::Error> 
 }
 
 fn same(owner: &Owner, one: &Path, other: &Path) -> bool {
-    let home = &owner.app.settings.places.home;
-    real_folder(one, home) == real_folder(other, home)
+    let places = &owner.app.settings.places;
+    places.real(one) == places.real(other)
 }
 
 fn is_launched(owner: &Owner, path: &Path) -> bool {
-    owner
-        .app
-        .settings
-        .roots
-        .iter()
-        .any(|root| same(owner, root, path))
+    let roots = &owner.app.settings.roots;
+    roots.iter().any(|root| same(owner, root, path))
 }
 
 pub(super) fn list(owner: &Owner) -> Folders {
     let policy = owner.app.policy.current();
-    let shared = policy.workspace.folders().into_iter().map(
-        |FolderInfo {
-             path,
-             read_only,
-             available,
-         }| {
-            let source = match (is_launched(owner, &path), policy.config.folders.is_empty()) {
-                (true, _) => FolderSource::Launch,
-                (false, false) => FolderSource::Saved,
-                (false, true) => FolderSource::Default,
-            };
-            Shared {
-                path,
-                read_only,
-                available,
-                source,
-            }
+    let shared = |folder: FolderInfo| Shared {
+        source: if is_launched(owner, &folder.path) {
+            FolderSource::Launch
+        } else if policy.config.folders.is_empty() {
+            FolderSource::Default
+        } else {
+            FolderSource::Saved
         },
-    );
-    Folders {
-        folders: shared.collect(),
-    }
+        path: folder.path,
+        read_only: folder.read_only,
+        available: folder.available,
+    };
+    let folders = policy.workspace.folders().into_iter().map(shared).collect();
+    Folders { folders }
 }
 
 pub(super) fn existing_folder(owner: &Owner, typed: &Path) -> anyhow::Result<PathBuf> {
@@ -111,16 +91,8 @@ pub(super) fn existing_folder(owner: &Owner, typed: &Path) -> anyhow::Result<Pat
         return Err(usage(format!("{} {why}", path.display())));
     }
     // A saved `..` would stop working when the folder that it passes through is gone.
-    Ok(
-        if path
-            .components()
-            .any(|part| part == std::path::Component::ParentDir)
-        {
-            through_link(&path)
-        } else {
-            path
-        },
-    )
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    Ok(if climbs { through_link(&path) } else { path })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -159,11 +131,7 @@ impl AddFolder {
 
 fn around(owner: &Owner, path: &Path) -> Option<(PathBuf, bool)> {
     let (settings, policy) = (&owner.app.settings, owner.app.policy.current());
-    share_around(
-        owner,
-        &policy.config,
-        &real_folder(path, &settings.places.home),
-    )
+    share_around(owner, &policy.config, &settings.places.real(path))
 }
 
 impl Action for AddFolder {
@@ -171,11 +139,8 @@ impl Action for AddFolder {
     type Output = Folders;
 
     fn change(&self) -> Option<String> {
-        Some(format!(
-            "{}{}",
-            self.path.display(),
-            if self.read_only { " (read-only)" } else { "" }
-        ))
+        let access = if self.read_only { " (read-only)" } else { "" };
+        Some(format!("{}{access}", self.path.display()))
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
@@ -202,11 +167,9 @@ impl Action for AddFolder {
     }
 }
 
-fn names(owner: &Owner, saved: &toml_edit::Table, path: &Path) -> bool {
-    saved
-        .get("path")
-        .and_then(|saved| saved.as_str())
-        .is_some_and(|saved| same(owner, Path::new(saved), path))
+fn names(owner: &Owner, saved: &Table, path: &Path) -> bool {
+    let saved = saved.get("path").and_then(|saved| saved.as_str());
+    saved.is_some_and(|saved| same(owner, Path::new(saved), path))
 }
 
 #[derive(Serialize, Deserialize)]
@@ -238,11 +201,12 @@ impl Action for RemoveFolder {
             );
         }
         remove_from_config(owner, |document| {
-            file::remove_tables(document, "folders", |saved| names(owner, saved, &self.path))?
-                .then_some(())
-                .with_context(|| {
-                    format!("{path} is not a saved folder; `edgeward folders list` shows them")
-                })
+            let is_named = |saved: &Table| names(owner, saved, &self.path);
+            ensure!(
+                file::remove_tables(document, "folders", is_named)?,
+                "{path} is not a saved folder; `edgeward folders list` shows them"
+            );
+            Ok(())
         })?;
         Ok(Removed {
             left: list(owner),

@@ -4,7 +4,7 @@ use edgeward_probes::Diagnosis;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner, Registered, status::GetStatus};
+use super::{Action, Owner, status::GetStatus};
 use crate::{
     health::{
         doctor::{self, Checkup},
@@ -12,10 +12,6 @@ use crate::{
     },
     store::clock,
 };
-
-pub fn actions() -> Vec<Registered> {
-    vec![Registered::of::<RunDoctor>(), Registered::of::<GetHealth>()]
-}
 
 /// Fresh checks. Takes up to 14 s when the edge hangs.
 #[derive(Serialize, Deserialize)]
@@ -40,17 +36,10 @@ impl Action for RunDoctor {
         .await?;
         // `doctor` never knows less than `status`, and still answers when the store does not.
         if let Ok(status) = (GetStatus {}).run(owner).await {
-            let supervised = live.supervisor.report().findings;
-            let is_known = |code| {
-                checkup
-                    .report
-                    .findings
-                    .iter()
-                    .chain(&supervised)
-                    .any(|known| known.code == code)
-            };
+            let mut known = live.supervisor.report().findings;
+            known.extend(checkup.report.findings.iter().cloned());
             let mut others = status.report.findings;
-            others.retain(|finding| !is_known(finding.code));
+            others.retain(|other| known.iter().all(|known| known.code != other.code));
             checkup.report.add(others);
         }
         Ok(checkup)
@@ -73,11 +62,9 @@ impl Action for GetHealth {
     type Output = Health;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Health> {
+        let live = owner.live.as_ref();
         Ok(Health {
-            last_probe: owner
-                .live
-                .as_ref()
-                .and_then(|live| live.supervisor.last_probe()),
+            last_probe: live.and_then(|live| live.supervisor.last_probe()),
             history: history::read(&owner.app.store, clock::now_ms())?,
         })
     }

@@ -8,22 +8,15 @@ use edgeward_ingress::{EdgeReport, EdgeSpec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, Owner, Registered,
+    Action, Owner,
     edge::SaveEdge,
     folders::{self, Shared},
     settings::SetConfig,
 };
 use crate::{
-    config::{
-        SavedFolder, expand_home,
-        file::{self, through_link},
-    },
+    config::{SavedFolder, expand_home, file},
     install::{last_start, layout::EDGE_SECRET, with_secret_in},
 };
-
-pub fn actions() -> Vec<Registered> {
-    vec![Registered::of::<KeepForService>()]
-}
 
 /// Puts in `config.toml` what a launch was given. There the panel can still change it, and a backup
 /// has it.
@@ -99,11 +92,8 @@ impl Action for KeepForService {
 
 /// First, as in the launch, since relative paths start from the first. Read-only stays read-only.
 fn put_first(owner: &Owner, folders: Vec<SavedFolder>) -> anyhow::Result<()> {
-    let home = &owner.app.settings.places.home;
-    let real = |table: &toml_edit::Table| {
-        let path = table.get("path")?.as_str()?;
-        Some(through_link(&expand_home(path.as_ref(), home)))
-    };
+    let places = &owner.app.settings.places;
+    let real = |table: &toml_edit::Table| Some(places.real(table.get("path")?.as_str()?.as_ref()));
     let edited = owner.app.policy.edit(|document| {
         let saved = file::tables(document, "folders")?;
         let mut tables: Vec<_> = std::mem::take(saved).into_iter().collect();

@@ -32,23 +32,52 @@ use crate::{
 };
 
 fn actions() -> Vec<Registered> {
-    [
-        activity::actions(),
-        approvals::actions(),
-        changes::actions(),
-        clients::actions(),
-        commands::actions(),
-        connect::actions(),
-        edge::actions(),
-        folders::actions(),
-        health::actions(),
-        install::actions(),
-        panel::actions(),
-        providers::actions(),
-        settings::actions(),
-        status::actions(),
+    vec![
+        Registered::of::<activity::ReadAudit>(),
+        Registered::of::<approvals::ListApprovals>(),
+        Registered::of::<approvals::AnswerApproval>(),
+        Registered::of::<changes::ListChanges>(),
+        Registered::of::<changes::ShowChange>(),
+        Registered::of::<changes::UndoChange>(),
+        Registered::of::<clients::ListClients>(),
+        Registered::of::<clients::ChangeClient>(),
+        Registered::of::<clients::CreateToken>(),
+        Registered::of::<clients::OpenBridge>(),
+        Registered::of::<commands::ListCommands>(),
+        Registered::of::<commands::AddCommand>(),
+        Registered::of::<commands::RemoveCommand>(),
+        Registered::of::<commands::ListOperations>(),
+        Registered::of::<commands::EnableOperations>(),
+        Registered::of::<commands::ListTasks>(),
+        Registered::of::<commands::ShowTask>(),
+        Registered::of::<commands::CancelTask>(),
+        Registered::of::<connect::GetCredentials>(),
+        Registered::of::<connect::GetGuide>(),
+        Registered::of::<edge::SaveEdge>(),
+        Registered::of::<edge::TurnEdgeOff>(),
+        Registered::of::<folders::ListFolders>(),
+        Registered::of::<folders::AddFolder>(),
+        Registered::of::<folders::RemoveFolder>(),
+        Registered::of::<folders::ForgetMount>(),
+        Registered::of::<health::RunDoctor>(),
+        Registered::of::<health::GetHealth>(),
+        Registered::of::<install::KeepForService>(),
+        Registered::of::<panel::MakeLink>(),
+        Registered::of::<panel::forms::PickEdge>(),
+        Registered::of::<panel::forms::AddTypedProvider>(),
+        Registered::of::<providers::ListProviders>(),
+        Registered::of::<providers::AddProvider>(),
+        Registered::of::<providers::RemoveProvider>(),
+        Registered::of::<providers::ProviderTools>(),
+        Registered::of::<providers::AcceptProvider>(),
+        Registered::of::<providers::SetProviderSecrets>(),
+        Registered::of::<settings::ShowConfig>(),
+        Registered::of::<settings::SetConfig>(),
+        Registered::of::<settings::EditCallbacks>(),
+        Registered::of::<settings::widening::Preview>(),
+        Registered::of::<status::GetStatus>(),
+        Registered::of::<status::SetPaused>(),
     ]
-    .concat()
 }
 
 pub struct Owner {
@@ -151,14 +180,13 @@ impl Owner {
 }
 
 /// An action as the API holds it.
-#[derive(Clone, Copy)]
-pub struct Registered {
+struct Registered {
     name: &'static str,
     perform: fn(Arc<Owner>, Value, Frontend) -> BoxFuture<'static, anyhow::Result<Value>>,
 }
 
 impl Registered {
-    pub fn of<A: Action>() -> Self {
+    fn of<A: Action>() -> Self {
         Self {
             name: A::NAME,
             perform: |owner, parameters, frontend| {

@@ -4,51 +4,24 @@ use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
-use toml_edit::{Array, Item};
+use toml_edit::Array;
 use ts_rs::TS;
 
-use super::{Action, Owner, Registered, usage};
+use super::{Action, Owner, usage};
 use crate::{
     audit::{Entry, Kind},
     config::{
         file,
         providers::{Choice, ProviderName, SavedProvider, Source},
     },
-    providers::{
-        MAX_PROVIDERS, Provider, Providers, Secrets,
-        view::{Details, Summary},
-    },
+    providers::{MAX_PROVIDERS, Provider, Secrets, view::Details},
 };
 
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ListProviders>(),
-        Registered::of::<AddProvider>(),
-        Registered::of::<RemoveProvider>(),
-        Registered::of::<ProviderTools>(),
-        Registered::of::<AcceptProvider>(),
-        Registered::of::<SetProviderSecrets>(),
-    ]
-}
-
-fn providers(owner: &Owner) -> &Providers {
-    &owner.app.providers
-}
-
-pub(super) fn summaries(owner: &Owner) -> Vec<Summary> {
-    providers(owner)
-        .all()
-        .iter()
-        .map(|provider| provider.summary())
-        .collect()
-}
-
 fn named(owner: &Owner, name: &str) -> anyhow::Result<Arc<Provider>> {
-    providers(owner)
-        .get(&name.to_ascii_lowercase())
-        .with_context(|| {
-            format!("there is no provider {name}; `edgeward providers list` shows them")
-        })
+    let found = owner.app.providers.get(&name.to_ascii_lowercase());
+    found.with_context(|| {
+        format!("there is no provider {name}; `edgeward providers list` shows them")
+    })
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -60,10 +33,10 @@ pub struct ProviderList {
 }
 
 fn list(owner: &Owner) -> anyhow::Result<ProviderList> {
-    let all = providers(owner).all();
+    let all = owner.app.providers.all();
     Ok(ProviderList {
         providers: all.iter().map(|provider| provider.details()).collect(),
-        left_over: providers(owner).left_over()?,
+        left_over: owner.app.providers.left_over()?,
     })
 }
 
@@ -80,7 +53,7 @@ impl Action for ListProviders {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<ProviderList> {
         if self.fresh {
-            providers(owner).check().await;
+            owner.app.providers.check().await;
         }
         list(owner)
     }
@@ -110,14 +83,13 @@ impl Action for AddProvider {
     }
 
     async fn run(mut self, owner: &Owner) -> anyhow::Result<Details> {
+        let providers = &owner.app.providers;
         let name = ProviderName::try_from(self.name.to_ascii_lowercase()).map_err(usage)?;
         let mut source = Source::new(self.command, self.cwd, self.url).map_err(usage)?;
         self.secrets.lift_from(&mut source);
         has_room(owner, &name)?;
         let tried = async {
-            let definitions = providers(owner)
-                .try_out(&name, &source, &self.secrets)
-                .await?;
+            let definitions = providers.try_out(&name, &source, &self.secrets).await?;
             let offered: Vec<&str> = definitions.keys().map(String::as_str).collect();
             let known = |typed: &[String]| own_names(&name, typed, &offered);
             let choice = Choice {
@@ -129,7 +101,7 @@ impl Action for AddProvider {
         let tried = tried.await.inspect_err(|_| {
             // Its trial made it a folder.
             if has_room(owner, &name).is_ok() {
-                providers(owner).remove_folder(&name);
+                providers.remove_folder(&name);
             }
         });
         let (definitions, choice) = tried.with_context(|| format!("{name} was not added"))?;
@@ -137,17 +109,11 @@ impl Action for AddProvider {
         owner.app.policy.edit(|document| {
             // Again, now that no other edit can come between.
             has_room(owner, &name)?;
-            providers(owner).remember(&name, &self.secrets, &definitions)?;
-            file::set(
-                document,
-                &format!("providers.{name}"),
-                Some(Item::Table(table)),
-            )
+            providers.remember(&name, &self.secrets, &definitions)?;
+            file::set(document, &format!("providers.{name}"), Some(table.into()))
         })?;
-        Ok(with_flags_audited(
-            owner,
-            named(owner, name.as_str())?.details(),
-        ))
+        let added = named(owner, name.as_str())?;
+        Ok(with_flags_audited(owner, added.details()))
     }
 }
 
@@ -216,18 +182,16 @@ impl Action for RemoveProvider {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<ProviderList> {
+        let (providers, policy) = (&owner.app.providers, &owner.app.policy);
         let typed = self.name.to_ascii_lowercase();
-        if providers(owner).left_over()?.contains(&typed) {
-            providers(owner).forget(&ProviderName::try_from(typed).map_err(usage)?)?;
+        if providers.left_over()?.contains(&typed) {
+            providers.forget(&ProviderName::try_from(typed).map_err(usage)?)?;
             return list(owner);
         }
         let name = &named(owner, &self.name)?.name;
         let key = format!("providers.{name}");
-        owner
-            .app
-            .policy
-            .edit(|document| file::set(document, &key, None))?;
-        providers(owner).forget(name)?;
+        policy.edit(|document| file::set(document, &key, None))?;
+        providers.forget(name)?;
         list(owner)
     }
 }
@@ -279,11 +243,8 @@ impl Action for ProviderTools {
             for (key, typed) in [("allow", &self.allow), ("read_only", &self.read_only)] {
                 if let Some(typed) = typed {
                     let tools = Array::from_iter(own_names(name, typed, &known)?);
-                    file::set(
-                        document,
-                        &format!("providers.{name}.{key}"),
-                        Some(tools.into()),
-                    )?;
+                    let key = format!("providers.{name}.{key}");
+                    file::set(document, &key, Some(tools.into()))?;
                 }
             }
             Ok(())
@@ -326,19 +287,17 @@ impl Action for SetProviderSecrets {
     type Output = Details;
 
     fn change(&self) -> Option<String> {
-        Some(format!(
-            "{}: {}",
-            self.name,
-            self.secrets.names().join(", ")
-        ))
+        let names = self.secrets.names().join(", ");
+        Some(format!("{}: {names}", self.name))
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Details> {
         let provider = named(owner, &self.name)?;
-        let mut secrets = providers(owner).secrets(&provider.name)?;
+        let providers = &owner.app.providers;
+        let mut secrets = providers.secrets(&provider.name)?;
         secrets.update(self.secrets);
         secrets.check_fit(&provider.source).map_err(usage)?;
-        providers(owner).set_secrets(&provider.name, &secrets)?;
+        providers.set_secrets(&provider.name, &secrets)?;
         Ok(named(owner, &self.name)?.details())
     }
 }

@@ -11,8 +11,8 @@ use strum::IntoEnumIterator;
 use toml_edit::{Array, DocumentMut, Item, Value};
 use ts_rs::TS;
 
-use self::widening::{Preview, remove_from_config};
-use super::{Action, Owner, Registered, usage};
+use self::widening::remove_from_config;
+use super::{Action, Owner, usage};
 use crate::{
     config::{
         AddedCallback, Config, file, saved_form,
@@ -25,15 +25,6 @@ use crate::{
 const LISTS: [&str; 3] = ["gate.callbacks", "probe.resolvers", "files.unprotect"];
 /// The one variable that a running instance follows.
 const LIVE_VARIABLE: Variable = Variable::McpRequestTimeoutMs;
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<ShowConfig>(),
-        Registered::of::<SetConfig>(),
-        Registered::of::<EditCallbacks>(),
-        Registered::of::<Preview>(),
-    ]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct ShowConfig {}

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{
-    Action, Owner, Registered,
+    Action, Owner,
     folders::{self, Shared},
 };
 use crate::{
@@ -16,10 +16,6 @@ use crate::{
     health::report::Report,
     providers::view::Summary,
 };
-
-pub fn actions() -> Vec<Registered> {
-    vec![Registered::of::<GetStatus>(), Registered::of::<SetPaused>()]
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct GetStatus {}
@@ -53,24 +49,18 @@ impl Action for GetStatus {
         let (app, live) = (&owner.app, owner.live()?);
         let folders = folders::list(owner).folders;
         let mut report = live.supervisor.report();
-        report.add(
-            app.policy
-                .fault()
-                .map(|fault| Finding::config_not_reloaded(&fault)),
-        );
-        report.add(
-            folders
-                .iter()
-                .filter(|folder| !folder.available)
-                .map(|folder| Finding::folder_unavailable(&folder.path)),
-        );
+        let fault = app.policy.fault();
+        report.add(fault.map(|fault| Finding::config_not_reloaded(&fault)));
+        let unavailable = folders.iter().filter(|folder| !folder.available);
+        report.add(unavailable.map(|folder| Finding::folder_unavailable(&folder.path)));
         report.add(own_findings(owner, &folders));
         report.add(super::changes::findings(owner));
         if app.audit.fault().is_some() && report.state.is_healthy() {
             report.state = State::NeedsAttention;
         }
         report.add(exec::sandbox_finding(&app.policy.current().config));
-        let providers = super::providers::summaries(owner);
+        let providers = app.providers.all();
+        let providers: Vec<_> = providers.iter().map(|one| one.summary()).collect();
         report.add(providers.iter().flat_map(Summary::findings));
         let origin = live.supervisor.origin();
         let grants = app.authority.grants()?;
@@ -138,22 +128,17 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
 }
 
 fn next_step(status: &Status) -> String {
-    let Report {
-        state,
-        edge,
-        findings,
-        ..
-    } = &status.report;
+    let report = &status.report;
     if status.paused {
         return "All calls are refused. Run `edgeward resume` to allow them again.".to_owned();
     }
-    if let Some(error) = findings.iter().find(|finding| finding.is_error()) {
+    if let Some(error) = report.findings.iter().find(|finding| finding.is_error()) {
         return error.remedy.clone();
     }
     if status.approvals_waiting > 0 {
         return "A client is waiting for your answer: see `edgeward approvals list`.".to_owned();
     }
-    match (state, edge.kind, edge.phase) {
+    match (report.state, report.edge.kind, report.edge.phase) {
         (State::Verified, ..) => "Nothing. A client is connected and its calls work.",
         (_, _, Phase::Starting) => "Wait for the edge to come up; `edgeward status` shows how far it is.",
         (_, _, Phase::Off) => "Nothing is published. Pick an edge with `edgeward edge save`.",

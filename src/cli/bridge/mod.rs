@@ -8,7 +8,6 @@ mod relay;
 use std::{
     collections::HashMap,
     io::{self, BufRead, Read},
-    process::ExitCode,
     sync::Arc,
 };
 
@@ -21,7 +20,7 @@ use tokio::{
     task::{AbortHandle, JoinSet},
 };
 
-use super::{Exit, Session, output};
+use super::{Exit, Session, output, success_if};
 use crate::{mcp::MAX_REQUEST_BYTES, owner::connect::LocalClient};
 
 /// Serve MCP on stdio to a local client, through the running instance
@@ -81,11 +80,7 @@ async fn serve(relay: Arc<Relay>) -> Exit {
             break;
         }
     }
-    Ok(if relay.has_connected() {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    Ok(success_if(relay.has_connected()))
 }
 
 /// Until stdin ends. Of a line that is too long, only enough is kept to tell so.
@@ -133,15 +128,10 @@ fn accept(
             .abort();
     } else if message.is_array() || (message.get("id").is_some() && message.get("method").is_some())
     {
-        let (id, relay, text) = (
-            message["id"].to_string(),
-            Arc::clone(relay),
-            line.slice_ref(text),
-        );
-        by_id.insert(
-            id,
-            calls.spawn(async move { relay.answer(&message, text).await }),
-        );
+        let (id, relay) = (message["id"].to_string(), Arc::clone(relay));
+        let text = line.slice_ref(text);
+        let call = calls.spawn(async move { relay.answer(&message, text).await });
+        by_id.insert(id, call);
     }
     None
 }

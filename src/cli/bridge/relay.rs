@@ -1,11 +1,14 @@
 //! Carries one message to the gate and brings back the answer, across restarts of the instance.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
 
 use anyhow::{Context, anyhow, bail};
 use bytes::Bytes;
 use edgeward_common::secret::Secret;
-use http::{StatusCode, header};
+use http::{HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
@@ -28,14 +31,9 @@ pub struct Relay {
     name: String,
     http: reqwest::Client,
     token: tokio::sync::Mutex<Option<Secret>>,
-    state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    has_connected: bool,
+    has_connected: AtomicBool,
     /// What `initialize` agreed on, which HTTP repeats in a header.
-    revision: Option<String>,
+    revision: Mutex<Option<HeaderValue>>,
 }
 
 impl Relay {
@@ -45,12 +43,13 @@ impl Relay {
             name,
             http: local_client()?,
             token: Default::default(),
-            state: Mutex::default(),
+            has_connected: false.into(),
+            revision: Mutex::default(),
         })
     }
 
     pub fn has_connected(&self) -> bool {
-        self.state.lock().has_connected
+        self.has_connected.load(Relaxed)
     }
 
     /// Says at once, on stderr, why calls would fail.
@@ -83,9 +82,8 @@ impl Relay {
         }
         if message["method"] == "initialize" {
             let answer: Value = serde_json::from_str(&text)?;
-            self.state.lock().revision = answer["result"]["protocolVersion"]
-                .as_str()
-                .map(str::to_owned);
+            let agreed = answer["result"]["protocolVersion"].as_str();
+            *self.revision.lock() = agreed.and_then(|revision| revision.parse().ok());
         }
         Ok(Some(text))
     }
@@ -93,13 +91,9 @@ impl Relay {
     /// Sends again only what certainly did not run.
     async fn deliver(&self, message: &Value, body: Bytes) -> anyhow::Result<reqwest::Response> {
         let mut headers = revision_headers(message);
-        let revision = self
-            .state
-            .lock()
-            .revision
-            .clone()
-            .filter(|_| message["method"] != "initialize");
-        if let Some(revision) = revision.and_then(|revision| revision.parse().ok()) {
+        if message["method"] != "initialize"
+            && let Some(revision) = self.revision.lock().clone()
+        {
             headers.entry(VERSION_HEADER).or_insert(revision);
         }
         let started = Instant::now();
@@ -134,14 +128,9 @@ impl Relay {
         if let Some(token) = &*token {
             return Ok(token.clone());
         }
-        let opened = ask(
-            contact,
-            &OpenBridge {
-                name: self.name.clone(),
-            },
-        )
-        .await?;
-        self.state.lock().has_connected = true;
+        let name = self.name.clone();
+        let opened = ask(contact, &OpenBridge { name }).await?;
+        self.has_connected.store(true, Relaxed);
         Ok(token.insert(opened.token.into()).clone())
     }
 }

@@ -115,9 +115,7 @@ fn print_health(health: &Health) {
         "MCP URL",
         format_args!("{BOLD}{}{BOLD:#}", clean(&health.url)),
     );
-    for finding in &health.findings {
-        output::finding(finding, true);
-    }
+    output::findings(&health.findings);
 }
 
 fn print_sentences(sentences: &[String]) {

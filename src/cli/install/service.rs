@@ -12,11 +12,7 @@ use super::{
 use crate::{
     cli::output::{self, clean},
     config::Places,
-    install::{
-        binary,
-        runner::{Fitness, Health, Step},
-        service::Service,
-    },
+    install::{binary, runner::Health, service::Service},
     platform::service::{LOG_FILE, leave_console},
 };
 
@@ -105,15 +101,12 @@ impl ServiceReport {
         }
         output::field("Service", &self.service);
         output::field("File", clean(self.file.display()));
-        let not_enabled = "Not after a reboot. Mend that with `edgeward service install`.";
-        output::field(
-            "Runs",
-            if self.enabled {
-                &self.runs
-            } else {
-                not_enabled
-            },
-        );
+        let runs = if self.enabled {
+            &self.runs
+        } else {
+            "Not after a reboot. Mend that with `edgeward service install`."
+        };
+        output::field("Runs", runs);
         output::field("Log", clean(&self.log));
         match &self.health {
             Some(health) => print_health(health),
@@ -142,8 +135,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 "no service is installed; install one with `edgeward service install`"
             );
             let program = program(&service)?;
-            let fitness: Fitness = service.runner.step(&program, Step::Fitness).await?;
-            refuse_foreground(fitness.running)?;
+            refuse_foreground(service.runner.fitness(&program).await?.running)?;
             let health = service.restart(&program, wait.time()).await?;
             (service, Some(health))
         }
@@ -164,8 +156,7 @@ async fn health(service: &Service) -> anyhow::Result<Option<Health>> {
         return Ok(None);
     }
     let program = program(service)?;
-    let fitness: Fitness = service.runner.step(&program, Step::Fitness).await?;
-    Ok(match fitness.running {
+    Ok(match service.runner.fitness(&program).await?.running {
         Some(running) if running.as_service => service.runner.health(&program).await,
         _ => None,
     })

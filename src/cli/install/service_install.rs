@@ -18,7 +18,7 @@ use crate::{
     install::{
         VERSION, binary,
         last_start::StartOverrides,
-        runner::{self, Running, Step},
+        runner::{Running, Step},
         service::Service,
     },
     owner::install::{KeepForService, Kept},
@@ -116,7 +116,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
 fn foreground_places(service: &Service, session: &Session) -> Places {
     let is_theirs = service.runner.of_system && session.places.has_default_state_dir();
     let home = is_theirs.then(account::home_of_sudo_user).flatten();
-    home.map_or_else(|| session.places.clone(), runner::default_places)
+    home.map_or_else(|| session.places.clone(), Places::default_for)
 }
 
 /// The `PATH` that the service has, unless `current` has folders to add.
@@ -198,10 +198,8 @@ fn print(installed: &Installed, of_system: bool) {
         "The service is installed and running, but clients can't reach it yet. It keeps trying."
     });
     output::field("Edge", kept.edge.kind.title());
-    for (index, folder) in kept.folders.iter().enumerate() {
-        let label = if index == 0 { "Folders" } else { "" };
-        output::field(label, clean(folder.path.display()));
-    }
+    let folders = kept.folders.iter().map(|one| clean(one.path.display()));
+    output::fields("Folders", folders);
     report.print();
     if kept.edge.kind == EdgeKind::Quick {
         output::line(

@@ -70,7 +70,11 @@ struct Outcome {
 pub async fn restore(file: &Path, wait: WaitFlag, session: &Session) -> Exit {
     let places = &session.places;
     let (own_places, file) = (places.clone(), places.absolute(file));
-    let checked = interruptibly(move |stop| restore::check(&own_places, &file, stop)).await?;
+    let checked = interruptibly(move |stop| {
+        restore::check(&own_places, &file, stop)
+            .with_context(|| format!("can't restore {}, so nothing was changed", file.display()))
+    })
+    .await?;
     let running = Running::on(&places.state_dir)?;
     refuse_foreground(running)?;
     // From here on, Ctrl+C or a dropped SSH connection would leave the service stopped.
@@ -126,9 +130,7 @@ pub fn repair(session: &Session) -> Exit {
     let repairs = repair::run(&session.places)?;
     session.show(&repairs, |repairs| {
         print_sentences(&repairs.mended);
-        for finding in &repairs.findings {
-            output::finding(finding, true);
-        }
+        output::findings(&repairs.findings);
         if repairs.mended.is_empty() && repairs.findings.is_empty() {
             output::line("Nothing needs mending. For the edge, see `edgeward doctor`.");
         }

@@ -71,9 +71,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     let uninstalled = installation.remove(purge).await?;
     session.show(&uninstalled, |uninstalled| {
         print_sentences(&uninstalled.done);
-        for finding in &uninstalled.findings {
-            output::finding(finding, true);
-        }
+        output::findings(&uninstalled.findings);
     })?;
     Ok(success_if(uninstalled.findings.is_empty()))
 }

@@ -1,6 +1,6 @@
 //! `providers import`: adds each server of a file, and says what became of it.
 
-use std::{path::Path, process::ExitCode};
+use std::path::Path;
 
 use futures::StreamExt;
 use serde::Serialize;
@@ -10,6 +10,7 @@ use crate::{
     cli::{
         Exit, Session,
         output::{self, BAD, DIM, GOOD, clean},
+        success_if,
     },
     config::providers::ProviderName,
     owner::{
@@ -98,11 +99,7 @@ pub async fn run(file: &Path, project: Option<&Path>, only: &[String], session: 
     let failed = imported
         .iter()
         .any(|imported| matches!(imported.outcome, Outcome::Failed { .. }));
-    Ok(if failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(success_if(!failed))
 }
 
 async fn add(

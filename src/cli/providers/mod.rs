@@ -4,14 +4,18 @@ mod import;
 mod show;
 mod typed;
 
-use std::{io::IsTerminal, path::PathBuf, process::ExitCode};
+use std::{io::IsTerminal, path::PathBuf};
 
 use serde_json::json;
 use typed::SecretArgs;
 
-use super::{Exit, Session, output};
-use crate::owner::providers::{
-    AcceptProvider, AddProvider, ListProviders, ProviderTools, RemoveProvider, SetProviderSecrets,
+use super::{Exit, Session, output, success_if};
+use crate::{
+    install::layout,
+    owner::providers::{
+        AcceptProvider, AddProvider, ListProviders, ProviderTools, RemoveProvider,
+        SetProviderSecrets,
+    },
 };
 
 /// Put other MCP servers behind the same gate
@@ -117,11 +121,8 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 allow: add.choice.allow,
                 read_only: add.choice.read_only.unwrap_or_default(),
             };
-            typed::anchor(
-                &mut provider,
-                &std::env::current_dir()?,
-                &session.places.home,
-            );
+            let here = std::env::current_dir()?;
+            typed::anchor(&mut provider, &here, &session.places.home);
             session.show(&session.perform(provider).await?, show::added)
         }
         Command::Import {
@@ -130,11 +131,8 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             project,
         } => import::run(&file, project.as_deref(), &only, session).await,
         Command::Remove { name } => {
-            let folder = session
-                .places
-                .state_dir
-                .join("providers")
-                .join(name.to_ascii_lowercase());
+            let providers = session.places.state_dir.join(layout::PROVIDERS);
+            let folder = providers.join(name.to_ascii_lowercase());
             session.show(&session.perform(RemoveProvider { name }).await?, |left| {
                 show::list(left);
                 if folder.exists() {
@@ -170,12 +168,8 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                     "give the new secrets with --env, --header or --token-file",
                 ));
             }
-            session.show(
-                &session
-                    .perform(SetProviderSecrets { name, secrets })
-                    .await?,
-                show::details,
-            )
+            let set = SetProviderSecrets { name, secrets };
+            session.show(&session.perform(set).await?, show::details)
         }
     }
 }
@@ -217,9 +211,5 @@ async fn accept(name: String, dry_run: bool, yes: bool, session: &Session) -> Ex
             });
         },
     )?;
-    Ok(if wanted && !accepted {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    Ok(success_if(accepted || !wanted))
 }

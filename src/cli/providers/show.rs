@@ -71,9 +71,7 @@ pub fn details(provider: &Details) {
     if !provider.secrets.is_empty() {
         output::field("Secrets", clean(provider.secrets.join(", ")));
     }
-    for (index, line) in provider.stderr.iter().enumerate() {
-        output::field(if index == 0 { "Last printed" } else { "" }, clean(line));
-    }
+    output::fields("Last printed", provider.stderr.iter().map(clean));
     output::line("");
     tools(provider);
     summary

@@ -44,13 +44,9 @@ impl OperationsConfig {
             recipe.unconfined |= self.unconfined.contains(name);
             Some((name.0.as_str(), recipe))
         });
-        shipped
-            .chain(
-                self.recipes
-                    .iter()
-                    .map(|(id, recipe)| (id.as_str(), recipe.clone())),
-            )
-            .collect()
+        let own = self.recipes.iter();
+        let own = own.map(|(id, recipe)| (id.as_str(), recipe.clone()));
+        shipped.chain(own).collect()
     }
 }
 

@@ -63,19 +63,13 @@ impl Action for ShowTask {
     type Output = Task;
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
+        let id = &self.id;
         let mut all = ListTasks {}.run(owner).await?.tasks.into_iter();
-        let task = all.find(|task| task.record.id == self.id);
-        let task = task.with_context(|| {
-            format!(
-                "there is no task `{}`; `edgeward tasks list` shows them",
-                self.id
-            )
+        let task = all.find(|task| task.record.id == *id).with_context(|| {
+            format!("there is no task `{id}`; `edgeward tasks list` shows them")
         })?;
-        let page = owner
-            .app
-            .tasks
-            .last_page(&self.id)
-            .context("can't read the task's output")?;
+        let page = owner.app.tasks.last_page(id);
+        let page = page.context("can't read the task's output")?;
         Ok(Task {
             output: page.map(|page| page.text),
             ..task
@@ -102,13 +96,10 @@ impl Action for CancelTask {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
-        for task in owner
-            .app
-            .tasks
-            .stop_where(|task| task.id == self.id, &Outcome::Cancelled)
-        {
+        let tasks = &owner.app.tasks;
+        for task in tasks.stop_where(|task| task.id == self.id, &Outcome::Cancelled) {
             task.ended().await;
-            owner.app.tasks.keep(&task).await;
+            tasks.keep(&task).await;
         }
         ShowTask { id: self.id }.run(owner).await
     }

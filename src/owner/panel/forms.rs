@@ -63,26 +63,15 @@ impl Action for PickEdge {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
         let uploads = owner.app.settings.places.state_dir.join(UPLOADS);
-        let change = SaveEdge {
-            spec: Some(self.spec(owner, &uploads)?),
-        }
-        .run(owner)
-        .await?;
+        let spec = Some(self.spec(owner, &uploads)?);
+        let change = SaveEdge { spec }.run(owner).await?;
         let policy = owner.app.policy.current();
-        let in_use: Vec<PathBuf> = policy
-            .config
-            .edge
-            .iter()
-            .chain([&policy.edge.spec])
-            .flat_map(EdgeSpec::secret_files)
-            .collect();
-        let uploaded = std::fs::read_dir(&uploads)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path());
-        for file in uploaded.filter(|file| !in_use.contains(file)) {
-            let _ = std::fs::remove_file(file);
+        let edges = policy.config.edge.iter().chain([&policy.edge.spec]);
+        let in_use: Vec<PathBuf> = edges.flat_map(EdgeSpec::secret_files).collect();
+        for entry in std::fs::read_dir(&uploads).into_iter().flatten().flatten() {
+            if !in_use.contains(&entry.path()) {
+                let _ = std::fs::remove_file(entry.path());
+            }
         }
         Ok(change)
     }
@@ -102,22 +91,16 @@ impl PickEdge {
                 FileFlag::OpenaiKeyFile => &mut flags.openai_key_file,
             } = Some(file.clone());
         }
-        let spec = flags
-            .spec(&owner.app.settings.places.home)
-            .map_err(|faults| {
-                let _ = std::fs::remove_file(&file);
-                let path = file.display().to_string();
-                Faults(
-                    faults
-                        .into_iter()
-                        .map(|fault| {
-                            fault
-                                .replace(&path, "(what you gave)")
-                                .replace("--origin: ", "")
-                        })
-                        .collect(),
-                )
-            });
+        let home = &owner.app.settings.places.home;
+        let spec = flags.spec(home).map_err(|mut faults| {
+            let _ = std::fs::remove_file(&file);
+            for fault in &mut faults {
+                *fault = fault
+                    .replace(&file.display().to_string(), "(what you gave)")
+                    .replace("--origin: ", "");
+            }
+            Faults(faults)
+        });
         spec?.ok_or_else(|| usage("no edge was picked"))
     }
 }

@@ -1,6 +1,6 @@
 //! The panel's sign-in, and its files, which are part of the binary.
 
-mod forms;
+pub(super) mod forms;
 #[cfg(test)]
 mod typescript;
 
@@ -15,7 +15,7 @@ use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Owner, Registered};
+use super::{Action, Owner};
 use crate::audit::{Entry, Kind};
 
 const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -24,14 +24,6 @@ const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 #[derive(rust_embed::Embed)]
 #[folder = "src/owner/panel/assets"]
 struct Assets;
-
-pub fn actions() -> Vec<Registered> {
-    vec![
-        Registered::of::<MakeLink>(),
-        Registered::of::<forms::PickEdge>(),
-        Registered::of::<forms::AddTypedProvider>(),
-    ]
-}
 
 /// Secrets that are good until a time. They end with the instance.
 #[derive(Default)]
@@ -71,10 +63,8 @@ pub(super) fn sign_in(owner: &Owner, code: &str) -> Option<Secret> {
         .lock()
         .remove(&digest_of(code))
         .filter(|until| Instant::now() < *until)?;
-    owner
-        .app
-        .audit
-        .record(Entry::new(Kind::SignIn, "owner (panel)", "panel", ""));
+    let entry = Entry::new(Kind::SignIn, "owner (panel)", "panel", "");
+    owner.app.audit.record(entry);
     Some(sessions.open.issue(SESSION_LIFETIME))
 }
 
@@ -94,13 +84,9 @@ impl Action for MakeLink {
     /// The code is in the fragment, which a browser sends to nobody.
     async fn run(self, owner: &Owner) -> anyhow::Result<Link> {
         let live = owner.live()?;
-        Ok(Link {
-            url: format!(
-                "{}/#code={}",
-                live.contact.panel,
-                live.sessions.links.issue(LINK_LIFETIME).expose()
-            ),
-        })
+        let code = live.sessions.links.issue(LINK_LIFETIME);
+        let url = format!("{}/#code={}", live.contact.panel, code.expose());
+        Ok(Link { url })
     }
 }
 

@@ -13,7 +13,7 @@ use toml_edit::DocumentMut;
 use crate::{
     access::policy::Policy,
     config::{
-        Config,
+        Config, Places,
         commands::{Added, Allowed},
         expand_home,
         file::through_link,
@@ -63,7 +63,7 @@ pub(in crate::owner) fn remove_from_config(
         // Removing a faulty key is how a file is mended.
         if let (Ok(before), Ok(after)) = (before, settings.config_file.parse(&document.to_string()))
             && let Some(gain) = opened_folder(owner, &before, &after)
-                .or_else(|| wider_rule(&settings.places.home, &before, &after))
+                .or_else(|| wider_rule(&settings.places, &before, &after))
                 .or_else(|| dropped_limit(&before, &after))
         {
             bail!("nothing was changed, because {gain}");
@@ -88,19 +88,15 @@ pub(in crate::owner) fn share_around(
     let saved = (config.folders.iter()).map(|saved| (&saved.path, saved.read_only));
     launched
         .chain(saved)
-        .map(|(path, read_only)| (real_folder(path, &settings.places.home), read_only))
+        .map(|(path, read_only)| (settings.places.real(path), read_only))
         .filter(|(folder, _)| real.starts_with(folder))
         .max_by_key(|(folder, read_only)| (folder.iter().count(), *read_only))
-}
-
-pub(in crate::owner) fn real_folder(typed: &Path, home: &Path) -> PathBuf {
-    through_link(&expand_home(typed, home))
 }
 
 fn opened_folder(owner: &Owner, before: &Config, after: &Config) -> Option<String> {
     let mut read_only = before.folders.iter().filter(|saved| saved.read_only);
     read_only.find_map(|saved| {
-        let real = real_folder(&saved.path, &owner.app.settings.places.home);
+        let real = owner.app.settings.places.real(&saved.path);
         let (around, read_only) = share_around(owner, after, &real)?;
         (!read_only && real.exists()).then(|| {
             let (path, around) = (real.display(), around.display());
@@ -112,7 +108,7 @@ fn opened_folder(owner: &Owner, before: &Config, after: &Config) -> Option<Strin
 }
 
 /// The longest rule decides, so a narrow one may be all that holds back a wide one.
-fn wider_rule(home: &Path, before: &Config, after: &Config) -> Option<String> {
+fn wider_rule(places: &Places, before: &Config, after: &Config) -> Option<String> {
     let left = &after.commands.allow;
     let mut removed = (before.commands.allow.iter()).filter(|rule| !left.contains(rule));
     removed.find_map(|removed| {
@@ -121,12 +117,13 @@ fn wider_rule(home: &Path, before: &Config, after: &Config) -> Option<String> {
                 !rule.exact && narrow.words.starts_with(&wide.words)
             }
             (Allowed::Scripts(folder), Allowed::Prefix(narrow)) => {
-                let folder = real_folder(&folder.0, home);
-                let script = through_link(&folder.join(expand_home(narrow.words[0].as_ref(), home)));
+                let folder = places.real(&folder.0);
+                let program = expand_home(narrow.words[0].as_ref(), &places.home);
+                let script = through_link(&folder.join(program));
                 script.starts_with(&folder) && script.is_file()
             }
             (Allowed::Scripts(one), Allowed::Scripts(other)) => {
-                let (one, other) = (real_folder(&one.0, home), real_folder(&other.0, home));
+                let (one, other) = (places.real(&one.0), places.real(&other.0));
                 one.starts_with(&other) || other.starts_with(&one)
             }
             (Allowed::Prefix(_), Allowed::Scripts(_)) => false,
