@@ -1,5 +1,4 @@
 //! No call or command can use up the machine.
-#![cfg(target_os = "linux")]
 
 use futures::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};

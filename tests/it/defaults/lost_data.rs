@@ -1,9 +1,7 @@
 //! Undo keeps what matters, and nothing is overwritten without a copy.
 
-#[cfg(target_os = "linux")]
 mod drives;
 mod full_journal;
-#[cfg(target_os = "linux")]
 mod other_writers;
 
 use serde_json::json;
@@ -15,7 +13,6 @@ use crate::{
 };
 
 for_every_user!(a_refused_undo_names_the_cause_and_what_force_would_do);
-#[cfg(target_os = "linux")]
 for_every_user!(a_name_that_is_not_utf8_is_changed_and_undone);
 
 fn read(world: &World, path: &str) -> String {
@@ -71,7 +68,6 @@ async fn a_refused_undo_names_the_cause_and_what_force_would_do(user: User) {
     );
 }
 
-#[cfg(target_os = "linux")]
 async fn a_name_that_is_not_utf8_is_changed_and_undone(user: User) {
     use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
     let world = World::of(user);

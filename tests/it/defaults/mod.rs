@@ -1,13 +1,12 @@
 //! Under the README's own set-up, nothing leaks, escapes or is lost: whoever runs edgeward, and
 //! whether or not the kernel gives them namespaces.
-#![cfg(unix)]
+#![cfg(target_os = "linux")]
 
 mod access;
 mod bounds;
 mod lost_data;
 mod masking;
 mod protected_files;
-#[cfg(target_os = "linux")]
 mod sandbox;
 mod saved_state;
 

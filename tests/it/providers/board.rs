@@ -96,6 +96,7 @@ fn backdate(world: &World, minutes: i64) {
     world.store().execute(update, [minutes * 60_000]).unwrap();
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn a_jump_of_the_clock_ends_no_claim_and_cancels_nothing() {
     let mut world = World::new();

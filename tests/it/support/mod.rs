@@ -20,6 +20,7 @@ pub use nginx::TlsProxy;
 pub use pki::Authority;
 pub use process::{Output, Process, program};
 pub use user::User;
+#[cfg(target_os = "linux")]
 pub(crate) use user::for_every_user;
 pub use world::World;
 

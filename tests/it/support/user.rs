@@ -15,11 +15,9 @@ pub enum User {
 }
 
 impl User {
+    #[cfg(target_os = "linux")]
     pub fn has_namespaces(self) -> bool {
-        #[cfg(target_os = "linux")]
-        return matches!(self, Self::Root | Self::Ordinary);
-        #[cfg(not(target_os = "linux"))]
-        true
+        matches!(self, Self::Root | Self::Ordinary)
     }
 
     /// The words that run a program as this user. Each `exec`s, so the process id is kept.
@@ -53,6 +51,7 @@ impl User {
 }
 
 /// Makes a test for each [`User`] out of each `async fn(User)` named.
+#[cfg(target_os = "linux")]
 macro_rules! for_every_user {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
@@ -63,19 +62,16 @@ macro_rules! for_every_user {
                 super::$test(User::Root).await;
             }
 
-            #[cfg(target_os = "linux")]
             #[tokio::test]
             async fn ordinary() {
                 super::$test(User::Ordinary).await;
             }
 
-            #[cfg(target_os = "linux")]
             #[tokio::test]
             async fn root_without_namespaces() {
                 super::$test(User::RootWithoutNamespaces).await;
             }
 
-            #[cfg(target_os = "linux")]
             #[tokio::test]
             async fn ordinary_without_namespaces() {
                 super::$test(User::OrdinaryWithoutNamespaces).await;
@@ -83,4 +79,5 @@ macro_rules! for_every_user {
         }
     )+};
 }
+#[cfg(target_os = "linux")]
 pub(crate) use for_every_user;

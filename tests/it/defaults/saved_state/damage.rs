@@ -16,7 +16,6 @@ for_every_user!(
     an_interrupted_backup_leaves_nothing,
     commands_give_up_on_a_suspended_instance,
 );
-#[cfg(target_os = "linux")]
 for_every_user!(
     a_damaged_funnel_ledger_is_a_finding,
     the_funnel_ledger_is_on_disk_before_the_change
@@ -185,7 +184,6 @@ async fn commands_give_up_on_a_suspended_instance(user: User) {
     assert_has(&mcp.err("overview", json!({})).await, "paused");
 }
 
-#[cfg(target_os = "linux")]
 fn with_tailscale(user: User) -> World {
     use crate::edges::standins::{Standins, Tailscale};
     let world = World::of(user);
@@ -193,7 +191,6 @@ fn with_tailscale(user: User) -> World {
     world
 }
 
-#[cfg(target_os = "linux")]
 async fn a_damaged_funnel_ledger_is_a_finding(user: User) {
     let world = with_tailscale(user);
     let findings_once_up = async || {
@@ -215,7 +212,6 @@ async fn a_damaged_funnel_ledger_is_a_finding(user: User) {
     assert_lacks(&findings_once_up().await, "funnel_ledger_damaged");
 }
 
-#[cfg(target_os = "linux")]
 async fn the_funnel_ledger_is_on_disk_before_the_change(user: User) {
     let world = with_tailscale(user);
     let strace = crate::support::program("strace");

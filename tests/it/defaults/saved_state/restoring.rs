@@ -18,7 +18,6 @@ for_every_user!(
     a_client_that_refreshed_since_the_backup_stays_connected,
     restoring_too_old_a_backup_first_costs_no_client,
 );
-#[cfg(target_os = "linux")]
 for_every_user!(a_killed_restore_revives_no_client);
 
 /// With a wide set-up, and the client `tester`.
@@ -164,7 +163,6 @@ async fn restoring_too_old_a_backup_first_costs_no_client(user: User) {
     }
 }
 
-#[cfg(target_os = "linux")]
 async fn a_killed_restore_revives_no_client(user: User) {
     let world = World::of(user);
     world.run(&["edge", "save", "--local"]).await.ok();
