@@ -6,7 +6,7 @@
 
 use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
-use edgeward_common::secret::random_letters;
+use edgeward_common::secret::random_bytes;
 use futures::{Stream, StreamExt, stream};
 use http::{HeaderMap, header};
 use parking_lot::Mutex;
@@ -22,8 +22,6 @@ pub(crate) const TICKET_HEADER: &str = "edgeward-echo";
 const LAST_EVENT: &str = "event: end\ndata:\n\n";
 /// How long the gate keeps the stream open for a probe that has not yet seen the first event.
 const HOLD: Duration = Duration::from_secs(2);
-/// Over 128 bits.
-const NONCE_LETTERS: usize = 32;
 
 #[derive(Clone, Default)]
 pub struct Echo(Arc<Mutex<HashMap<String, Arc<Slot>>>>);
@@ -79,12 +77,12 @@ impl Echo {
 
     pub(crate) fn ticket(&self) -> Ticket {
         let slot = Arc::new(Slot {
-            proof: random_letters(NONCE_LETTERS),
-            bearer: format!("Bearer {}", random_letters(NONCE_LETTERS)),
+            proof: nonce(),
+            bearer: format!("Bearer {}", nonce()),
             heard: Mutex::default(),
             seen: Notify::new(),
         });
-        let id = random_letters(NONCE_LETTERS);
+        let id = nonce();
         self.0.lock().insert(id.clone(), Arc::clone(&slot));
         Ticket {
             id,
@@ -121,6 +119,10 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         self.echo.0.lock().remove(&self.id);
     }
+}
+
+fn nonce() -> String {
+    format!("{:032x}", u128::from_ne_bytes(random_bytes()))
 }
 
 #[cfg(test)]
