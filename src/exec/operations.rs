@@ -20,7 +20,7 @@ pub struct Filled {
 }
 
 impl Context {
-    /// Moves the scene to the recipe's folder.
+    /// Moves the context to the recipe's folder.
     pub fn operation(&mut self, id: &str, given: &Map<String, Value>) -> Result<Filled, ExecError> {
         let mut enabled = self.policy.config.operations.enabled();
         let Some(recipe) = enabled.remove(id) else {
