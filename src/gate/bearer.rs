@@ -10,10 +10,10 @@ use axum::{
 };
 use edgeward_common::secret::Secret;
 use edgeward_ingress::Origin;
-use http::{StatusCode, header};
+use http::{StatusCode, Uri, header};
 use tokio::sync::Semaphore;
 
-use super::{Shared, authorization, guards, in_turn};
+use super::{Shared, authorization, guards, in_turn, pages};
 use crate::{
     access::oauth::{self, SCOPE},
     gate::listener::Connection,
@@ -22,6 +22,14 @@ use crate::{
 
 /// Apart from the sign-in routes' turns, so that a call never waits behind a write.
 static LOOKUPS: Semaphore = Semaphore::const_new(2);
+
+/// People leave `/mcp` off a connector's URL. Only a browser's visit is not a client's request.
+pub async fn root(gate: Shared, request: Request) -> Response {
+    if request.method().is_safe() && !request.headers().contains_key(header::AUTHORIZATION) {
+        return pages::not_found().await;
+    }
+    mcp(gate, request).await
+}
 
 pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     let (mut parts, body) = request.into_parts();
@@ -41,7 +49,7 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     let origin = gate.origin();
     let Some(token) = authorization(&parts.headers, "Bearer") else {
         gate.discovered(&parts.headers);
-        return challenge(&origin, false);
+        return challenge(&origin, &parts.uri, false);
     };
     let token = Secret::from(token.to_owned());
     let mut session = gate.authority.cached_session(&token);
@@ -53,7 +61,7 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         };
     }
     let Some(session) = session.filter(|session| session.is_valid_at(&origin)) else {
-        return challenge(&origin, true);
+        return challenge(&origin, &parts.uri, true);
     };
     if session
         .grant
@@ -85,9 +93,10 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
 }
 
 /// A request with no token gets no `error`, as RFC 6750 says; Grok gives up when it sees one.
-fn challenge(origin: &Origin, had_token: bool) -> Response {
+fn challenge(origin: &Origin, uri: &Uri, had_token: bool) -> Response {
+    let path = if uri.path() == "/" { "/" } else { "/mcp" };
     let mut challenge = format!(
-        r#"Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource/mcp", scope="{SCOPE}""#
+        r#"Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource{path}", scope="{SCOPE}""#
     );
     let body = if had_token {
         challenge.push_str(r#", error="invalid_token""#);

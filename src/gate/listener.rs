@@ -10,7 +10,7 @@ use std::{
 };
 
 use axum::Router;
-use http::{HeaderMap, header};
+use http::{HeaderMap, Version, header};
 use hyper_util::{
     rt::{TokioExecutor, TokioIo},
     server::conn::auto,
@@ -19,6 +19,8 @@ use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
+
+use super::unread::SharedBody;
 
 const MAX_CONNECTIONS: usize = 1024;
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -124,13 +126,19 @@ async fn serve_connection(
         hyper::service::service_fn(|mut request: http::Request<hyper::body::Incoming>| {
             connection.started.fetch_add(1, Ordering::Relaxed);
             request.extensions_mut().insert(Arc::clone(&connection));
-            let (running, response) = (
-                Running(Arc::clone(&connection)),
-                router.clone().oneshot(request),
-            );
+            let running = Running(Arc::clone(&connection));
+            let request = request.map(SharedBody::new);
+            // An HTTP/2 stream ends by itself.
+            let body = (request.version() < Version::HTTP_2).then(|| request.body().clone());
+            let response = router.clone().oneshot(request);
             async move {
                 let _running = running;
-                response.await
+                response.await.map(|mut response| {
+                    if let Some(body) = body {
+                        body.skip_the_rest(response.headers_mut());
+                    }
+                    response
+                })
             }
         });
     let mut builder = auto::Builder::new(TokioExecutor::new());

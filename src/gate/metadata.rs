@@ -24,9 +24,18 @@ pub fn uncached(document: impl serde::Serialize) -> impl IntoResponse {
 
 pub async fn resource(State(gate): Shared, headers: HeaderMap) -> impl IntoResponse {
     gate.discovered(&headers);
-    let origin = gate.origin();
+    resource_document(&gate.origin(), "/mcp")
+}
+
+/// A client that was given the bare origin refuses a resource below it.
+pub async fn root_resource(State(gate): Shared, headers: HeaderMap) -> impl IntoResponse {
+    gate.discovered(&headers);
+    resource_document(&gate.origin(), "/")
+}
+
+fn resource_document(origin: &Origin, path: &str) -> impl IntoResponse + use<> {
     uncached(json!({
-        "resource": format!("{origin}/mcp"),
+        "resource": format!("{origin}{path}"),
         "resource_name": "edgeward",
         "authorization_servers": [origin],
         "scopes_supported": [SCOPE],

@@ -10,6 +10,7 @@ mod metadata;
 mod pages;
 mod register;
 mod token;
+mod unread;
 
 use std::sync::Arc;
 
@@ -66,12 +67,17 @@ impl Gate {
                 .route(&format!("/.well-known/{name}/mcp"), document);
         }
         let api = api
+            .route(
+                "/.well-known/oauth-protected-resource/",
+                get(metadata::root_resource),
+            )
             .route("/.well-known/openid-configuration", get(metadata::openid))
             .route("/.well-known/jwks.json", get(metadata::no_keys))
             .route("/register", post(register::register))
             .route("/token", post(token::token))
             .route("/revoke", post(token::revoke))
             .layer(small_body.clone())
+            .route("/", any(bearer::root))
             .route("/mcp", any(bearer::mcp))
             .route("/mcp/", any(bearer::mcp))
             .layer(from_fn_with_state(

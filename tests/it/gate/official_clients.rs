@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::support::{Output, TlsProxy, World, assert_has};
 
 /// Discovers, registers, passes consent, refreshes, lists tools and reads a file.
-async fn walks_the_whole_way(script: &str, mode: &str, revision: &str) {
+async fn walks_the_whole_way(script: &str, path: &str, mode: &str, revision: &str) {
     let mut world = World::new();
     world.write("hello.txt", "hello from the machine\n");
     let proxy = TlsProxy::start(&world).await;
@@ -14,7 +14,7 @@ async fn walks_the_whole_way(script: &str, mode: &str, revision: &str) {
 
     let mut client = world.script(script);
     client
-        .args([&format!("{}/mcp", proxy.origin), mode])
+        .args([&format!("{}{path}", proxy.origin), mode])
         .env("PASSPHRASE", world.passphrase().await);
     client
         .env("NODE_EXTRA_CA_CERTS", &proxy.ca_file)
@@ -44,22 +44,29 @@ async fn walks_the_whole_way(script: &str, mode: &str, revision: &str) {
 
 #[tokio::test]
 async fn typescript_on_the_old_protocol() {
-    walks_the_whole_way("official.mjs", "legacy", "2025-11-25").await;
+    walks_the_whole_way("official.mjs", "/mcp", "legacy", "2025-11-25").await;
 }
 
 #[tokio::test]
 async fn typescript_on_2026_07_28() {
-    walks_the_whole_way("official.mjs", "2026-07-28", "2026-07-28").await;
+    walks_the_whole_way("official.mjs", "/mcp", "2026-07-28", "2026-07-28").await;
 }
 
 #[tokio::test]
 async fn python_on_the_old_protocol() {
-    walks_the_whole_way("official.py", "legacy", "2025-11-25").await;
+    walks_the_whole_way("official.py", "/mcp", "legacy", "2025-11-25").await;
 }
 
 #[tokio::test]
 async fn python_on_2026_07_28() {
-    walks_the_whole_way("official.py", "auto", "2026-07-28").await;
+    walks_the_whole_way("official.py", "/mcp", "auto", "2026-07-28").await;
+}
+
+#[tokio::test]
+async fn a_url_that_lacks_its_path_or_ends_in_a_slash() {
+    walks_the_whole_way("official.mjs", "", "legacy", "2025-11-25").await;
+    walks_the_whole_way("official.mjs", "/mcp/", "2026-07-28", "2026-07-28").await;
+    walks_the_whole_way("official.py", "", "auto", "2026-07-28").await;
 }
 
 #[tokio::test]

@@ -1,6 +1,10 @@
 //! Ways in which other MCP servers have been reported to fail with real clients.
 
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
+    net::TcpStream,
+};
 
 use crate::support::{
     World, assert_has, assert_lacks,
@@ -339,5 +343,79 @@ async fn any_accept_header_is_served() {
             .unwrap();
         assert_eq!(response.status(), 200, "{accept}");
         assert_eq!(response.headers()["content-type"], "application/json");
+    }
+}
+
+/// One answer that states its length, or `None` if the connection has ended.
+async fn read_answer(stream: &mut BufReader<TcpStream>) -> Option<String> {
+    let mut head = String::new();
+    while !head.ends_with("\r\n\r\n") {
+        stream
+            .read_line(&mut head)
+            .await
+            .ok()
+            .filter(|read| *read > 0)?;
+    }
+    let length = head.split_once("content-length: ")?.1.lines().next()?;
+    let mut body = vec![0; length.parse().unwrap()];
+    stream.read_exact(&mut body).await.ok()?;
+    Some(head)
+}
+
+/// Go's proxies reuse any connection that is not said to close, and never retry a POST.
+#[tokio::test]
+async fn an_answer_that_comes_before_the_body_does_not_cost_the_next_call() {
+    let world = World::new();
+    let (_instance, mcp) = world.serve().await;
+    let connect = async || {
+        BufReader::new(
+            TcpStream::connect(("127.0.0.1", world.gate_port))
+                .await
+                .unwrap(),
+        )
+    };
+    let head = |path: &str, token: &str, framing: &str| {
+        format!(
+            "POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}\r\n\
+             content-type: application/json\r\naccept: application/json, text/event-stream\r\n{framing}\r\n\r\n"
+        )
+    };
+    let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+    let in_chunks = "transfer-encoding: chunked";
+    let valid = format!(
+        "{}{:x}\r\n{ping}\r\n0\r\n\r\n",
+        head("/mcp", &mcp.token, in_chunks),
+        ping.len()
+    );
+
+    let mut stream = connect().await;
+    for (path, status) in [("/mcp", "401"), ("/nowhere", "404")] {
+        let early = head(path, "stale", "content-length: 30000");
+        stream.write_all(early.as_bytes()).await.unwrap();
+        let answer = read_answer(&mut stream).await.unwrap();
+        assert_has(&answer, &format!("HTTP/1.1 {status}"));
+        assert_lacks(&answer, "connection: close");
+        stream.write_all(&[b' '; 30000]).await.unwrap();
+        stream.write_all(valid.as_bytes()).await.unwrap();
+        let answer = read_answer(&mut stream)
+            .await
+            .expect("it closed unannounced");
+        assert_has(&answer, "HTTP/1.1 200");
+        assert_lacks(&answer, "connection: close");
+    }
+
+    for (path, framing, status) in [
+        ("/mcp", "content-length: 1000000", "401"),
+        ("/mcp", in_chunks, "401"),
+        ("/token", "content-length: 1000000", "413"),
+    ] {
+        let mut stream = connect().await;
+        stream
+            .write_all(head(path, "stale", framing).as_bytes())
+            .await
+            .unwrap();
+        let answer = read_answer(&mut stream).await.unwrap();
+        assert_has(&answer, &format!("HTTP/1.1 {status}"));
+        assert_has(&answer, "connection: close");
     }
 }
