@@ -1,5 +1,7 @@
 //! From the edge's own account and the last probe to a state, and to findings without their echoes.
 
+use std::time::Instant;
+
 use edgeward_common::finding::{Code, Finding};
 use edgeward_ingress::{EdgeKind, EdgeStatus, Phase, Repair, State};
 use edgeward_probes::{
@@ -13,12 +15,13 @@ use super::readiness::{Ladder, Outcome, Standing};
 #[derive(Clone)]
 pub struct Probed {
     pub diagnosis: Diagnosis,
+    pub started: Instant,
     second_connector: bool,
     stalled: bool,
 }
 
 impl Probed {
-    pub fn new(seen: &Observation, edge: &EdgeStatus) -> Self {
+    pub fn new(seen: &Observation, edge: &EdgeStatus, started: Instant) -> Self {
         let mut diagnosis = diagnose(seen);
         let stalled = seen.has_stalled();
         // Nobody else can connect to a quick tunnel.
@@ -52,6 +55,7 @@ impl Probed {
         }
         Self {
             diagnosis,
+            started,
             second_connector,
             stalled,
         }

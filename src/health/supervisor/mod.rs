@@ -45,6 +45,8 @@ struct Shared {
     chosen: Mutex<Choice>,
     switching: tokio::sync::Mutex<()>,
     known: Mutex<Known>,
+    /// Tells the watcher that its next probe may be due sooner.
+    doctor_probed: tokio::sync::Notify,
     proxy_seen: Mutex<Option<Instant>>,
 }
 
@@ -120,6 +122,7 @@ impl Supervisor {
             chosen: Mutex::new(chosen),
             switching: tokio::sync::Mutex::default(),
             known: Mutex::new(known),
+            doctor_probed: tokio::sync::Notify::new(),
             proxy_seen: Mutex::default(),
         }));
         tokio::spawn(supervisor.clone().follow_setup());
@@ -265,30 +268,41 @@ impl Supervisor {
         let probed = self.probe(&edge).await?;
         let (epoch, diagnosis) = (edge.epoch, probed.diagnosis.clone());
         self.learn(
-            Event::Glanced {
+            Event::DoctorProbed {
                 epoch,
                 outcome: probed.outcome(),
             },
             epoch,
             Some(probed),
         );
-        Some(diagnosis)
+        self.0.doctor_probed.notify_one();
+        // The state rests on the latest probe, which may not be this one.
+        self.last_probe().or(Some(diagnosis))
     }
 
     async fn probe(&self, edge: &EdgeStatus) -> Option<Probed> {
         let target = assess::target(edge)?;
+        let started = Instant::now();
         let seen = observe(
             &target,
             &self.0.app.settings.probe,
             Depth::OwnGate(&self.0.echo),
         )
         .await;
-        Some(Probed::new(&seen, edge))
+        Some(Probed::new(&seen, edge, started))
     }
 
-    /// Returns whether the probe was of the edge as it is now.
+    /// Returns whether the probe was of the edge as it is now. Of two, the later start wins.
     fn learn(&self, event: Event, epoch: u64, probed: Option<Probed>) -> bool {
         let mut known = self.known();
+        if let (Some(latest), Some(probed)) = (&known.probed, &probed)
+            && latest.started > probed.started
+        {
+            if matches!(event, Event::Probed { .. }) {
+                known.readiness.handle(Event::Overtaken, Instant::now());
+            }
+            return false;
+        }
         known.readiness.handle(event, Instant::now());
         let is_current = known.edge.epoch == epoch && known.edge.phase == Phase::Up;
         if is_current {

@@ -1,6 +1,6 @@
 //! The loop that carries out what [`Readiness`](super::readiness::Readiness) decides, and records it.
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use edgeward_common::finding::{Code, Severity};
 use edgeward_ingress::{EdgeStatus, Repair, RepairOutcome};
@@ -47,6 +47,7 @@ pub async fn run(supervisor: Supervisor) {
     let (rows, to_write) = mpsc::channel(WAITING_ROWS);
     tokio::spawn(write_history(supervisor.0.app.store.clone(), to_write));
     let mut status = supervisor.0.status.clone();
+    let shared = Arc::clone(&supervisor.0);
     let mut watcher = Watcher {
         supervisor,
         job: None,
@@ -63,6 +64,7 @@ pub async fn run(supervisor: Supervisor) {
         tokio::select! {
             changed = status.changed() => if changed.is_err() { return },
             Some(done) = async { Some(watcher.job.as_mut()?.work.as_mut().await) } => watcher.finish(done),
+            () = shared.doctor_probed.notified() => {}
             () = tokio::time::sleep_until(wake.into()) => {}
         }
     }

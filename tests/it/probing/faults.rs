@@ -86,8 +86,6 @@ async fn no_resolver_answers() {
 #[tokio::test]
 async fn faults_of_the_name() {
     let (lab, _instance) = Lab::own_edge("").await;
-    // Or the first probe, if it is slow, would overwrite what later ones found.
-    lab.state_becomes("ready").await;
     for (addresses, code) in [
         (&[][..], "dns_no_record"),
         (&[IPV6_ADDRESS], "dns_no_ipv4"),
@@ -121,6 +119,23 @@ async fn tls_that_is_dropped() {
     let (lab, _instance) = Lab::own_edge("").await;
     lab.fate(|| Fate::Drop);
     lab.both_find("tls_dropped").await;
+}
+
+#[tokio::test]
+async fn a_failure_that_only_doctor_saw_is_probed_again_without_waiting_for_the_interval() {
+    let (lab, _instance) = Lab::own_edge("").await;
+    lab.state_becomes("ready").await;
+    lab.fate(|| Fate::Drop);
+    lab.doctor_finds("tls_dropped").await;
+    let (dialled, mut dials) = tokio::sync::mpsc::unbounded_channel();
+    lab.fate(move || {
+        dialled.send(()).ok();
+        Fate::Pass
+    });
+    // Half of the interval, and fifteen times what it should take.
+    let next_probe = tokio::time::timeout(std::time::Duration::from_secs(30), dials.recv()).await;
+    assert_eq!(next_probe, Ok(Some(())));
+    lab.state_becomes("ready").await;
 }
 
 #[tokio::test]

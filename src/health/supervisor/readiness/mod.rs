@@ -74,8 +74,10 @@ pub enum Event {
         epoch: u64,
         outcome: Outcome,
     },
+    /// That probe has ended, but one that began later had ended before it.
+    Overtaken,
     /// `doctor` looked. That is evidence, but only the supervisor's own probes count towards a repair.
-    Glanced {
+    DoctorProbed {
         epoch: u64,
         outcome: Outcome,
     },
@@ -161,7 +163,7 @@ impl Readiness {
                     self.plan(outcome, now);
                 }
             }
-            Event::Glanced { epoch, outcome } if self.is_current(epoch) => {
+            Event::DoctorProbed { epoch, outcome } if self.is_current(epoch) => {
                 if self.last == Some(Outcome::Passed) && outcome != Outcome::Passed {
                     // Or the failure would stand for a whole interval, however soon it ends.
                     self.next_probe = self
@@ -170,7 +172,8 @@ impl Readiness {
                 }
                 self.learn(outcome, now);
             }
-            Event::Glanced { .. } => {}
+            Event::DoctorProbed { .. } => {}
+            Event::Overtaken => self.busy = None,
             Event::Repaired => (self.busy, self.next_probe) = (None, now + AFTER_REPAIR),
             Event::Traffic => (self.last_traffic, self.due) = (Some(now), None),
         }

@@ -284,7 +284,7 @@ fn a_failure_that_doctor_sees_is_soon_checked_again_and_brings_no_repair() {
     let mut edge = Simulation::new(&FUNNEL, Outcome::Passed);
     edge.run(1);
     (0..5).for_each(|_| {
-        edge.send(Event::Glanced {
+        edge.send(Event::DoctorProbed {
             epoch: 1,
             outcome: DROPPED,
         })
@@ -294,6 +294,21 @@ fn a_failure_that_doctor_sees_is_soon_checked_again_and_brings_no_repair() {
     assert_eq!(
         (edge.probes.len(), edge.rungs(), edge.standing()),
         (2, vec![], Standing::Reached)
+    );
+}
+
+#[test]
+fn a_probe_that_was_overtaken_changes_nothing_and_is_repeated() {
+    let mut edge = Simulation::new(&FUNNEL, Outcome::Passed);
+    assert_eq!(edge.machine.poll(edge.now), Some(Action::Probe));
+    edge.send(Event::DoctorProbed {
+        epoch: 1,
+        outcome: DROPPED,
+    });
+    edge.send(Event::Overtaken);
+    assert_eq!(
+        (edge.standing(), edge.machine.poll(edge.now)),
+        (Standing::Failing, Some(Action::Probe))
     );
 }
 
