@@ -51,6 +51,12 @@ async fn daemon_down_or_stopped() {
         "tailscale up",
     )
     .await;
+    blocks_until_fixed(
+        |node| node.backend_state = "Starting".into(),
+        "tailscale_not_running",
+        "Wait.",
+    )
+    .await;
 }
 
 #[tokio::test]

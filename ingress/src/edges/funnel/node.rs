@@ -78,7 +78,7 @@ impl Status {
                 .filter(|url| url.starts_with("https://"))
             {
                 Some(url) => format!("Log in at {url}"),
-                None => "Run `tailscale login`.".to_owned(),
+                None => "Run `tailscale up`. For a first login on Linux, run `sudo tailscale up --operator=$USER`.".to_owned(),
             };
             Finding::new(Code::TailscaleLoggedOut, message, remedy)
         };
@@ -96,6 +96,11 @@ impl Status {
                 Code::TailscaleLoggedOut,
                 "This machine waits for approval in its tailnet.",
                 "Approve it at https://login.tailscale.com/admin/machines.",
+            ),
+            "Starting" => Finding::new(
+                Code::TailscaleNotRunning,
+                "Tailscale is still connecting.",
+                "Wait. edgeward goes on by itself once it has.",
             ),
             "InUseOtherUser" => Finding::new(
                 Code::FunnelPermissionDenied,
