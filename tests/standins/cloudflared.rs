@@ -209,9 +209,13 @@ fn local_routes(flags: &Flags) -> Vec<(String, String)> {
 
 async fn stay_connected(folder: &Path, tunnel: &Shared, http2: bool) {
     for tick in 0_u64.. {
-        let steering = Cloudflared::load(folder);
+        let mut steering = Cloudflared::load(folder);
         if let Some(code) = steering.exit {
             exit(code);
+        }
+        let is_new = steering.is_new || !tunnel.lock().quick_name.is_empty();
+        if is_new && tick < 50 && steering.network == Network::Open {
+            steering.network = Network::Refused;
         }
         dial(&mut tunnel.lock(), &steering, http2, tick % 25 == 5);
         tokio::time::sleep(Duration::from_millis(20)).await;

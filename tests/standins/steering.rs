@@ -53,6 +53,8 @@ pub struct Cloudflared {
     pub exit: Option<i32>,
     /// Routes that the dashboard pushes after connecting: host name and service.
     pub dashboard: Vec<(String, String)>,
+    /// The tunnel was just made, and is refused at first. A quick tunnel always is.
+    pub is_new: bool,
     pub ignores_sigterm: bool,
     /// Floods its log with huge lines and escape sequences, and dies quoting its secret.
     pub hostile_log: bool,

@@ -9,6 +9,8 @@ use crate::{Backoff, Finding, Phase};
 /// Between looks for a program or a file that only the owner can supply.
 const RETRY_BLOCKED: Duration = Duration::from_secs(3);
 const RETRY_REFUSED: Duration = Duration::from_secs(60);
+/// A new tunnel is unauthorized for its first seconds, so each transport is given this long.
+const UNAUTHORIZED_GRACE: Duration = Duration::from_secs(12);
 /// However often we are told to retry early, as on a flapping network.
 const MIN_EARLY_RETRY_GAP: Duration = Duration::from_secs(5);
 /// Short, because calls have drained by then, and over QUIC even an idle cloudflared lingers.
@@ -38,6 +40,8 @@ pub(crate) enum Event {
     Exited(String),
     Connected(bool),
     Refused(String),
+    /// A refusal that may pass. Over QUIC it comes without its reason.
+    Unauthorized(Option<String>),
     QuicFailed,
     /// The machine slept or changed networks.
     Woke,
@@ -95,6 +99,8 @@ pub(super) struct Machine {
     transport: Transport,
     next_transport: Transport,
     launched_at: Instant,
+    /// What the child's `Unauthorized` will amount to, unless it connects in time.
+    if_it_lasts: Option<Event>,
 }
 
 impl Machine {
@@ -107,6 +113,7 @@ impl Machine {
             transport: Transport::Preferred,
             next_transport: Transport::Preferred,
             launched_at: now,
+            if_it_lasts: None,
         }
     }
 
@@ -181,6 +188,7 @@ impl Machine {
     fn while_starting(&mut self, event: Event, now: Instant) {
         match event {
             Event::Started => {
+                self.if_it_lasts = None;
                 self.trouble
                     .take_if(|trouble| matches!(trouble, Trouble::CannotStart(_)));
                 self.state = State::Dialing {
@@ -208,16 +216,42 @@ impl Machine {
         now: Instant,
     ) -> Option<Action> {
         let hurried = give_up_at.min(now + self.patience.on_new_network);
+        let event = match event {
+            // A tunnel that has worked is not new.
+            Event::Unauthorized(why) if again => why.map_or(Event::QuicFailed, Event::Refused),
+            Event::Tick => self.if_it_lasts.take().unwrap_or(Event::Tick),
+            event => event,
+        };
         match event {
             Event::Connected(true) => {
+                self.if_it_lasts = None;
                 self.state = State::Connected { since: now };
                 self.trouble = None;
                 self.next_transport = self.transport;
             }
-            Event::Exited(how) => self.exited(how, now),
+            Event::Exited(how) => {
+                self.exited(how, now);
+                match self.if_it_lasts.take() {
+                    Some(Event::Refused(why)) => self.trouble = Some(Trouble::Refused(why)),
+                    Some(_) => self.next_transport = Transport::Fallback,
+                    None => {}
+                }
+            }
             Event::Refused(why) => {
                 self.trouble = Some(Trouble::Refused(why));
                 return self.stop(RETRY_REFUSED, now);
+            }
+            Event::Unauthorized(None) if self.transport == Transport::Fallback => {}
+            Event::Unauthorized(why) => {
+                self.if_it_lasts = Some(why.map_or(Event::QuicFailed, Event::Refused));
+                self.state = State::Dialing {
+                    give_up_at: give_up_at.min(now + UNAUTHORIZED_GRACE),
+                    again,
+                };
+            }
+            Event::SecretChanged => {
+                let allowed_at = self.launched_at + MIN_EARLY_RETRY_GAP;
+                return self.stop(allowed_at.saturating_duration_since(now), now);
             }
             Event::QuicFailed if self.transport == Transport::Preferred => {
                 self.next_transport = Transport::Fallback;

@@ -65,6 +65,7 @@ pub(crate) enum Heard {
     /// Worth quoting if the child exits or does not connect.
     Complaint(String),
     Refused(String),
+    Unauthorized(Option<String>),
     QuicFailed,
 }
 
@@ -170,6 +171,9 @@ impl<C: Connector> Tunnel<C> {
             Heard::Change => self.poll_at = Instant::now(),
             Heard::Complaint(text) => self.complaint = Some(printable(&text, 200)),
             Heard::Refused(why) => return Some(Event::Refused(printable(&why, 200))),
+            Heard::Unauthorized(why) => {
+                return Some(Event::Unauthorized(why.map(|why| printable(&why, 200))));
+            }
             Heard::QuicFailed => return Some(Event::QuicFailed),
         }
         None
@@ -196,9 +200,9 @@ impl<C: Connector> Tunnel<C> {
     }
 
     async fn poll(&mut self) -> Option<Event> {
-        if self.child.is_none() {
+        let changed = self.secret_modified != self.secret_modified_now();
+        if self.child.is_none() || (changed && self.machine.phase() == Phase::Blocked) {
             self.poll_at = Instant::now() + POLL_WHILE_DOWN;
-            let changed = self.secret_modified != self.secret_modified_now();
             return changed.then_some(Event::SecretChanged);
         }
         let answer = self.connector.poll(&self.link.context).await;

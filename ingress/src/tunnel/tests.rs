@@ -26,6 +26,8 @@ enum Fault {
     Offline,
     UdpBlocked,
     Refused,
+    /// As Cloudflare treats a tunnel that is deleted, or seconds old.
+    Unauthorized,
 }
 
 struct ModelChild {
@@ -108,6 +110,8 @@ impl World {
                 self.send(Event::Connected(false));
                 if fault == Fault::Refused {
                     self.send(Event::Refused(String::new()));
+                } else if fault == Fault::Unauthorized {
+                    self.send(Event::Unauthorized((!over_udp).then(String::new)));
                 } else if over_udp && age >= secs(5) {
                     self.send(Event::QuicFailed);
                 }
@@ -229,6 +233,33 @@ fn refused_credentials_are_retried_slowly_until_they_change() {
     assert!(world.time_until_up() < secs(6));
 }
 
+#[test]
+fn a_new_tunnel_that_is_unauthorized_at_first_keeps_its_child_and_raises_no_alarm() {
+    let mut world = World::new(Fault::Unauthorized);
+    world.pass(secs(10));
+    assert_eq!(world.machine.phase(), Phase::Starting);
+    world.fault = Fault::None;
+    world.time_until_up();
+    assert_eq!(
+        (world.launches.len(), world.machine.transport()),
+        (1, Transport::Preferred)
+    );
+}
+
+#[test]
+fn unauthorized_is_believed_after_20_to_30_s_and_a_new_secret_is_tried_at_once() {
+    let mut world = World::new(Fault::Unauthorized);
+    world.pass(secs(20));
+    assert_eq!(world.machine.phase(), Phase::Starting);
+    world.pass(secs(10));
+    assert_eq!(world.machine.phase(), Phase::Blocked);
+    world.pass(secs(56));
+    world.child.as_mut().expect("the next try").wedged = true;
+    world.fault = Fault::None;
+    world.send(Event::SecretChanged);
+    assert!(world.time_until_up() < secs(6));
+}
+
 #[derive(Clone, Debug)]
 enum Step {
     Pass(u64),
@@ -247,6 +278,7 @@ fn step() -> impl Strategy<Value = Step> {
         Offline,
         UdpBlocked,
         Refused,
+        Unauthorized,
     ];
     let events = vec![
         Event::Woke,
@@ -254,6 +286,7 @@ fn step() -> impl Strategy<Value = Step> {
         Event::Restart,
         Event::QuicFailed,
         Event::Refused(String::new()),
+        Event::Unauthorized(Option::None),
         Event::Connected(false),
     ];
     prop_oneof![

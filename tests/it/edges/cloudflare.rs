@@ -98,6 +98,15 @@ async fn a_frozen_child_is_killed_and_replaced() {
 }
 
 #[tokio::test]
+async fn a_new_tunnel_connects_though_it_is_refused_at_first() {
+    let (world, standins) = machine_with::<Cloudflared>();
+    standins.steer(|tunnel: &mut Cloudflared| tunnel.is_new = true);
+    let _instance = start_tunnel(&world, &standins).await;
+    up(&world).await;
+    assert_eq!(standins.calls::<Cloudflared>().len(), 1);
+}
+
+#[tokio::test]
 async fn refused_credentials_block_until_the_file_changes() {
     let (world, standins) = machine_with::<Cloudflared>();
     set_network(&standins, Network::Refused);

@@ -48,7 +48,7 @@ impl Line {
             | "Lost connection with the edge"
             | "Connection terminated"
             | "Updated to new configuration" => Some(Heard::Change),
-            _ if self.error.contains("Unauthorized") => Some(Heard::Refused(self.error)),
+            _ if self.error.contains("Unauthorized") => Some(Heard::Unauthorized(Some(self.error))),
             _ if rate_limited => Some(Heard::Refused("too many requests".into())),
             "Failed to dial a quic connection" if !self.error.contains("unreachable") => {
                 Some(Heard::QuicFailed)
@@ -58,7 +58,7 @@ impl Line {
                 .error
                 .starts_with("control stream encountered a failure") =>
             {
-                Some(Heard::QuicFailed)
+                Some(Heard::Unauthorized(None))
             }
             "precheck complete" if self.suggested_protocol == "http2" => Some(Heard::QuicFailed),
             // What every shutdown says, and the hint after a fatal error.
@@ -84,7 +84,9 @@ mod tests {
             ),
             (
                 r#"{"connIndex":0,"error":"Unauthorized: Invalid tunnel secret","level":"error","message":"Register tunnel error from server side"}"#,
-                Some(Heard::Refused("Unauthorized: Invalid tunnel secret".into())),
+                Some(Heard::Unauthorized(Some(
+                    "Unauthorized: Invalid tunnel secret".into(),
+                ))),
             ),
             (
                 r#"{"error":"failed to dial to edge with quic: timeout: no recent network activity","level":"error","message":"Failed to dial a quic connection"}"#,
@@ -92,7 +94,7 @@ mod tests {
             ),
             (
                 r#"{"connIndex":0,"error":"control stream encountered a failure while serving","level":"error","message":"Serve tunnel error"}"#,
-                Some(Heard::QuicFailed),
+                Some(Heard::Unauthorized(None)),
             ),
             (
                 r#"{"hard_fail":false,"level":"info","message":"precheck complete","suggested_protocol":"http2"}"#,
