@@ -124,8 +124,11 @@ async fn two_hundred_kills_leave_each_file_old_or_new_and_the_journal_agrees() {
         while kills < (index + 1) * 200 / calls.len() {
             let (known, mut answered) = (settled(), 0);
             // A new client each time, since the old one's connection is dead.
+            let client = Mcp::new(&world.gate(), &mcp.token);
+            // The first call after a start is slow, and the kill would come before any change.
+            client.ok("overview", json!({})).await;
             let changing = keep_changing(
-                Mcp::new(&world.gate(), &mcp.token),
+                client,
                 tool,
                 arguments.clone(),
                 known % 2 == 1,

@@ -227,12 +227,11 @@ async fn a_web_site_in_place_of_the_gate() {
 #[tokio::test]
 async fn a_wrong_path_on_our_own_gate() {
     let (lab, _instance) = Lab::own_edge("").await;
-    for url in ["mcp.example.com/", "mcp.example.com/sse"] {
-        assert_has(
-            &lab.probe_finds(url, "http_unexpected").await.to_string(),
-            "Check the URL's path",
-        );
-    }
+    let report = lab
+        .probe_finds("mcp.example.com/sse", "http_unexpected")
+        .await;
+    assert_has(&report.to_string(), "Check the URL's path");
+    lab.finds_nothing(&["probe", "mcp.example.com/"]).await;
 }
 
 #[tokio::test]

@@ -257,10 +257,11 @@ async fn a_second_edgeward() {
         .run(&["providers", "add", "laptop", "--url", &url])
         .await;
     assert_has(&refusal.failed(1), "wants a valid token");
-    let no_path = world
-        .run(&["providers", "add", "laptop", "--url", &laptop.gate()])
+    let wrong_url = format!("{}/sse", laptop.gate());
+    let wrong_path = world
+        .run(&["providers", "add", "laptop", "--url", &wrong_url])
         .await;
-    assert_has(&no_path.failed(1), "404 Not Found; check the URL");
+    assert_has(&wrong_path.failed(1), "404 Not Found; check the URL");
     add_machine(&world, "laptop", &laptop).await;
     let folder = laptop.shared.to_str().unwrap();
     assert_has(&client.ok("laptop__overview", json!({})).await, folder);

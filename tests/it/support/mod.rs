@@ -50,7 +50,11 @@ pub fn http() -> reqwest::Client {
 pub fn http_builder() -> reqwest::ClientBuilder {
     #[allow(deprecated, reason = "ring builds everywhere without cmake or nasm")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    reqwest::Client::builder()
+    let builder = reqwest::Client::builder();
+    // A large body may wait its turn for longer than reqwest's 30 s.
+    #[cfg(target_os = "linux")]
+    let builder = builder.tcp_user_timeout(None);
+    builder
         .no_proxy()
         .redirect(reqwest::redirect::Policy::none())
         .timeout(PATIENCE * 2)
