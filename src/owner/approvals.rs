@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{
-    Action, Owner,
+    Action, Level, Owner,
     commands::{AddCommand, Which},
     usage,
 };
@@ -49,6 +49,10 @@ impl Action for ListApprovals {
     const NAME: &'static str = "approvals.list";
     type Output = Waiting;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Waiting> {
         let mut open = owner.app.approvals.list()?;
         open.retain(|approval| approval.state != State::Denied);
@@ -82,6 +86,14 @@ pub enum Answer {
 impl Action for AnswerApproval {
     const NAME: &'static str = "approvals.answer";
     type Output = Shown;
+
+    fn level(&self, owner: &Owner) -> Level {
+        match self.answer {
+            Answer::Deny => Level::SignedIn,
+            Answer::Once | Answer::Hour => Level::FreshProof,
+            Answer::Always => Level::to_allow(Rights::default(), owner),
+        }
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.id.clone())

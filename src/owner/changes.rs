@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner};
+use super::{Action, Level, Owner};
 use crate::{
     store::clock,
     workspace::{
@@ -99,6 +99,10 @@ impl Action for ListChanges {
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Changes;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Changes> {
         let journal = &owner.app.tools.files.journal;
         if owner.live.is_none() {
@@ -132,6 +136,10 @@ impl Action for ShowChange {
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = WithDiff;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<WithDiff> {
         let journal = &owner.app.tools.files.journal;
         let change = journal.find(self.id)?.ok_or(UndoError::Unknown(self.id))?;
@@ -154,6 +162,10 @@ impl Action for UndoChange {
     const NAME: &'static str = "changes.undo";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Shown;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     fn change(&self) -> Option<String> {
         let forced = if self.force { ", forced" } else { "" };

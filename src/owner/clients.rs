@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Live, Owner, folders::existing_folder, usage};
+use super::{Action, Level, Live, Owner, folders::existing_folder, usage};
 use crate::access::{
     oauth::{Grant, GrantChange, StopReason},
     permit::Profile,
@@ -73,6 +73,10 @@ impl Action for ListClients {
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Clients;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Clients> {
         let grants = owner.app.authority.grants()?;
         let client = |grant: &Grant| Client::new(owner, grant.clone(), &grants);
@@ -123,6 +127,20 @@ impl ChangeClient {
         }))
     }
 
+    /// None revokes.
+    fn grant_change(&self, owner: &Owner) -> anyhow::Result<Option<GrantChange>> {
+        Ok(match &self.change {
+            Change::Revoke => None,
+            Change::Restore => Some(GrantChange::Restore),
+            Change::Profile(profile) => Some(GrantChange::Profile(*profile)),
+            Change::Expires(when) => Some(GrantChange::Expiry(parse_expiry(when)?)),
+            Change::Folders(folders) => {
+                let real = folders.iter().map(|folder| shared_folder(owner, folder));
+                Some(GrantChange::Folders(real.collect::<Result<_, _>>()?))
+            }
+        })
+    }
+
     /// Oldest first, and never none.
     fn meant(&self, owner: &Owner) -> anyhow::Result<Vec<Grant>> {
         let (id, mut fitting) = (&self.id, owner.app.authority.grants()?);
@@ -150,6 +168,25 @@ impl Action for ChangeClient {
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Changed;
 
+    fn level(&self, owner: &Owner) -> Level {
+        // What can't be judged is refused by `run` too, unless the state changes in between.
+        let (Ok(meant), Ok(change)) = (self.meant(owner), self.grant_change(owner)) else {
+            return match self.change {
+                Change::Revoke => Level::SignedIn,
+                Change::Profile(profile) => Level::to_grant(profile),
+                Change::Restore | Change::Folders(_) | Change::Expires(_) => Level::FreshProof,
+            };
+        };
+        let needed = |grant: &Grant| match &change {
+            Some(GrantChange::Profile(profile)) if *profile > grant.profile => {
+                Level::to_grant(*profile)
+            }
+            Some(change) if change.widens(grant) => Level::to_grant(grant.profile),
+            _ => Level::SignedIn,
+        };
+        meant.iter().map(needed).max().unwrap_or(Level::Machine)
+    }
+
     fn change(&self) -> Option<String> {
         let what = match &self.change {
             Change::Revoke => "revoke".to_owned(),
@@ -168,16 +205,7 @@ impl Action for ChangeClient {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Changed> {
         let (authority, meant) = (&owner.app.authority, self.meant(owner)?);
-        let change = match self.change {
-            Change::Revoke => None,
-            Change::Restore => Some(GrantChange::Restore),
-            Change::Profile(profile) => Some(GrantChange::Profile(profile)),
-            Change::Expires(when) => Some(GrantChange::Expiry(parse_expiry(&when)?)),
-            Change::Folders(folders) => {
-                let real = folders.iter().map(|folder| shared_folder(owner, folder));
-                Some(GrantChange::Folders(real.collect::<Result<_, _>>()?))
-            }
-        };
+        let change = self.grant_change(owner)?;
         // A client can choose its own name, so it must not gain by sharing another's.
         let widens = |grant| change.as_ref().is_some_and(|change| change.widens(grant));
         if meant.len() > 1 && meant.iter().any(widens) {
@@ -275,6 +303,10 @@ impl Action for CreateToken {
     const NAME: &'static str = "token.create";
     type Output = NewToken;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
+
     fn change(&self) -> Option<String> {
         Some(format!("{} ({})", self.name, self.profile))
     }
@@ -299,6 +331,10 @@ pub struct OpenBridge {
 impl Action for OpenBridge {
     const NAME: &'static str = "bridge.open";
     type Output = NewToken;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.name.clone())

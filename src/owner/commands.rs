@@ -11,7 +11,7 @@ use toml_edit::{Array, DocumentMut, Item, Table};
 use ts_rs::TS;
 
 use super::{
-    Action, Owner, folders::existing_folder, settings::widening::remove_from_config, usage,
+    Action, Level, Owner, folders::existing_folder, settings::widening::remove_from_config, usage,
 };
 use crate::{
     config::{
@@ -45,6 +45,10 @@ pub struct ListCommands {}
 impl Action for ListCommands {
     const NAME: &'static str = "commands.list";
     type Output = Commands;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
         Ok(commands(owner))
@@ -145,6 +149,13 @@ impl Action for AddCommand {
     const NAME: &'static str = "commands.add";
     type Output = Commands;
 
+    fn level(&self, owner: &Owner) -> Level {
+        match self.which {
+            Which::Prefix(_) | Which::Argv(_) => Level::to_allow(self.rights, owner),
+            Which::Scripts(_) => Level::Machine,
+        }
+    }
+
     fn change(&self) -> Option<String> {
         Some(format!("{} ({})", self.which.subject(), self.rights))
     }
@@ -202,6 +213,10 @@ pub struct RemoveCommand {
 impl Action for RemoveCommand {
     const NAME: &'static str = "commands.remove";
     type Output = Commands;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.which.subject())
@@ -268,6 +283,10 @@ impl Action for ListOperations {
     const NAME: &'static str = "operations.list";
     type Output = Operations;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Operations> {
         Ok(list_operations(owner))
     }
@@ -285,6 +304,20 @@ pub struct EnableOperations {
 impl Action for EnableOperations {
     const NAME: &'static str = "operations.switch";
     type Output = Operations;
+
+    fn level(&self, owner: &Owner) -> Level {
+        let Self {
+            names,
+            on,
+            unconfined,
+        } = self;
+        let needed = |name: &String| match CATALOGUE.get(name) {
+            _ if !on => Level::SignedIn,
+            Some(recipe) if !unconfined => Level::to_allow(recipe.rights(), owner),
+            _ => Level::Machine,
+        };
+        names.iter().map(needed).max().unwrap_or(Level::SignedIn)
+    }
 
     fn change(&self) -> Option<String> {
         let state = if !self.on {

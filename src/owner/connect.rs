@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use ts_rs::TS;
 
-use super::{Action, Owner, edge::in_force};
+use super::{Action, Level, Owner, edge::in_force};
 use crate::{config::Places, health::attempts::Attempt, mcp::INSTRUCTIONS};
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +35,10 @@ impl Action for GetCredentials {
     const NAME: &'static str = "credentials";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Credentials;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         self.rotate.then(|| "rotate".to_owned())
@@ -71,6 +75,10 @@ pub struct Guide {
 impl Action for GetGuide {
     const NAME: &'static str = "connect.guide";
     type Output = Guide;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Guide> {
         let (url, settings) = (mcp_url(owner), &owner.app.settings);

@@ -8,7 +8,7 @@ use edgeward_ingress::{EdgeKind, EdgeReport, EdgeSpec, Origin, Phase, Withdrawal
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner};
+use super::{Action, Level, Owner};
 use crate::config::file;
 
 /// How long to wait for the new edge to learn its name.
@@ -41,6 +41,10 @@ impl Action for SaveEdge {
     const NAME: &'static str = "edge.save";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = EdgeChange;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         Some(match &self.spec {
@@ -101,6 +105,10 @@ impl Action for TurnEdgeOff {
     const NAME: &'static str = "edge.off";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = EdgeOff;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         Some("off".to_owned())

@@ -8,7 +8,7 @@ use toml_edit::Table;
 use ts_rs::TS;
 
 use super::{
-    Action, Owner,
+    Action, Level, Owner,
     settings::widening::{remove_from_config, share_around},
     usage,
 };
@@ -102,6 +102,10 @@ impl Action for ListFolders {
     const NAME: &'static str = "folders.list";
     type Output = Folders;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
         Ok(list(owner))
     }
@@ -137,6 +141,16 @@ fn around(owner: &Owner, path: &Path) -> Option<(PathBuf, bool)> {
 impl Action for AddFolder {
     const NAME: &'static str = "folders.add";
     type Output = Folders;
+
+    fn level(&self, owner: &Owner) -> Level {
+        let Self { path, read_only } = self;
+        let is_shared = |shared: &Shared| same(owner, &shared.path, path);
+        if *read_only && list(owner).folders.iter().any(is_shared) {
+            Level::SignedIn
+        } else {
+            Level::Machine
+        }
+    }
 
     fn change(&self) -> Option<String> {
         let access = if self.read_only { " (read-only)" } else { "" };
@@ -189,6 +203,10 @@ impl Action for RemoveFolder {
     const NAME: &'static str = "folders.remove";
     type Output = Removed;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     fn change(&self) -> Option<String> {
         Some(self.path.display().to_string())
     }
@@ -224,6 +242,10 @@ pub struct ForgetMount {
 impl Action for ForgetMount {
     const NAME: &'static str = "folders.forget_mount";
     type Output = Folders;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.path.display().to_string())

@@ -4,7 +4,7 @@ use edgeward_probes::Diagnosis;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Owner, status::GetStatus};
+use super::{Action, Level, Owner, status::GetStatus};
 use crate::{
     health::{
         doctor::{self, Checkup},
@@ -24,6 +24,10 @@ pub struct RunDoctor {
 impl Action for RunDoctor {
     const NAME: &'static str = "doctor";
     type Output = Checkup;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Checkup> {
         let live = owner.live()?;
@@ -60,6 +64,10 @@ pub struct Health {
 impl Action for GetHealth {
     const NAME: &'static str = "health";
     type Output = Health;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Health> {
         let live = owner.live.as_ref();

@@ -8,7 +8,7 @@ use edgeward_ingress::{EdgeReport, EdgeSpec};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, Owner,
+    Action, Level, Owner,
     edge::SaveEdge,
     folders::{self, Shared},
     settings::SetConfig,
@@ -39,6 +39,10 @@ pub struct Kept {
 impl Action for KeepForService {
     const NAME: &'static str = "service.keep";
     type Output = Kept;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         let edge = self.edge.iter().map(|edge| edge.kind().to_string());

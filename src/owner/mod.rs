@@ -11,6 +11,7 @@ pub mod edge;
 pub mod folders;
 pub mod health;
 pub mod install;
+mod level;
 pub mod panel;
 pub mod providers;
 pub mod settings;
@@ -21,6 +22,7 @@ use std::sync::Arc;
 use anyhow::Context;
 pub use api::{ApiError, router};
 use futures::future::BoxFuture;
+pub use level::{Level, Needs};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
@@ -117,6 +119,10 @@ pub trait Action: Serialize + DeserializeOwned + Send + 'static {
     const WORKS_WITHOUT_CONFIG: bool = false;
     type Output: Serialize + DeserializeOwned + Send;
 
+    /// Who may perform it, with these very parameters. Where that depends on them, name each field
+    /// and variant, so that a new one does not compile until it has a level.
+    fn level(&self, owner: &Owner) -> Level;
+
     /// For one that changes something, the subject of its audit row. Never a secret.
     fn change(&self) -> Option<String> {
         None
@@ -146,6 +152,14 @@ pub enum Frontend {
     Panel,
 }
 
+impl Frontend {
+    fn clearance(self) -> Level {
+        match self {
+            Self::Cli | Self::Panel => Level::Machine,
+        }
+    }
+}
+
 impl Owner {
     pub fn live(&self) -> anyhow::Result<&Live> {
         self.live.as_ref().context(NOT_RUNNING)
@@ -159,6 +173,10 @@ impl Owner {
     ) -> anyhow::Result<A::Output> {
         let runtime = tokio::runtime::Handle::current();
         tokio::task::spawn_blocking(move || {
+            if frontend.clearance() < Level::Machine {
+                let level = action.level(&self);
+                anyhow::ensure!(level <= frontend.clearance(), Needs(level));
+            }
             let Some(subject) = action.change() else {
                 return runtime.block_on(action.run(&self));
             };

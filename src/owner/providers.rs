@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml_edit::Array;
 use ts_rs::TS;
 
-use super::{Action, Owner, usage};
+use super::{Action, Level, Owner, usage};
 use crate::{
     audit::{Entry, Kind},
     config::{
@@ -51,6 +51,10 @@ impl Action for ListProviders {
     const NAME: &'static str = "providers.list";
     type Output = ProviderList;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<ProviderList> {
         if self.fresh {
             owner.app.providers.check().await;
@@ -77,6 +81,10 @@ pub struct AddProvider {
 impl Action for AddProvider {
     const NAME: &'static str = "providers.add";
     type Output = Details;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.name.clone())
@@ -177,6 +185,10 @@ impl Action for RemoveProvider {
     const NAME: &'static str = "providers.remove";
     type Output = ProviderList;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     fn change(&self) -> Option<String> {
         Some(self.name.clone())
     }
@@ -209,6 +221,18 @@ pub struct ProviderTools {
 impl Action for ProviderTools {
     const NAME: &'static str = "providers.tools";
     type Output = Details;
+
+    fn level(&self, _: &Owner) -> Level {
+        match self {
+            Self {
+                name: _,
+                allow: None,
+                allow_all: false,
+                read_only: None,
+            } => Level::SignedIn,
+            _ => Level::Machine,
+        }
+    }
 
     fn change(&self) -> Option<String> {
         let listed = |label, tools: &Option<Vec<String>>| {
@@ -264,6 +288,10 @@ impl Action for AcceptProvider {
     const NAME: &'static str = "providers.accept";
     type Output = Details;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
+
     fn change(&self) -> Option<String> {
         Some(self.name.clone())
     }
@@ -285,6 +313,10 @@ pub struct SetProviderSecrets {
 impl Action for SetProviderSecrets {
     const NAME: &'static str = "providers.secrets";
     type Output = Details;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         let names = self.secrets.names().join(", ");

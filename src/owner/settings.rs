@@ -12,7 +12,7 @@ use toml_edit::{Array, DocumentMut, Item, Value};
 use ts_rs::TS;
 
 use self::widening::remove_from_config;
-use super::{Action, Owner, usage};
+use super::{Action, Level, Owner, usage};
 use crate::{
     config::{
         AddedCallback, Config, file, saved_form,
@@ -69,6 +69,10 @@ impl Action for ShowConfig {
     const NAME: &'static str = "config.show";
     type Output = Shown;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
         let (settings, policy) = (&owner.app.settings, owner.app.policy.current());
         Ok(Shown {
@@ -111,6 +115,10 @@ impl Action for SetConfig {
     const NAME: &'static str = "config.set";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Saved;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         // Other keys may be a provider's, whose values can hold a secret.
@@ -207,6 +215,13 @@ pub struct Callbacks {
 impl Action for EditCallbacks {
     const NAME: &'static str = "callbacks";
     type Output = Callbacks;
+
+    fn level(&self, _: &Owner) -> Level {
+        match self {
+            Self::List | Self::Remove(_) => Level::SignedIn,
+            Self::Add(_) => Level::Machine,
+        }
+    }
 
     fn change(&self) -> Option<String> {
         match self {

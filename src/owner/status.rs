@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{
-    Action, Owner,
+    Action, Level, Owner,
     folders::{self, Shared},
 };
 use crate::{
@@ -44,6 +44,10 @@ pub struct Status {
 impl Action for GetStatus {
     const NAME: &'static str = "status";
     type Output = Status;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Status> {
         let (app, live) = (&owner.app, owner.live()?);
@@ -159,6 +163,14 @@ impl Action for SetPaused {
     const NAME: &'static str = "pause";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Self;
+
+    fn level(&self, _: &Owner) -> Level {
+        if self.paused {
+            Level::SignedIn
+        } else {
+            Level::FreshProof
+        }
+    }
 
     fn change(&self) -> Option<String> {
         Some(if self.paused { "paused" } else { "resumed" }.to_owned())

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use crate::{
-    owner::{Action, Owner},
+    owner::{Action, Level, Owner},
     tasks::{Outcome, Record},
 };
 
@@ -42,6 +42,10 @@ impl Action for ListTasks {
     const NAME: &'static str = "tasks.list";
     type Output = Tasks;
 
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
     async fn run(self, owner: &Owner) -> anyhow::Result<Tasks> {
         let tasks = &owner.app.tasks;
         if owner.live.is_none() {
@@ -61,6 +65,10 @@ pub struct ShowTask {
 impl Action for ShowTask {
     const NAME: &'static str = "tasks.show";
     type Output = Task;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Task> {
         let id = &self.id;
@@ -85,6 +93,10 @@ pub struct CancelTask {
 impl Action for CancelTask {
     const NAME: &'static str = "tasks.cancel";
     type Output = Task;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.id.clone())

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     config::{Faults, expand_home},
     owner::{
-        Action, Owner,
+        Action, Level, Owner,
         edge::{EdgeChange, SaveEdge},
         providers::AddProvider,
         usage,
@@ -47,6 +47,10 @@ enum FileFlag {
 impl Action for PickEdge {
     const NAME: &'static str = "edge.pick";
     type Output = EdgeChange;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         let flags = serde_json::to_value(&self.flags).unwrap_or_default();
@@ -117,6 +121,10 @@ pub struct AddTypedProvider {
 impl Action for AddTypedProvider {
     const NAME: &'static str = "providers.add_typed";
     type Output = <AddProvider as Action>::Output;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     fn change(&self) -> Option<String> {
         Some(self.name.clone())

@@ -15,7 +15,7 @@ use http::{StatusCode, Uri, header::CONTENT_TYPE};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Owner};
+use super::{Action, Level, Owner};
 use crate::audit::{Entry, Kind};
 
 const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
@@ -80,6 +80,10 @@ impl Action for MakeLink {
     const NAME: &'static str = "panel.link";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Link;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
 
     /// The code is in the fragment, which a browser sends to nobody.
     async fn run(self, owner: &Owner) -> anyhow::Result<Link> {

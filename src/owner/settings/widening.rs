@@ -19,7 +19,9 @@ use crate::{
         file::through_link,
     },
     install::last_start::StartOverrides,
-    owner::{Action, Owner, clients::ChangeClient, commands::AddCommand, folders::AddFolder},
+    owner::{
+        Action, Level, Owner, clients::ChangeClient, commands::AddCommand, folders::AddFolder,
+    },
 };
 
 /// Gives what the owner must hear and agree to before this action is performed, if anything.
@@ -38,6 +40,19 @@ impl Action for Preview {
     const NAME: &'static str = "preview";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Option<String>;
+
+    fn level(&self, owner: &Owner) -> Level {
+        let of_change = match self {
+            Self::Folder(change) => change.level(owner),
+            Self::Command(change) => change.level(owner),
+            Self::Client(change) => change.level(owner),
+        };
+        // It changes nothing, but would tell which paths exist on the machine.
+        match of_change {
+            Level::SignedIn | Level::FreshProof => Level::SignedIn,
+            Level::Machine => Level::Machine,
+        }
+    }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Option<String>> {
         match self {
