@@ -31,6 +31,8 @@ pub enum Profile {
     /// Also change files and run all allowed commands, operations and provider tools
     #[default]
     Operate,
+    /// Also run any shell line in the sandbox, without asking
+    Develop,
     /// Also run any command, unconfined
     Autonomous,
 }

@@ -21,8 +21,7 @@ pub struct Confinement {
 impl Confinement {
     /// The first call blocks for a few milliseconds.
     pub fn of(config: &Config) -> Self {
-        let turned_off = (!config.commands.sandbox).then_some("`commands.sandbox` is false");
-        if let Some(why) = turned_off.or_else(|| Some(sandbox::shortfall()?.why)) {
+        if let Some(why) = why_unconfined(config) {
             return Self {
                 sandboxed: false,
                 detail: why.to_owned(),
@@ -52,6 +51,12 @@ impl Confinement {
             exempt,
         }
     }
+}
+
+/// None where the sandbox is on and complete, which the `develop` profile needs.
+pub fn why_unconfined(config: &Config) -> Option<&'static str> {
+    let turned_off = (!config.commands.sandbox).then_some("`commands.sandbox` is false");
+    turned_off.or_else(|| Some(sandbox::shortfall()?.why))
 }
 
 /// None also if the owner has turned the sandbox off.

@@ -24,6 +24,23 @@ pub enum Decision {
 }
 
 impl Context {
+    /// Whether the profile may run any line, with no question asked.
+    pub fn has_shell(&self, profile: Profile) -> bool {
+        profile == Profile::Autonomous
+            || profile == Profile::Develop && super::why_unconfined(&self.policy.config).is_none()
+    }
+
+    pub fn shell_job(&self, line: &str, profile: Profile) -> Result<(Decision, Basis), ExecError> {
+        let argv = ["bash", "-c", line].map(str::to_owned);
+        let shell = self.program("bash").or_else(|_| self.program("sh"))?;
+        let rights = Rights {
+            unconfined: profile == Profile::Autonomous,
+            ..Rights::default()
+        };
+        let job = self.job(shell, &argv, rights)?;
+        Ok((Decision::Run(job), Basis::Line(argv.into())))
+    }
+
     pub fn decide(
         &self,
         words: Vec<Word>,

@@ -18,6 +18,7 @@ mod overview;
 mod process;
 mod programs;
 mod rules;
+mod toolchains;
 mod walk;
 mod warrant;
 
@@ -27,7 +28,7 @@ use std::{
 };
 
 pub use caches::FOLDER as CACHES_FOLDER;
-pub use confinement::{Confinement, sandbox_finding};
+pub use confinement::{Confinement, sandbox_finding, why_unconfined};
 pub use decide::Decision;
 pub use job::Job;
 pub use programs::is_client_writable;

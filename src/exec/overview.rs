@@ -42,10 +42,11 @@ impl Exec {
         }
         text.push_str(match principal.profile {
             Profile::Observe => "",
-            Profile::Operate if config.commands.sandbox && sandbox::shortfall().is_some() => {
+            Profile::Operate | Profile::Develop if config.commands.sandbox && sandbox::shortfall().is_some() => {
                 "This machine has no complete sandbox, so any other command runs only once the owner has added it.\n"
             }
-            Profile::Operate => {
+            Profile::Develop if config.commands.sandbox => "Any other line runs too, in the sandbox.\n",
+            Profile::Operate | Profile::Develop => {
                 "Any other command gives a link at which the owner can approve it.\n"
             }
             Profile::Autonomous => "Any other command runs too, and none is confined.\n",

@@ -103,8 +103,9 @@ impl Warrant {
             Basis::Operation(_) => None,
             _ if profile == Profile::Autonomous => return None,
             Basis::Line(argv) | Basis::Approval(argv) => {
-                let is_approved =
-                    matches!(self.basis, Basis::Approval(_)) && profile >= Profile::Operate;
+                let is_approved = matches!(self.basis, Basis::Approval(_))
+                    && profile >= Profile::Operate
+                    || now.has_shell(profile);
                 now.rights_by_rule(argv, profile)
                     .or(is_approved.then(Rights::default))
             }

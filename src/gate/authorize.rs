@@ -27,6 +27,7 @@ use crate::{
         permit::Profile,
     },
     audit::Outcome,
+    exec,
     health::attempts::{Step, Visitor},
 };
 
@@ -57,6 +58,7 @@ pub struct Answer {
 enum Offered {
     Observe,
     Operate,
+    Develop,
 }
 
 /// A request whose client and callback are trusted, so that answers may be sent there.
@@ -231,6 +233,10 @@ impl Request<'_> {
         }
     }
 
+    fn offers_develop(&self) -> bool {
+        exec::why_unconfined(&self.gate.policy.current().config).is_none()
+    }
+
     fn page(&self, profile: Profile, retry: Option<Retry>) -> Response {
         let fields = serde_json::to_value(self.params).unwrap_or_default();
         let fields = fields.as_object().into_iter().flatten();
@@ -247,7 +253,8 @@ impl Request<'_> {
                 .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)))
                 .collect(),
             limits: &self.limits,
-            observe: profile == Profile::Observe,
+            profile,
+            offers_develop: self.offers_develop(),
             retry,
         };
         pages::form(&page, retry)
@@ -260,6 +267,8 @@ impl Request<'_> {
         let profile = match answer.profile {
             Some(Offered::Observe) => Profile::Observe,
             Some(Offered::Operate) => Profile::Operate,
+            Some(Offered::Develop) if self.offers_develop() => Profile::Develop,
+            Some(Offered::Develop) => return self.page(self.limits.profile, None),
             None => self.limits.profile,
         };
         let (typed, who) = (answer.passphrase.as_ref(), super::unverified(&self.name));

@@ -22,7 +22,7 @@ impl Level {
     /// To give a client more under this profile.
     pub fn to_grant(profile: Profile) -> Self {
         match profile {
-            Profile::Observe | Profile::Operate => Self::FreshProof,
+            Profile::Observe | Profile::Operate | Profile::Develop => Self::FreshProof,
             Profile::Autonomous => Self::Machine,
         }
     }

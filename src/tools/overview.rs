@@ -51,6 +51,7 @@ fn about(call: &Call) -> String {
     let may = match principal.profile {
         Profile::Observe => "read, search and run read-only commands",
         Profile::Operate => "read, search, change files and run the allowed commands",
+        Profile::Develop => "read, search, change files and run any command in the sandbox",
         Profile::Autonomous => "read, search, change files and run any command",
     };
     format!(

@@ -44,7 +44,9 @@ pub struct ConsentPage<'a> {
     pub callback: &'a Callback,
     pub fields: Vec<(&'a str, &'a str)>,
     pub limits: &'a Limits,
-    pub observe: bool,
+    /// The one that is picked.
+    pub profile: Profile,
+    pub offers_develop: bool,
     pub retry: Option<Retry>,
 }
 

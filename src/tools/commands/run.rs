@@ -48,7 +48,6 @@ impl Tool for RunCmd {
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        let words = split(&self.command).map_err(|error| ToolError::Refused(error.to_string()))?;
         let time_limit = self
             .timeout_seconds
             .map_or(DEFAULT_TIME_LIMIT, Duration::from_secs);
@@ -61,7 +60,13 @@ impl Tool for RunCmd {
         let prepare = move |call: &Call| {
             let context = context(call, self.cwd.as_deref())?;
             let client = call.permit.principal();
-            let (decision, basis) = context.decide(words, client.profile)?;
+            let (decision, basis) = if context.has_shell(client.profile) {
+                context.shell_job(&self.command, client.profile)?
+            } else {
+                let words =
+                    split(&self.command).map_err(|error| ToolError::Refused(error.to_string()))?;
+                context.decide(words, client.profile)?
+            };
             let (mut job, approval) = match decision {
                 Decision::Run(job) => (job, None),
                 Decision::Ask { job, argv, why } => {
