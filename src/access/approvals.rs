@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use ts_rs::TS;
 
+use super::reach::Reach;
 use crate::{
     config::{Config, commands::Rights},
     store::{Json, Store, clock, stored_by_name},
@@ -81,6 +82,23 @@ pub struct Subject {
     /// Set if a file tool asks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub change: Option<Proposal>,
+    /// Set if a running command asks for something beyond the machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reach: Option<Reach>,
+}
+
+impl Subject {
+    pub fn reaching(reach: Reach, cwd: PathBuf) -> Self {
+        let request = Request {
+            operation: None,
+            argv: reach.words(),
+            cwd,
+        };
+        Self {
+            reach: Some(reach),
+            ..Self::from(&request)
+        }
+    }
 }
 
 impl From<&Request> for Subject {
@@ -88,6 +106,7 @@ impl From<&Request> for Subject {
         Self {
             request: request.clone(),
             change: None,
+            reach: None,
         }
     }
 }
@@ -105,7 +124,7 @@ impl Verdict {
         Some(match self {
             Self::Allowed => return None,
             Self::Waiting { id } => format!(
-                "The owner can approve it at {origin}/approve/{id} with their passphrase. Show them that link, never ask for the passphrase, and {retry} once they have approved."
+                "The owner can approve it at {origin}/approve/{id} with their passphrase. Show them that link, and never ask for the passphrase. Then call `wait_for_approval` with id {id}, and {retry} once they have approved."
             ),
             Self::Denied => {
                 "The owner has denied it. Don't ask again; find another way.".to_owned()
@@ -142,6 +161,9 @@ pub struct Approval {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[ts(optional)]
     pub change: Option<Proposal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[ts(skip)]
+    pub reach: Option<Reach>,
     #[ts(type = "string")]
     pub created: Timestamp,
     #[ts(type = "string")]
@@ -228,6 +250,18 @@ impl Approvals {
         Ok(self.list()?.into_iter().find(|approval| approval.id == id))
     }
 
+    /// Puts a wider request in the place of one, before it is answered.
+    pub fn widen(&self, id: &str, wider: &Subject) -> rusqlite::Result<()> {
+        let update = "UPDATE approvals SET request = ?2 WHERE id = ?1";
+        (self.store).write(|db| db.execute(update, params![id, Json(wider)]).map(drop))
+    }
+
+    /// Tells whether this one was allowed once, and has now been used.
+    pub fn use_up(&self, id: &str) -> rusqlite::Result<bool> {
+        let delete = "DELETE FROM approvals WHERE id = ?1 AND state = ?2";
+        (self.store).write(|db| Ok(db.execute(delete, params![id, State::Once])? > 0))
+    }
+
     /// Fails with no rows if the request has gone meanwhile.
     pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<()> {
         let expires = clock::after(if state == State::Hour {
@@ -272,7 +306,11 @@ fn create(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite
 }
 
 fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
-    let Json(Subject { request, change }) = row.get(4)?;
+    let Json(Subject {
+        request,
+        change,
+        reach,
+    }) = row.get(4)?;
     Ok(Approval {
         id: row.get(0)?,
         grant: row.get(1)?,
@@ -280,6 +318,7 @@ fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
         state: row.get(3)?,
         request,
         change,
+        reach,
         created: clock::timestamp(row.get(5)?),
         expires: clock::timestamp(row.get(6)?),
     })

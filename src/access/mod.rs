@@ -5,3 +5,4 @@ pub mod oauth;
 pub mod pause;
 pub mod permit;
 pub mod policy;
+pub mod reach;

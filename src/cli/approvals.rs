@@ -6,7 +6,7 @@ use super::{
 };
 use crate::owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown};
 
-/// Answer requests to run a command or a destructive operation, or to change a protected file
+/// Answer requests to run a command or a destructive operation, to change a protected file, to reach a host, or to push
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward approvals list")]
 pub enum Command {
@@ -20,9 +20,12 @@ pub enum Command {
         /// For this client and folder, for an hour
         #[arg(long)]
         hour: bool,
-        /// Add exactly this command line to the allowed commands, for every client
+        /// Add exactly this command line to the allowed commands, or allow the host, repository or branch, for every client
         #[arg(long, conflicts_with = "hour")]
         always: bool,
+        /// Allow all public package registries, in place of the one that was asked for
+        #[arg(long)]
+        registries: bool,
     },
     /// Deny one request, or withdraw its approval
     #[command(after_help = "Example:\n  edgeward approvals deny kvwmzrtebdfa")]
@@ -30,6 +33,13 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, session: &Session) -> Exit {
+    let registries = matches!(
+        command,
+        Command::Allow {
+            registries: true,
+            ..
+        }
+    );
     let (id, answer, done) = match command {
         Command::List => {
             return session.show(&session.perform(ListApprovals {}).await?, |waiting| {
@@ -49,13 +59,19 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         }
         Command::Allow {
             id, always: true, ..
-        } => (id, Answer::Always, "Added to the allowed commands"),
+        } => (id, Answer::Always, "Allowed from now on"),
         Command::Allow { id, hour: true, .. } => (id, Answer::Hour, "Allowed for an hour"),
         Command::Allow { id, .. } => (id, Answer::Once, "Allowed once"),
         Command::Deny { id } => (id, Answer::Deny, "Denied"),
     };
     session.show(
-        &session.perform(AnswerApproval { id, answer }).await?,
+        &session
+            .perform(AnswerApproval {
+                id,
+                answer,
+                registries,
+            })
+            .await?,
         |shown| print(done, shown),
     )
 }
@@ -67,7 +83,10 @@ fn print(heading: &str, shown: &Shown) {
         output::field("Operation", clean(operation));
     }
     // Already escaped, and never cut: the owner must see all of it.
-    if let Some(change) = &approval.change {
+    if let Some(card) = &shown.card {
+        output::field("Asks to", &card.wish);
+        (card.facts.iter()).for_each(|(label, value)| output::field(label, value));
+    } else if let Some(change) = &approval.change {
         output::field("Change", &shown.command);
         output::field("Asks, since", clean(&change.why));
     } else {
@@ -79,11 +98,9 @@ fn print(heading: &str, shown: &Shown) {
         "For",
         format_args!("{} ({})", clean(&approval.client), approval.grant),
     );
-    for line in approval
-        .change
-        .iter()
-        .flat_map(|change| change.diff.lines())
-    {
+    let diff = (approval.change.iter()).flat_map(|change| change.diff.lines());
+    let lines = shown.card.iter().flat_map(|card| &card.lines);
+    for line in diff.chain(lines.map(String::as_str)) {
         output::line(format_args!("    {line}"));
     }
 }

@@ -12,6 +12,7 @@ mod doctor;
 mod edge;
 mod folders;
 mod install;
+mod network;
 mod output;
 mod probe;
 mod providers;
@@ -83,6 +84,8 @@ enum Command {
     Folders(folders::Command),
     #[command(flatten)]
     Exec(commands::Command),
+    #[command(subcommand)]
+    Network(network::Command),
     #[command(subcommand)]
     Providers(providers::Command),
     #[command(subcommand)]
@@ -173,6 +176,7 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Edge(command) => edge::run(command, session).await,
         Command::Folders(command) => folders::run(command, session).await,
         Command::Exec(command) => commands::run(command, session).await,
+        Command::Network(command) => network::run(command, session).await,
         Command::Providers(command) => providers::run(command, session).await,
         Command::Approvals(command) => approvals::run(command, session).await,
         Command::Pause => status::set_paused(true, session).await,

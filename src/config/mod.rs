@@ -3,6 +3,7 @@
 pub mod commands;
 mod env_file;
 pub mod file;
+pub mod network;
 mod parse;
 mod paths;
 pub mod providers;
@@ -32,6 +33,7 @@ pub struct Config {
     pub acme: AcmeConfig,
     pub files: FilesConfig,
     pub commands: commands::CommandsConfig,
+    pub network: network::NetworkConfig,
     pub operations: commands::OperationsConfig,
     pub providers: providers::ProvidersConfig,
 }

@@ -8,10 +8,14 @@ use ts_rs::TS;
 use super::{
     Action, Level, Owner,
     commands::{AddCommand, Which},
+    network::Rule,
     usage,
 };
 use crate::{
-    access::approvals::{Approval, State},
+    access::{
+        approvals::{Approval, State, Subject},
+        reach::{Card, Reach},
+    },
     audit::Entry,
     config::commands::Rights,
 };
@@ -33,6 +37,8 @@ pub struct Shown {
     pub approval: Approval,
     pub command: String,
     pub rights: Rights,
+    /// Set if it is for a host, a fetch or a push. It then stands in for all other wording.
+    pub card: Option<Card>,
 }
 
 impl Shown {
@@ -40,6 +46,7 @@ impl Shown {
         Self {
             command: approval.request.command_line(),
             rights: approval.request.rights(&owner.app.policy.current().config),
+            card: approval.reach.as_ref().map(Reach::card),
             approval,
         }
     }
@@ -71,6 +78,9 @@ impl Action for ListApprovals {
 pub struct AnswerApproval {
     pub id: String,
     pub answer: Answer,
+    /// The answer is for all registries, in place of the one that was asked for.
+    #[serde(default)]
+    pub registries: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +88,8 @@ pub struct AnswerApproval {
 pub enum Answer {
     Once,
     Hour,
-    /// Adds exactly this command line to the allowed commands, for every client.
+    /// Adds exactly this command line to the allowed commands, for every client; or the host,
+    /// repository or branch to `[network]`.
     Always,
     Deny,
 }
@@ -101,7 +112,12 @@ impl Action for AnswerApproval {
 
     fn describe(&self, owner: &Owner, entry: &mut Entry) {
         if let Ok(Some(approval)) = owner.app.approvals.find(&self.id) {
-            approval.describe(&format!("{:?}", self.answer).to_lowercase(), entry);
+            let wider = if self.registries {
+                ", all registries"
+            } else {
+                ""
+            };
+            approval.describe(&format!("{:?}{wider}", self.answer).to_lowercase(), entry);
         }
     }
 
@@ -113,11 +129,26 @@ impl Action for AnswerApproval {
                 "no request has the id {id}; it may have expired. See `edgeward approvals list`"
             )
         };
-        let approval = approvals.find(&self.id)?.with_context(gone)?;
+        let mut approval = approvals.find(&self.id)?.with_context(gone)?;
+        if self.registries && self.answer != Answer::Deny {
+            let all = approval.reach.as_ref().and_then(Reach::for_all_registries);
+            let all = all.ok_or_else(|| usage("this request is not for a package registry"))?;
+            let wider = Subject::reaching(all, approval.request.cwd);
+            approvals.widen(id, &wider)?;
+            (approval.request, approval.reach) = (wider.request, wider.reach);
+        }
         let state = match self.answer {
             Answer::Once => State::Once,
+            Answer::Hour if matches!(approval.reach, Some(Reach::Push(_))) => State::Once,
             Answer::Hour => State::Hour,
             Answer::Deny => State::Denied,
+            Answer::Always if let Some(reach) = &approval.reach => {
+                let rules = Rule::all_for(reach).ok_or_else(|| {
+                    usage("a forced push, a deletion and a tag ask each time; allow it once")
+                })?;
+                rules.iter().try_for_each(|rule| rule.add(owner))?;
+                State::Once
+            }
             Answer::Always if approval.request.operation.is_some() => {
                 return Err(usage(
                     "a destructive operation asks each time; to stop that, change `destructive` in config.toml",

@@ -12,6 +12,7 @@ pub mod folders;
 pub mod health;
 pub mod install;
 mod level;
+pub mod network;
 pub mod panel;
 pub mod providers;
 pub mod settings;
@@ -64,6 +65,9 @@ fn actions() -> Vec<Registered> {
         Registered::of::<health::RunDoctor>(),
         Registered::of::<health::GetHealth>(),
         Registered::of::<install::KeepForService>(),
+        Registered::of::<network::ListNetwork>(),
+        Registered::of::<network::AllowNetwork>(),
+        Registered::of::<network::RemoveNetwork>(),
         Registered::of::<panel::MakeLink>(),
         Registered::of::<panel::forms::PickEdge>(),
         Registered::of::<panel::forms::AddTypedProvider>(),

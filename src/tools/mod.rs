@@ -1,5 +1,6 @@
 //! The built-in tools, and what every tool is given and gives back.
 
+mod approval;
 mod board;
 pub mod commands;
 pub mod files;
@@ -42,6 +43,7 @@ pub fn built_in() -> Vec<Registered> {
     let mut tools = vec![Registered::of::<overview::Overview>()];
     tools.extend(files::tools());
     tools.extend(commands::tools());
+    tools.push(Registered::of::<approval::WaitForApproval>());
     tools.push(Registered::of::<board::TaskBoard>());
     tools
 }

@@ -85,7 +85,10 @@ fn subject(
             cwd: first.map(|root| root.real.clone()).unwrap_or_default(),
         };
         let why = change.why.clone();
-        let change = Some(change);
-        (Subject { request, change }, why)
+        let subject = Subject {
+            change: Some(change),
+            ..Subject::from(&request)
+        };
+        (subject, why)
     }))
 }
