@@ -104,6 +104,8 @@ pub struct Entry {
     pub duration_us: Option<i64>,
     /// The result held text that addresses the model.
     pub flagged: bool,
+    /// Why it was refused, or failed.
+    pub reason: Option<String>,
 }
 
 impl Entry {
@@ -120,11 +122,23 @@ impl Entry {
             outcome: Outcome::Ok,
             duration_us: None,
             flagged: false,
+            reason: None,
         }
     }
 
     pub fn set_subject(&mut self, subject: &str) {
         self.subject = printable(subject, MAX_SUBJECT_CHARS);
+    }
+
+    /// Keeps the first two sentences. What follows is advice, an approval's link, or a quote
+    /// from a file.
+    pub fn set_reason(&mut self, message: &str) {
+        let line = message.lines().next().unwrap_or_default();
+        let sentences = line.split_inclusive(". ").take(2);
+        let start: String = sentences
+            .take_while(|sentence| !sentence.contains("/approve/"))
+            .collect();
+        self.reason = Some(printable(&start, MAX_SUBJECT_CHARS)).filter(|start| !start.is_empty());
     }
 
     pub fn end(&mut self, outcome: Outcome, since: Instant) {
@@ -312,30 +326,34 @@ impl Audit {
 }
 
 fn insert(db: &Connection, entry: &Entry, outcome: Outcome) -> rusqlite::Result<i64> {
-    db.prepare_cached("INSERT INTO audit VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?
-        .insert(params![
-            entry.at.as_millisecond(),
-            entry.kind,
-            entry.who,
-            entry.grant,
-            entry.edge,
-            entry.action,
-            entry.subject,
-            outcome,
-            entry.duration_us,
-            entry.flagged
-        ])
+    db.prepare_cached(
+        "INSERT INTO audit VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
+    )?
+    .insert(params![
+        entry.at.as_millisecond(),
+        entry.kind,
+        entry.who,
+        entry.grant,
+        entry.edge,
+        entry.action,
+        entry.subject,
+        outcome,
+        entry.duration_us,
+        entry.flagged,
+        entry.reason
+    ])
 }
 
 fn update(db: &Connection, entry: &Entry, begun: Begun) -> rusqlite::Result<()> {
     db.prepare_cached(
-        "UPDATE audit SET outcome = ?2, duration_us = ?3, flagged = ?4 WHERE id = ?1",
+        "UPDATE audit SET outcome = ?2, duration_us = ?3, flagged = ?4, reason = ?5 WHERE id = ?1",
     )?
     .execute(params![
         begun.0,
         entry.outcome,
         entry.duration_us,
-        entry.flagged
+        entry.flagged,
+        entry.reason
     ])
     .map(drop)
 }

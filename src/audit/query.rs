@@ -19,10 +19,18 @@ pub struct Filter {
     pub action: Option<String>,
     /// Part of the client, the action or the subject.
     pub text: Option<String>,
+    /// Another spelling of `text`: a path in the subject that starts with this matches too.
+    #[serde(skip)]
+    pub relative_path: Option<String>,
+    /// Only calls that run a command or an operation.
+    #[serde(skip)]
+    pub commands: bool,
     pub since: Option<Timestamp>,
     pub flagged: bool,
     /// The first rows after this id. Without it, the newest rows.
     pub after: Option<i64>,
+    /// Only rows older than this id.
+    pub before: Option<i64>,
     /// Only these rows.
     pub ids: Option<Vec<i64>>,
     pub limit: Option<u32>,
@@ -39,6 +47,9 @@ pub struct Row {
 /// Word for word the condition of the index `audit_notable`, as SQLite demands.
 const NOTABLE: &str = "(kind != 'call' OR outcome = 'failed' OR outcome = 'refused' OR flagged)";
 
+/// And of the index `audit_commands`.
+const COMMANDS: &str = "action IN ('run_cmd', 'run_operation')";
+
 impl Filter {
     /// The most rows in one answer.
     pub const PAGE: u32 = 5_000;
@@ -51,6 +62,8 @@ impl Filter {
             || self.flagged;
         let conditions = [
             (is_notable, NOTABLE),
+            (self.commands, COMMANDS),
+            (self.before.is_some(), "id < ?11"),
             (
                 self.ids.is_some(),
                 "id IN (SELECT value FROM json_each(?3))",
@@ -66,7 +79,8 @@ impl Filter {
             ),
             (
                 self.text.is_some(),
-                r"(subject LIKE ?2 ESCAPE '\' OR action LIKE ?2 ESCAPE '\' OR who LIKE ?2 ESCAPE '\')",
+                r"(subject LIKE ?2 ESCAPE '\' OR action LIKE ?2 ESCAPE '\' OR who LIKE ?2 ESCAPE '\'
+                   OR ?10 IS NOT NULL AND instr(' ' || replace(subject, './', ''), ' ' || ?10))",
             ),
         ];
         let conditions: String = conditions
@@ -76,12 +90,14 @@ impl Filter {
             .collect();
         let index = if is_notable {
             "INDEXED BY audit_notable"
+        } else if self.commands {
+            "INDEXED BY audit_commands"
         } else {
             ""
         };
         let order = if self.after.is_some() { "ASC" } else { "DESC" };
         format!(
-            "SELECT * FROM audit {index} WHERE id > ?1{conditions} ORDER BY id {order} LIMIT ?10"
+            "SELECT * FROM audit {index} WHERE id > ?1{conditions} ORDER BY id {order} LIMIT ?12"
         )
     }
 }
@@ -101,6 +117,8 @@ impl Audit {
             filter.action,
             filter.client,
             filter.client.as_deref().map(containing),
+            filter.relative_path,
+            filter.before,
             filter.limit.unwrap_or(50).min(Filter::PAGE),
         ];
         let mut rows: Vec<Row> = self.mending(|| {
@@ -138,6 +156,7 @@ fn row_from(row: &rusqlite::Row) -> rusqlite::Result<Row> {
             outcome: row.get(8)?,
             duration_us: row.get(9)?,
             flagged: row.get(10)?,
+            reason: row.get(11)?,
         },
     })
 }

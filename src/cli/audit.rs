@@ -65,8 +65,8 @@ pub async fn run(args: Args, session: &Session) -> Exit {
         }),
         flagged: args.flagged,
         after: args.all.then_some(0),
-        ids: None,
         limit: Some(if args.all { Filter::PAGE } else { args.limit }),
+        ..Filter::default()
     };
     let newest = if args.follow {
         newest_id(session).await?
@@ -156,6 +156,7 @@ fn print(row: &Row, json: bool) -> bool {
         outcome,
         duration_us,
         flagged,
+        reason,
         ..
     } = &row.entry;
     let style = match outcome {
@@ -171,12 +172,14 @@ fn print(row: &Row, json: bool) -> bool {
     } else {
         String::new()
     };
+    let reason = reason.as_ref().map(|reason| format!("  {}", clean(reason)));
     output::line(format_args!(
-        "{DIM}{}{DIM:#}  {style}{:<7}{style:#}  {}  {} {DIM}({}{took}){DIM:#}{flag}",
+        "{DIM}{}{DIM:#}  {style}{:<7}{style:#}  {}  {} {DIM}({}{took}){DIM:#}{flag}{}",
         output::time(*at),
         outcome,
         clean(who),
         clean(format!("{action} {subject}").trim_end()),
         clean(edge),
+        reason.unwrap_or_default(),
     ))
 }

@@ -150,7 +150,9 @@ async fn commands(command: Commands, session: &Session) -> Exit {
         }
         Commands::Remove { rule } => {
             let which = rule.which(false, session)?;
-            session.perform(RemoveCommand { which }).await?
+            session
+                .perform(RemoveCommand { which, exact: None })
+                .await?
         }
         Commands::List => session.perform(ListCommands {}).await?,
     };
@@ -169,6 +171,9 @@ async fn commands(command: Commands, session: &Session) -> Exit {
                 [added.what.to_string(), more.to_owned(), rights.to_string()]
             });
             output::table(["COMMAND", "MORE ARGUMENTS", "RIGHTS"], rows);
+            for caution in list.cautions.values() {
+                output::line(output::clean(caution));
+            }
         }
         if with_defaults {
             output::line(format_args!(

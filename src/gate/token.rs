@@ -54,11 +54,13 @@ pub async fn token(
 ) -> Result<Response, Error> {
     let fields = with_basic_credentials(posted, &headers)?;
     let tokens = blocking(move || {
-        issue(&gate, &headers, &fields).inspect_err(|error| {
-            let visitor = Visitor {
-                client_id: fields.client_id.as_deref(),
-                ..visitor(&headers)
-            };
+        let visitor = Visitor {
+            client_id: fields.client_id.as_deref(),
+            ..visitor(&headers)
+        };
+        let issued =
+            issue(&gate, &headers, &fields).inspect(|_| gate.attempt_log.got_token(visitor));
+        issued.inspect_err(|error| {
             gate.attempt_log
                 .refused(visitor, Step::Token, error.description, None);
             // Anybody can cause the other refusals at any rate, so they go to the attempt log alone.

@@ -85,6 +85,20 @@ impl AttemptLog {
         self.update(visitor, |attempt| attempt.refusal = Some(refusal));
     }
 
+    /// The client has been given a token, so what it was refused at that step is over.
+    pub fn got_token(&self, visitor: Visitor) {
+        let agent = printable(visitor.agent, 80);
+        let is_its_own = |attempt: &&mut Attempt| match &attempt.client_id {
+            Some(id) => Some(id.as_str()) == visitor.client_id,
+            None => attempt.agent == agent,
+        };
+        for attempt in self.0.lock().iter_mut().filter(is_its_own) {
+            attempt
+                .refusal
+                .take_if(|refusal| refusal.step == Step::Token);
+        }
+    }
+
     /// A token of this grant was used.
     pub fn first_call(&self, grant: &str) {
         let mut attempts = self.0.lock();

@@ -156,6 +156,7 @@ impl Dispatcher {
             )
         };
         let Some(wanted) = wanted else {
+            entry.set_reason("There is no such tool.");
             entry.end(Outcome::Refused, started);
             self.app.audit.record(entry);
             let message = format!(
@@ -165,7 +166,7 @@ impl Dispatcher {
             return Err(ErrorData::invalid_params(message, None));
         };
 
-        let (mut begun, mut ending) = (None, None);
+        let (mut begun, mut ending, is_built_in) = (None, None, wanted.takes_slot);
         let answer = async {
             let permit =
                 permit::authorize(&caller.principal, wanted.profile, self.app.pause.is_on())
@@ -187,13 +188,17 @@ impl Dispatcher {
             self.run(caller, permit, prepared, wanted.masks_itself, caller_gone)
                 .await
         };
-        let (mut result, outcome) = conclude(answer.await);
+        let answer = answer.await;
+        entry.set_reason(reason(&answer, is_built_in));
+        let (mut result, outcome) = conclude(answer);
         entry.flagged |= screen(&mut result);
         if outcome == Outcome::Ok {
             (self.on_success)(caller);
         }
         let audit = self.app.audit.clone();
         let finish = move |outcome| {
+            // It may have gone well after its call gave up.
+            entry.reason.take_if(|_| outcome == Outcome::Ok);
             entry.end(outcome, started);
             audit.finish(entry, begun);
         };
@@ -274,6 +279,19 @@ fn detached(mut prepared: Prepared, tell: oneshot::Sender<Outcome>) -> Prepared 
             .boxed()
     });
     prepared
+}
+
+/// For the audit. A provider's own words could be anything, so they stay out.
+fn reason(answer: &Result<Reply, ToolError>, is_built_in: bool) -> &str {
+    match answer {
+        Ok(Reply(result)) if result.is_error != Some(true) => "",
+        Ok(Reply(result)) if is_built_in => {
+            let first = result.content.iter().find_map(ContentBlock::as_text);
+            first.map_or("", |block| &block.text)
+        }
+        Ok(_) | Err(ToolError::Protocol(_)) => "The provider answered with an error.",
+        Err(ToolError::Refused(why) | ToolError::Failed(why)) => why,
+    }
 }
 
 fn conclude(answer: Result<Reply, ToolError>) -> (Result<CallToolResult, ErrorData>, Outcome) {

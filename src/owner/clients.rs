@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{Action, Level, Live, Owner, folders::existing_folder, usage};
-use crate::access::{
-    oauth::{Grant, GrantChange, StopReason},
-    permit::Profile,
+use crate::{
+    access::{
+        oauth::{Grant, GrantChange, StopReason},
+        permit::Profile,
+    },
+    audit::Entry,
 };
 
 const MAX_NAME_CHARS: usize = 60;
@@ -102,6 +105,29 @@ pub enum Change {
     Folders(Vec<PathBuf>),
     /// As [`parse_expiry`] takes it.
     Expires(String),
+    /// Both at once, or neither. What is left out stays as it is.
+    Limits {
+        folders: Option<Vec<PathBuf>>,
+        expires: Option<String>,
+    },
+}
+
+impl Change {
+    fn folders(&self) -> Option<&[PathBuf]> {
+        match self {
+            Self::Folders(folders) => Some(folders),
+            Self::Limits { folders, .. } => folders.as_deref(),
+            _ => None,
+        }
+    }
+
+    fn expires(&self) -> Option<&str> {
+        match self {
+            Self::Expires(when) => Some(when),
+            Self::Limits { expires, .. } => expires.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -115,7 +141,7 @@ pub struct Changed {
 
 impl ChangeClient {
     pub(super) fn widening(&self, owner: &Owner) -> anyhow::Result<Option<String>> {
-        if !matches!(&self.change, Change::Folders(folders) if folders.is_empty()) {
+        if !self.change.folders().is_some_and(<[_]>::is_empty) {
             return Ok(None);
         }
         let limited = self
@@ -133,10 +159,15 @@ impl ChangeClient {
             Change::Revoke => None,
             Change::Restore => Some(GrantChange::Restore),
             Change::Profile(profile) => Some(GrantChange::Profile(*profile)),
-            Change::Expires(when) => Some(GrantChange::Expiry(parse_expiry(when)?)),
-            Change::Folders(folders) => {
-                let real = folders.iter().map(|folder| shared_folder(owner, folder));
-                Some(GrantChange::Folders(real.collect::<Result<_, _>>()?))
+            limits @ (Change::Folders(_) | Change::Expires(_) | Change::Limits { .. }) => {
+                let real = |folders: &[PathBuf]| {
+                    let real = folders.iter().map(|folder| shared_folder(owner, folder));
+                    real.collect::<Result<_, _>>().map(GrantChange::Folders)
+                };
+                let expiry = |when| parse_expiry(when).map(GrantChange::Expiry);
+                let both = [limits.folders().map(real), limits.expires().map(expiry)];
+                let both = both.into_iter().flatten().collect::<Result<_, _>>()?;
+                Some(GrantChange::Together(both))
             }
         })
     }
@@ -174,7 +205,10 @@ impl Action for ChangeClient {
             return match self.change {
                 Change::Revoke => Level::SignedIn,
                 Change::Profile(profile) => Level::to_grant(profile),
-                Change::Restore | Change::Folders(_) | Change::Expires(_) => Level::FreshProof,
+                Change::Restore
+                | Change::Folders(_)
+                | Change::Expires(_)
+                | Change::Limits { .. } => Level::FreshProof,
             };
         };
         let needed = |grant: &Grant| match &change {
@@ -192,11 +226,22 @@ impl Action for ChangeClient {
             Change::Revoke => "revoke".to_owned(),
             Change::Restore => "restore".to_owned(),
             Change::Profile(profile) => format!("profile {profile}"),
-            Change::Folders(folders) if folders.is_empty() => "all folders".to_owned(),
-            Change::Folders(folders) => format!("folders {folders:?}"),
-            Change::Expires(when) => format!("expires {when}"),
+            limits => {
+                let folders = limits.folders().map(|folders| match folders {
+                    [] => "all folders".to_owned(),
+                    some => format!("folders {some:?}"),
+                });
+                let expires = limits.expires().map(|when| format!("expires {when}"));
+                Vec::from_iter(folders.into_iter().chain(expires)).join(", ")
+            }
         };
         Some(format!("{}: {what}", self.id))
+    }
+
+    fn describe(&self, owner: &Owner, entry: &mut Entry) {
+        if let Ok(Some(grant)) = owner.app.authority.grant(&self.id) {
+            entry.set_subject(&format!("{}, {}", grant.name, entry.subject));
+        }
     }
 
     fn is_brake(&self) -> bool {

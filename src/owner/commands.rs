@@ -1,8 +1,9 @@
 //! Allowed commands, catalogue operations and tasks.
 
+mod cautions;
 mod tasks;
 
-use std::path::PathBuf;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{bail, ensure};
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,9 @@ use crate::{
 #[derive(Serialize, Deserialize, TS)]
 pub struct Commands {
     pub commands: Vec<Added>,
+    /// What the owner may not expect of a rule, by its prefix.
+    #[serde(default)]
+    pub cautions: BTreeMap<String, String>,
     pub defaults: Vec<String>,
     pub confinement: Confinement,
 }
@@ -34,6 +38,7 @@ fn commands(owner: &Owner) -> Commands {
     let defaults = exec::default_commands().map(str::to_owned).collect();
     Commands {
         commands: config.commands.allow.clone(),
+        cautions: cautions::of(&config.commands.allow, &owner.app.settings.places.home),
         defaults,
         confinement: Confinement::of(config),
     }
@@ -101,6 +106,10 @@ fn names(owner: &Owner, saved: &Table, wanted: &Allowed) -> bool {
             text("scripts").is_some_and(|text| real(&Anchored(text.into())) == real(folder))
         }
     }
+}
+
+fn is_exact(saved: &Table) -> bool {
+    saved.get("exact").and_then(Item::as_bool) == Some(true)
 }
 
 /// Where nothing can confine, the owner must say that they know.
@@ -179,7 +188,6 @@ impl Action for AddCommand {
         };
         owner.app.policy.edit(|document| {
             let rules = file::tables(document, "commands.allow")?;
-            let is_exact = |saved: &Table| saved.get("exact").and_then(Item::as_bool) == Some(true);
             let known = rules.iter().position(|saved| {
                 names(owner, saved, &added.what) && is_exact(saved) == added.exact
             });
@@ -203,11 +211,12 @@ impl Action for AddCommand {
     }
 }
 
-/// Removes the rules with these words, exact or not.
 #[derive(Serialize, Deserialize)]
 pub struct RemoveCommand {
     #[serde(flatten)]
     pub which: Which,
+    /// Which of two rules with the same words goes. None means both.
+    pub exact: Option<bool>,
 }
 
 impl Action for RemoveCommand {
@@ -225,7 +234,10 @@ impl Action for RemoveCommand {
     async fn run(self, owner: &Owner) -> anyhow::Result<Commands> {
         let what = self.which.allowed()?;
         remove_from_config(owner, |document| {
-            let is_named = |saved: &Table| names(owner, saved, &what);
+            let is_named = |saved: &Table| {
+                names(owner, saved, &what)
+                    && self.exact.is_none_or(|exact| exact == is_exact(saved))
+            };
             ensure!(
                 file::remove_tables(document, "commands.allow", is_named)?,
                 "`{what}` is not an added command; `edgeward commands list` shows them"

@@ -2,9 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
-use toml_edit::Table;
+use toml_edit::{DocumentMut, Table};
 use ts_rs::TS;
 
 use super::{
@@ -164,19 +164,83 @@ impl Action for AddFolder {
                 "edgeward's state folder is never shared; pick another folder",
             ));
         }
-        owner.app.policy.edit(|document| {
-            let folders = file::tables(document, "folders")?;
-            let known = folders.iter().position(|saved| names(owner, saved, &path));
-            match known.and_then(|index| folders.get_mut(index)) {
-                Some(saved) => file::set_in(saved, "read_only", self.read_only.into()),
-                None => folders.push(file::table_of(&SavedFolder {
-                    path,
-                    read_only: self.read_only,
-                })?),
-            }
-            Ok(())
-        })?;
+        let folder = SavedFolder {
+            path,
+            read_only: self.read_only,
+            until_writable: false,
+        };
+        owner
+            .app
+            .policy
+            .edit(|document| save(owner, document, &folder))?;
         owner.app.settings.places.release_default_folder();
+        Ok(list(owner))
+    }
+}
+
+fn save(owner: &Owner, document: &mut DocumentMut, folder: &SavedFolder) -> anyhow::Result<()> {
+    let folders = file::tables(document, "folders")?;
+    let known = folders
+        .iter()
+        .position(|saved| names(owner, saved, &folder.path));
+    match known.and_then(|index| folders.get_mut(index)) {
+        Some(saved) => {
+            file::set_in(saved, "read_only", folder.read_only.into());
+            if !folder.until_writable {
+                saved.remove("until_writable");
+            }
+        }
+        None => folders.push(file::table_of(folder)?),
+    }
+    Ok(())
+}
+
+/// Makes a shared folder read-only, or writable again. Unlike adding it, this does not leave a
+/// launch's folder shared for good.
+#[derive(Serialize, Deserialize)]
+pub struct SetFolderAccess(AddFolder);
+
+impl Action for SetFolderAccess {
+    const NAME: &'static str = "folders.access";
+    type Output = Folders;
+
+    fn level(&self, owner: &Owner) -> Level {
+        self.0.level(owner)
+    }
+
+    fn change(&self) -> Option<String> {
+        self.0.change()
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Folders> {
+        let AddFolder { path, read_only } = self.0;
+        let mut shared = list(owner).folders.into_iter();
+        let now = shared.find(|shared| same(owner, &shared.path, &path));
+        let now = now.with_context(|| format!("{} is no longer shared", path.display()))?;
+        if now.read_only == read_only {
+            return Ok(list(owner));
+        }
+        let until_writable = now.source == FolderSource::Launch;
+        owner.app.policy.edit(|document| {
+            let is_lifted = |saved: &Table| {
+                until_writable
+                    && !read_only
+                    && saved.contains_key("until_writable")
+                    && names(owner, saved, &path)
+            };
+            if file::remove_tables(document, "folders", is_lifted)? {
+                return Ok(());
+            }
+            save(
+                owner,
+                document,
+                &SavedFolder {
+                    path,
+                    read_only,
+                    until_writable,
+                },
+            )
+        })?;
         Ok(list(owner))
     }
 }

@@ -6,6 +6,7 @@ pub mod approvals;
 pub mod changes;
 pub mod clients;
 pub mod commands;
+pub mod compare;
 pub mod connect;
 pub mod edge;
 pub mod folders;
@@ -15,6 +16,7 @@ mod level;
 pub mod network;
 pub mod panel;
 pub mod providers;
+pub mod runs;
 pub mod settings;
 pub mod status;
 
@@ -54,12 +56,14 @@ fn actions() -> Vec<Registered> {
         Registered::of::<commands::ListTasks>(),
         Registered::of::<commands::ShowTask>(),
         Registered::of::<commands::CancelTask>(),
+        Registered::of::<compare::CompareChanges>(),
         Registered::of::<connect::GetCredentials>(),
         Registered::of::<connect::GetGuide>(),
         Registered::of::<edge::SaveEdge>(),
         Registered::of::<edge::TurnEdgeOff>(),
         Registered::of::<folders::ListFolders>(),
         Registered::of::<folders::AddFolder>(),
+        Registered::of::<folders::SetFolderAccess>(),
         Registered::of::<folders::RemoveFolder>(),
         Registered::of::<folders::ForgetMount>(),
         Registered::of::<health::RunDoctor>(),
@@ -77,6 +81,8 @@ fn actions() -> Vec<Registered> {
         Registered::of::<providers::ProviderTools>(),
         Registered::of::<providers::AcceptProvider>(),
         Registered::of::<providers::SetProviderSecrets>(),
+        Registered::of::<runs::ListRuns>(),
+        Registered::of::<runs::ShowRun>(),
         Registered::of::<settings::ShowConfig>(),
         Registered::of::<settings::SetConfig>(),
         Registered::of::<settings::EditCallbacks>(),

@@ -34,6 +34,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/007_board.sql"),
     include_str!("migrations/008_clock_and_audit_index.sql"),
     include_str!("migrations/009_journal_sizes.sql"),
+    include_str!("migrations/010_audit_reasons.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.

@@ -5,22 +5,24 @@ use std::{path::Path, sync::Arc};
 use rmcp::model::{ContentBlock, JsonObject, ResourceContents};
 use serde_json::Value;
 
-use super::{Call, MAX_RESULT_CHARS, Reply, ToolError};
-use crate::workspace::masking::{self, MaskError, Masker, Sources};
+use super::{Call, MAX_RESULT_CHARS, Reply, ToolError, ToolState};
+use crate::{
+    access::policy::Policy,
+    workspace::masking::{self, MaskError, Masker, Sources},
+};
 
-impl Call {
+impl ToolState {
     /// None if the owner's choices have changed since they were made.
-    fn mask_sources(&self) -> Option<Arc<Sources>> {
-        let (policy, sources) = self.state.mask_sources.lock().clone()?;
-        Arc::ptr_eq(&policy, &self.policy).then_some(sources)
+    fn mask_sources(&self, policy: &Arc<Policy>) -> Option<Arc<Sources>> {
+        let (made_for, sources) = self.mask_sources.lock().clone()?;
+        Arc::ptr_eq(&made_for, policy).then_some(sources)
     }
 
-    /// `near` is the real path that the call is about. Blocks.
-    pub fn masker(&self, near: Option<&Path>) -> Masker {
-        let policy = &self.policy;
-        let sources = self.mask_sources().unwrap_or_else(|| {
+    /// `near` is the real path that the text is about. Blocks.
+    pub fn masker(&self, policy: &Arc<Policy>, near: Option<&Path>) -> Masker {
+        let sources = self.mask_sources(policy).unwrap_or_else(|| {
             let sources = Sources::new(&policy.workspace, &policy.config.files.unprotect);
-            *self.state.mask_sources.lock() = Some((policy.clone(), sources.clone()));
+            *self.mask_sources.lock() = Some((policy.clone(), sources.clone()));
             sources
         });
         sources.masker(near, || self.own_secrets())
@@ -29,15 +31,23 @@ impl Call {
     /// As `name=value` lines. edgeward's tokens are known by their prefixes.
     fn own_secrets(&self) -> String {
         let query = "SELECT 'passphrase=' || passphrase || char(10) FROM credentials";
-        let store = &self.state.store;
-        let passphrase = store.read(|db| db.query_row(query, [], |row| row.get(0)));
+        let passphrase = self
+            .store
+            .read(|db| db.query_row(query, [], |row| row.get(0)));
         let lines: String = passphrase.unwrap_or_default();
-        lines + &self.state.upstream.secret_lines()
+        lines + &self.upstream.secret_lines()
+    }
+}
+
+impl Call {
+    pub fn masker(&self, near: Option<&Path>) -> Masker {
+        self.state.masker(&self.policy, near)
     }
 
     /// Text that a tool cuts must be masked before that too.
     pub async fn masked(&self, answer: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
-        match self.mask_sources().and_then(|sources| sources.at_hand()) {
+        let sources = self.state.mask_sources(&self.policy);
+        match sources.and_then(|sources| sources.at_hand()) {
             Some(masker) if answer.as_ref().is_ok_and(is_small) => mask_answer(&masker, answer),
             _ => {
                 self.blocking(|call| mask_answer(&call.masker(None), answer))

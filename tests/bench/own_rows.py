@@ -228,7 +228,7 @@ def owning(server):
         store.execute("""
             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 990000)
             INSERT INTO audit SELECT NULL, i, 'call', 'Claude', 'grant-1', 'funnel',
-              'read_text_file', 'src/module-' || i || '.rs', 'ok', 100, 0 FROM n""")
+              'read_text_file', 'src/module-' || i || '.rs', 'ok', 100, 0, NULL FROM n""")
     for part, args in [
         ("module-990000", []),
         ("module-7.rs", ["--search", "module-7.rs"]),

@@ -153,6 +153,8 @@ pub enum GrantChange {
     Expiry(Option<Timestamp>),
     /// Lets a revoked bridge in again.
     Restore,
+    /// All of these, or none.
+    Together(Vec<Self>),
 }
 
 impl GrantChange {
@@ -161,6 +163,7 @@ impl GrantChange {
             Self::Profile(profile) => *profile < grant.profile,
             Self::Folders(folders) => !covers(folders, &grant.folders),
             Self::Expiry(_) | Self::Restore => false,
+            Self::Together(all) => all.iter().any(|change| change.narrows(grant)),
         }
     }
 
@@ -172,6 +175,26 @@ impl GrantChange {
                 .expires
                 .is_some_and(|old| new.is_none_or(|new| new > old)),
             Self::Restore => true,
+            Self::Together(all) => all.iter().any(|change| change.widens(grant)),
+        }
+    }
+
+    fn save(&self, db: &Connection, id: &str) -> rusqlite::Result<usize> {
+        match self {
+            Self::Profile(profile) => db.execute(
+                "UPDATE grants SET profile = ?2 WHERE id = ?1",
+                params![id, profile],
+            ),
+            Self::Folders(folders) => db.execute(
+                "UPDATE grants SET folders = ?2 WHERE id = ?1",
+                params![id, Json(folders)],
+            ),
+            Self::Expiry(at) => db.execute(
+                "UPDATE grants SET expires_at = ?2 WHERE id = ?1",
+                params![id, at.map(Timestamp::as_millisecond)],
+            ),
+            Self::Restore => db.execute("UPDATE grants SET revoked_at = NULL WHERE id = ?1", [id]),
+            Self::Together(all) => all.iter().map(|change| change.save(db, id)).sum(),
         }
     }
 }
@@ -242,23 +265,7 @@ impl Authority {
 
     pub fn change_grant(&self, grant: &Grant, change: &GrantChange) -> rusqlite::Result<()> {
         let id = &grant.id;
-        self.0.store.write(|db| match change {
-            GrantChange::Profile(profile) => db.execute(
-                "UPDATE grants SET profile = ?2 WHERE id = ?1",
-                params![id, profile],
-            ),
-            GrantChange::Folders(folders) => db.execute(
-                "UPDATE grants SET folders = ?2 WHERE id = ?1",
-                params![id, Json(folders)],
-            ),
-            GrantChange::Expiry(at) => db.execute(
-                "UPDATE grants SET expires_at = ?2 WHERE id = ?1",
-                params![id, at.map(Timestamp::as_millisecond)],
-            ),
-            GrantChange::Restore => {
-                db.execute("UPDATE grants SET revoked_at = NULL WHERE id = ?1", [id])
-            }
-        })?;
+        self.0.store.write(|db| change.save(db, id))?;
         self.0.sessions.clear();
         if change.narrows(grant) {
             (self.0.end_work)(id, StopReason::Narrowed);

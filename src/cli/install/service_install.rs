@@ -143,6 +143,7 @@ fn to_keep(
     let launched = given.roots.into_iter().map(|path| SavedFolder {
         path,
         read_only: false,
+        until_writable: false,
     });
     let saved_folders = saved.folders.into_iter().map(|folder| SavedFolder {
         path: expand_home(&folder.path, &places.home),

@@ -19,19 +19,23 @@ pub struct Tasks {
 pub struct Task {
     #[serde(flatten)]
     pub record: Record,
+    /// The name of its grant.
+    pub client: Option<String>,
     /// In words.
     pub state: String,
     /// The end of its output. Only `tasks.show` fills it.
     pub output: Option<String>,
 }
 
-impl From<Record> for Task {
-    fn from(record: Record) -> Self {
-        Self {
+impl Task {
+    fn new(owner: &Owner, record: Record) -> anyhow::Result<Self> {
+        let grant = owner.app.authority.grant(&record.grant)?;
+        Ok(Self {
+            client: grant.map(|grant| grant.name),
             state: record.state(),
             record,
             output: None,
-        }
+        })
     }
 }
 
@@ -51,8 +55,11 @@ impl Action for ListTasks {
         if owner.live.is_none() {
             tasks.recover()?;
         }
+        let records = tasks.list()?.into_iter();
         Ok(Tasks {
-            tasks: tasks.list()?.into_iter().map(Task::from).collect(),
+            tasks: records
+                .map(|record| Task::new(owner, record))
+                .collect::<Result<_, _>>()?,
         })
     }
 }

@@ -14,7 +14,7 @@ pub mod read_image;
 mod read_text_file;
 mod search;
 mod search_content;
-mod text;
+pub mod text;
 mod write_file;
 
 use std::sync::Arc;

@@ -53,7 +53,7 @@ impl Tool for SearchContent {
     const EFFECT: Effect = Effect::Reads;
 
     fn subject(&self) -> String {
-        self.path.clone().unwrap_or_default()
+        search::subject(&self.query, self.path.as_deref())
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {

@@ -17,7 +17,7 @@ use super::{Digest, content::digest_of_end, stored_path};
 use crate::{platform::fs::Kind, workspace::Layout};
 
 /// Written `change-12`. The number alone is understood too.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, TS)]
 #[serde(into = "String", try_from = "serde_json::Value")]
 #[ts(type = "string")]
 pub struct ChangeId(pub(super) i64);

@@ -12,6 +12,7 @@
 
 mod archive;
 mod change;
+mod compare;
 mod content;
 mod digest;
 mod displaced;
@@ -33,6 +34,7 @@ use std::{
 
 pub use change::{Change, ChangeId};
 use change::{Plan, State};
+pub use compare::{Compared, Content};
 pub use content::Original;
 pub use digest::{Digest, Hasher};
 use edgeward_common::private;

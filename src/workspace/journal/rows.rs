@@ -46,7 +46,7 @@ fn change(row: &Row) -> rusqlite::Result<Change> {
 
 impl Journal {
     /// The newest first.
-    fn select(
+    pub(super) fn select(
         &self,
         condition: &str,
         values: impl Params,

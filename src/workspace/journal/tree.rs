@@ -124,6 +124,14 @@ impl TreeHasher {
     }
 }
 
+/// Of a tree that is one file with these bytes.
+pub fn digest_of_file(bytes: &[u8]) -> Digest {
+    let mut hasher = TreeHasher::new();
+    hasher.heading(Path::new(""), Kind::File, bytes.len() as u64);
+    hasher.0.add(bytes);
+    hasher.finish()
+}
+
 /// Past `budget` bytes of content, only the names and sizes count.
 pub fn digest(top: Spot, mut budget: u64) -> Result<Digest, Fault> {
     let mut hasher = TreeHasher::new();

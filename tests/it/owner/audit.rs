@@ -187,7 +187,7 @@ async fn export_gives_every_row_and_the_oldest_go_past_a_million() {
     let world = World::new();
     world.run(&["pause"]).await.ok();
     let many = "WITH RECURSIVE n(i) AS (SELECT 994001 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
-                INSERT INTO audit SELECT i, 0, 'call', 'x', NULL, 'local', 'overview', '', 'ok', 1, 0 FROM n";
+                INSERT INTO audit SELECT i, 0, 'call', 'x', NULL, 'local', 'overview', '', 'ok', 1, 0, NULL FROM n";
     world.store().execute(many, []).unwrap();
     assert_eq!(rows(&world, &["--all"]).await.len(), 6_001);
     world.run(&["resume"]).await.ok();

@@ -99,3 +99,8 @@ pub fn how_to_see_more(shown: usize, limit: usize) -> &'static str {
         "One result holds no more; narrow `query` or `path`."
     }
 }
+
+/// A search, as the audit has it.
+pub fn subject(query: &str, path: Option<&str>) -> String {
+    path.map_or_else(|| query.to_owned(), |path| format!("{query} (in {path})"))
+}

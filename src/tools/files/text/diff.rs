@@ -16,10 +16,28 @@ const WINDOW: usize = 2000;
 const MAX_LINES: usize = 150;
 const MAX_LINE_CHARS: usize = 240;
 
-pub fn unified(mut old: &[u8], mut new: &[u8]) -> String {
+pub fn unified(old: &[u8], new: &[u8]) -> String {
+    unified_within(old, new, MAX_LINES)
+}
+
+/// Where it must be cut, long runs of lines are shortened first, so that both sides still show.
+pub fn unified_within(old: &[u8], new: &[u8], max_lines: usize) -> String {
+    let mut out = hunks(old, new, max_lines, max_lines);
+    if out.len() > max_lines && !old.is_empty() && !new.is_empty() {
+        out = hunks(old, new, max_lines, max_lines / 3);
+    }
+    if out.len() > max_lines {
+        out.truncate(max_lines);
+        out.push("[The diff is cut here; read the file for the rest.]".to_owned());
+    }
+    out.into_iter().map(|line| line + "\n").collect()
+}
+
+/// Stops after the hunk that goes past `max_lines`.
+fn hunks(mut old: &[u8], mut new: &[u8], max_lines: usize, max_run: usize) -> Vec<String> {
     let (mut out, mut passed) = (Vec::new(), [0, 0]);
     let deadline = Some(Instant::now() + Duration::from_secs(1));
-    while out.len() <= MAX_LINES {
+    while out.len() <= max_lines {
         let same = common_start(old, new);
         let start = memrchr_iter(b'\n', &old[..same])
             .nth(CONTEXT)
@@ -46,7 +64,7 @@ pub fn unified(mut old: &[u8], mut new: &[u8]) -> String {
             range(first.new_range().start..new_end, passed[1] + skipped)
         ));
         hunk.iter()
-            .for_each(|op| write(op, &old_lines, &new_lines, &mut out));
+            .for_each(|op| write(op, &old_lines, &new_lines, max_run, &mut out));
         passed = [passed[0] + skipped + old_end, passed[1] + skipped + new_end];
         let length = |lines: &[&[u8]]| lines.iter().map(|line| line.len()).sum::<usize>();
         (old, new) = (
@@ -54,11 +72,7 @@ pub fn unified(mut old: &[u8], mut new: &[u8]) -> String {
             &new[length(&new_lines[..new_end])..],
         );
     }
-    if out.len() > MAX_LINES {
-        out.truncate(MAX_LINES);
-        out.push("[The diff is cut here; read the file for the rest.]".to_owned());
-    }
-    out.into_iter().map(|line| line + "\n").collect()
+    out
 }
 
 fn common_start(old: &[u8], new: &[u8]) -> usize {
@@ -76,7 +90,7 @@ fn range(lines: Range<usize>, passed: usize) -> String {
     }
 }
 
-fn write(op: &DiffOp, old: &[&[u8]], new: &[&[u8]], out: &mut Vec<String>) {
+fn write(op: &DiffOp, old: &[&[u8]], new: &[&[u8]], max_run: usize, out: &mut Vec<String>) {
     let (tag, old_range, new_range) = op.as_tag_tuple();
     let (old, new) = (&old[old_range], &new[new_range]);
     let sides: &[_] = if tag == DiffTag::Equal {
@@ -85,7 +99,7 @@ fn write(op: &DiffOp, old: &[&[u8]], new: &[&[u8]], out: &mut Vec<String>) {
         &[('-', old, new), ('+', new, old)]
     };
     for (sign, lines, others) in sides {
-        for (index, line) in lines.iter().enumerate().take(MAX_LINES) {
+        for (index, line) in lines.iter().enumerate().take(max_run) {
             // Of a long line, show the part that differs.
             let differs_at = others
                 .get(index)
@@ -97,6 +111,9 @@ fn write(op: &DiffOp, old: &[&[u8]], new: &[&[u8]], out: &mut Vec<String>) {
             if !line.ends_with(b"\n") {
                 out.push("\\ No newline at end of file".to_owned());
             }
+        }
+        if lines.len() > max_run {
+            out.push("[More lines like these are left out.]".to_owned());
         }
     }
 }

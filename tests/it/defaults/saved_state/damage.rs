@@ -100,7 +100,7 @@ async fn the_brake_holds_without_the_lock_file_or_the_card(user: User) {
 fn damage_audit(world: &World, row: u32) {
     let store = world.store();
     let fill = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 2000)
-        INSERT INTO audit SELECT NULL, 0, 'call', 'x', NULL, 'local', 'filler', 'row ' || i || '.', 'ok', 0, 0 FROM n";
+        INSERT INTO audit SELECT NULL, 0, 'call', 'x', NULL, 'local', 'filler', 'row ' || i || '.', 'ok', 0, 0, NULL FROM n";
     store
         .execute("DELETE FROM audit WHERE action = 'filler'", [])
         .unwrap();
