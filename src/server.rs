@@ -20,8 +20,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     audit::{Entry, Kind},
     config::{Config, Faults, Settings},
-    gate::{Gate, listener},
-    health::{attempts::AttemptLog, supervisor::Supervisor},
+    gate::{Gate, listener, sockets},
+    health::{attempts::AttemptLog, edges::Edges, supervisor::Socket},
     instance::{
         AppState,
         lock::{Claim, Contact},
@@ -38,8 +38,8 @@ const POLL: Duration = Duration::from_secs(1);
 
 pub struct Server {
     pub owner: Arc<Owner>,
-    pub supervisor: Supervisor,
-    gate: JoinHandle<Vec<()>>,
+    pub edges: Edges,
+    gate: JoinHandle<()>,
     stop: CancellationToken,
     claim: Claim,
 }
@@ -74,36 +74,37 @@ impl Server {
         tokio::spawn(watch_edits_and_expiries(app.clone()));
 
         let attempt_log = AttemptLog::default();
-        let supervisor = Supervisor::start(app.clone(), attempt_log.clone(), gate_address);
+        let (edges, own_sockets) =
+            Edges::start(app.clone(), attempt_log.clone(), gate_address).await?;
         let stop = CancellationToken::new();
-        let router = gate(&app, &supervisor, &attempt_log).router();
-        let served = gate_listeners
-            .into_iter()
-            .map(|socket| listener::serve(socket, router.clone(), stop.clone()));
-        let gate = tokio::spawn(futures::future::join_all(served));
+        let gate = gate(&app, &edges, &attempt_log);
+        let gate = tokio::spawn(sockets::serve(
+            gate,
+            gate_listeners,
+            own_sockets,
+            stop.clone(),
+        ));
 
         let contact = Contact {
             pid: std::process::id(),
-            gate: supervisor.local_origin(),
+            gate: Origin::loopback(gate_address),
             panel,
             key: Secret::generate("ewo_"),
             as_service: crate::instance::lock::is_service(),
         };
         crate::install::last_start::remember(&app.settings, &app.policy.current().config);
-        let live = Live::new(supervisor.clone(), attempt_log, contact.clone());
+        let live = Live::new(edges.clone(), attempt_log, contact.clone());
         let owner = Arc::new(Owner {
             app,
             live: Some(live),
         });
-        tokio::spawn(listener::serve(
-            panel_listener,
-            owner::router(Arc::clone(&owner)),
-            stop.clone(),
-        ));
+        let panel_router = owner::router(Arc::clone(&owner));
+        let router_for = move |_: Option<&str>| panel_router.clone();
+        tokio::spawn(listener::serve(panel_listener, router_for, stop.clone()));
 
         let server = Self {
             owner,
-            supervisor,
+            edges,
             gate,
             stop,
             claim,
@@ -126,7 +127,7 @@ impl Server {
             tokio::join!(
                 app.tasks.shutdown(),
                 app.providers.shutdown(),
-                self.supervisor.shutdown()
+                self.edges.shutdown()
             )
         })
         .await;
@@ -141,17 +142,19 @@ impl Server {
     }
 }
 
-fn gate(app: &AppState, supervisor: &Supervisor, attempt_log: &AttemptLog) -> Gate {
-    let witness = supervisor.clone();
+fn gate(app: &AppState, edges: &Edges, attempt_log: &AttemptLog) -> Gate {
+    let witness = edges.clone();
     let dispatcher = Dispatcher::new(app.clone(), move |caller| witness.saw_success(caller));
     Gate {
         authority: app.authority.clone(),
         approvals: app.approvals.clone(),
         audit: app.audit.clone(),
         policy: app.policy.clone(),
-        supervisor: supervisor.clone(),
+        edges: edges.clone(),
+        supervisor: edges.first(),
+        socket: Socket::Shared,
         attempt_log: attempt_log.clone(),
-        mcp: Endpoint::new(Arc::new(dispatcher)),
+        mcp: Arc::new(Endpoint::new(Arc::new(dispatcher))),
         bodies: Default::default(),
     }
 }

@@ -27,8 +27,12 @@ pub fn openai_key_of_environment() -> Option<SecretString> {
 
 #[derive(Clone, Debug)]
 pub struct Context {
-    /// Where the gate is bound.
+    /// The gate's shared port, at which the owner may point an edge.
     pub(crate) gate: SocketAddr,
+    /// The running edge's own socket, if it has one.
+    pub(crate) socket: Option<SocketAddr>,
+    /// The edge was started beside the first.
+    pub(crate) is_added: bool,
     /// The state folder. Edges keep their files in `edge/` under it.
     pub(crate) state_dir: PathBuf,
     pub(crate) acme: AcmeSettings,
@@ -61,6 +65,8 @@ impl Context {
     pub fn new(gate: SocketAddr, state_dir: PathBuf, own_exe: PathBuf, acme: AcmeSettings) -> Self {
         Self {
             gate,
+            socket: None,
+            is_added: false,
             state_dir,
             acme,
             dns: None,
@@ -78,6 +84,15 @@ impl Context {
 
     pub(crate) fn gate_url(&self) -> Origin {
         Origin::loopback(self.gate)
+    }
+
+    /// Where the edge forwards to.
+    pub(crate) fn target(&self) -> SocketAddr {
+        self.socket.unwrap_or(self.gate)
+    }
+
+    pub(crate) fn socket_url(&self) -> Origin {
+        Origin::loopback(self.target())
     }
 
     pub(crate) fn file(&self, name: &str) -> PathBuf {

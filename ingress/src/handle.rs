@@ -1,17 +1,18 @@
 //! The handle to the running edge, and the one loop that starts and stops edges.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use tokio::{
+    net::TcpListener,
     sync::{Notify, mpsc, oneshot, watch},
     task::JoinHandle,
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Backoff, Context, EdgeSpec, EdgeStatus, Finding, Phase, Repair, RepairOutcome, Withdrawal,
-    edges,
+    Backoff, Choice, Context, EdgeSpec, EdgeStatus, Phase, Repair, RepairOutcome, Source, edges,
     link::{Link, RepairRequest, Reporter, Requests},
+    socket,
     wake::Wakes,
 };
 
@@ -30,15 +31,24 @@ pub struct Ingress {
 enum Order {
     Switch(EdgeSpec, oneshot::Sender<()>),
     Repair(RepairRequest),
-    Withdraw(oneshot::Sender<Result<Withdrawal, Finding>>),
+    Stop(oneshot::Sender<()>),
 }
 
 impl Ingress {
-    /// Starts the edge in the background. The gate must be bound already.
+    /// Starts the edge in the background. The caller serves the gate on the edge's own socket,
+    /// if it has one.
     ///
     /// # Panics
     /// Outside a tokio runtime.
-    pub fn start(spec: EdgeSpec, context: Context) -> Self {
+    pub fn start(choice: Choice, mut context: Context) -> io::Result<(Self, Option<TcpListener>)> {
+        let Choice { spec, source } = choice;
+        let socket = socket::bind(spec.kind(), &context)?.map(|socket| {
+            context.socket = Some(socket.local_addr()?);
+            socket.set_nonblocking(true)?;
+            TcpListener::from_std(socket)
+        });
+        let socket = socket.transpose()?;
+        context.is_added = source == Source::Added;
         let (orders, inbox) = mpsc::unbounded_channel();
         let (sender, status) = watch::channel(EdgeStatus::starting(&spec));
         let handle = Self {
@@ -57,15 +67,15 @@ impl Ingress {
             running: None,
         };
         tokio::spawn(runner.run(spec, inbox, handle.shutdown.clone()));
-        handle
+        Ok((handle, socket))
     }
 
     pub fn status(&self) -> watch::Receiver<EdgeStatus> {
         self.status.clone()
     }
 
-    /// Stops the running edge and starts this one, unless it is the one that runs. Returns once
-    /// the status is the new edge's, which may still be starting.
+    /// Stops the running edge and starts this one of the same kind, unless it is the one that runs.
+    /// Returns once the status is the new edge's, which may still be starting.
     pub async fn switch(&self, spec: EdgeSpec) {
         self.ask(|done| Order::Switch(spec, done)).await;
     }
@@ -81,17 +91,23 @@ impl Ingress {
         outcome.unwrap_or(RepairOutcome::Unavailable)
     }
 
-    /// Stops the edge and [withdraws](crate::withdraw) what it published. The phase is then
-    /// [`Phase::Off`] until the next [`Self::switch`].
-    pub async fn withdraw(&self) -> Result<Withdrawal, Finding> {
-        self.ask(Order::Withdraw)
-            .await
-            .unwrap_or(Ok(Withdrawal::Nothing))
+    /// The phase is then [`Phase::Off`] until the next [`Self::switch`].
+    pub async fn stop(&self) {
+        self.ask(Order::Stop).await;
     }
 
     /// Stops the edge for good, within about 2 s.
     pub async fn shutdown(&self) {
         self.shutdown.cancel();
+        self.ended().await;
+    }
+
+    pub fn is_shut_down(&self) -> bool {
+        self.shutdown.is_cancelled()
+    }
+
+    /// Returns once the edge has stopped for good.
+    pub async fn ended(&self) {
         self.orders.closed().await;
     }
 
@@ -172,12 +188,10 @@ impl Runner {
                     running.repairs.try_send(request).ok();
                 }
             }
-            Order::Withdraw(done) => {
+            Order::Stop(done) => {
                 self.stop().await;
                 self.reporter.update(|status| status.origin = None);
-                let context = &self.reporter.context;
-                done.send(edges::withdraw(context.gate, &context.state_dir).await)
-                    .ok();
+                done.send(()).ok();
             }
         }
     }

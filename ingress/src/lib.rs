@@ -15,6 +15,7 @@ mod programs;
 mod public_dns;
 mod report;
 mod secrets;
+mod socket;
 mod spec;
 mod status;
 mod storage;
@@ -27,11 +28,11 @@ use edgeward_common::{
 };
 
 pub use context::{AcmeSettings, Context, openai_key_of_environment};
-pub use edges::{OPENAI_BRIDGE, Withdrawal, inspect, withdraw};
+pub use edges::{OPENAI_BRIDGE, Withdrawal, close_leftover, inspect, withdraw};
 pub use flags::EdgeFlags;
 pub use handle::Ingress;
 pub use origin::{Origin, OriginError};
 pub use public_dns::{PublicDns, Published};
 pub use report::{EdgeReport, State};
-pub use spec::{Choice, EdgeKind, EdgeSpec, Source, TunnelAuth, choose};
+pub use spec::{AddedEdges, Choice, EdgeKind, EdgeSpec, Source, TunnelAuth, choose};
 pub use status::{EdgeStatus, Inspection, Phase, Program, Repair, RepairOutcome};

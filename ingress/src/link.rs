@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::{Context, EdgeStatus, Origin, Phase, Repair, RepairOutcome, storage};
+use crate::{Context, EdgeKind, EdgeStatus, Origin, Phase, Repair, RepairOutcome, storage};
 
 pub(crate) type RepairRequest = (Repair, oneshot::Sender<RepairOutcome>);
 
@@ -66,16 +66,20 @@ impl Reporter {
         let now = self.status.borrow().clone();
         log_change(&before, &now);
         if let Some(origin) = now.origin.as_ref().filter(|_| came_up(&before, &now)) {
-            self.remember(origin);
+            self.remember(now.kind, origin);
         }
     }
 
     /// Clients hold the URL that they were given, so a new one is worth a warning.
-    fn remember(&self, origin: &Origin) {
+    fn remember(&self, kind: EdgeKind, origin: &Origin) {
         if *origin == self.context.gate_url() {
             return;
         }
-        let file = self.context.file("origin.json");
+        let file = if self.context.is_added {
+            self.context.file(&format!("origin-{kind}.json"))
+        } else {
+            self.context.file("origin.json")
+        };
         let previous = storage::read_json::<Origin>(&file).filter(|previous| previous != origin);
         if let Some(previous) = previous {
             tracing::warn!(

@@ -52,8 +52,9 @@ impl TunnelAuth {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, TS, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
+#[value(rename_all = "lower")]
 pub enum EdgeKind {
     Funnel,
     Local,
@@ -108,6 +109,13 @@ impl EdgeSpec {
         }
     }
 
+    /// Whether the two can't run at once. Two of a kind would share their program's state.
+    pub fn clashes_with(&self, other: &Self) -> bool {
+        let same_origin =
+            self.fixed_origin().is_some() && self.fixed_origin() == other.fixed_origin();
+        self.kind() == other.kind() || same_origin
+    }
+
     /// Files outside the state folder that hold this edge's secrets.
     pub fn secret_files(&self) -> Vec<PathBuf> {
         match self {
@@ -115,6 +123,41 @@ impl EdgeSpec {
             Self::OpenAi { key_file, .. } => key_file.iter().cloned().collect(),
             _ => Vec::new(),
         }
+    }
+}
+
+/// The edges that run beside the one that the precedence picks: `[[added_edges]]` of `config.toml`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<EdgeSpec>")]
+pub struct AddedEdges(Vec<EdgeSpec>);
+
+impl TryFrom<Vec<EdgeSpec>> for AddedEdges {
+    type Error = String;
+
+    fn try_from(edges: Vec<EdgeSpec>) -> Result<Self, String> {
+        for (index, edge) in edges.iter().enumerate() {
+            if *edge == EdgeSpec::Local {
+                return Err(
+                    "an added edge can't be \"local\": this machine is always served".into(),
+                );
+            }
+            if let Some(earlier) = edges[..index].iter().find(|other| other.clashes_with(edge)) {
+                return Err(format!(
+                    "the added edges \"{}\" and \"{}\" have the same kind or origin; keep one",
+                    earlier.kind(),
+                    edge.kind()
+                ));
+            }
+        }
+        Ok(Self(edges))
+    }
+}
+
+impl std::ops::Deref for AddedEdges {
+    type Target = [EdgeSpec];
+
+    fn deref(&self) -> &[EdgeSpec] {
+        &self.0
     }
 }
 
@@ -272,6 +315,8 @@ pub enum Source {
     Env,
     Saved,
     Default,
+    /// It runs beside the one that those pick.
+    Added,
 }
 
 impl fmt::Display for Source {
@@ -284,6 +329,18 @@ impl fmt::Display for Source {
 pub struct Choice {
     pub spec: EdgeSpec,
     pub source: Source,
+}
+
+impl Choice {
+    /// This one, and after it the added edges that can run beside it.
+    pub fn with(self, added: &AddedEdges) -> Vec<Self> {
+        let added = added.iter().filter(|spec| !spec.clashes_with(&self.spec));
+        let added = added.map(|spec| Self {
+            spec: spec.clone(),
+            source: Source::Added,
+        });
+        std::iter::once(self.clone()).chain(added).collect()
+    }
 }
 
 /// Picks exactly one edge: flags, then `PUBLIC_ORIGIN`, then the saved edge, then Funnel.

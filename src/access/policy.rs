@@ -40,10 +40,9 @@ impl Policy {
         own.extend(settings.env_file.clone());
         own.extend(
             config
-                .edge
-                .iter()
-                .chain([&edge.spec])
-                .flat_map(|spec| spec.secret_files()),
+                .edges()
+                .chain([edge.clone()])
+                .flat_map(|edge| edge.spec.secret_files()),
         );
         let workspace = Workspace::open(WorkspaceSpec {
             folders: folders(settings, &config),
@@ -64,6 +63,11 @@ impl Policy {
             edge,
             workspace,
         }
+    }
+
+    /// The edge that the precedence picks, and then those that run beside it.
+    pub fn edges(&self) -> Vec<Choice> {
+        self.edge.clone().with(&self.config.added_edges)
     }
 }
 

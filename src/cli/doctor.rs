@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use edgeward_ingress::{EdgeKind, Phase, State};
-use edgeward_probes::Mark;
+use edgeward_ingress::{EdgeKind, EdgeReport, Phase, State};
+use edgeward_probes::{Mark, Stage};
 
 use super::{
     Exit, Session,
@@ -59,21 +59,14 @@ fn print(checkup: &Checkup) {
     for check in &checkup.checks {
         print_row(check.mark, &check.name, check.ms, &check.detail);
     }
-    output::line(format_args!(
-        "\n{BOLD}From outside{BOLD:#} {DIM}({}){DIM:#}",
-        status::edge_in_words(&report.edge)
-    ));
-    print_stages(&checkup.stages);
-    if checkup.stages.is_empty() {
-        let why = match (report.edge.kind, report.edge.phase) {
-            (EdgeKind::Local | EdgeKind::OpenAi, _) => "this edge has no public URL",
-            (_, Phase::Up) => "the name is brand new, and an early lookup would delay it",
-            _ => "the edge is not up",
-        };
-        output::line(format_args!(
-            "  {} Not probed: {why}.",
-            symbol(Mark::Unchecked)
-        ));
+    let added = checkup.added_edges.iter().map(|edge| &edge.outside);
+    let probes: Vec<_> = [&checkup.outside].into_iter().chain(added).collect();
+    print_outside(&report.edge, &checkup.outside.stages);
+    for (place, summary) in report.edges.iter().enumerate().skip(1) {
+        print_outside(
+            &summary.edge,
+            probes.get(place).map_or(&[], |probe| &probe.stages),
+        );
     }
     if report.state.is_healthy() && !checkup.clients.is_empty() {
         output::line(format_args!("\n{BOLD}Recent clients{BOLD:#}"));
@@ -83,9 +76,15 @@ fn print(checkup: &Checkup) {
             .take(CLIENTS_SHOWN)
             .for_each(print_attempt);
     }
-    print_findings(&report.findings, &checkup.by_hand);
+    let by_hand: Vec<_> = probes
+        .iter()
+        .flat_map(|probe| probe.by_hand.clone())
+        .collect();
+    print_findings(&report.findings, &by_hand);
     let meaning = match report.state {
-        State::Ready if checkup.stages.is_empty() => " No client has called a tool yet.",
+        State::Ready if probes.iter().all(|probe| probe.stages.is_empty()) => {
+            " No client has called a tool yet."
+        }
         State::Ready => " Clients can reach this machine; none has called a tool yet.",
         State::Verified => " A client's tool call has worked through this edge.",
         _ => "",
@@ -94,6 +93,25 @@ fn print(checkup: &Checkup) {
         "\n{BOLD}State:{BOLD:#} {}.{meaning}",
         output::state(report.state)
     ));
+}
+
+fn print_outside(edge: &EdgeReport, stages: &[Stage]) {
+    output::line(format_args!(
+        "\n{BOLD}From outside{BOLD:#} {DIM}({}){DIM:#}",
+        status::edge_in_words(edge)
+    ));
+    print_stages(stages);
+    if stages.is_empty() {
+        let why = match (edge.kind, edge.phase) {
+            (EdgeKind::Local | EdgeKind::OpenAi, _) => "this edge has no public URL",
+            (_, Phase::Up) => "the name is brand new, and an early lookup would delay it",
+            _ => "the edge is not up",
+        };
+        output::line(format_args!(
+            "  {} Not probed: {why}.",
+            symbol(Mark::Unchecked)
+        ));
+    }
 }
 
 fn print_attempt(attempt: &Attempt) {

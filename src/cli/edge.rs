@@ -1,17 +1,21 @@
 //! `edge`.
 
-use edgeward_ingress::{EdgeFlags, EdgeKind, Source, Withdrawal};
+use edgeward_ingress::{EdgeFlags, EdgeKind, EdgeSpec, Origin, Source, Withdrawal};
 
 use super::{Exit, Session, output, status::edge_in_words};
 use crate::{
     config::Faults,
     owner::{
-        edge::{EdgeChange, EdgeOff, SaveEdge, TurnEdgeOff},
+        edge::{AddEdge, EdgeChange, EdgeOff, EdgeRemoved, RemoveEdge, SaveEdge, TurnEdgeOff},
         usage,
     },
 };
 
-/// Save the edge to use when no flag or PUBLIC_ORIGIN picks one
+const USERS_HANDLER: &str = "Funnel still leads to the gate, through a handler that edgeward did not make. \
+    `tailscale funnel status` shows it; remove one on `/` with \
+    `tailscale funnel --https=PORT --set-path=/ off`.";
+
+/// Choose the ways in: save an edge, add more beside it, or turn them off
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward edge save --origin https://mcp.example.com")]
 pub enum Command {
@@ -20,42 +24,95 @@ pub enum Command {
         after_help = "Example:\n  edgeward edge save --tunnel ~/.cloudflared/ID.json --origin https://mcp.example.com"
     )]
     Save(Box<EdgeFlags>),
+    /// Run one more edge beside the first, with a URL of its own
+    #[command(after_help = "Example:\n  edgeward edge add --quick")]
+    Add(Box<EdgeFlags>),
+    /// Stop and forget an added edge
+    #[command(after_help = "Example:\n  edgeward edge remove quick")]
+    Remove {
+        /// As `edgeward status` shows it; `external` is your own proxy
+        #[arg(ignore_case = true)]
+        kind: EdgeKind,
+    },
     /// Forget the saved edge, and go back to Tailscale Funnel
     #[command(after_help = "Example:\n  edgeward edge reset")]
     Reset,
-    /// Withdraw what edgeward published, and serve this machine only from now on
+    /// Stop every edge, withdraw what edgeward published, and serve this machine only from now on
     #[command(after_help = "Example:\n  edgeward edge off")]
     Off,
 }
 
 pub async fn run(command: Command, session: &Session) -> Exit {
     let spec = match command {
-        Command::Save(flags) => {
-            let spec = flags.spec(&session.places.home).map_err(Faults)?;
-            Some(spec.ok_or_else(|| {
-                usage(
-                    "name the edge to save, such as --origin URL; see `edgeward edge save --help`",
-                )
-            })?)
-        }
+        Command::Save(flags) => Some(named(&flags, "save", session)?),
         Command::Reset => None,
+        Command::Add(flags) => {
+            let spec = named(&flags, "add", session)?;
+            return session.show(&session.perform(AddEdge { spec }).await?, |change| {
+                output::line("Added the edge.");
+                print_edge(change);
+            });
+        }
+        Command::Remove { kind } => {
+            return session.show(&session.perform(RemoveEdge { kind }).await?, print_removed);
+        }
         Command::Off => return session.show(&session.perform(TurnEdgeOff {}).await?, print_off),
     };
-    session.show(&session.perform(SaveEdge { spec }).await?, print)
+    session.show(&session.perform(SaveEdge { spec }).await?, print_saved)
 }
 
-fn print(change: &EdgeChange) {
+fn named(flags: &EdgeFlags, verb: &str, session: &Session) -> anyhow::Result<EdgeSpec> {
+    let spec = flags.spec(&session.places.home).map_err(Faults)?;
+    spec.ok_or_else(|| {
+        usage(format!(
+            "name the edge to {verb}, such as --origin URL; see `edgeward edge {verb} --help`"
+        ))
+    })
+}
+
+fn print_saved(change: &EdgeChange) {
     output::line(if change.saved.is_some() {
         "Saved the edge."
     } else {
         "Forgot the saved edge."
     });
+    print_forgotten(change);
     if change.outranked {
         let by = outranked_by(change);
         output::line(format_args!(
             "{by} outranks it, so nothing switches until edgeward starts without that."
         ));
     }
+    print_edge(change);
+}
+
+fn print_forgotten(change: &EdgeChange) {
+    for kind in &change.removed {
+        output::line(format_args!("Forgot the added edge: {}.", kind.title()));
+    }
+}
+
+fn print_removed(edge: &EdgeRemoved) {
+    let title = edge.kind.title();
+    output::line(if edge.removed {
+        format!("Removed the edge: {title}.")
+    } else {
+        format!("There is no such added edge: {title}.")
+    });
+    if let Some(origin) = &edge.origin {
+        output::line(format_args!(
+            "Clients that use {origin}/mcp must reconnect through another edge."
+        ));
+        if edge.kind == EdgeKind::External {
+            warn_of_proxy(Some(origin));
+        }
+    }
+    if edge.left_users_handler {
+        output::line(USERS_HANDLER);
+    }
+}
+
+fn print_edge(change: &EdgeChange) {
     output::field(
         if change.running { "Edge" } else { "Next start" },
         edge_in_words(&change.edge),
@@ -71,7 +128,7 @@ fn print(change: &EdgeChange) {
         output::field("MCP URL", format_args!("{origin}/mcp{note}"));
     }
     output::findings(&change.findings);
-    warn_of_proxy(change);
+    warn_of_proxy(change.abandoned_proxy.as_ref());
     if let Some(previous) = &change.previous_origin {
         let when = public.map_or("once there is a new one", |_| "with the new one");
         output::line(format_args!(
@@ -83,11 +140,7 @@ fn print(change: &EdgeChange) {
 fn print_off(off: &EdgeOff) {
     output::line(match off.withdrawal {
         Withdrawal::Removed => "Withdrew what edgeward had published with Funnel.",
-        Withdrawal::LeftUsersHandler => {
-            "Funnel still leads to the gate, through a handler that edgeward did not make. \
-             `tailscale funnel status` shows it; remove one on `/` with \
-             `tailscale funnel --https=PORT --set-path=/ off`."
-        }
+        Withdrawal::LeftUsersHandler => USERS_HANDLER,
         Withdrawal::Nothing => "edgeward publishes nothing now.",
     });
     if let Some(replaced) = &off.replaced {
@@ -100,7 +153,8 @@ fn print_off(off: &EdgeOff) {
             at.unwrap_or_default()
         ));
     }
-    warn_of_proxy(&off.change);
+    print_forgotten(&off.change);
+    warn_of_proxy(off.change.abandoned_proxy.as_ref());
     let (kind, by) = (off.change.edge.kind, outranked_by(&off.change));
     output::line(match kind {
         EdgeKind::Local => {
@@ -111,8 +165,8 @@ fn print_off(off: &EdgeOff) {
     });
 }
 
-fn warn_of_proxy(change: &EdgeChange) {
-    if let Some(origin) = &change.abandoned_proxy {
+fn warn_of_proxy(proxy: Option<&Origin>) {
+    if let Some(origin) = proxy {
         output::line(format_args!(
             "Your proxy at {origin} still forwards to the gate. Stop it, since edgeward can't."
         ));

@@ -83,7 +83,7 @@ fn start_logging() {
 }
 
 async fn banner(server: &Server, json: bool) -> anyhow::Result<()> {
-    let _ = tokio::time::timeout(BANNER_PATIENCE, server.supervisor.settled()).await;
+    let _ = tokio::time::timeout(BANNER_PATIENCE, server.edges.settled()).await;
     let owner = || Arc::clone(&server.owner);
     let status = owner().perform(GetStatus {}, Frontend::Cli).await?;
     if json {

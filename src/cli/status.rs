@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use edgeward_common::finding::Finding;
-use edgeward_ingress::{EdgeKind, EdgeReport, Phase, Source, State};
+use edgeward_ingress::{EdgeKind, EdgeReport, Phase, Source};
 
 use super::{
     Exit, Session,
@@ -11,7 +11,7 @@ use super::{
     session::ask,
 };
 use crate::{
-    health::report::Report,
+    health::report::{EdgeSummary, Report},
     owner::status::{GetStatus, SetPaused, Status},
 };
 
@@ -44,17 +44,15 @@ pub async fn run(session: &Session) -> Exit {
     })
 }
 
-/// The edge that a launch would pick, and why it would not start.
+/// The edges that a launch would run, and why it would not start.
 pub fn not_running(session: &Session) -> Report {
     let (settings, faults) = session.resolve_leniently();
-    let choice = settings.edge(&settings.start_config);
+    let config = &settings.start_config;
+    let edges = settings.edge(config).with(&config.added_edges);
+    let mut report = Report::of(edges.iter().map(EdgeSummary::not_running).collect());
     let lines = faults.iter().flat_map(|fault| fault.lines());
-    let findings = lines.map(Finding::config_invalid).collect();
-    Report::new(
-        State::NotConfigured,
-        EdgeReport::not_running(&choice),
-        findings,
-    )
+    report.add(lines.map(Finding::config_invalid));
+    report
 }
 
 /// The edge, and which setting chose it.
@@ -64,23 +62,32 @@ pub fn edge_in_words(edge: &EdgeReport) -> String {
         Source::Env => "chosen by PUBLIC_ORIGIN",
         Source::Saved => "the saved edge",
         Source::Default => "the default",
+        Source::Added => "added",
     };
     format!("{}, {why}", edge.kind.title())
 }
 
 pub fn print_addresses(status: &Status) {
-    let edge = &status.report.edge;
-    output::field("Edge", edge_in_words(edge));
-    let note = match edge.kind {
-        _ if status.url == status.local_url => " (not public)",
-        EdgeKind::Quick => " (temporary: it changes whenever the tunnel restarts)",
-        _ => "",
-    };
-    output::field(
-        "MCP URL",
-        format_args!("{BOLD}{}{BOLD:#}{DIM}{note}{DIM:#}", status.url),
-    );
-    if status.url != status.local_url {
+    let edges = &status.report.edges;
+    for EdgeSummary { edge, state, .. } in edges {
+        let state =
+            (edges.len() > 1).then(|| format!(" ({}): {}", edge.kind, output::state(*state)));
+        output::field("Edge", edge_in_words(edge) + &state.unwrap_or_default());
+        let public = edge.origin.as_ref().filter(|origin| !origin.is_loopback());
+        let note = match (public, edge.kind) {
+            (None, _) if edge.source == Source::Added => continue,
+            (None, _) => " (not public)",
+            (_, EdgeKind::Quick) => " (temporary: it changes whenever the tunnel restarts)",
+            _ => "",
+        };
+        let url =
+            (edge.origin.as_ref()).map_or(status.url.clone(), |origin| format!("{origin}/mcp"));
+        output::field(
+            "MCP URL",
+            format_args!("{BOLD}{url}{BOLD:#}{DIM}{note}{DIM:#}"),
+        );
+    }
+    if status.url != status.local_url || edges.len() > 1 {
         output::field("Local URL", &status.local_url);
     }
     let folders = status.folders.iter().map(|folder| {

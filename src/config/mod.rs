@@ -1,6 +1,7 @@
 //! What the owner decides: `config.toml`, and the flags and variables that outrank it.
 
 pub mod commands;
+pub mod edges;
 mod env_file;
 pub mod file;
 pub mod network;
@@ -13,7 +14,7 @@ pub mod variables;
 use std::{net::IpAddr, path::PathBuf};
 
 pub use edgeward_common::home::expand_home;
-use edgeward_ingress::EdgeSpec;
+use edgeward_ingress::{AddedEdges, EdgeSpec};
 pub use parse::saved_form;
 pub use paths::{MARKER, Places, unshareable};
 use serde::{Deserialize, Serialize};
@@ -26,6 +27,7 @@ use url::Url;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub edge: Option<EdgeSpec>,
+    pub added_edges: AddedEdges,
     pub folders: Vec<SavedFolder>,
     pub gate: GateConfig,
     pub panel: PanelConfig,

@@ -102,7 +102,7 @@ fn record(
     answer: Answer,
 ) -> rusqlite::Result<Response> {
     let mut entry = Entry {
-        edge: gate.supervisor.route(headers, None).to_string(),
+        edge: gate.route(headers, None).to_string(),
         ..Entry::new(Kind::Owner, "owner (approval page)", "approvals.answer", "")
     };
     approval.describe(&answer.to_string(), &mut entry);

@@ -79,12 +79,16 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     if gate.authority.note_use(&session) {
         gate.attempt_log.first_call(&session.grant.id);
     }
-    let route = gate.supervisor.route(&parts.headers, Some(&session.grant));
+    let route = gate.route(&parts.headers, Some(&session.grant));
     gate.supervisor.saw_request(route);
     let caller = Caller {
         principal: Arc::clone(&session.principal),
         route,
-        origin,
+        origin: if origin.is_loopback() {
+            gate.edges.origin_for_owner()
+        } else {
+            origin
+        },
     };
     match gate.bodies.of_mcp(body).await {
         Ok((body, _room)) => gate.mcp.serve(caller, parts, body).await,

@@ -9,7 +9,7 @@ use edgeward_ingress::Origin;
 use http::{HeaderValue, Method, StatusCode, Version, header};
 use url::Url;
 
-use super::{Gate, Shared, header_text, pages};
+use super::{Gate, Shared, header_text, listener::host_of, pages};
 use crate::access::oauth::{self, callbacks::is_client_origin};
 
 const PROXY_HEADERS: [&str; 8] = [
@@ -55,10 +55,9 @@ pub fn refuse_forwarded(gate: &Gate) -> Response {
 /// just one: it speaks HTTP/1.0, which no MCP client does.
 fn is_forwarded(request: &Request) -> bool {
     let headers = request.headers();
-    let host = request.uri().host().or(header_text(headers, header::HOST));
     request.version() == Version::HTTP_10
         || PROXY_HEADERS.iter().any(|name| headers.contains_key(*name))
-        || host.is_some_and(is_public_name)
+        || host_of(request).is_some_and(is_public_name)
 }
 
 /// Containers on this machine reach it by an address, a bare name or one like `host.docker.internal`.

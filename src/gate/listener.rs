@@ -30,6 +30,8 @@ const FIRST_REQUEST_TIME: Duration = Duration::from_secs(15);
 /// Longer than the 90 s for which tunnels keep an idle connection, so that they close first.
 const IDLE_TIME: Duration = Duration::from_secs(100);
 
+type RouterFor = Arc<dyn Fn(Option<&str>) -> Router + Send + Sync>;
+
 /// One open connection. Every request carries it as an extension.
 #[derive(Default)]
 pub struct Connection {
@@ -67,7 +69,13 @@ impl Drop for Running {
 }
 
 /// Accepts until `stop`, then returns once the requests under way have been answered.
-pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToken) {
+/// `router_for` is given each request's host.
+pub async fn serve(
+    listener: TcpListener,
+    router_for: impl Fn(Option<&str>) -> Router + Send + Sync + 'static,
+    stop: CancellationToken,
+) {
+    let router_for: RouterFor = Arc::new(router_for);
     let open: Arc<Mutex<BTreeMap<u64, Arc<Connection>>>> = Arc::default();
     let tasks = TaskTracker::new();
     for number in 0.. {
@@ -90,7 +98,7 @@ pub async fn serve(listener: TcpListener, router: Router, stop: CancellationToke
         }
         let (open, served) = (
             Arc::clone(&open),
-            serve_connection(stream, router.clone(), connection, stop.clone()),
+            serve_connection(stream, Arc::clone(&router_for), connection, stop.clone()),
         );
         tasks.spawn(async move {
             served.await;
@@ -117,7 +125,7 @@ fn evict_one(open: &mut BTreeMap<u64, Arc<Connection>>) {
 
 async fn serve_connection(
     stream: TcpStream,
-    router: Router,
+    router_for: RouterFor,
     connection: Arc<Connection>,
     stop: CancellationToken,
 ) {
@@ -130,7 +138,7 @@ async fn serve_connection(
             let request = request.map(SharedBody::new);
             // An HTTP/2 stream ends by itself.
             let body = (request.version() < Version::HTTP_2).then(|| request.body().clone());
-            let response = router.clone().oneshot(request);
+            let response = router_for(host_of(&request)).oneshot(request);
             async move {
                 let _running = running;
                 response.await.map(|mut response| {
@@ -161,6 +169,12 @@ async fn serve_connection(
         served.as_mut().graceful_shutdown();
         let _ = served.await;
     }
+}
+
+/// With its port. HTTP/2 has it in the URI.
+pub fn host_of<B>(request: &http::Request<B>) -> Option<&str> {
+    let in_uri = request.uri().authority().map(|host| host.as_str());
+    in_uri.or_else(|| header_text(request.headers(), header::HOST))
 }
 
 pub fn header_text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {

@@ -9,6 +9,7 @@ pub mod listener;
 mod metadata;
 mod pages;
 mod register;
+pub mod sockets;
 mod token;
 mod unread;
 
@@ -34,27 +35,37 @@ use crate::{
     gate::listener::{authorization, header_text},
     health::{
         attempts::{AttemptLog, Step, Visitor},
-        supervisor::Supervisor,
+        edges::Edges,
+        supervisor::{Socket, Supervisor},
     },
-    mcp::Endpoint,
+    mcp::{Endpoint, Route},
 };
 
+/// As one edge sees it.
+#[derive(Clone)]
 pub struct Gate {
     pub authority: Authority,
     pub approvals: Approvals,
     pub audit: Audit,
     pub policy: LivePolicy,
+    pub edges: Edges,
+    /// Of the edge whose requests it serves, and where they arrive.
     pub supervisor: Supervisor,
+    pub socket: Socket,
     pub attempt_log: AttemptLog,
-    pub mcp: Endpoint,
-    pub bodies: bodies::Bodies,
+    pub mcp: Arc<Endpoint>,
+    pub bodies: Arc<bodies::Bodies>,
 }
 
 type Shared = axum::extract::State<Arc<Gate>>;
 
 impl Gate {
-    pub fn router(self) -> Router {
-        let gate = Arc::new(self);
+    fn router_of(&self, edge: &Supervisor, socket: Socket) -> Router {
+        let gate = Arc::new(Self {
+            supervisor: edge.clone(),
+            socket,
+            ..self.clone()
+        });
         let small_body = from_fn_with_state(Arc::clone(&gate), bodies::small);
         let mut api = Router::new();
         // Clients ask for each with and without the resource's path.
@@ -96,9 +107,13 @@ impl Gate {
             .with_state(gate)
     }
 
-    /// The one origin that all metadata names, whatever the request's headers say.
+    /// The edge's origin, which all metadata names.
     fn origin(&self) -> Origin {
         self.supervisor.origin()
+    }
+
+    fn route(&self, headers: &HeaderMap, grant: Option<&Grant>) -> Route {
+        self.supervisor.route(self.socket, headers, grant)
     }
 
     fn discovered(&self, headers: &HeaderMap) {
@@ -117,7 +132,7 @@ impl Gate {
         outcome: Outcome,
     ) {
         self.audit.record(Entry {
-            edge: self.supervisor.route(headers, None).to_string(),
+            edge: self.route(headers, None).to_string(),
             outcome,
             ..Entry::new(Kind::SignIn, who, action, subject)
         });
@@ -126,7 +141,7 @@ impl Gate {
     fn audit_grant(&self, headers: &HeaderMap, grant: &Grant, action: &str) {
         self.audit.record(Entry {
             grant: Some(grant.id.clone()),
-            edge: self.supervisor.route(headers, Some(grant)).to_string(),
+            edge: self.route(headers, Some(grant)).to_string(),
             ..Entry::new(
                 Kind::SignIn,
                 &grant.name,

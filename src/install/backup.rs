@@ -9,14 +9,14 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use edgeward_common::private;
-use edgeward_ingress::EdgeSpec;
+use edgeward_ingress::Choice;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     archive::{Writer, check_not_stopped},
     last_start::StartOverrides,
-    layout::{self, CONFIG, EDGE_SECRET, JOURNAL_LOCK, PORTABLE},
+    layout::{self, CONFIG, EDGE_SECRETS, JOURNAL_LOCK, PORTABLE},
     save_edge, saved_config, store_file,
 };
 use crate::{
@@ -72,30 +72,36 @@ pub fn write(
     let mut config_file = through_link(&places.config_file());
     // With no edge in the backup, the restored machine would publish through Funnel.
     let unsaved = given.edge.filter(|_| config.edge.is_none());
-    let unsaved = unsaved.map(|edge| edge.value);
+    let unsaved = unsaved.map(|edge| edgeward_ingress::choose(None, None, Some(edge.value)));
     if let Some(edge) = &unsaved {
         config_file = copy_with_edge(&config_file, edge, scratch.path())?;
         notes.push(format!(
             "No edge is saved, so the backup has that of the last launch: {}.",
-            edge.kind().title()
+            edge.spec.kind().title()
         ));
     }
     add(&mut writer, CONFIG, &config_file)?;
     for name in PORTABLE
         .iter()
-        .filter(|name| ![CONFIG, EDGE_SECRET].contains(name))
+        .filter(|name| **name != CONFIG && !EDGE_SECRETS.contains(name))
     {
         add(&mut writer, name, &through_link(&state_dir.join(name)))?;
     }
-    let edge = config.edge.or(unsaved);
-    for secret in edge.iter().flat_map(EdgeSpec::secret_files) {
+    for edge in config.edges().chain(unsaved) {
+        let Some(secret) = edge.spec.secret_files().pop() else {
+            continue;
+        };
         if !secret.exists() {
             let secret = secret.display();
             notes.push(format!(
                 "The edge's secret {secret} is missing, so it is not in the backup."
             ));
         }
-        add(&mut writer, EDGE_SECRET, &through_link(&secret))?;
+        add(
+            &mut writer,
+            layout::edge_secret(&edge),
+            &through_link(&secret),
+        )?;
     }
     writer.finish().with_context(unwritable)?;
     check_not_stopped(stop)?;
@@ -126,7 +132,7 @@ fn left_out(given: &StartOverrides, config: &Config) -> Option<String> {
     })
 }
 
-fn copy_with_edge(config_file: &Path, edge: &EdgeSpec, into: &Path) -> anyhow::Result<PathBuf> {
+fn copy_with_edge(config_file: &Path, edge: &Choice, into: &Path) -> anyhow::Result<PathBuf> {
     let copy = ConfigFile::in_folder(into);
     if config_file.exists() {
         private::replace(&copy.path, &std::fs::read(config_file)?)?;

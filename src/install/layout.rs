@@ -7,6 +7,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use edgeward_common::private;
+use edgeward_ingress::{Choice, EdgeKind, Source};
 
 use super::{last_start::StartOverrides, saved_config};
 pub use crate::config::{MARKER, file::FILE_NAME as CONFIG};
@@ -20,8 +21,12 @@ use crate::{
     store,
 };
 
-/// A copy of the edge's secret, where its own file is out of reach.
-pub const EDGE_SECRET: &str = "edge-secret";
+/// Copies of the edges' secrets, where their own files are out of reach.
+pub const EDGE_SECRETS: [&str; 3] = [
+    "edge-secret",
+    "edge-secret-cloudflare",
+    "edge-secret-openai",
+];
 /// What `restore` and `rollback` took away, by date.
 pub const REPLACED: &str = "replaced";
 /// The previous binary, and the store as that one wrote it.
@@ -36,7 +41,9 @@ pub const TEMPORARY: &str = ".tmp";
 /// With the store, these make a backup.
 pub const PORTABLE: &[&str] = &[
     CONFIG,
-    EDGE_SECRET,
+    EDGE_SECRETS[0],
+    EDGE_SECRETS[1],
+    EDGE_SECRETS[2],
     ENV_TRUST,
     "edge",
     "journal",
@@ -44,7 +51,12 @@ pub const PORTABLE: &[&str] = &[
     "uploads",
 ];
 /// What has happened on this machine stays true, so a restore keeps these if they are there.
-pub const MACHINE_HISTORY: [&str; 3] = [ENV_TRUST, "edge/funnel.json", "edge/funnel.damaged"];
+pub const MACHINE_HISTORY: [&str; 4] = [
+    ENV_TRUST,
+    "edge/funnel.json",
+    "edge/funnel.damaged",
+    "edge/funnel-port.json",
+];
 /// Held while a file is being changed.
 pub const JOURNAL_LOCK: &str = "journal/lock";
 pub const STORE_FILES: [&str; 3] = [store::FILE_NAME, "store.db-wal", "store.db-shm"];
@@ -69,6 +81,16 @@ const LOCAL: &[&str] = &[
     lock::LOCK_FILE,
     MARKER,
 ];
+
+/// The name of the copy of this edge's secret.
+pub fn edge_secret(edge: &Choice) -> &'static str {
+    let [first, cloudflare, openai] = EDGE_SECRETS;
+    match (edge.source, edge.spec.kind()) {
+        (Source::Added, EdgeKind::OpenAi) => openai,
+        (Source::Added, _) => cloudflare,
+        _ => first,
+    }
+}
 
 /// Ours that are there. The marker is last, so that a purge that was cut short can be run again.
 pub fn own_entries(state_dir: &Path) -> io::Result<Vec<PathBuf>> {

@@ -15,16 +15,13 @@ mod service_log;
 pub mod store_file;
 pub mod upgrade;
 
-use std::path::PathBuf;
+use std::path::Path;
 
-use edgeward_ingress::{EdgeSpec, TunnelAuth};
+use edgeward_ingress::{Choice, EdgeSpec, TunnelAuth};
 
 use crate::{
     access::policy,
-    config::{
-        Config, Places,
-        file::{self, ConfigFile},
-    },
+    config::{Config, Places, edges, file::ConfigFile},
 };
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -40,17 +37,14 @@ pub fn saved_config(places: &Places) -> anyhow::Result<Config> {
 }
 
 /// For a `config.toml` that is on its way into or out of a backup.
-fn save_edge(staged: &ConfigFile, edge: &EdgeSpec) -> anyhow::Result<()> {
-    let table = file::table_of(edge)?;
-    staged.edit(
-        |document| file::set(document, "edge", Some(table.into())),
-        |_| Ok(()),
-    )
+fn save_edge(staged: &ConfigFile, edge: &Choice) -> anyhow::Result<()> {
+    staged.edit(|document| edges::save(document, edge), |_| Ok(()))
 }
 
-/// The same edge, with its one secret in `file`.
-pub fn with_secret_in(mut spec: EdgeSpec, file: PathBuf) -> EdgeSpec {
-    match &mut spec {
+/// The same edge, with its one secret in the state folder's copy.
+pub fn with_copied_secret(mut edge: Choice, state_dir: &Path) -> Choice {
+    let file = state_dir.join(layout::edge_secret(&edge));
+    match &mut edge.spec {
         EdgeSpec::Cloudflare {
             auth: TunnelAuth::Credentials(path) | TunnelAuth::Token(path),
             ..
@@ -58,5 +52,5 @@ pub fn with_secret_in(mut spec: EdgeSpec, file: PathBuf) -> EdgeSpec {
         EdgeSpec::OpenAi { key_file, .. } => *key_file = Some(file),
         _ => {}
     }
-    spec
+    edge
 }

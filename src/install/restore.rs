@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use edgeward_common::private;
-use edgeward_ingress::EdgeReport;
+use edgeward_ingress::{Choice, EdgeReport};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
@@ -15,8 +15,8 @@ use super::{
     archive::{self, Contents},
     carry_over::{self, KnownDecisions, Latest},
     last_start,
-    layout::{self, CONFIG, EDGE_SECRET, MACHINE_HISTORY, PORTABLE},
-    save_edge, saved_config, store_file, with_secret_in,
+    layout::{self, CONFIG, EDGE_SECRETS, MACHINE_HISTORY, PORTABLE},
+    save_edge, saved_config, store_file, with_copied_secret,
 };
 use crate::{
     access::policy,
@@ -67,7 +67,7 @@ pub fn check(
         "edgeward {} wrote it in a newer format; install that version first",
         contents.version
     );
-    find_edge_secret(places, unpacked.path())?;
+    find_edge_secrets(places, unpacked.path())?;
     let staged = Places {
         state_dir: unpacked.path().to_owned(),
         ..places.clone()
@@ -81,21 +81,25 @@ pub fn check(
     Ok(CheckedBackup { unpacked, contents })
 }
 
-/// Points the saved edge at the backup's copy of its secret, unless the same is at the old path.
-fn find_edge_secret(places: &Places, unpacked: &Path) -> anyhow::Result<()> {
-    let Ok(secret) = std::fs::read(unpacked.join(EDGE_SECRET)) else {
-        return Ok(());
-    };
+/// Points each saved edge at the backup's copy of its secret, unless the same is at the old path.
+fn find_edge_secrets(places: &Places, unpacked: &Path) -> anyhow::Result<()> {
     let settings = ConfigFile::in_folder(unpacked);
-    let Some(edge) = settings.parse(&settings.text()?)?.edge else {
-        return Ok(());
-    };
-    let is_there = |path: &PathBuf| std::fs::read(path).is_ok_and(|found| found == secret);
-    if edge.secret_files().iter().all(is_there) {
-        return Ok(());
+    // If they can't be read, the caller says so.
+    let config = policy::load(&settings).unwrap_or_default();
+    for edge in config.edges() {
+        let Ok(secret) = std::fs::read(unpacked.join(layout::edge_secret(&edge))) else {
+            continue;
+        };
+        // The state folder's own copies are about to be replaced.
+        let stays = |path: &PathBuf| {
+            path.parent() != Some(&places.state_dir)
+                && std::fs::read(path).is_ok_and(|found| found == secret)
+        };
+        if !edge.spec.secret_files().iter().all(stays) {
+            save_edge(&settings, &with_copied_secret(edge, &places.state_dir))?;
+        }
     }
-    let edge = with_secret_in(edge, places.state_dir.join(EDGE_SECRET));
-    save_edge(&settings, &edge)
+    Ok(())
 }
 
 impl CheckedBackup {
@@ -160,7 +164,9 @@ impl CheckedBackup {
             latest != Latest::Incoming && self.keep_settings(places, kept, notes)?;
         let is_replaced = |name: &&str| match *name {
             CONFIG | LAST_GOOD | last_start::FILE_NAME => !keeps_settings,
-            EDGE_SECRET => !keeps_settings || !state_dir.join(name).exists(),
+            name if EDGE_SECRETS.contains(&name) => {
+                !keeps_settings || !state_dir.join(name).exists()
+            }
             _ => true,
         };
         for name in MACHINE_HISTORY {
@@ -218,12 +224,14 @@ impl CheckedBackup {
             return Ok(false);
         }
         let of_backup = ConfigFile::in_folder(self.unpacked.path());
-        // The edge's own secret may be what was lost.
-        if let Some(edge) = policy::load(&present)?.edge
-            && edge.secret_files().iter().any(|file| !file.exists())
-        {
-            let edge = with_secret_in(edge, places.state_dir.join(EDGE_SECRET));
-            if policy::load(&of_backup)?.edge.as_ref() == Some(&edge) {
+        // An edge's own secret may be what was lost.
+        let is_lost = |edge: &Choice| edge.spec.secret_files().iter().any(|file| !file.exists());
+        for edge in policy::load(&present)?.edges().filter(is_lost) {
+            let edge = with_copied_secret(edge, &places.state_dir);
+            if policy::load(&of_backup)?
+                .edges()
+                .any(|copied| copied == edge)
+            {
                 save_edge(&present, &edge)?;
             }
         }

@@ -43,6 +43,7 @@ pub enum Route {
 pub struct Caller {
     pub principal: Arc<Principal>,
     pub route: Route,
+    /// For links that the owner opens.
     pub origin: Origin,
 }
 

@@ -14,7 +14,6 @@ use axum::{
 use bytes::Bytes;
 use edgeward_ingress::Origin;
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use prometheus_client::{metrics::gauge::Gauge, registry::Registry};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -137,29 +136,9 @@ async fn sign_in(State(owner): State<Arc<Owner>>, headers: HeaderMap) -> Respons
     }
 }
 
-/// Counts only, so a scraper needs no key.
 async fn metrics(State(owner): State<Arc<Owner>>) -> Response {
-    let app = &owner.app;
-    let mut registry = Registry::with_prefix("edgeward");
-    app.audit.register_metrics(&mut registry);
-    let ready = owner
-        .live()
-        .is_ok_and(|live| live.supervisor.report().state.is_healthy());
-    for (name, help, on) in [
-        ("ready", "1 while the state is ready or verified", ready),
-        (
-            "paused",
-            "1 while the owner has paused all calls",
-            app.pause.is_on(),
-        ),
-    ] {
-        let gauge = Gauge::<i64>::default();
-        gauge.set(on.into());
-        registry.register(name, help, gauge);
-    }
-    let mut text = String::new();
-    match prometheus_client::encoding::text::encode(&mut text, &registry) {
-        Ok(()) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
+    match super::metrics::text(&owner) {
+        Ok(text) => ([(header::CONTENT_TYPE, OPEN_METRICS)], text).into_response(),
         Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
 }

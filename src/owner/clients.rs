@@ -50,7 +50,7 @@ pub enum ClientState {
 
 impl Client {
     fn new(owner: &Owner, grant: Grant, all: &[Grant]) -> Self {
-        let is_elsewhere = |live: &Live| !grant.is_for(&live.supervisor.origin());
+        let is_elsewhere = |live: &Live| !live.edges.serve(&grant);
         let state = if grant.revoked.is_some() {
             ClientState::Revoked
         } else if !grant.is_live() {

@@ -1,5 +1,6 @@
 //! Doctor, and the history of probes.
 
+use edgeward_ingress::EdgeKind;
 use edgeward_probes::Diagnosis;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -31,16 +32,11 @@ impl Action for RunDoctor {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Checkup> {
         let live = owner.live()?;
-        let mut checkup = doctor::of_instance(
-            &owner.app,
-            &live.supervisor,
-            &live.attempt_log,
-            self.asked_by,
-        )
-        .await?;
+        let mut checkup =
+            doctor::of_instance(&owner.app, &live.edges, &live.attempt_log, self.asked_by).await?;
         // `doctor` never knows less than `status`, and still answers when the store does not.
         if let Ok(status) = (GetStatus {}).run(owner).await {
-            let mut known = live.supervisor.report().findings;
+            let mut known = live.edges.report().findings;
             known.extend(checkup.report.findings.iter().cloned());
             let mut others = status.report.findings;
             others.retain(|other| known.iter().all(|known| known.code != other.code));
@@ -52,7 +48,11 @@ impl Action for RunDoctor {
 
 /// What is already known. It uses no network.
 #[derive(Serialize, Deserialize)]
-pub struct GetHealth {}
+pub struct GetHealth {
+    /// The first edge, unless another is named. It need not be running.
+    #[serde(default)]
+    pub edge: Option<EdgeKind>,
+}
 
 #[derive(Serialize, Deserialize, TS)]
 pub struct Health {
@@ -70,10 +70,12 @@ impl Action for GetHealth {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Health> {
-        let live = owner.live.as_ref();
+        let first = super::edge::in_force(owner).kind;
+        let kind = self.edge.unwrap_or(first);
+        let running = (owner.live.as_ref()).and_then(|live| live.edges.of_kind(kind));
         Ok(Health {
-            last_probe: live.and_then(|live| live.supervisor.last_probe()),
-            history: history::read(&owner.app.store, clock::now_ms())?,
+            last_probe: running.and_then(|edge| edge.last_probe()),
+            history: history::read(&owner.app.store, kind, first, clock::now_ms())?,
         })
     }
 }

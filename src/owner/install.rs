@@ -4,18 +4,18 @@ use std::collections::BTreeMap;
 
 use anyhow::Context;
 use edgeward_common::private;
-use edgeward_ingress::{EdgeReport, EdgeSpec};
+use edgeward_ingress::{Choice, EdgeReport, EdgeSpec, Source};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Level, Owner,
-    edge::SaveEdge,
+    edge::{AddEdge, SaveEdge},
     folders::{self, Shared},
     settings::SetConfig,
 };
 use crate::{
     config::{SavedFolder, expand_home, file},
-    install::{last_start, layout::EDGE_SECRET, with_secret_in},
+    install::{last_start, layout::edge_secret, with_copied_secret},
 };
 
 /// Puts in `config.toml` what a launch was given. There the panel can still change it, and a backup
@@ -25,6 +25,9 @@ pub struct KeepForService {
     pub edge: Option<EdgeSpec>,
     /// The edge's secret, where the service could not get at it otherwise.
     pub secret: Option<Vec<u8>>,
+    /// Each with its secret, in the same case.
+    #[serde(default)]
+    pub added_edges: Vec<(EdgeSpec, Option<Vec<u8>>)>,
     pub folders: Vec<SavedFolder>,
     pub variables: BTreeMap<String, String>,
 }
@@ -32,7 +35,8 @@ pub struct KeepForService {
 #[derive(Serialize, Deserialize)]
 pub struct Kept {
     pub changed: bool,
-    pub edge: EdgeReport,
+    /// The first is the one that the precedence picks.
+    pub edges: Vec<EdgeReport>,
     pub folders: Vec<Shared>,
 }
 
@@ -68,13 +72,21 @@ impl Action for KeepForService {
             })?;
         }
         let mut new_secret = false;
-        if let Some(secret) = &self.secret {
-            let file = state_dir.join(EDGE_SECRET);
-            new_secret = private::update(&file, secret)?;
-            self.edge = self.edge.map(|edge| with_secret_in(edge, file));
+        let mut within_reach = |spec, source, secret: Option<Vec<u8>>| {
+            let Some(secret) = secret else {
+                return Ok(spec);
+            };
+            let edge = with_copied_secret(Choice { spec, source }, state_dir);
+            new_secret |= private::update(&state_dir.join(edge_secret(&edge)), &secret)?;
+            anyhow::Ok(edge.spec)
+        };
+        if let Some(spec) = self.edge {
+            let spec = Some(within_reach(spec, Source::Saved, self.secret)?);
+            SaveEdge { spec }.run(owner).await?;
         }
-        if self.edge.is_some() {
-            SaveEdge { spec: self.edge }.run(owner).await?;
+        for (spec, secret) in self.added_edges {
+            let spec = within_reach(spec, Source::Added, secret)?;
+            AddEdge { spec }.run(owner).await?;
         }
         for (key, value) in self.variables {
             let value = Some(value);
@@ -88,7 +100,7 @@ impl Action for KeepForService {
         private::remove(&state_dir.join(last_start::FILE_NAME))?;
         Ok(Kept {
             changed: new_secret || settings.config_file.text()? != before,
-            edge: super::edge::in_force(owner),
+            edges: super::edge::all_in_force(owner),
             folders: folders::list(owner).folders,
         })
     }

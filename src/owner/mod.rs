@@ -13,6 +13,7 @@ pub mod folders;
 pub mod health;
 pub mod install;
 mod level;
+mod metrics;
 pub mod network;
 pub mod panel;
 pub mod providers;
@@ -32,7 +33,7 @@ use serde_json::Value;
 use crate::{
     audit::{Entry, Kind},
     config::Faults,
-    health::{attempts::AttemptLog, supervisor::Supervisor},
+    health::{attempts::AttemptLog, edges::Edges},
     instance::{AppState, lock::Contact},
 };
 
@@ -60,6 +61,8 @@ fn actions() -> Vec<Registered> {
         Registered::of::<connect::GetCredentials>(),
         Registered::of::<connect::GetGuide>(),
         Registered::of::<edge::SaveEdge>(),
+        Registered::of::<edge::AddEdge>(),
+        Registered::of::<edge::RemoveEdge>(),
         Registered::of::<edge::TurnEdgeOff>(),
         Registered::of::<folders::ListFolders>(),
         Registered::of::<folders::AddFolder>(),
@@ -73,7 +76,8 @@ fn actions() -> Vec<Registered> {
         Registered::of::<network::AllowNetwork>(),
         Registered::of::<network::RemoveNetwork>(),
         Registered::of::<panel::MakeLink>(),
-        Registered::of::<panel::forms::PickEdge>(),
+        Registered::of::<panel::edge_form::PickEdge>(),
+        Registered::of::<panel::edge_form::KeptUploads>(),
         Registered::of::<panel::forms::AddTypedProvider>(),
         Registered::of::<providers::ListProviders>(),
         Registered::of::<providers::AddProvider>(),
@@ -100,7 +104,7 @@ pub struct Owner {
 
 /// What only a running instance has.
 pub struct Live {
-    pub supervisor: Supervisor,
+    pub edges: Edges,
     pub attempt_log: AttemptLog,
     pub contact: Contact,
     pub started: jiff::Timestamp,
@@ -108,9 +112,9 @@ pub struct Live {
 }
 
 impl Live {
-    pub fn new(supervisor: Supervisor, attempt_log: AttemptLog, contact: Contact) -> Self {
+    pub fn new(edges: Edges, attempt_log: AttemptLog, contact: Contact) -> Self {
         Self {
-            supervisor,
+            edges,
             attempt_log,
             contact,
             started: jiff::Timestamp::now(),

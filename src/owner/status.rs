@@ -52,7 +52,7 @@ impl Action for GetStatus {
     async fn run(self, owner: &Owner) -> anyhow::Result<Status> {
         let (app, live) = (&owner.app, owner.live()?);
         let folders = folders::list(owner).folders;
-        let mut report = live.supervisor.report();
+        let mut report = live.edges.report();
         let fault = app.policy.fault();
         report.add(fault.map(|fault| Finding::config_not_reloaded(&fault)));
         let unavailable = folders.iter().filter(|folder| !folder.available);
@@ -66,7 +66,7 @@ impl Action for GetStatus {
         let providers = app.providers.all();
         let providers: Vec<_> = providers.iter().map(|one| one.summary()).collect();
         report.add(providers.iter().flat_map(Summary::findings));
-        let origin = live.supervisor.origin();
+        let origin = live.edges.first().origin();
         let grants = app.authority.grants()?;
         let approvals = app.approvals.list()?;
         let mut status = Status {
@@ -81,7 +81,7 @@ impl Action for GetStatus {
             providers,
             clients: grants
                 .iter()
-                .filter(|grant| grant.is_live() && grant.is_for(&origin))
+                .filter(|grant| grant.is_live() && live.edges.serve(grant))
                 .count(),
             approvals_waiting: approvals
                 .iter()

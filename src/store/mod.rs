@@ -35,6 +35,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/008_clock_and_audit_index.sql"),
     include_str!("migrations/009_journal_sizes.sql"),
     include_str!("migrations/010_audit_reasons.sql"),
+    include_str!("migrations/011_health_by_edge.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.

@@ -13,36 +13,25 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::openai::OPENAI_BRIDGE;
+pub use self::{funnel::close_leftover, openai::OPENAI_BRIDGE};
 use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection, Origin, Phase, link::Link};
 
 /// Brings the edge up and keeps it up. Returns only after `link.stop` is cancelled.
 pub(crate) async fn run(spec: EdgeSpec, link: Link) {
-    let (context, stop) = (link.context.clone(), link.stop.clone());
-    // A run that was killed leaves Funnel pointing at the gate: a way in that nobody chose.
-    let close_leftovers = async {
-        if spec != EdgeSpec::Funnel {
-            stop.run_until_cancelled(funnel::close_leftover(&context))
-                .await;
+    match spec {
+        EdgeSpec::Funnel => funnel::run(link).await,
+        EdgeSpec::Local => run_passive(link.context.gate_url(), link).await,
+        EdgeSpec::External { origin } => run_passive(origin, link).await,
+        EdgeSpec::Cloudflare { origin, auth } => {
+            cloudflare::run(cloudflare::Tunnel::Named { origin, auth }, link).await;
         }
-    };
-    let edge = async {
-        match spec.clone() {
-            EdgeSpec::Funnel => funnel::run(link).await,
-            EdgeSpec::Local => run_passive(context.gate_url(), link).await,
-            EdgeSpec::External { origin } => run_passive(origin, link).await,
-            EdgeSpec::Cloudflare { origin, auth } => {
-                cloudflare::run(cloudflare::Tunnel::Named { origin, auth }, link).await;
-            }
-            EdgeSpec::Quick => cloudflare::run(cloudflare::Tunnel::Quick, link).await,
-            EdgeSpec::Acme { origin } => acme::run(origin, link).await,
-            EdgeSpec::OpenAi {
-                tunnel_id,
-                key_file,
-            } => openai::run(tunnel_id, key_file, link).await,
-        }
-    };
-    tokio::join!(edge, close_leftovers);
+        EdgeSpec::Quick => cloudflare::run(cloudflare::Tunnel::Quick, link).await,
+        EdgeSpec::Acme { origin } => acme::run(origin, link).await,
+        EdgeSpec::OpenAi {
+            tunnel_id,
+            key_file,
+        } => openai::run(tunnel_id, key_file, link).await,
+    }
 }
 
 /// For loopback and the owner's own proxy, edgeward starts nothing.
@@ -99,8 +88,8 @@ pub enum Withdrawal {
 
 /// Removes what edgeward has published and what outlives it: its Funnel handler.
 ///
-/// It takes no setting, so that a faulty one can't keep a way in open. While an edge runs, use
-/// [`Ingress::withdraw`](crate::Ingress::withdraw), or it publishes again.
+/// It takes no setting, so that a faulty one can't keep a way in open. [Stop](crate::Ingress::stop)
+/// a running Funnel first, or it publishes again.
 pub async fn withdraw(gate: SocketAddr, state_dir: &Path) -> Result<Withdrawal, Finding> {
     let context = Context::new(
         gate,

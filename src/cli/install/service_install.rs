@@ -90,7 +90,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     let kept: Kept = runner
         .step_with(&program, Step::Keep, &serde_json::to_vec(&keep)?)
         .await?;
-    definition.low_ports = kept.edge.kind == EdgeKind::Acme;
+    definition.low_ports = kept.edges.iter().any(|edge| edge.kind == EdgeKind::Acme);
     changed |= service.define(&definition)? | kept.changed;
     service.manager.outlive_login();
 
@@ -139,7 +139,9 @@ fn to_keep(
     as_other_account: bool,
 ) -> anyhow::Result<KeepForService> {
     let saved = saved.unwrap_or_default();
-    let edge = given.edge.map(|edge| edge.value).or(saved.edge);
+    let given_edge = given.edge.map(|edge| edge.value);
+    let is_kept_local = given_edge == Some(EdgeSpec::Local);
+    let edge = given_edge.or(saved.edge);
     let launched = given.roots.into_iter().map(|path| SavedFolder {
         path,
         read_only: false,
@@ -149,21 +151,23 @@ fn to_keep(
         path: expand_home(&folder.path, &places.home),
         ..folder
     });
-    let secret = match &edge {
-        Some(EdgeSpec::OpenAi { key_file: None, .. }) => Some(api_key()?),
-        Some(edge) if as_other_account => {
-            let file = edge.secret_files().pop();
-            file.map(|file| {
-                std::fs::read(&file).with_context(|| format!("can't read {}", file.display()))
-            })
-            .transpose()?
-        }
-        _ => None,
+    let secret_of = |edge: &EdgeSpec| match (edge, edge.secret_files().pop()) {
+        (EdgeSpec::OpenAi { key_file: None, .. }, _) => api_key().map(Some),
+        (_, Some(file)) if as_other_account => (std::fs::read(&file).map(Some))
+            .with_context(|| format!("can't read {}", file.display())),
+        _ => Ok(None),
     };
+    let secret = edge.as_ref().map(secret_of).transpose()?.flatten();
+    let first = edge.as_ref().unwrap_or(&EdgeSpec::Funnel);
+    let added_edges = (saved.added_edges.iter())
+        .filter(|added| !is_kept_local && !added.clashes_with(first))
+        .map(|added| Ok((added.clone(), secret_of(added)?)))
+        .collect::<anyhow::Result<_>>()?;
     let variables = given.variables.into_iter();
     Ok(KeepForService {
         edge,
         secret,
+        added_edges,
         folders: launched.chain(saved_folders).collect(),
         variables: variables.map(|(name, given)| (name, given.value)).collect(),
     })
@@ -198,11 +202,11 @@ fn print(installed: &Installed, of_system: bool) {
     } else {
         "The service is installed and running, but clients can't reach it yet. It keeps trying."
     });
-    output::field("Edge", kept.edge.kind.title());
+    output::fields("Edge", kept.edges.iter().map(|edge| edge.kind.title()));
     let folders = kept.folders.iter().map(|one| clean(one.path.display()));
     output::fields("Folders", folders);
     report.print();
-    if kept.edge.kind == EdgeKind::Quick {
+    if kept.edges.iter().any(|edge| edge.kind == EdgeKind::Quick) {
         output::line(
             "A quick tunnel gets a new URL at every start, and clients must then connect again. Pick a lasting edge with `edgeward edge save`.",
         );

@@ -68,10 +68,12 @@ fn modes(settings: &Settings, policy: &Policy) -> Checked {
         .flatten()
         .flatten()
         .map(|entry| entry.path());
-    let private = [state_dir.clone()]
-        .into_iter()
-        .chain(inside)
-        .chain(policy.edge.spec.secret_files());
+    let private = [state_dir.clone()].into_iter().chain(inside).chain(
+        policy
+            .edges()
+            .into_iter()
+            .flat_map(|edge| edge.spec.secret_files()),
+    );
     // Editors save config.toml readable by all, and its folder keeps others out.
     let forbidden = |path: &Path| {
         if path == settings.places.config_file() {

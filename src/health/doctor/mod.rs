@@ -5,8 +5,9 @@ mod local;
 use std::{sync::Arc, time::Duration};
 
 use edgeward_common::finding::Finding;
-use edgeward_ingress::{EdgeReport, EdgeSpec, Inspection, State};
-use edgeward_probes::{Mark, Stage};
+use edgeward_ingress::{Choice, EdgeKind, EdgeSpec, Inspection, State};
+use edgeward_probes::{Diagnosis, Mark, Stage};
+use futures::future::join_all;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -15,7 +16,8 @@ use crate::{
     config::{Config, Settings},
     health::{
         attempts::{Attempt, AttemptLog},
-        report::Report,
+        edges::Edges,
+        report::{EdgeSummary, Report},
         supervisor::{Supervisor, edge_context},
     },
     instance::AppState,
@@ -30,12 +32,38 @@ pub struct Checkup {
     pub report: Report,
     /// Of this machine.
     pub checks: Vec<Check>,
-    /// A client's path from outside. Empty when no probe was made.
+    /// Through the first edge.
+    #[serde(flatten)]
+    pub outside: Outside,
+    /// Through each of the others.
+    #[serde(default)]
+    pub added_edges: Vec<AddedEdge>,
+    /// How far each recent client got, newest first.
+    pub clients: Vec<Attempt>,
+}
+
+/// A client's path from outside. Empty when no probe was made.
+#[derive(Default, Serialize, Deserialize, TS)]
+pub struct Outside {
     pub stages: Vec<Stage>,
     /// `dig` and `curl` lines that show what the probe found.
     pub by_hand: Vec<String>,
-    /// How far each recent client got, newest first.
-    pub clients: Vec<Attempt>,
+}
+
+#[derive(Serialize, Deserialize, TS)]
+pub struct AddedEdge {
+    pub kind: EdgeKind,
+    #[serde(flatten)]
+    pub outside: Outside,
+}
+
+impl From<Option<Diagnosis>> for Outside {
+    fn from(probe: Option<Diagnosis>) -> Self {
+        probe.map_or_else(Self::default, |probe| Self {
+            stages: probe.stages,
+            by_hand: probe.by_hand,
+        })
+    }
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -96,8 +124,8 @@ impl Checkup {
         Self {
             report,
             checks,
-            stages: Vec::new(),
-            by_hand: Vec::new(),
+            outside: Outside::default(),
+            added_edges: Vec::new(),
             clients: Vec::new(),
         }
     }
@@ -121,56 +149,69 @@ impl Checkup {
 
 pub async fn of_instance(
     app: &AppState,
-    supervisor: &Supervisor,
+    edges: &Edges,
     attempt_log: &AttemptLog,
     asked_by: Option<String>,
 ) -> anyhow::Result<Checkup> {
-    let settings = &app.settings;
-    let (policy, gate) = (app.policy.current(), supervisor.local_origin());
-    let (mut inspection, probe, gate, version, providers) = tokio::join!(
-        inspect(settings, &policy.edge.spec, gate.port()),
-        supervisor.probe_now(),
+    let (settings, running) = (&app.settings, edges.all());
+    let gate = edges.first().local_origin();
+    let examine = async |edge: &Supervisor| {
+        let spec = edge.choice().spec;
+        tokio::join!(inspect(settings, &spec, gate.port()), edge.probe_now())
+    };
+    let (examined, gate, version, providers) = tokio::join!(
+        join_all(running.iter().map(examine)),
         local::gate(&gate, app.pause.is_on()),
         local::version(&settings.own_exe, asked_by),
         local::providers(&app.providers),
     );
-    let report = supervisor.report_with(inspection.clone());
-    // The report already has these, in the running edge's own words.
-    for finding in &mut inspection.findings {
-        let mut known = report.findings.iter();
-        *finding = known
-            .find(|known| known.code == finding.code)
-            .unwrap_or(finding)
-            .clone();
+    let (mut summaries, mut programs, mut probes) = (Vec::new(), Vec::new(), Vec::new());
+    for (edge, (inspection, probe)) in running.iter().zip(examined) {
+        // The summary has the inspection's findings, in the running edge's own words.
+        programs.extend(
+            local::programs(&inspection)
+                .into_iter()
+                .map(|checked| Checked {
+                    findings: Vec::new(),
+                    ..checked
+                }),
+        );
+        summaries.push(edge.summary(Some(inspection)));
+        probes.push(AddedEdge {
+            kind: edge.kind(),
+            outside: probe.into(),
+        });
     }
     let checks = local::files(settings, &app.policy)
         .into_iter()
-        .chain(local::programs(&inspection))
+        .chain(programs)
         .chain([gate, version])
         .chain(providers);
-    let mut checkup = Checkup::new(report, checks);
-    if let Some(probe) = probe {
-        (checkup.stages, checkup.by_hand) = (probe.stages, probe.by_hand);
-    }
-    checkup.clients = attempt_log.attempts();
-    Ok(checkup)
+    Ok(Checkup {
+        outside: probes.remove(0).outside,
+        added_edges: probes,
+        clients: attempt_log.attempts(),
+        ..Checkup::new(edges.report_of(summaries), checks)
+    })
 }
 
 /// What would keep a launch with these settings from working.
 pub async fn of_saved_state(settings: Settings, config: Config) -> anyhow::Result<Checkup> {
-    let choice = settings.edge(&config);
     let settings = Arc::new(settings);
-    let inspection = inspect(&settings, &choice.spec, settings.gate.port()).await;
-    let edge = EdgeReport {
-        origin: inspection.origin.clone(),
-        ..EdgeReport::not_running(&choice)
-    };
     let policy = LivePolicy::new(Arc::clone(&settings), config);
+    let examine = async |choice: Choice| {
+        let inspection = inspect(&settings, &choice.spec, settings.gate.port()).await;
+        let mut summary = EdgeSummary::not_running(&choice);
+        summary.edge.origin = inspection.origin.clone();
+        (summary, local::programs(&inspection))
+    };
+    let examined = join_all(policy.current().edges().into_iter().map(examine)).await;
+    let (summaries, programs): (Vec<_>, Vec<_>) = examined.into_iter().unzip();
     let checks = local::files(&settings, &policy)
         .into_iter()
-        .chain(local::programs(&inspection));
+        .chain(programs.into_iter().flatten());
     Ok(Checkup::new(
-        Report::new(State::NotConfigured, edge, Vec::new()),
+        Report::of(summaries),
         checks.chain([local::gate_not_running()]),
     ))
 }

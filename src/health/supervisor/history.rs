@@ -1,9 +1,9 @@
-//! The edge's last day, kept in the store so that it survives a restart.
+//! Each edge's last day, kept in the store so that it survives a restart.
 
 use std::time::Duration;
 
 use edgeward_common::finding::Code;
-use edgeward_ingress::Repair;
+use edgeward_ingress::{EdgeKind, Repair};
 use edgeward_probes::Verdict;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,8 @@ pub const HEARTBEAT: Duration = Duration::from_secs(60);
 const MAX_GAP_MS: i64 = 90_000;
 const SLICE_MS: i64 = 5 * 60_000;
 const SLICES: i64 = 288;
-/// About a week. Rows go by count and not by age, or a clock that is wrong for a minute would take all.
+/// About a week of one edge, and a day of six.
+/// Rows go by count and not by age, or a clock that is wrong for a minute would take all.
 const MAX_ROWS: i64 = 20_000;
 const MAX_INCIDENTS: usize = 500;
 
@@ -28,7 +29,7 @@ pub enum Event {
         cause: Option<Code>,
         latency_ms: Option<f64>,
     },
-    /// edgeward itself started.
+    /// edgeward started, or the edge was chosen.
     Start,
     /// The edge's program ended or hung, and was started again.
     Restart,
@@ -43,6 +44,8 @@ pub enum Event {
 pub struct History {
     /// The share of the watched time in which the state was `ready` or `verified`.
     pub availability: Option<f64>,
+    /// The median over the probes that passed.
+    pub latency_ms: Option<f64>,
     /// The last 24 hours in steps of 5 minutes, oldest first.
     pub slices: Vec<Slice>,
     /// Starts, restarts and repairs, oldest first.
@@ -81,30 +84,45 @@ pub struct Row {
 }
 
 /// Blocks.
-pub fn record(store: &Store, row: &Row) -> rusqlite::Result<()> {
+pub fn record(store: &Store, edge: EdgeKind, row: &Row) -> rusqlite::Result<()> {
     store.write_lazily(|db| {
-        db.prepare_cached("INSERT INTO health (at, healthy, event) VALUES (?1, ?2, ?3)")?
-            .execute((row.at_ms, row.healthy, row.event.as_ref().map(Json)))?;
+        db.prepare_cached("INSERT INTO health (at, healthy, event, edge) VALUES (?1, ?2, ?3, ?4)")?
+            .execute((
+                row.at_ms,
+                row.healthy,
+                row.event.as_ref().map(Json),
+                edge.to_string(),
+            ))?;
         db.prepare_cached("DELETE FROM health WHERE id <= ?1")?
             .execute([db.last_insert_rowid() - MAX_ROWS])
             .map(drop)
     })
 }
 
-/// Blocks.
-pub fn read(store: &Store, now_ms: i64) -> rusqlite::Result<History> {
+/// Rows from before there were several edges count as the first one's. Blocks.
+pub fn read(
+    store: &Store,
+    edge: EdgeKind,
+    first: EdgeKind,
+    now_ms: i64,
+) -> rusqlite::Result<History> {
+    let since_ms = now_ms - SLICES * SLICE_MS;
     let rows: Vec<Row> = store.read(|db| {
         db.prepare_cached(
-            "SELECT at, healthy, event FROM health WHERE at BETWEEN ?1 AND ?2 ORDER BY at, id",
+            "SELECT at, healthy, event FROM health
+             WHERE at BETWEEN ?1 AND ?2 AND coalesce(edge, ?4) = ?3 ORDER BY at, id",
         )?
-        .query_map([now_ms - SLICES * SLICE_MS, now_ms], |row| {
-            let event: Option<Json<Event>> = row.get(2)?;
-            Ok(Row {
-                at_ms: row.get(0)?,
-                healthy: row.get(1)?,
-                event: event.map(|event| event.0),
-            })
-        })?
+        .query_map(
+            (since_ms, now_ms, edge.to_string(), first.to_string()),
+            |row| {
+                let event: Option<Json<Event>> = row.get(2)?;
+                Ok(Row {
+                    at_ms: row.get(0)?,
+                    healthy: row.get(1)?,
+                    event: event.map(|event| event.0),
+                })
+            },
+        )?
         .collect()
     })?;
     Ok(summarize(&rows, now_ms))
@@ -118,7 +136,7 @@ fn summarize(rows: &[Row], now_ms: i64) -> History {
     };
     let mut slices: Vec<_> = (0..SLICES).map(slice).collect();
     let index_of = |at_ms: i64| ((at_ms - first_ms) / SLICE_MS) as usize;
-    let mut incidents = Vec::new();
+    let (mut incidents, mut latencies) = (Vec::new(), Vec::new());
     for (index, row) in rows
         .iter()
         .enumerate()
@@ -147,6 +165,7 @@ fn summarize(rows: &[Row], now_ms: i64) -> History {
             }) => {
                 let slice = &mut slices[index_of(row.at_ms)];
                 slice.add(*verdict, *cause, *latency_ms);
+                latencies.extend(latency_ms.filter(|_| *verdict == Verdict::Reachable));
             }
             Some(event) => incidents.push(Incident {
                 at: clock::timestamp(row.at_ms),
@@ -158,7 +177,9 @@ fn summarize(rows: &[Row], now_ms: i64) -> History {
     incidents.drain(..incidents.len().saturating_sub(MAX_INCIDENTS));
     let up: i64 = slices.iter().map(|slice| slice.up_ms).sum();
     let watched = up + slices.iter().map(|slice| slice.down_ms).sum::<i64>();
+    latencies.sort_by(f64::total_cmp);
     History {
+        latency_ms: latencies.get(latencies.len() / 2).copied(),
         availability: (watched > 0).then(|| up as f64 / watched as f64),
         slices,
         incidents,
@@ -185,6 +206,7 @@ impl Slice {
 mod tests {
     use super::*;
 
+    const EDGE: EdgeKind = EdgeKind::Funnel;
     const NOON: i64 = 1_000 * SLICES * SLICE_MS;
 
     fn row(second: i64, healthy: bool, event: Option<Event>) -> Row {
@@ -231,11 +253,14 @@ mod tests {
             ),
             (Some(0.75), 2, Some(20.0))
         );
-        assert_eq!(history.incidents.len(), 2);
+        assert_eq!(
+            (history.incidents.len(), history.latency_ms),
+            (2, Some(30.0))
+        );
     }
 
     fn probes_shown(store: &Store, second: i64) -> u32 {
-        let history = read(store, NOON + second * 1_000).unwrap();
+        let history = read(store, EDGE, EDGE, NOON + second * 1_000).unwrap();
         history.slices.iter().map(|slice| slice.passed).sum()
     }
 
@@ -245,7 +270,7 @@ mod tests {
         let store = Store::open(folder.path()).unwrap();
         let hours = MAX_ROWS + 100;
         for hour in 1..=hours {
-            record(&store, &row(hour * 3_600, true, passed(1.0))).unwrap();
+            record(&store, EDGE, &row(hour * 3_600, true, passed(1.0))).unwrap();
         }
         let kept: i64 = store
             .read(|db| db.query_row("SELECT count(*) FROM health", [], |row| row.get(0)))
@@ -259,7 +284,7 @@ mod tests {
         let store = Store::open(folder.path()).unwrap();
         let (years_ahead, days_back) = (5 * 365 * 86_400, -3 * 86_400);
         for (second, shown) in [(0, 1), (60, 2), (years_ahead, 1), (days_back, 1), (180, 3)] {
-            record(&store, &row(second, true, passed(1.0))).unwrap();
+            record(&store, EDGE, &row(second, true, passed(1.0))).unwrap();
             assert_eq!(probes_shown(&store, second), shown, "at {second}");
         }
     }

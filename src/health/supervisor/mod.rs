@@ -1,14 +1,13 @@
-//! Runs the chosen edge, proves from outside that it works, and repairs it when it does not.
+//! Runs one edge, proves from outside that it works, and repairs it when it does not.
 
 mod assess;
-mod clients;
 pub mod history;
 mod proxy;
 mod public_dns;
 mod readiness;
 mod watch;
 
-use std::{net::SocketAddr, sync::Arc, time::Instant};
+use std::{io, net::SocketAddr, sync::Arc, time::Instant};
 
 use edgeward_common::finding::Finding;
 use edgeward_ingress::{
@@ -17,8 +16,8 @@ use edgeward_ingress::{
 };
 use edgeward_probes::{Depth, Diagnosis, Echo, observe};
 use http::{HeaderMap, header};
-use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
+use tokio::net::TcpListener;
 
 pub use self::public_dns::edge_context;
 use self::{
@@ -27,7 +26,7 @@ use self::{
 };
 use crate::{
     access::oauth::{Grant, GrantKind},
-    health::{attempts::AttemptLog, report::Report},
+    health::report::EdgeSummary,
     instance::AppState,
     mcp::{Caller, Route},
 };
@@ -35,15 +34,29 @@ use crate::{
 #[derive(Clone)]
 pub struct Supervisor(Arc<Shared>);
 
+impl PartialEq for Supervisor {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+/// Where a request reached the gate.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Socket {
+    /// Only this edge forwards to it.
+    Own,
+    /// `GATEKEEPER_PORT`, which local clients share with an edge that the owner points at it.
+    Shared,
+}
+
 struct Shared {
     app: AppState,
-    attempt_log: AttemptLog,
+    kind: EdgeKind,
     echo: Echo,
     ingress: Ingress,
     status: tokio::sync::watch::Receiver<EdgeStatus>,
     local_origin: Origin,
     chosen: Mutex<Choice>,
-    switching: tokio::sync::Mutex<()>,
     known: Mutex<Known>,
     /// Tells the watcher that its next probe may be due sooner.
     doctor_probed: tokio::sync::Notify,
@@ -102,10 +115,13 @@ impl Known {
 }
 
 impl Supervisor {
-    /// `gate` is already bound.
-    pub fn start(app: AppState, attempt_log: AttemptLog, gate: SocketAddr) -> Self {
-        let chosen = app.policy.current().edge.clone();
-        let ingress = Ingress::start(chosen.spec.clone(), edge_context(&app.settings, gate));
+    /// `gate` is already bound. The caller serves the edge's own socket.
+    pub(super) fn start(
+        app: AppState,
+        chosen: Choice,
+        gate: SocketAddr,
+    ) -> io::Result<(Self, Option<TcpListener>)> {
+        let (ingress, socket) = Ingress::start(chosen.clone(), edge_context(&app.settings, gate))?;
         let known = Known {
             edge: EdgeStatus::starting(&chosen.spec),
             readiness: Readiness::new(app.settings.probe.interval, Instant::now()),
@@ -114,20 +130,26 @@ impl Supervisor {
         };
         let supervisor = Self(Arc::new(Shared {
             app,
-            attempt_log,
+            kind: chosen.spec.kind(),
             echo: Echo::default(),
             status: ingress.status(),
             ingress,
             local_origin: Origin::loopback(gate),
             chosen: Mutex::new(chosen),
-            switching: tokio::sync::Mutex::default(),
             known: Mutex::new(known),
             doctor_probed: tokio::sync::Notify::new(),
             proxy_seen: Mutex::default(),
         }));
-        tokio::spawn(supervisor.clone().follow_setup());
         tokio::spawn(watch::run(supervisor.clone()));
-        supervisor
+        Ok((supervisor, socket))
+    }
+
+    pub fn kind(&self) -> EdgeKind {
+        self.0.kind
+    }
+
+    pub fn choice(&self) -> Choice {
+        self.0.chosen.lock().clone()
     }
 
     /// The edge's origin or, while it has none, the gate's loopback URL.
@@ -152,36 +174,37 @@ impl Supervisor {
         &self.0.echo
     }
 
-    /// Only a request that took the public path says anything about the edge.
-    pub fn route(&self, headers: &HeaderMap, grant: Option<&Grant>) -> Route {
+    /// Whether a request's host is this edge's public name.
+    pub fn is_named(&self, host: Option<&str>) -> bool {
         let status = self.0.status.borrow();
         let origin = status.origin.as_ref();
-        let has_public_host = || {
-            let host = headers
-                .get(header::HOST)
-                .and_then(|host| Origin::parse(host.to_str().ok()?).ok());
-            origin.is_some() && host.as_ref() == origin
+        (origin.zip(host))
+            .is_some_and(|(ours, host)| Origin::parse(host).is_ok_and(|to| to == *ours))
+    }
+
+    /// Only a request that took the public path says anything about the edge.
+    pub fn route(&self, socket: Socket, headers: &HeaderMap, grant: Option<&Grant>) -> Route {
+        let is_forwarded = || {
+            let host = headers.get(header::HOST);
+            headers.contains_key("x-forwarded-for")
+                || self.is_named(host.and_then(|host| host.to_str().ok()))
         };
-        let through_edge = match status.kind {
-            EdgeKind::Local => false,
-            EdgeKind::OpenAi => grant.is_some_and(|grant| {
+        let through_edge = match (self.kind(), socket) {
+            // Requests from inside the tailnet take the same handler, and work while Funnel is broken.
+            (EdgeKind::Funnel, _) => headers.contains_key("tailscale-funnel-request"),
+            (_, Socket::Own) => true,
+            (EdgeKind::OpenAi, _) => grant.is_some_and(|grant| {
                 grant.kind == GrantKind::Bridge && grant.name == OPENAI_BRIDGE
             }),
-            // Requests from inside the tailnet have the same host, and work while Funnel is broken.
-            EdgeKind::Funnel => headers.contains_key("tailscale-funnel-request"),
-            EdgeKind::Cloudflare | EdgeKind::Quick => {
-                headers.contains_key("cf-warp-tag-id") || has_public_host()
-            }
+            (EdgeKind::Cloudflare, _) => is_forwarded(),
             // A bare proxy leaves no mark, but a client that signed in at the public origin uses it.
-            EdgeKind::External | EdgeKind::Acme => {
-                headers.contains_key("x-forwarded-for")
-                    || grant
-                        .is_some_and(|grant| origin.is_some() && grant.audience.as_ref() == origin)
-                    || has_public_host()
+            (EdgeKind::External, _) => {
+                is_forwarded() || grant.is_some_and(|grant| grant.audience == Some(self.origin()))
             }
+            _ => false,
         };
         if through_edge {
-            Route::Edge(status.kind)
+            Route::Edge(self.kind())
         } else {
             Route::Local
         }
@@ -199,22 +222,16 @@ impl Supervisor {
     }
 
     /// A tool call succeeded.
-    pub fn saw_success(&self, caller: &Caller) {
-        let (kind, epoch) = {
-            let status = self.0.status.borrow();
-            (status.kind, status.epoch)
-        };
-        if caller.route == Route::Edge(kind) || kind == EdgeKind::Local {
+    pub(super) fn saw_success(&self, caller: &Caller) {
+        if caller.route == Route::Edge(self.kind()) || self.kind() == EdgeKind::Local {
+            let epoch = self.0.status.borrow().epoch;
             self.0.known.lock().called_in = Some(epoch);
         }
     }
 
-    pub fn report(&self) -> Report {
-        self.report_with(Inspection::default())
-    }
-
-    /// The report, with what a fresh look at the edge's programs has found.
-    pub fn report_with(&self, inspection: Inspection) -> Report {
+    /// How the edge stands, with what a fresh look at its programs has found.
+    pub fn summary(&self, inspection: Option<Inspection>) -> EdgeSummary {
+        let inspection = inspection.unwrap_or_default();
         let source = self.0.chosen.lock().source;
         let known = self.known();
         let mut status = known.edge.clone();
@@ -224,7 +241,7 @@ impl Supervisor {
             .extend(inspection.findings.into_iter().filter(is_new));
         status.when_tls_dropped = inspection.when_tls_dropped.or(status.when_tls_dropped);
         let assessment = known.assess(&status);
-        let (state, findings) = (assessment.state(), assessment.findings());
+        let (state, mut findings) = (assessment.state(), assessment.findings());
         drop(known);
         let edge = EdgeReport {
             kind: status.kind,
@@ -235,15 +252,13 @@ impl Supervisor {
             restarts: status.restarts,
             wakes: status.wakes,
         };
-        let mut report = Report::new(state, edge, findings);
-        report.add(self.proxy_finding());
-        let policy = self.0.app.policy.current();
-        report.add(clients::findings(
-            &self.0.attempt_log.attempts(),
-            &policy.config.gate.callbacks,
-            Timestamp::now(),
-        ));
-        report
+        findings.extend(self.proxy_finding());
+        findings.sort_by_key(|finding| finding.severity);
+        EdgeSummary {
+            edge,
+            state,
+            findings,
+        }
     }
 
     /// The last probe since the edge came up.
@@ -311,7 +326,7 @@ impl Supervisor {
         is_current
     }
 
-    fn state(&self) -> State {
+    pub fn state(&self) -> State {
         let known = self.known();
         known.assess(&known.edge).state()
     }
@@ -336,30 +351,19 @@ impl Supervisor {
             .await;
     }
 
-    /// Switches to the edge that the precedence now picks, if that is another.
-    pub async fn apply_choice(&self) {
-        let _switching = self.0.switching.lock().await;
-        let choice = self.0.app.policy.current().edge.clone();
+    /// Follows a change in the edge's settings, or in what chose it.
+    pub(super) async fn choose(&self, choice: Choice) {
         let before = std::mem::replace(&mut *self.0.chosen.lock(), choice.clone());
         if before.spec != choice.spec {
-            if before.spec.kind() == EdgeKind::External {
-                self.saw_proxy();
-            }
             self.0.ingress.switch(choice.spec).await;
         }
     }
 
-    pub async fn shutdown(&self) {
+    pub(super) async fn shutdown(&self) {
         self.0.ingress.shutdown().await;
     }
 
-    async fn follow_setup(self) {
-        let mut changes = self.0.app.policy.changes();
-        loop {
-            self.apply_choice().await;
-            if changes.changed().await.is_err() {
-                return;
-            }
-        }
+    pub(super) fn is_shut_down(&self) -> bool {
+        self.0.ingress.is_shut_down()
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Instant};
 
 use edgeward_common::finding::{Code, Severity};
-use edgeward_ingress::{EdgeStatus, Repair, RepairOutcome};
+use edgeward_ingress::{EdgeKind, EdgeStatus, Repair, RepairOutcome};
 use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::mpsc;
 
@@ -45,7 +45,11 @@ struct Watcher {
 
 pub async fn run(supervisor: Supervisor) {
     let (rows, to_write) = mpsc::channel(WAITING_ROWS);
-    tokio::spawn(write_history(supervisor.0.app.store.clone(), to_write));
+    tokio::spawn(write_history(
+        supervisor.0.app.store.clone(),
+        supervisor.kind(),
+        to_write,
+    ));
     let mut status = supervisor.0.status.clone();
     let shared = Arc::clone(&supervisor.0);
     let mut watcher = Watcher {
@@ -192,23 +196,23 @@ impl Watcher {
         if self.logged.replace(outcome) == Some(outcome) {
             return;
         }
+        let edge = self.supervisor.kind();
         if outcome == Outcome::Passed {
-            return tracing::info!("a probe from outside reached this process");
+            return tracing::info!(%edge, "a probe from outside reached this process");
         }
         self.supervisor.ingress().check_now();
-        let findings = self.supervisor.report().findings;
+        let findings = self.supervisor.summary(None).findings;
         if let Some(cause) = findings
             .iter()
             .find(|finding| finding.severity != Severity::Info)
         {
-            tracing::warn!(code = %cause.code, "{} {}", cause.message, cause.remedy);
+            tracing::warn!(%edge, code = %cause.code, "{} {}", cause.message, cause.remedy);
         }
     }
 
     fn entry(&self, action: &str, subject: &str) -> Entry {
-        let edge = self.supervisor.0.status.borrow().kind.to_string();
         Entry {
-            edge,
+            edge: self.supervisor.kind().to_string(),
             ..Entry::new(Kind::Repair, "supervisor", action, subject)
         }
     }
@@ -223,11 +227,12 @@ impl Watcher {
     }
 }
 
-async fn write_history(store: Store, mut rows: mpsc::Receiver<Row>) {
+async fn write_history(store: Store, edge: EdgeKind, mut rows: mpsc::Receiver<Row>) {
     let mut was_failing = false;
     while let Some(row) = rows.recv().await {
         let store = store.clone();
-        let Ok(written) = tokio::task::spawn_blocking(move || history::record(&store, &row)).await
+        let Ok(written) =
+            tokio::task::spawn_blocking(move || history::record(&store, edge, &row)).await
         else {
             return;
         };

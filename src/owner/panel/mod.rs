@@ -1,5 +1,6 @@
 //! The panel's sign-in, and its files, which are part of the binary.
 
+pub(super) mod edge_form;
 pub(super) mod forms;
 #[cfg(test)]
 mod typescript;

@@ -5,10 +5,10 @@ use std::{any::TypeId, collections::BTreeMap, fs};
 use regex::Regex;
 use ts_rs::{Config, TS, TypeVisitor};
 
-use super::forms;
+use super::{edge_form, forms};
 use crate::owner::{
-    Action, activity, approvals, changes, clients, commands, connect, folders, health, providers,
-    settings, status,
+    Action, activity, approvals, changes, clients, commands, connect, edge, folders, health,
+    providers, settings, status,
 };
 
 const FILE: &str = concat!(
@@ -86,7 +86,9 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<folders::ListFolders>()
         .add::<folders::RemoveFolder>()
         .add::<forms::AddTypedProvider>()
-        .add::<forms::PickEdge>()
+        .add::<edge::RemoveEdge>()
+        .add::<edge_form::KeptUploads>()
+        .add::<edge_form::PickEdge>()
         .add::<health::GetHealth>()
         .add::<health::RunDoctor>()
         .add::<providers::AcceptProvider>()

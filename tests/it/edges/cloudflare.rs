@@ -35,11 +35,12 @@ async fn the_users_config_and_variables_cannot_redirect_it() {
         panic!("not one run")
     };
     let own = world.state_dir().join("edge");
+    let socket = &call.args[call.args.len() - 2];
+    assert!(socket.starts_with("http://127.0.0.1:") && *socket != world.gate());
     let expected = format!(
         "tunnel --config {0}/cloudflared.yml --no-autoupdate --output json --metrics 127.0.0.1:0 \
-         --grace-period 2s run --credentials-file {0}/cloudflared-secret --url {1} {TUNNEL_ID}",
+         --grace-period 2s run --credentials-file {0}/cloudflared-secret --url {socket} {TUNNEL_ID}",
         own.display(),
-        world.gate()
     );
     assert_eq!(call.args.join(" "), expected);
     assert!(call.env.keys().all(|name| !name.starts_with("TUNNEL_")));

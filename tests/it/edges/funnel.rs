@@ -1,7 +1,7 @@
 //! Funnel changes only what is ours, against the tailscale stand-in.
 
 use super::{standins::*, *};
-use crate::support::{assert_has, assert_lacks, free_port};
+use crate::support::{assert_has, assert_lacks, free_port, http};
 
 const SITE: &str = "box.tail0.ts.net:443";
 
@@ -19,6 +19,10 @@ fn parked() -> Value {
 
 fn proxy(target: &str) -> Value {
     json!({"Proxy": target})
+}
+
+fn ours(world: &World) -> Value {
+    proxy(&format!("http://127.0.0.1:{}", funnel_port(world)))
 }
 
 fn set(standins: &Standins, serve: &Value) {
@@ -46,15 +50,12 @@ async fn a_clean_stop_parks_the_handler_and_the_next_start_swaps_it_back() {
     for how in [Signal::INT, Signal::TERM, Signal::HUP] {
         let mut instance = world.start(&[]).await;
         assert_eq!(up(&world).await["origin"], "https://box.tail0.ts.net");
-        assert_eq!(
-            serve(&standins),
-            serving(json!({"/": proxy(&world.gate())}), true)
-        );
+        assert_eq!(serve(&standins), serving(json!({"/": ours(&world)}), true));
         instance.signal(how);
         instance.exited().await;
         assert_eq!(serve(&standins), serving(json!({"/": parked()}), true));
     }
-    let on = format!("funnel --bg --https=443 {}", world.gate_port);
+    let on = format!("funnel --bg --https=443 {}", funnel_port(&world));
     let one_run = [
         on.as_str(),
         "funnel --bg --https=443 text:edgeward is not running.",
@@ -80,10 +81,7 @@ async fn after_a_crash_the_handler_is_still_ours() {
     world.set("GATEKEEPER_PORT", world.gate_port.to_string());
     let mut instance = world.start(&[]).await;
     up(&world).await;
-    assert_eq!(
-        serve(&standins),
-        serving(json!({"/": proxy(&world.gate())}), true)
-    );
+    assert_eq!(serve(&standins), serving(json!({"/": ours(&world)}), true));
     instance.kill().await;
 
     let _instance = world.start(&["--local"]).await;
@@ -145,7 +143,7 @@ async fn it_goes_on_when_the_port_is_freed_and_mends_a_reset() {
     );
     let _instance = world.start(&[]).await;
     finding(&world, "funnel_port_in_use", "blocked").await;
-    let ours = serving(json!({"/": proxy(&world.gate())}), true);
+    let ours = serving(json!({"/": ours(&world)}), true);
     for _ in 0..2 {
         set(&standins, &json!({}));
         eventually("Funnel to be on", async || {
@@ -164,7 +162,12 @@ async fn a_handler_that_the_user_made_for_the_gate_is_left_as_found() {
         set(&standins, &serving(handlers.clone(), public));
         let mut instance = world.start(&[]).await;
         up(&world).await;
-        assert_eq!(serve(&standins), serving(handlers.clone(), true));
+        let running = if public {
+            handlers.clone()
+        } else {
+            json!({"/": ours(&world)})
+        };
+        assert_eq!(serve(&standins), serving(running, true));
         instance.stop().await;
         let said = world.run(&["edge", "off"]).await.ok();
         assert_eq!(said.contains("did not make"), public, "{said}");
@@ -182,7 +185,7 @@ async fn stopping_does_not_publish_what_the_user_added_meanwhile() {
     // What `tailscale serve --set-path=/wiki 3000` leaves: it turns Funnel off.
     set(
         &standins,
-        &serving(json!({"/": proxy(&world.gate()), "/wiki": wiki}), false),
+        &serving(json!({"/": ours(&world), "/wiki": wiki}), false),
     );
     instance.stop().await;
     assert_eq!(
@@ -260,7 +263,12 @@ async fn a_users_handler_that_a_crash_left_off_is_put_back_and_stays_theirs() {
         );
         let mut instance = world.start(&[flag]).await;
         let handlers = json!({"/": proxy(&target)});
-        let is_back = async || (serve(&standins) == serving(handlers.clone(), true)).then_some(());
+        let running = if public {
+            handlers.clone()
+        } else {
+            json!({"/": ours(&world)})
+        };
+        let is_back = async || (serve(&standins) == serving(running.clone(), true)).then_some(());
         eventually("the handler to be back", is_back).await;
         instance.stop().await;
         assert_eq!(serve(&standins), serving(handlers, public));
@@ -360,4 +368,67 @@ async fn a_neighbours_target_is_not_taken_for_the_link_that_allows_funnel() {
         &finding(&world, "funnel_not_allowed", "blocked").await,
         "localhost",
     );
+}
+
+#[tokio::test]
+async fn a_handler_that_a_reboot_leaves_behind_leads_nowhere() {
+    for borrowed in [false, true] {
+        let (world, standins) = machine_with::<Tailscale>();
+        if borrowed {
+            set(
+                &standins,
+                &serving(json!({"/": proxy(&world.gate())}), false),
+            );
+        }
+        let mut instance = world.start(&[]).await;
+        up(&world).await;
+        standins.steer(|node: &mut Tailscale| node.daemon_running = false);
+        instance.stop().await;
+        assert_has(&instance.stderr(), "Funnel may still lead to port");
+        let _next_program = std::net::TcpListener::bind(("127.0.0.1", world.gate_port)).unwrap();
+        assert_eq!(serve(&standins), serving(json!({"/": ours(&world)}), true));
+        let left = format!("127.0.0.1:{}", funnel_port(&world));
+        assert!(std::net::TcpStream::connect(left).is_err());
+    }
+}
+
+#[tokio::test]
+async fn a_program_on_the_private_port_is_taken_off_the_internet() {
+    let (world, standins) = machine_with::<Tailscale>();
+    let mut instance = world.start(&[]).await;
+    up(&world).await;
+    instance.kill().await;
+    let taken = funnel_port(&world);
+    let _other = std::net::TcpListener::bind(format!("127.0.0.1:{taken}")).unwrap();
+    let _instance = world.start(&[]).await;
+    up(&world).await;
+    assert_ne!(funnel_port(&world), taken);
+    assert_eq!(serve(&standins), serving(json!({"/": ours(&world)}), true));
+}
+
+#[tokio::test]
+async fn what_the_released_version_left_is_taken_over_without_a_toggle() {
+    for claim in ["targets", "borrowed"] {
+        let (world, standins) = machine_with::<Tailscale>();
+        let (gate, is_ours) = (world.gate(), claim == "targets");
+        set(&standins, &serving(json!({"/": proxy(&gate)}), true));
+        let claimed = if is_ours { json!([gate]) } else { json!(gate) };
+        let ledger = json!({"box.tail0.ts.net": {claim: claimed}});
+        world.write(
+            world.state_dir().join("edge/funnel.json"),
+            ledger.to_string(),
+        );
+        let mut instance = world.start(&[]).await;
+        up(&world).await;
+        let port = funnel_port(&world);
+        assert_eq!(
+            changes(&standins),
+            [format!("funnel --bg --https=443 {port}")]
+        );
+        let through_funnel = client_at(&world, &format!("http://127.0.0.1:{port}"), http()).await;
+        assert_calls_work(&through_funnel).await;
+        instance.stop().await;
+        let left = if is_ours { parked() } else { proxy(&gate) };
+        assert_eq!(serve(&standins), serving(json!({"/": left}), is_ours));
+    }
 }

@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod acme;
+mod adding;
 mod choosing;
 mod cloudflare;
 mod doctor;
@@ -111,6 +112,11 @@ async fn client_at(world: &World, origin: &str, http: reqwest::Client) -> Mcp {
 
 async fn assert_calls_work(client: &Mcp) {
     assert!(!client.ok("overview", json!({})).await.is_empty());
+}
+
+/// The private port that Funnel was given.
+fn funnel_port(world: &World) -> String {
+    std::fs::read_to_string(world.state_dir().join("edge/funnel-port.json")).unwrap()
 }
 
 /// The origin that the gate names to clients.

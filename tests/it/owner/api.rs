@@ -163,7 +163,7 @@ async fn a_gate_on_one_network_address_is_also_on_loopback() {
 }
 
 #[tokio::test]
-async fn uploaded_credentials_are_checked_kept_private_and_removed_when_replaced() {
+async fn uploaded_credentials_are_checked_kept_private_and_kept_until_removed() {
     let world = World::new();
     world.run(&["edge", "save", "--local"]).await.ok();
     let _instance = world.start(&[]).await;
@@ -200,7 +200,24 @@ async fn uploaded_credentials_are_checked_kept_private_and_removed_when_replaced
         pick(json!({"flags": {"local": true}})).await.1["edge"]["kind"],
         "local"
     );
-    assert_eq!(uploads(), 0);
+    let kept = json!({"flags": {"origin": "mcp.example.com"}, "upload": {"flag": "tunnel"}, "beside": true});
+    assert_eq!(pick(kept.clone()).await.1["edge"]["source"], "added");
+    assert_eq!(pick(upload("hello")).await.0, 400);
+    assert_eq!(pick(upload(&credentials.to_string())).await.0, 200);
+    let remove = async || {
+        let request = operation(
+            &world,
+            "edge.uploads",
+            &session,
+            json!({"remove": "tunnel"}),
+        );
+        answer(request.send().await.unwrap()).await.1
+    };
+    assert_eq!(remove().await, json!([{"flag": "tunnel", "in_use": true}]));
+    assert_eq!(uploads(), 1);
+    pick(json!({"flags": {"local": true}})).await;
+    assert_eq!((remove().await, uploads()), (json!([]), 0));
+    assert_eq!(pick(kept).await.0, 400);
 }
 
 #[tokio::test]

@@ -250,12 +250,16 @@ impl Lab {
 
     /// What the panel is given.
     pub async fn health(&self) -> Value {
+        self.health_of(serde_json::json!({})).await
+    }
+
+    pub async fn health_of(&self, parameters: Value) -> Value {
         let card = std::fs::read(self.world.state_dir().join("instance.json")).unwrap();
         let card: Value = serde_json::from_slice(&card).unwrap();
         let request = crate::support::http().post(format!("{}/api/health", self.world.panel()));
         let request = request
             .bearer_auth(card["key"].as_str().unwrap())
-            .json(&serde_json::json!({}));
+            .json(&parameters);
         request.send().await.unwrap().json().await.unwrap()
     }
 }

@@ -10,4 +10,5 @@ mod lab;
 mod probe;
 mod repairs;
 pub mod resolver;
+mod several;
 mod tunnels;

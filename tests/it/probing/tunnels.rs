@@ -14,7 +14,7 @@ use crate::{
 pub struct Tunnel {
     pub lab: Lab,
     pub standins: Arc<Standins>,
-    flags: Vec<String>,
+    pub flags: Vec<String>,
 }
 
 impl Tunnel {

@@ -37,7 +37,7 @@ pub(super) async fn run(origin: Origin, mut link: Link) {
     let identities = Arc::new(Identities::default());
     let renewer = Renewer::new(origin, link, identities.clone());
     tokio::join!(
-        listener::serve(listeners, identities, context.gate, &stop),
+        listener::serve(listeners, identities, context.target(), &stop),
         stop.run_until_cancelled(renewer.run()),
     );
 }

@@ -111,8 +111,8 @@ impl Connector for Cloudflared {
         command.args(["tunnel", "--config"]).arg(config);
         command.args(["--no-autoupdate", "--output", "json"]);
         command.args(["--metrics", "127.0.0.1:0", "--grace-period", "2s"]);
-        let gate = context.gate_url();
-        let mut route = vec!["--url", gate.as_str()];
+        let socket = context.socket_url();
+        let mut route = vec!["--url", socket.as_str()];
         match (transport, &self.tunnel) {
             (Transport::Fallback, _) => route.extend(["--protocol", "http2"]),
             // A quick tunnel is otherwise QUIC only.
@@ -162,7 +162,8 @@ impl Connector for Cloudflared {
         match &self.tunnel {
             Tunnel::Named { origin, .. } => {
                 if let Some(config) = page(metrics, "config").await {
-                    self.child.wrong_route = routes::check(&config, origin, context.gate);
+                    self.child.wrong_route =
+                        routes::check(&config, origin, context.gate, context.target());
                 }
             }
             Tunnel::Quick => {
@@ -221,7 +222,10 @@ impl Connector for Cloudflared {
 
 impl Drop for Cloudflared {
     fn drop(&mut self) {
-        std::fs::remove_file(&self.secret_copy).ok();
+        // A quick tunnel may run beside the named one whose copy it is.
+        if self.secret_file().is_some() {
+            std::fs::remove_file(&self.secret_copy).ok();
+        }
     }
 }
 

@@ -8,14 +8,19 @@ use serde_json::Value;
 use crate::{Code, Finding, Origin, origin::leads_to_gate};
 
 /// Reads the reply to `/config`. The first rule that matches wins, as in cloudflared.
-pub(super) fn check(config: &Value, origin: &Origin, gate: SocketAddr) -> Option<Finding> {
+pub(super) fn check(
+    config: &Value,
+    origin: &Origin,
+    gate: SocketAddr,
+    socket: SocketAddr,
+) -> Option<Finding> {
     let host = origin.host();
     let rules = config["config"]["ingress"].as_array()?;
     let rule = rules.iter().find(|rule| covers(rule, host));
     let service = rule
         .and_then(|rule| rule["service"].as_str())
         .unwrap_or("http_status:404");
-    if leads_to_gate(service, gate) {
+    if leads_to_gate(service, gate) || leads_to_gate(service, socket) {
         return None;
     }
     let message = if service.starts_with("http_status:") {
@@ -101,7 +106,12 @@ mod tests {
                 json!({"config": {"ingress": rules.into_iter().map(rule).collect::<Vec<_>>()}});
             let origin = Origin::parse("mcp.example.com").unwrap();
             match (
-                check(&config, &origin, ([127, 0, 0, 1], 9999).into()),
+                check(
+                    &config,
+                    &origin,
+                    ([127, 0, 0, 1], 9999).into(),
+                    ([127, 0, 0, 1], 40_000).into(),
+                ),
                 fault,
             ) {
                 (Some(finding), Some(fault)) => {

@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::serve::{ServeConfig, site_key};
-use crate::{Code, Context, Finding, Origin, storage};
+use crate::{Code, Context, Finding, Origin, socket, storage};
 
 const FILE: &str = "funnel.json";
 /// What a damaged file held. The finding lasts until the owner deletes it.
@@ -23,7 +23,7 @@ const TOGGLES_A_DAY: usize = 3;
 pub(super) struct Ledger {
     /// The proxy targets that we set.
     pub targets: Vec<String>,
-    /// The target of a tailnet-only handler of the user's, for which we turned Funnel on.
+    /// The target of a tailnet-only handler of the user's for the gate. Ours stands in for it.
     pub borrowed: Option<String>,
     /// The user's handler, while a toggle has it off. Putting it back comes before all else.
     pub lifted: Option<Lifted>,
@@ -62,7 +62,7 @@ impl Ledger {
             "The record of what edgeward has set in Funnel is damaged, so a handler that it made earlier stays public when it stops.",
             format!(
                 "If `tailscale funnel status` shows a handler for port {} that you did not make, remove it with `tailscale funnel --https=443 --set-path=/ off`. Then delete {}.",
-                context.gate.port(),
+                socket::of_funnel(context).port(),
                 file.display()
             ),
         ))
@@ -93,8 +93,10 @@ impl Ledger {
         let exists = |target: &String| root.is_some_and(|root| root.proxy.as_ref() == Some(target));
         self.targets.retain(exists);
         self.lifted.take_if(|_| root.is_some());
+        // Version 0.1.0 turned Funnel on for the user's handler itself.
+        let is_published = |target: &String| exists(target) && config.is_public(&site);
         self.borrowed
-            .take_if(|target| !exists(target) || !config.is_public(&site));
+            .take_if(|target| self.targets.is_empty() && !is_published(target));
     }
 
     /// Each toggle can cost the public name and a certificate, so they are rationed.

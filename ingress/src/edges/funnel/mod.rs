@@ -28,6 +28,8 @@ const CHECK_WHILE_UP: Duration = Duration::from_secs(8);
 const CHECK_WHILE_DOWN: Duration = Duration::from_secs(2);
 /// The daemon tells the control plane in the background, and must say "off" before "on".
 const TOGGLE_PAUSE: Duration = Duration::from_secs(3);
+/// Less than an edge has to stop, so that a failure is still told.
+const PARK_TIME: Duration = Duration::from_millis(1_800);
 const NEW_NAME_MAY_TAKE: Duration = Duration::from_mins(10);
 
 pub(super) async fn run(link: Link) {
@@ -37,10 +39,17 @@ pub(super) async fn run(link: Link) {
         asked_for_link: false,
     };
     stop.run_until_cancelled(watcher.run()).await;
-    let failure = park(&context).await.err();
-    if let Some(finding) = failure.or_else(|| Ledger::damage(&context)) {
-        let port = context.gate.port();
-        tracing::warn!("Funnel may still lead to port {port}; run `edgeward edge off`. {finding}");
+    let failure = match tokio::time::timeout(PARK_TIME, park(&context)).await {
+        Ok(parked) => {
+            (parked.err().or_else(|| Ledger::damage(&context))).map(|why| why.to_string())
+        }
+        Err(_) => Some("Tailscale does not answer.".to_owned()),
+    };
+    if let Some(why) = failure {
+        let port = context.target().port();
+        tracing::warn!(
+            "Funnel may still lead to port {port}, which only edgeward uses; `edgeward edge off` removes it. {why}"
+        );
     }
 }
 
@@ -209,7 +218,7 @@ fn report_up(status: &mut EdgeStatus, session: &Session) {
     status.fetching_certificate = node.fetching_certificate;
 }
 
-/// Swaps our handler for a fixed text, so that the next program on the gate's port is not public.
+/// Swaps our handler for a fixed text, or for the user's that it stood in for.
 async fn park(context: &Context) -> Result<(), Finding> {
     if !Ledger::all(context).values().any(Ledger::has_claims) {
         return Ok(());
@@ -223,12 +232,13 @@ async fn park(context: &Context) -> Result<(), Finding> {
     }
 }
 
-/// Parks a handler that an earlier run left open, as soon as Tailscale lets us.
-pub(super) async fn close_leftover(context: &Context) {
-    if let Some(damage) = Ledger::damage(context) {
+/// Parks a Funnel handler that an earlier run left open, as soon as Tailscale lets us. Only for
+/// while Funnel is not an edge.
+pub async fn close_leftover(context: Context) {
+    if let Some(damage) = Ledger::damage(&context) {
         tracing::warn!("{damage}");
     }
-    while park(context).await.is_err() {
+    while park(&context).await.is_err() {
         tokio::time::sleep(CHECK_WHILE_UP).await;
     }
 }

@@ -18,7 +18,7 @@ use crate::{Code, Finding, Origin, Repair, origin::leads_to_gate};
 /// What the public name serves while edgeward is stopped.
 pub(super) const PARKED_TEXT: &str = "edgeward is not running.";
 /// A handler on or under one of these would take requests away from the gate.
-const GATE_PATHS: [&str; 7] = [
+const GATE_PATHS: [&str; 8] = [
     "mcp",
     ".well-known",
     "authorize",
@@ -26,6 +26,7 @@ const GATE_PATHS: [&str; 7] = [
     "register",
     "revoke",
     "approve",
+    "owner",
 ];
 
 /// A change to the handler on `/` of port 443.
@@ -80,7 +81,7 @@ impl Change {
 enum Root<'a> {
     Empty,
     Parked,
-    /// Possibly for a port that the gate had in an earlier run.
+    /// Possibly for the port of an earlier run.
     Ours(&'a str),
     /// Made by the user, and it leads to the gate.
     Users(&'a str),
@@ -91,7 +92,10 @@ pub(super) struct View<'a> {
     pub node: &'a Node,
     pub config: &'a ServeConfig,
     pub ledger: &'a Ledger,
+    /// The shared port, to which the user's own handlers lead.
     pub gate: SocketAddr,
+    /// Funnel's own.
+    pub socket: SocketAddr,
 }
 
 impl View<'_> {
@@ -113,8 +117,7 @@ impl View<'_> {
             return Err(port_in_use(message, "End that command"));
         }
         self.check_neighbours()?;
-        let gate = Origin::loopback(self.gate).to_string();
-        let target = match self.root() {
+        match self.root() {
             Root::Foreign(handler) => {
                 let served = handler
                     .proxy
@@ -124,32 +127,34 @@ impl View<'_> {
                     "Tailscale already serves {served} at {}/.",
                     self.node.origin
                 );
-                return Err(port_in_use(&message, &move_away("/")));
+                Err(port_in_use(&message, &move_away("/")))
             }
-            Root::Ours(target) if target == gate && self.is_public() => return Ok(None),
-            Root::Users(_) if self.is_public() => return Ok(None),
-            Root::Users(target) => target.to_owned(),
-            Root::Empty | Root::Parked | Root::Ours(_) => gate,
-        };
-        Ok(Some(Change::Public(Target::Proxy(target))))
+            Root::Ours(target) if target == self.own_target() && self.is_public() => Ok(None),
+            Root::Users(_) if self.is_public() && self.borrowed().is_none() => Ok(None),
+            // A tailnet-only handler is replaced, since a crash would leave its port public.
+            _ => Ok(Some(Change::Public(Target::Proxy(self.own_target())))),
+        }
     }
 
     /// The ledger to write before making `change`.
     pub fn ledger_for(&self, change: &Change) -> Ledger {
         let mut ledger = self.ledger.clone();
         match (change, self.root()) {
-            (_, Root::Empty) if ledger.lifted.is_some() => {}
-            (Change::Remove, Root::Users(target)) => {
-                let public = ledger.borrowed.is_none();
-                ledger.lifted = Some(Lifted {
-                    target: target.to_owned(),
-                    public,
-                });
+            (Change::Remove, root) => {
+                let (target, public) = match (self.borrowed(), root) {
+                    (Some(target), _) => (target.to_owned(), false),
+                    (None, Root::Users(target)) => (target.to_owned(), true),
+                    _ => return ledger,
+                };
+                ledger.lifted = Some(Lifted { target, public });
             }
-            (Change::Public(_), Root::Users(_)) if self.is_public() => {}
-            (Change::Public(_), Root::Users(target)) => ledger.borrowed = Some(target.to_owned()),
-            (Change::Public(Target::Proxy(target)), _) if !ledger.targets.contains(target) => {
-                ledger.targets.push(target.clone());
+            (Change::Public(Target::Proxy(ours)), root) if *ours == self.own_target() => {
+                if let Root::Users(target) = root {
+                    ledger.borrowed = Some(target.to_owned());
+                }
+                if !ledger.targets.contains(ours) {
+                    ledger.targets.push(ours.clone());
+                }
             }
             _ => {}
         }
@@ -159,44 +164,53 @@ impl View<'_> {
     /// The change that puts back the user's handler after a toggle, even one cut short by a crash.
     pub fn to_restore(&self) -> Option<Change> {
         let lifted = self.ledger.lifted.as_ref()?;
-        let target = Target::Proxy(lifted.target.clone());
-        // What the user has added meanwhile stays as visible as it is.
-        let public = match self.neighbours().next() {
-            Some(_) => self.is_public(),
-            None => lifted.public,
-        };
-        Some(if public {
+        Some(self.put_back(&lifted.target, lifted.public))
+    }
+
+    /// What the user has added meanwhile stays as visible as it is.
+    fn put_back(&self, target: &str, was_public: bool) -> Change {
+        let target = Target::Proxy(target.to_owned());
+        let neighbour = self.neighbours().next();
+        if neighbour.map_or(was_public, |_| self.is_public()) {
             Change::Public(target)
         } else {
             Change::Private(target)
-        })
+        }
     }
 
-    /// The change that takes the gate's port off the internet, and leaves Funnel as it is.
+    /// The change that takes our port off the internet, and leaves Funnel as it is.
     pub fn to_park(&self) -> Option<Change> {
         match self.root() {
+            _ if self.borrowed().is_some() => self.to_give_back(),
             Root::Ours(_) if !self.is_public() => Some(Change::Private(Target::Parked)),
             Root::Ours(_) if self.node.allowed => Some(Change::Public(Target::Parked)),
             // The `funnel` command would only print its link.
             Root::Ours(_) => Some(Change::Remove),
-            _ => self.to_give_back(),
+            _ => None,
         }
     }
 
     pub fn to_withdraw(&self) -> Option<Change> {
         match self.root() {
+            _ if self.borrowed().is_some() => self.to_give_back(),
             Root::Ours(_) | Root::Parked => Some(Change::Remove),
-            _ => self.to_give_back(),
+            _ => None,
         }
     }
 
-    /// Makes a borrowed handler tailnet-only again, unless the user has published more beside it.
     fn to_give_back(&self) -> Option<Change> {
-        // Not by `root`: the gate may have moved to another port since.
-        let target = self.ledger.borrowed.as_deref()?;
+        let change = self.put_back(self.borrowed()?, false);
+        (!change.shows_in(self.config, &self.node.origin)).then_some(change)
+    }
+
+    /// Not by `root`, since the gate may have moved to another port.
+    fn borrowed(&self) -> Option<&str> {
         let is_plain = self.config.root(&self.site())?.extras.is_empty();
-        (is_plain && self.neighbours().next().is_none())
-            .then(|| Change::Private(Target::Proxy(target.to_owned())))
+        self.ledger.borrowed.as_deref().filter(|_| is_plain)
+    }
+
+    fn own_target(&self) -> String {
+        Origin::loopback(self.socket).to_string()
     }
 
     /// The first change of a repair that can help. The rest is publishing again.
@@ -265,7 +279,7 @@ impl View<'_> {
         let base = target
             .trim_end_matches('/')
             .strip_suffix(path.trim_end_matches('/'));
-        base.is_some_and(|url| leads_to_gate(url, self.gate))
+        base.is_some_and(|url| self.leads_here(url))
     }
 
     fn check_neighbours(&self) -> Result<(), Finding> {
@@ -310,7 +324,11 @@ impl View<'_> {
         handler
             .proxy
             .as_deref()
-            .is_some_and(|target| leads_to_gate(target, self.gate))
+            .is_some_and(|target| self.leads_here(target))
+    }
+
+    fn leads_here(&self, target: &str) -> bool {
+        leads_to_gate(target, self.gate) || leads_to_gate(target, self.socket)
     }
 
     fn root(&self) -> Root<'_> {

@@ -1,5 +1,7 @@
 //! One observation of Tailscale, and the changes made on the strength of it.
 
+use std::net::SocketAddr;
+
 use super::{
     cli::{self, Tailscale},
     ledger::Ledger,
@@ -7,10 +9,11 @@ use super::{
     plan::{Change, View},
     serve::ServeConfig,
 };
-use crate::{Context, Finding};
+use crate::{Context, Finding, socket};
 
 pub(super) struct Session<'a> {
     context: &'a Context,
+    socket: SocketAddr,
     tailscale: Tailscale,
     pub node: Node,
     config: ServeConfig,
@@ -31,6 +34,7 @@ impl<'a> Session<'a> {
         ledger.forget_missing(&config, &node.origin);
         Ok(Self {
             context,
+            socket: socket::of_funnel(context),
             tailscale,
             node,
             config,
@@ -44,6 +48,7 @@ impl<'a> Session<'a> {
             config: &self.config,
             ledger: &self.ledger,
             gate: self.context.gate,
+            socket: self.socket,
         }
     }
 

@@ -1,6 +1,9 @@
 //! The plan against a model of Tailscale that the user changes too.
 
-use std::{collections::BTreeMap, net::SocketAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, Ipv4Addr, SocketAddr},
+};
 
 use jiff::{SignedDuration, Timestamp};
 use proptest::{prelude::*, sample::select, test_runner::RngSeed};
@@ -12,6 +15,8 @@ use super::{
     serve::{Handler, Listener, ServeConfig, Site, site_key},
 };
 use crate::{Origin, Repair, origin::leads_to_gate};
+
+const SOCKET: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 29_170);
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -41,6 +46,8 @@ struct World {
     public: bool,
     /// What a toggle took from the user, and must put back.
     lifted: Option<Handler>,
+    /// The user's handler that ours stands in for.
+    borrowed: Option<Handler>,
 }
 
 impl World {
@@ -62,6 +69,7 @@ impl World {
             handlers: BTreeMap::new(),
             public: false,
             lifted: None,
+            borrowed: None,
         }
     }
 
@@ -89,6 +97,7 @@ impl World {
 
     fn remove(&mut self, path: &str) {
         self.handlers.remove(path);
+        self.borrowed.take_if(|_| path == "/");
         self.public &= !self.handlers.is_empty();
     }
 
@@ -101,6 +110,7 @@ impl World {
             config: &config,
             ledger: &self.ledger,
             gate: self.gate,
+            socket: SOCKET,
         };
         let change = plan(&view)?;
         self.ledger = view.ledger_for(&change);
@@ -111,13 +121,20 @@ impl World {
         if change == Change::Remove && self.ledger.lifted.is_some() {
             self.lifted = users.remove("/");
         }
-        let by_user = users.contains_key("/");
         match &change {
             Change::Public(_) if !self.node.allowed => {}
             Change::Public(target) | Change::Private(target) => {
+                let mut users_root = users.get("/").cloned();
+                let by_user = (users_root.take_if(|root| *root == target.handler())).is_some();
+                self.borrowed = users_root;
                 self.handlers
                     .insert("/".into(), (target.handler(), by_user));
                 self.public = matches!(change, Change::Public(_));
+                let is_ours = target
+                    .handler()
+                    .proxy
+                    .is_none_or(|to| leads_to_gate(&to, SOCKET));
+                assert!(by_user || is_ours, "{change:?} leads to the shared port");
             }
             Change::Remove => self.remove("/"),
         }
@@ -146,6 +163,7 @@ impl World {
     fn users_handlers(&self) -> BTreeMap<String, Handler> {
         let made = self.handlers.iter().filter(|(_, (_, by_user))| *by_user);
         made.map(|(path, (handler, _))| (path.clone(), handler.clone()))
+            .chain(self.borrowed.clone().map(|handler| ("/".into(), handler)))
             .collect()
     }
 
@@ -154,7 +172,12 @@ impl World {
             .handlers
             .get("/")
             .and_then(|(handler, _)| handler.proxy.as_deref());
-        target.is_some_and(|target| leads_to_gate(target, self.gate))
+        target.is_some_and(|to| leads_to_gate(to, self.gate) || leads_to_gate(to, SOCKET))
+    }
+
+    /// Beside a public handler it takes the `funnel` command, which the tailnet no longer allows.
+    fn cannot_give_back(&self) -> bool {
+        self.borrowed.is_some() && self.public && self.handlers.len() > 1 && !self.node.allowed
     }
 
     fn publish(&mut self) -> Option<Change> {
@@ -170,12 +193,9 @@ impl World {
                 target,
                 public,
             } => {
-                // Setting the very handler that we hold a claim to can't be told from leaving it.
-                let claimed = path == "/" && self.ledger.targets.iter().any(|ours| ours == target);
-                self.handlers.insert(
-                    path.into(),
-                    (Target::Proxy(target.into()).handler(), !claimed),
-                );
+                self.remove(path);
+                let handler = Target::Proxy(target.into()).handler();
+                self.handlers.insert(path.into(), (handler, true));
                 self.public = public;
             }
             Step::UserRemoves(path) => self.remove(path),
@@ -187,13 +207,14 @@ impl World {
                 let is_closed =
                     |(handler, by_user): &(Handler, bool)| *by_user || handler.proxy.is_none();
                 assert!(
-                    self.handlers.values().all(is_closed),
+                    self.handlers.values().all(is_closed) || self.cannot_give_back(),
                     "our proxy outlived a clean stop"
                 );
             }
             Step::Withdraw => {
                 self.act(|view| view.to_withdraw());
-                assert!(self.handlers.values().all(|(_, by_user)| *by_user));
+                let is_withdrawn = self.handlers.values().all(|(_, by_user)| *by_user);
+                assert!(is_withdrawn || self.cannot_give_back());
             }
             Step::Repair(repair) => {
                 if self.act(|view| view.to_repair(repair, now)) == Some(Change::Remove) {
