@@ -35,7 +35,9 @@ pub struct KeepForService {
 #[derive(Serialize, Deserialize)]
 pub struct Kept {
     pub changed: bool,
-    /// The first is the one that the precedence picks.
+    /// The one that the precedence picks.
+    pub edge: EdgeReport,
+    /// That one and the added ones.
     pub edges: Vec<EdgeReport>,
     pub folders: Vec<Shared>,
 }
@@ -100,6 +102,7 @@ impl Action for KeepForService {
         private::remove(&state_dir.join(last_start::FILE_NAME))?;
         Ok(Kept {
             changed: new_secret || settings.config_file.text()? != before,
+            edge: super::edge::in_force(owner),
             edges: super::edge::all_in_force(owner),
             folders: folders::list(owner).folders,
         })
