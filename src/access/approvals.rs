@@ -1,6 +1,9 @@
 //! Requests that wait for the owner's word, each bound to a grant, its arguments and its folder.
 
-use std::{path::PathBuf, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use edgeward_common::secret::random_letters;
 use jiff::Timestamp;
@@ -19,6 +22,7 @@ use crate::{
 /// How long a request waits for an answer, and how long "once" and a denial then stand.
 const ANSWER_TIME: Duration = Duration::from_secs(15 * 60);
 const HOUR: Duration = Duration::from_secs(60 * 60);
+/// One more takes the place of the oldest, which its chat has most likely given up on.
 const MAX_WAITING_PER_GRANT: u32 = 10;
 /// These stay when they have expired, and hold again if the clock was wrong.
 const NEWEST_KEPT: i64 = 100;
@@ -33,6 +37,35 @@ pub struct Request {
 }
 
 impl Request {
+    /// For a whole shell line. In a terminal, the chat can type more into it.
+    pub fn of_line(line: &str, in_terminal: bool, cwd: PathBuf) -> Self {
+        let flag = if in_terminal { "-ic" } else { "-c" };
+        Self {
+            operation: None,
+            argv: ["bash", flag, line].map(str::to_owned).into(),
+            cwd,
+        }
+    }
+
+    /// For any line in a project. No command has an empty `argv`, so no client can ask for this.
+    pub fn of_project(project: &Path) -> Self {
+        Self {
+            operation: None,
+            argv: Vec::new(),
+            cwd: project.to_owned(),
+        }
+    }
+
+    /// What [`Self::of_line`] was given.
+    pub fn line(&self) -> Option<(&str, bool)> {
+        match Vec::from_iter(self.argv.iter().map(String::as_str))[..] {
+            ["bash", flag @ ("-c" | "-ic"), line] if self.operation.is_none() => {
+                Some((line, flag == "-ic"))
+            }
+            _ => None,
+        }
+    }
+
     /// What it would run with. A command that no rule allows gets the default.
     pub fn rights(&self, config: &Config) -> Rights {
         let recipe =
@@ -44,6 +77,20 @@ impl Request {
 
     /// As one would type it. Nothing is left out, and invisible characters are spelt as escapes.
     pub fn command_line(&self) -> String {
+        if self.argv.is_empty() {
+            return "any command".to_owned();
+        }
+        if let Some((line, in_terminal)) = self.line() {
+            let is_plain = line.chars().all(|c| !c.is_control() && !misleads(c));
+            let shown = match is_plain {
+                true => line.to_owned(),
+                false => format!("bash -c {}", quoted(line)),
+            };
+            return match in_terminal {
+                true => format!("{shown}  # in a terminal, where the chat can type anything"),
+                false => shown,
+            };
+        }
         let words = self.argv.iter().map(|word| {
             let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@%+,~".contains(c);
             if !word.is_empty() && word.chars().all(plain) {
@@ -56,12 +103,13 @@ impl Request {
     }
 }
 
+/// Blank letters would pass for spaces, and right-to-left ones would reorder the line.
+fn misleads(c: char) -> bool {
+    edgeward_common::text::is_invisible(c)
+        || matches!(c, '\u{2800}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}')
+}
+
 fn quoted(word: &str) -> String {
-    // Blank letters would pass for spaces, and right-to-left ones would reorder the line.
-    let misleads = |c| {
-        edgeward_common::text::is_invisible(c)
-            || matches!(c, '\u{2800}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}')
-    };
     format!("{word:?}")
         .chars()
         .map(|c| {
@@ -85,6 +133,9 @@ pub struct Subject {
     /// Set if a running command asks for something beyond the machine.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reach: Option<Reach>,
+    /// Set if `run_cmd` asks: where the command can write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<PathBuf>,
 }
 
 impl Subject {
@@ -107,6 +158,7 @@ impl From<&Request> for Subject {
             request: request.clone(),
             change: None,
             reach: None,
+            project: None,
         }
     }
 }
@@ -115,7 +167,6 @@ pub enum Verdict {
     Allowed,
     Waiting { id: String },
     Denied,
-    TooMany,
 }
 
 impl Verdict {
@@ -128,10 +179,6 @@ impl Verdict {
             ),
             Self::Denied => {
                 "The owner has denied it. Don't ask again; find another way.".to_owned()
-            }
-            Self::TooMany => {
-                "Too many requests already wait for the owner. Ask them to answer those first."
-                    .to_owned()
             }
         })
     }
@@ -164,6 +211,10 @@ pub struct Approval {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[ts(skip)]
     pub reach: Option<Reach>,
+    /// Set if the owner may allow any command there in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[ts(optional)]
+    pub project: Option<PathBuf>,
     #[ts(type = "string")]
     pub created: Timestamp,
     #[ts(type = "string")]
@@ -256,6 +307,16 @@ impl Approvals {
         (self.store).write(|db| db.execute(update, params![id, Json(wider)]).map(drop))
     }
 
+    /// Answers a command's request with any command in its project, for an hour. Fails with no
+    /// rows if it has gone meanwhile, or is of another kind.
+    #[allow(dead_code, reason = "no page offers it yet")]
+    pub fn allow_project(&self, id: &str) -> rusqlite::Result<()> {
+        let project = self.find(id)?.and_then(|approval| approval.project);
+        let project = project.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
+        self.widen(id, &Subject::from(&Request::of_project(&project)))?;
+        self.answer(id, State::Hour)
+    }
+
     /// Tells whether this one was allowed once, and has now been used.
     pub fn use_up(&self, id: &str) -> rusqlite::Result<bool> {
         let delete = "DELETE FROM approvals WHERE id = ?1 AND state = ?2";
@@ -282,14 +343,18 @@ impl Approvals {
 
 fn create(db: &rusqlite::Connection, grant: &str, request: &Subject) -> rusqlite::Result<Verdict> {
     let holding = clock::unexpired(HOUR);
-    let waiting: u32 = db.query_row(
-        "SELECT count(*) FROM approvals WHERE grant_id = ?1 AND state = ?2 AND expires_at BETWEEN ?3 AND ?4",
-        params![grant, State::Waiting, holding.start(), holding.end()],
-        |row| row.get(0),
+    db.execute(
+        "DELETE FROM approvals WHERE id IN (SELECT id FROM approvals
+             WHERE grant_id = ?1 AND state = ?2 AND expires_at BETWEEN ?3 AND ?4
+             ORDER BY rowid DESC LIMIT -1 OFFSET ?5)",
+        params![
+            grant,
+            State::Waiting,
+            holding.start(),
+            holding.end(),
+            MAX_WAITING_PER_GRANT - 1
+        ],
     )?;
-    if waiting >= MAX_WAITING_PER_GRANT {
-        return Ok(Verdict::TooMany);
-    }
     let id = random_letters(12);
     db.execute(
         "INSERT INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
@@ -310,6 +375,7 @@ fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
         request,
         change,
         reach,
+        project,
     }) = row.get(4)?;
     Ok(Approval {
         id: row.get(0)?,
@@ -319,6 +385,7 @@ fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
         request,
         change,
         reach,
+        project,
         created: clock::timestamp(row.get(5)?),
         expires: clock::timestamp(row.get(6)?),
     })

@@ -63,11 +63,7 @@ impl Context {
         argv: &[String],
         rights: Rights,
     ) -> Result<Job, ExecError> {
-        let folder = self
-            .git_invocation(argv)
-            .map(|(folder, _)| folder)
-            .filter(|folder| self.layout.can_read(folder));
-        let project = self.project(folder.as_deref().unwrap_or(&self.cwd));
+        let project = &*self.project_of(argv);
         let mut writable: Vec<_> = self
             .roots(false)
             .filter(|root| root.starts_with(project))
@@ -78,6 +74,16 @@ impl Context {
                 .then(|| project.to_owned()),
         );
         self.job_writing(writable, program, argv, rights)
+    }
+
+    /// Where a command may write.
+    pub(super) fn project_of(&self, argv: &[String]) -> PathBuf {
+        let folder = self
+            .git_invocation(argv)
+            .map(|(folder, _)| folder)
+            .filter(|folder| self.layout.can_read(folder));
+        self.project(folder.as_deref().unwrap_or(&self.cwd))
+            .to_owned()
     }
 
     /// The top of the repository that holds a folder, or else the outermost shared folder.
@@ -143,6 +149,7 @@ impl Context {
                 context: self.clone(),
                 argv: argv.to_vec(),
                 rights,
+                project: self.project_of(argv),
                 folders,
             });
         }
@@ -150,6 +157,7 @@ impl Context {
         Ok(Job {
             confined: confined.then_some(rights),
             enforcer,
+            way_back: self.caller.as_ref().map(|caller| caller.way_back.clone()),
             temp: Some(folder),
             ..Job::of(vec![command])
         })

@@ -6,7 +6,7 @@ use edgeward_common::text::printable;
 
 use super::{Basis, Context, ExecError, Job, is_client_writable, rules};
 use crate::{
-    access::permit::Profile,
+    access::{approvals::Request, permit::Profile},
     config::{
         commands::{Added, Allowed, Rights, split::Word},
         expand_home,
@@ -31,14 +31,14 @@ impl Context {
     }
 
     pub fn shell_job(&self, line: &str, profile: Profile) -> Result<(Decision, Basis), ExecError> {
-        let argv = ["bash", "-c", line].map(str::to_owned);
+        let argv = Request::of_line(line, false, self.cwd.clone()).argv;
         let shell = self.program("bash").or_else(|_| self.program("sh"))?;
         let rights = Rights {
             unconfined: profile == Profile::Autonomous,
             ..Rights::default()
         };
         let job = self.job(shell, &argv, rights)?;
-        Ok((Decision::Run(job), Basis::Line(argv.into())))
+        Ok((Decision::Run(job), Basis::Line(argv)))
     }
 
     pub fn decide(

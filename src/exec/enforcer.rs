@@ -40,13 +40,16 @@ const UNSEEN: Duration = Duration::from_secs(60);
 const MAX_NAMED: usize = 5;
 
 /// Given where a file is now and where it was, says how to get it back there.
-pub type WayBack = Box<dyn Fn(&Path, &Path) -> String + Send + Sync>;
+pub type WayBack = Arc<dyn Fn(&Path, &Path) -> String + Send + Sync>;
 
 /// What a command will need, before it is known whether it runs.
 pub struct Request {
     pub context: Context,
     pub argv: Vec<String>,
     pub rights: Rights,
+    /// The repository that it works in, or else the shared folder.
+    #[allow(dead_code, reason = "nothing is saved for undo yet")]
+    pub project: PathBuf,
     /// The real paths in which the policy holds.
     pub folders: Vec<PathBuf>,
 }
@@ -184,6 +187,7 @@ impl Enforced {
             argv,
             rights,
             folders,
+            ..
         } = request;
         let plan = command.sandbox.get_or_insert_default();
         context.env_trust.expose(&plan.write)?;

@@ -1,6 +1,6 @@
 //! Runs what has been allowed, and says how it ended.
 
-use std::{io, path::Path, process::ExitStatus, sync::Arc, time::Duration};
+use std::{io, process::ExitStatus, sync::Arc, time::Duration};
 
 use edgeward_common::process::Class;
 
@@ -74,11 +74,6 @@ impl Job {
             step.limits
                 .is_some_and(|limits| limits.class == Class::Light)
         })
-    }
-
-    /// `ask` files the request to move a file that was set aside back in place, and words it.
-    pub fn on_hold(&mut self, ask: impl Fn(&Path, &Path) -> String + Send + Sync + 'static) {
-        self.way_back = Some(Box::new(ask));
     }
 
     pub async fn run(mut self, task: Arc<Task>) -> Ending {

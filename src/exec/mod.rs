@@ -30,6 +30,7 @@ use std::{
 pub use caches::FOLDER as CACHES_FOLDER;
 pub use confinement::{Confinement, sandbox_finding, why_unconfined};
 pub use decide::Decision;
+use edgeward_ingress::Origin;
 pub use job::Job;
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
@@ -37,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 pub use warrant::Basis;
 
 use crate::{
-    access::policy::Policy,
+    access::{approvals::Approvals, permit::Permit, policy::Policy},
     config::{Settings, commands::EnvTrust, file::through_link},
     workspace::{Access, Fault, Layout, PathError, Workspace},
 };
@@ -80,12 +81,15 @@ impl Exec {
         workspace: &Workspace,
         cwd: Option<&str>,
         cancel: &CancellationToken,
+        caller: Caller,
     ) -> Result<Context, ExecError> {
         let layout = workspace.layout();
         let cwd = folder(&layout, cwd.unwrap_or("."), None)?;
-        Ok(self
-            .context_at(policy, layout, cwd)
-            .with_cancel(cancel.clone()))
+        Ok(Context {
+            cancel: cancel.clone(),
+            caller: Some(Arc::new(caller)),
+            ..self.context_at(policy, layout, cwd)
+        })
     }
 
     fn context_at(&self, policy: &Arc<Policy>, layout: Arc<Layout>, cwd: PathBuf) -> Context {
@@ -97,8 +101,19 @@ impl Exec {
             env_trust: self.env_trust.clone(),
             caches: self.caches.clone(),
             cancel: CancellationToken::new(),
+            caller: None,
         }
     }
+}
+
+/// The client whose command it is, and the means to ask the owner on its behalf.
+#[allow(dead_code, reason = "no command asks while it runs yet")]
+pub struct Caller {
+    pub permit: Permit,
+    pub approvals: Approvals,
+    pub origin: Origin,
+    /// Files the request to move a file that was set aside back in place, and words it.
+    pub way_back: enforcer::WayBack,
 }
 
 /// Where and under which settings one call's command would run.
@@ -112,6 +127,8 @@ pub struct Context {
     env_trust: EnvTrust,
     caches: PathBuf,
     cancel: CancellationToken,
+    /// None for what is finished after a crash.
+    caller: Option<Arc<Caller>>,
 }
 
 impl Context {

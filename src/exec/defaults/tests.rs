@@ -58,6 +58,7 @@ impl Project {
             env_trust: EnvTrust::of(&real_home),
             caches: real_home.join("caches"),
             cancel: Default::default(),
+            caller: None,
         };
         Self { home, context }
     }

@@ -13,7 +13,7 @@ use crate::{
         permit::Profile,
     },
     config::commands::split::split,
-    exec::{Basis, Context, Decision, Job},
+    exec::{Basis, Caller, Context, Decision, Job},
     tasks::{
         DEFAULT_TIME_LIMIT, Identity, MAX_TIME_LIMIT, NoRoom, Recheck, TIME_TO_SAVE, Task, Terms,
     },
@@ -140,8 +140,17 @@ impl Tool for RunOperation {
 }
 
 fn context(call: &Call, cwd: Option<&str>) -> Result<Context, ToolError> {
+    let asker = call.clone();
+    let caller = Caller {
+        permit: call.permit.clone(),
+        approvals: call.approvals.clone(),
+        origin: call.origin.clone(),
+        way_back: Arc::new(move |aside, place| {
+            (asker.ask_to_move(aside, place)).unwrap_or_else(|error| error.to_string())
+        }),
+    };
     let exec = &call.state.exec;
-    Ok(exec.context(&call.policy, &call.workspace, cwd, &call.cancel)?)
+    Ok(exec.context(&call.policy, &call.workspace, cwd, &call.cancel, caller)?)
 }
 
 struct Run {
@@ -177,12 +186,6 @@ impl Run {
         let masker = call
             .blocking(move |call| Ok(call.masker(Some(&cwd)).for_output_of(&command)))
             .await?;
-        let asker = call.clone();
-        self.job.on_hold(move |aside, place| {
-            asker
-                .ask_to_move(aside, place)
-                .unwrap_or_else(|error| error.to_string())
-        });
         let terms = Terms {
             time_limit: self.time_limit,
             keep_at: call.deadline,

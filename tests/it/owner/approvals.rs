@@ -190,7 +190,7 @@ async fn an_approved_command_is_still_confined() {
 }
 
 #[tokio::test]
-async fn a_denial_stands_and_waiting_requests_are_limited() {
+async fn a_denial_stands_and_a_new_request_takes_the_place_of_the_oldest() {
     let (world, _instance, mcp) = machine().await;
     world
         .run(&["approvals", "deny", &asks(&mcp, "mkdir no").await])
@@ -203,17 +203,11 @@ async fn a_denial_stands_and_waiting_requests_are_limited() {
     for number in 0..10 {
         asks(&mcp, &format!("mkdir {number}")).await;
     }
-    assert_has(
-        &mcp.err("run_cmd", json!({"command": "mkdir more"})).await,
-        "Too many",
-    );
-    assert_eq!(
-        world.json(&["approvals", "list"]).await["approvals"]
-            .as_array()
-            .unwrap()
-            .len(),
-        10
-    );
+    let newest = asks(&mcp, "mkdir more").await;
+    let waiting = world.json(&["approvals", "list"]).await["approvals"].take();
+    assert_eq!(waiting.as_array().unwrap().len(), 10);
+    assert_eq!(waiting[0]["command"], "mkdir 1");
+    assert_eq!(waiting[9]["id"], newest);
     world.run(&["clients", "revoke", "tester"]).await.ok();
     assert_eq!(
         world.json(&["approvals", "list"]).await["approvals"],
