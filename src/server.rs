@@ -27,6 +27,7 @@ use crate::{
         lock::{Claim, Contact},
     },
     mcp::{Dispatcher, Endpoint},
+    notices,
     owner::{self, Live, Owner},
     store::clock,
 };
@@ -73,17 +74,11 @@ impl Server {
         tokio::spawn(app.tasks.clone().retry_saves());
         tokio::spawn(watch_edits_and_expiries(app.clone()));
 
-        let attempt_log = AttemptLog::default();
+        let (attempt_log, events) = (AttemptLog::default(), app.store.events().subscribe());
         let (edges, own_sockets) =
             Edges::start(app.clone(), attempt_log.clone(), gate_address).await?;
         let stop = CancellationToken::new();
-        let gate = gate(&app, &edges, &attempt_log);
-        let gate = tokio::spawn(sockets::serve(
-            gate,
-            gate_listeners,
-            own_sockets,
-            stop.clone(),
-        ));
+        tokio::spawn(notices::run(events, app.clone(), edges.clone()));
 
         let contact = Contact {
             pid: std::process::id(),
@@ -93,11 +88,18 @@ impl Server {
             as_service: crate::instance::lock::is_service(),
         };
         crate::install::last_start::remember(&app.settings, &app.policy.current().config);
-        let live = Live::new(edges.clone(), attempt_log, contact.clone());
+        let live = Live::new(edges.clone(), attempt_log.clone(), contact.clone());
         let owner = Arc::new(Owner {
             app,
             live: Some(live),
         });
+        let gate = gate(&owner, &edges, &attempt_log);
+        let gate = tokio::spawn(sockets::serve(
+            gate,
+            gate_listeners,
+            own_sockets,
+            stop.clone(),
+        ));
         let panel_router = owner::router(Arc::clone(&owner));
         let router_for = move |_: Option<&str>| panel_router.clone();
         tokio::spawn(listener::serve(panel_listener, router_for, stop.clone()));
@@ -120,6 +122,8 @@ impl Server {
         let app = &self.owner.app;
         self.claim.withdraw();
         self.stop.cancel();
+        // Panels that wait for a change would hold up the drain.
+        app.store.events().changed();
         let deadline = Instant::now() + STOP_TIME;
         // The edge stays up meanwhile, since the answers leave through it.
         let _ = timeout(DRAIN_TIME, self.gate).await;
@@ -142,8 +146,8 @@ impl Server {
     }
 }
 
-fn gate(app: &AppState, edges: &Edges, attempt_log: &AttemptLog) -> Gate {
-    let witness = edges.clone();
+fn gate(owner: &Arc<Owner>, edges: &Edges, attempt_log: &AttemptLog) -> Gate {
+    let (app, witness) = (&owner.app, edges.clone());
     let dispatcher = Dispatcher::new(app.clone(), move |caller| witness.saw_success(caller));
     Gate {
         authority: app.authority.clone(),
@@ -156,6 +160,8 @@ fn gate(app: &AppState, edges: &Edges, attempt_log: &AttemptLog) -> Gate {
         attempt_log: attempt_log.clone(),
         mcp: Arc::new(Endpoint::new(Arc::new(dispatcher))),
         bodies: Default::default(),
+        events: app.store.events().clone(),
+        owner_app: owner.clone(),
     }
 }
 

@@ -105,6 +105,10 @@ impl Origin {
         self.port
     }
 
+    pub fn is_https(&self) -> bool {
+        self.text.starts_with("https:")
+    }
+
     pub fn is_loopback(&self) -> bool {
         self.host == "localhost" || self.ip().is_some_and(|ip| ip.is_loopback())
     }

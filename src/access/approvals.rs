@@ -12,9 +12,13 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use ts_rs::TS;
 
-use super::reach::Reach;
+use super::{
+    card::{quoted, visible},
+    reach::Reach,
+};
 use crate::{
     config::{Config, commands::Rights},
+    events::Event,
     store::{Json, Store, clock, stored_by_name},
     workspace::Proposal,
 };
@@ -81,8 +85,7 @@ impl Request {
             return "any command".to_owned();
         }
         if let Some((line, in_terminal)) = self.line() {
-            let is_plain = line.chars().all(|c| !c.is_control() && !misleads(c));
-            let shown = match is_plain {
+            let shown = match visible(line) == line {
                 true => line.to_owned(),
                 false => format!("bash -c {}", quoted(line)),
             };
@@ -91,35 +94,9 @@ impl Request {
                 false => shown,
             };
         }
-        let words = self.argv.iter().map(|word| {
-            let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:=@%+,~".contains(c);
-            if !word.is_empty() && word.chars().all(plain) {
-                word.clone()
-            } else {
-                quoted(word)
-            }
-        });
+        let words = self.argv.iter().map(|word| quoted(word));
         words.collect::<Vec<_>>().join(" ")
     }
-}
-
-/// Blank letters would pass for spaces, and right-to-left ones would reorder the line.
-fn misleads(c: char) -> bool {
-    edgeward_common::text::is_invisible(c)
-        || matches!(c, '\u{2800}' | '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{feff}')
-}
-
-fn quoted(word: &str) -> String {
-    format!("{word:?}")
-        .chars()
-        .map(|c| {
-            if misleads(c) {
-                c.escape_unicode().to_string()
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
 }
 
 /// What an approval is bound to, as it is stored.
@@ -175,7 +152,7 @@ impl Verdict {
         Some(match self {
             Self::Allowed => return None,
             Self::Waiting { id } => format!(
-                "The owner can approve it at {origin}/approve/{id} with their passphrase. Show them that link, and never ask for the passphrase. Then call `wait_for_approval` with id {id}, and {retry} once they have approved."
+                "The owner can approve it at {origin}/approve/{id} with a passkey or their passphrase. Show them that link, and never ask for the passphrase. Then call `wait_for_approval` with id {id}, and {retry} once they have approved."
             ),
             Self::Denied => {
                 "The owner has denied it. Don't ask again; find another way.".to_owned()
@@ -192,6 +169,8 @@ pub enum State {
     Waiting,
     Once,
     Hour,
+    /// A rule was made, and it is the rule that lets the retry through.
+    Always,
     Denied,
 }
 
@@ -255,7 +234,8 @@ impl Approvals {
     }
 
     fn verdict(&self, grant: &str, request: &Subject, uses_up: bool) -> rusqlite::Result<Verdict> {
-        self.store.write(|db| {
+        let mut is_new = false;
+        let verdict = self.store.write(|db| {
             let holding = clock::unexpired(HOUR);
             db.execute(
                 "DELETE FROM approvals WHERE expires_at NOT BETWEEN ?1 AND ?2
@@ -265,7 +245,8 @@ impl Approvals {
             let known = db
                 .query_row(
                     "SELECT id, state FROM approvals
-                     WHERE grant_id = ?1 AND request = ?2 AND expires_at BETWEEN ?3 AND ?4",
+                     WHERE grant_id = ?1 AND request = ?2 AND expires_at BETWEEN ?3 AND ?4
+                         AND state != 'always'",
                     params![grant, Json(request), holding.start(), holding.end()],
                     |row| Ok((row.get::<_, String>(0)?, row.get(1)?)),
                 )
@@ -278,9 +259,16 @@ impl Approvals {
                     Verdict::Allowed
                 }
                 Some((_, State::Once | State::Hour)) => Verdict::Allowed,
-                None => create(db, grant, request)?,
+                Some((_, State::Always)) | None => {
+                    is_new = true;
+                    create(db, grant, request)?
+                }
             })
-        })
+        })?;
+        if is_new {
+            self.store.events().publish(Event::Approval);
+        }
+        Ok(verdict)
     }
 
     /// Those that have not expired, oldest first.
@@ -290,7 +278,8 @@ impl Approvals {
             db.prepare_cached(
                 "SELECT a.id, a.grant_id, g.name, a.state, a.request, a.created_at, a.expires_at
                  FROM approvals a JOIN grants g ON g.id = a.grant_id
-                 WHERE a.expires_at BETWEEN ?1 AND ?2 AND g.revoked_at IS NULL ORDER BY a.created_at",
+                 WHERE a.expires_at BETWEEN ?1 AND ?2 AND g.revoked_at IS NULL
+                     AND ifnull(g.expires_at, ?1) >= ?1 ORDER BY a.created_at",
             )?
             .query_map([holding.start(), holding.end()], approval_from)?
             .collect()
@@ -307,24 +296,15 @@ impl Approvals {
         (self.store).write(|db| db.execute(update, params![id, Json(wider)]).map(drop))
     }
 
-    /// Answers a command's request with any command in its project, for an hour. Fails with no
-    /// rows if it has gone meanwhile, or is of another kind.
-    #[allow(dead_code, reason = "no page offers it yet")]
-    pub fn allow_project(&self, id: &str) -> rusqlite::Result<()> {
-        let project = self.find(id)?.and_then(|approval| approval.project);
-        let project = project.ok_or(rusqlite::Error::QueryReturnedNoRows)?;
-        self.widen(id, &Subject::from(&Request::of_project(&project)))?;
-        self.answer(id, State::Hour)
-    }
-
     /// Tells whether this one was allowed once, and has now been used.
     pub fn use_up(&self, id: &str) -> rusqlite::Result<bool> {
         let delete = "DELETE FROM approvals WHERE id = ?1 AND state = ?2";
         (self.store).write(|db| Ok(db.execute(delete, params![id, State::Once])? > 0))
     }
 
-    /// Fails with no rows if the request has gone meanwhile.
-    pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<()> {
+    /// Gives its end, which the same answer again does not move. Fails with no rows if the request
+    /// has gone meanwhile.
+    pub fn answer(&self, id: &str, state: State) -> rusqlite::Result<Timestamp> {
         let expires = clock::after(if state == State::Hour {
             HOUR
         } else {
@@ -332,10 +312,10 @@ impl Approvals {
         });
         self.store.write(|db| {
             db.query_row(
-                "UPDATE approvals SET state = ?2, expires_at = ?3
-                 WHERE id = ?1 AND expires_at > ?4 RETURNING id",
+                "UPDATE approvals SET expires_at = iif(state = ?2, expires_at, ?3), state = ?2
+                 WHERE id = ?1 AND expires_at > ?4 RETURNING expires_at",
                 params![id, state, expires, clock::now_ms()],
-                |_| Ok(()),
+                |row| row.get(0).map(clock::timestamp),
             )
         })
     }
@@ -395,7 +375,7 @@ fn approval_from(row: &Row) -> rusqlite::Result<Approval> {
 mod tests {
     #[test]
     fn a_command_line_hides_nothing() {
-        let argv = ["rm", "build\u{3164}src", "a\nb", "", "\u{202e}é", "\u{5d0}"]
+        let argv = ["rm", "build\u{3164}src", "a\nb", "", "\u{202e}é", "א"]
             .map(str::to_owned)
             .into();
         let request = super::Request {
@@ -405,7 +385,7 @@ mod tests {
         };
         assert_eq!(
             request.command_line(),
-            r#"rm "build\u{3164}src" "a\nb" "" "\u{202e}é" "\u{5d0}""#
+            r#"rm "build\u{3164}src" "a\nb" "" "\u{202e}é" "א""#
         );
     }
 }

@@ -4,7 +4,10 @@ use super::{
     Exit, Session,
     output::{self, BOLD, clean},
 };
-use crate::owner::approvals::{Answer, AnswerApproval, ListApprovals, Shown};
+use crate::{
+    access::card::Answer,
+    owner::approvals::{AnswerApproval, ListApprovals, Shown},
+};
 
 /// Answer requests to run a command or a destructive operation, to change a protected file, to reach a host, or to push
 #[derive(clap::Subcommand)]
@@ -23,6 +26,9 @@ pub enum Command {
         /// Add exactly this command line to the allowed commands, or allow the host, repository or branch, for every client
         #[arg(long, conflicts_with = "hour")]
         always: bool,
+        /// Allow this client any command in the same project, in the sandbox, for an hour
+        #[arg(long, conflicts_with_all = ["hour", "always", "registries"])]
+        project: bool,
         /// Allow all public package registries, in place of the one that was asked for
         #[arg(long)]
         registries: bool,
@@ -55,11 +61,20 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                         format!("{id}: allowed until {until}; `approvals deny` withdraws it");
                     print(&heading, shown);
                 }
+                for shown in &waiting.denied {
+                    let (id, until) = (&shown.approval.id, output::time(shown.approval.expires));
+                    let heading =
+                        format!("{id}: denied until {until}; `approvals allow` changes that");
+                    print(&heading, shown);
+                }
             });
         }
         Command::Allow {
             id, always: true, ..
         } => (id, Answer::Always, "Allowed from now on"),
+        Command::Allow {
+            id, project: true, ..
+        } => (id, Answer::Project, "Allowed for an hour"),
         Command::Allow { id, hour: true, .. } => (id, Answer::Hour, "Allowed for an hour"),
         Command::Allow { id, .. } => (id, Answer::Once, "Allowed once"),
         Command::Deny { id } => (id, Answer::Deny, "Denied"),
@@ -70,6 +85,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 id,
                 answer,
                 registries,
+                was: None,
             })
             .await?,
         |shown| print(done, shown),
@@ -79,18 +95,19 @@ pub async fn run(command: Command, session: &Session) -> Exit {
 fn print(heading: &str, shown: &Shown) {
     let approval = &shown.approval;
     output::line(format_args!("{BOLD}{heading}{BOLD:#}"));
-    if let Some(operation) = &approval.request.operation {
-        output::field("Operation", clean(operation));
-    }
     // Already escaped, and never cut: the owner must see all of it.
-    if let Some(card) = &shown.card {
-        output::field("Asks to", &card.wish);
-        (card.facts.iter()).for_each(|(label, value)| output::field(label, value));
-    } else if let Some(change) = &approval.change {
-        output::field("Change", &shown.command);
+    let (card, mut lines) = (&shown.card, &shown.card.lines[..]);
+    match lines {
+        [line] if approval.is_command() => {
+            output::field("Command", line);
+            lines = &[];
+        }
+        _ => output::field("Asks to", &card.wish),
+    }
+    (card.facts.iter()).for_each(|(label, value)| output::field(label, value));
+    if let Some(change) = &approval.change {
         output::field("Asks, since", clean(&change.why));
-    } else {
-        output::field("Command", &shown.command);
+    } else if approval.is_command() {
         output::field("Rights", shown.rights);
     }
     output::field("In", clean(approval.request.cwd.display()));
@@ -99,8 +116,7 @@ fn print(heading: &str, shown: &Shown) {
         format_args!("{} ({})", clean(&approval.client), approval.grant),
     );
     let diff = (approval.change.iter()).flat_map(|change| change.diff.lines());
-    let lines = shown.card.iter().flat_map(|card| &card.lines);
-    for line in diff.chain(lines.map(String::as_str)) {
+    for line in diff.chain(lines.iter().map(String::as_str)) {
         output::line(format_args!("    {line}"));
     }
 }

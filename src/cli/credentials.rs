@@ -38,7 +38,7 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     });
     if rotate {
         output::note(
-            "The old passphrase and secret no longer work. Paste the new secret into each client that had the old one.\nConnected clients stay connected; end one with `edgeward clients revoke ID`.",
+            "The old passphrase and secret no longer work, browsers are signed out, and passkeys are removed. Paste the new secret into each client that had the old one.\nConnected clients stay connected; end one with `edgeward clients revoke ID`.",
         );
     }
     exit

@@ -8,11 +8,13 @@ mod clients;
 mod commands;
 mod config;
 mod credentials;
+mod devices;
 mod doctor;
 mod edge;
 mod folders;
 mod install;
 mod network;
+mod notify;
 mod output;
 mod probe;
 mod providers;
@@ -90,6 +92,10 @@ enum Command {
     Providers(providers::Command),
     #[command(subcommand)]
     Approvals(approvals::Command),
+    #[command(subcommand)]
+    Devices(devices::Command),
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// End running tasks, and refuse every tool call until `resume`, also after a restart
     #[command(after_help = "Example:\n  edgeward pause")]
     Pause,
@@ -179,6 +185,8 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Network(command) => network::run(command, session).await,
         Command::Providers(command) => providers::run(command, session).await,
         Command::Approvals(command) => approvals::run(command, session).await,
+        Command::Devices(command) => devices::run(command, session).await,
+        Command::Notify(command) => notify::run(command, session).await,
         Command::Pause => status::set_paused(true, session).await,
         Command::Resume => status::set_paused(false, session).await,
         Command::Audit(args) => audit::run(args, session).await,

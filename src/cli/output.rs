@@ -128,6 +128,18 @@ pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = 
     }
 }
 
+/// On a terminal, also as a QR code. It is black on white whatever the theme, as cameras expect.
+pub fn qr_link(url: &str) {
+    let paper = AnsiColor::Black.on(AnsiColor::BrightWhite);
+    if let (true, Ok(code)) = (std::io::stdout().is_terminal(), qrcode::QrCode::new(url)) {
+        let drawn = code.render::<qrcode::render::unicode::Dense1x2>().build();
+        for row in drawn.lines() {
+            line(format_args!("{paper}{row}{paper:#}"));
+        }
+    }
+    line(url);
+}
+
 /// In the machine's time zone.
 pub fn time(at: Timestamp) -> String {
     at.to_zoned_datetime(TimeZone::system())

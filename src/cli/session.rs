@@ -158,7 +158,7 @@ async fn post<A: Action>(
             .await
             .context("the running edgeward is another version; restart it");
     }
-    let ApiError { error } = response.json().await.with_context(silent)?;
+    let ApiError { error, .. } = response.json().await.with_context(silent)?;
     Err(if status == StatusCode::BAD_REQUEST {
         usage(error)
     } else {

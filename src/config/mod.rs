@@ -68,6 +68,14 @@ pub struct GateConfig {
 pub struct PanelConfig {
     pub port: Option<u16>,
     pub skip_browser_open: Option<bool>,
+    pub remote: Option<bool>,
+}
+
+impl PanelConfig {
+    /// Whether the gate serves the panel too.
+    pub fn is_remote(&self) -> bool {
+        self.remote.unwrap_or(true)
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]

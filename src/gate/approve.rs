@@ -1,34 +1,88 @@
-//! `/approve/ID`: the owner answers a request from their phone. The model holds this link, so
-//! without the passphrase it shows nothing, not even whether the request exists.
+//! `/approve/ID`: the owner answers a request from their phone. The model holds this link, so to
+//! anyone else it shows nothing, not even whether the request exists.
+
+use std::time::Duration;
 
 use axum::{
     Form,
     extract::{Path, State, rejection::FormRejection},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use edgeward_common::secret::Secret;
 use http::{HeaderMap, StatusCode};
-use rusqlite::OptionalExtension;
 use serde::Deserialize;
 
 use super::{
     Gate, Shared, blocking,
-    pages::{self, ApprovalPage, UnlockPage},
+    door::{Declined, Visitor},
+    pages::{self, ApprovalPage, ProofFields, UnlockPage},
+    proof::{Occasion, Offered, Retry},
 };
 use crate::{
-    access::approvals::{Approval, State as Answer},
-    audit::{Entry, Kind},
+    access::approvals::{self, Approval},
+    store::clock,
 };
+
+const TICKET_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 #[derive(Deserialize)]
 pub struct Fields {
-    passphrase: Option<Secret>,
+    #[serde(flatten)]
+    offered: Offered,
     ticket: Option<Secret>,
-    answer: Option<Answer>,
+    answer: Option<String>,
+    /// As the page showed it.
+    was: Option<approvals::State>,
 }
 
-pub async fn show() -> Response {
-    pages::form(&UnlockPage { retry: None }, None)
+/// Stands in the page for "the owner gave proof for this request a moment ago".
+fn ticket(gate: &Gate, id: &str, end: i64) -> Secret {
+    let signature = gate
+        .authority
+        .credentials()
+        .ticket(&format!("approval\0{end}\0{id}"));
+    format!("{end}.{}", signature.expose()).into()
+}
+
+fn is_good_ticket(gate: &Gate, id: &str, given: &Secret) -> bool {
+    let end = given
+        .expose()
+        .split('.')
+        .next()
+        .and_then(|end| end.parse().ok());
+    end.is_some_and(|end| {
+        clock::unexpired(TICKET_LIFETIME).contains(&end)
+            && ticket(gate, id, end).matches(given.expose())
+    })
+}
+
+/// One visit of the owner's to one request.
+struct Review<'a> {
+    gate: &'a Gate,
+    headers: &'a HeaderMap,
+    id: &'a str,
+    ticket: Option<Secret>,
+    is_proved: bool,
+    /// Why the proof that was just given failed.
+    retry: Option<Retry>,
+}
+
+pub async fn show(State(gate): Shared, Path(id): Path<String>, headers: HeaderMap) -> Response {
+    let Some(session) = gate.session(&headers) else {
+        return locked(&gate, None);
+    };
+    blocking(move || {
+        let review = Review {
+            gate: &gate,
+            headers: &headers,
+            id: &id,
+            ticket: None,
+            is_proved: session.is_fresh,
+            retry: None,
+        };
+        review.page(None)
+    })
+    .await
 }
 
 pub async fn decide(
@@ -37,86 +91,130 @@ pub async fn decide(
     headers: HeaderMap,
     form: Result<Form<Fields>, FormRejection>,
 ) -> Response {
-    let Ok(Form(fields)) = form else {
-        return pages::notice(
-            StatusCode::BAD_REQUEST,
-            "This form is malformed",
-            "Open the link from your chat again.",
-        );
-    };
-    let ticket = gate.authority.credentials().ticket(&id);
-    if !fields
-        .ticket
-        .as_ref()
-        .is_some_and(|given| ticket.matches(given.expose()))
-        && let Err(retry) = pages::check_passphrase(
-            &gate,
-            &headers,
-            fields.passphrase.as_ref(),
-            "unverified",
-            "approval",
-        )
-    {
-        return pages::form(&UnlockPage { retry: Some(retry) }, Some(retry));
+    match form {
+        Ok(Form(fields)) => blocking(move || unlock_and_answer(&gate, &headers, &id, fields)).await,
+        Err(_) => malformed(),
     }
-    let page = blocking(move || {
-        // One that was allowed can still be denied, which withdraws it.
-        let open = gate
-            .approvals
-            .find(&id)?
-            .filter(|approval| approval.state != Answer::Denied);
-        match (
-            open,
-            fields.answer.filter(|answer| *answer != Answer::Waiting),
-        ) {
-            (None, _) => Ok(gone()),
-            (Some(approval), None) => {
-                let rights = approval.request.rights(&gate.policy.current().config);
-                Ok(pages::form(
-                    &ApprovalPage::new(&approval, rights, &ticket),
-                    None,
-                ))
-            }
-            (Some(approval), Some(answer)) => record(&gate, &headers, &approval, answer),
-        }
-    });
-    page.await.unwrap_or_else(|error| {
-        let advice = format!("All stands as it did, because {error}. Then open the link again.");
-        pages::notice(
-            StatusCode::SERVICE_UNAVAILABLE,
-            "Your answer was not saved",
-            &advice,
-        )
-    })
 }
 
-fn gone() -> Response {
-    let advice = "It has expired, been used or been denied. Ask your chat to try again, and it will get a new link.";
-    pages::notice(StatusCode::NOT_FOUND, "Nothing is waiting here", advice)
-}
-
-fn record(
-    gate: &Gate,
-    headers: &HeaderMap,
-    approval: &Approval,
-    answer: Answer,
-) -> rusqlite::Result<Response> {
-    let mut entry = Entry {
-        edge: gate.route(headers, None).to_string(),
-        ..Entry::new(Kind::Owner, "owner (approval page)", "approvals.answer", "")
+fn unlock_and_answer(gate: &Gate, headers: &HeaderMap, id: &str, fields: Fields) -> Response {
+    let session = gate.session(headers);
+    let given = fields
+        .ticket
+        .filter(|given| is_good_ticket(gate, id, given));
+    let mut review = Review {
+        gate,
+        headers,
+        id,
+        is_proved: given.is_some() || session.as_ref().is_some_and(|session| session.is_fresh),
+        ticket: given,
+        retry: None,
     };
-    approval.describe(&answer.to_string(), &mut entry);
-    let save = || gate.approvals.answer(&approval.id, answer);
-    let answered = gate.audit.around(entry, false, save)?.optional()?;
-    let go_on = "Go back to your chat and tell it to try again.";
-    Ok(match answer {
-        _ if answered.is_none() => gone(),
-        Answer::Once => pages::notice(StatusCode::OK, "Allowed once", go_on),
-        Answer::Hour => pages::notice(StatusCode::OK, "Allowed for an hour", go_on),
-        Answer::Denied | Answer::Waiting => pages::notice(
-            StatusCode::OK,
-            "Denied",
-            "It will not happen. You can close this page.",
-        ),
-    })
+    let mut cookie = HeaderMap::new();
+    let is_denial = fields.answer.as_deref() == Some(pages::DENIAL);
+    let needs_proof = !(review.is_proved || is_denial && session.is_some());
+    if needs_proof {
+        let terms = format!("{id}\0{:?}\0{:?}", fields.answer, fields.was);
+        let occasion = Occasion {
+            who: "unverified",
+            action: "approval",
+            terms: &terms,
+        };
+        match gate.prove(headers, &fields.offered, occasion) {
+            Ok(proof) => {
+                cookie = gate.remember(headers, &fields.offered, &proof);
+                review.ticket = Some(ticket(gate, id, clock::after(TICKET_LIFETIME)));
+                review.is_proved = true;
+            }
+            Err(retry) if session.is_none() => return locked(gate, Some(retry)),
+            Err(retry) => {
+                review.retry = Some(retry);
+                return review.page(None);
+            }
+        }
+    }
+    let page = match &fields.answer {
+        Some(answer) => review.answer(answer, fields.was),
+        None => review.page(None),
+    };
+    (cookie, page).into_response()
+}
+
+impl Review<'_> {
+    fn with_request(&self, then: impl FnOnce(Approval) -> Response) -> Response {
+        match self.gate.approvals.find(self.id) {
+            Ok(Some(approval)) => then(approval),
+            Ok(None) => {
+                let advice = "It has been used, has expired, or was closed when its client’s access changed. If your chat still needs it, ask it to try again, and it will get a new link.";
+                pages::notice(StatusCode::NOT_FOUND, "Nothing is waiting here", advice)
+            }
+            Err(error) => not_saved(&error),
+        }
+    }
+
+    /// `declined` is why the answer that was just given was not taken.
+    fn page(&self, declined: Option<&str>) -> Response {
+        self.with_request(|approval| self.page_of(approval, declined))
+    }
+
+    fn page_of(&self, approval: Approval, declined: Option<&str>) -> Response {
+        let gate = self.gate;
+        let page = ApprovalPage {
+            card: approval.card(),
+            rights: approval.request.rights(&gate.policy.current().config),
+            approval,
+            ticket: self.ticket.as_ref().map_or("", Secret::expose),
+            proof: (!self.is_proved).then(|| ProofFields::new(gate, self.headers, self.retry)),
+            declined,
+            has_panel: gate.door_is_open(),
+        };
+        let response = pages::form(&page, self.retry);
+        match declined {
+            Some(_) => (StatusCode::CONFLICT, response).into_response(),
+            None => response,
+        }
+    }
+
+    fn answer(&self, value: &str, was: Option<approvals::State>) -> Response {
+        self.with_request(|approval| {
+            let mut choices = pages::choices(&approval).into_iter();
+            let Some(choice) = choices.find(|choice| pages::value_of(choice) == value) else {
+                return malformed();
+            };
+            let visitor = Visitor {
+                who: "owner (approval page)".to_owned(),
+                edge: self.gate.route(self.headers, None).to_string(),
+                is_proved: self.is_proved,
+            };
+            let app = self.gate.owner_app.clone();
+            match app.answer(approval.id, &choice, was, visitor) {
+                // Not read again: a chat that waits may have used it up already.
+                Ok(approval) => self.page_of(approval, None),
+                Err(Declined::Refused(why)) => self.page(Some(&why)),
+                Err(Declined::Failed(error)) => not_saved(&error),
+            }
+        })
+    }
+}
+
+fn locked(gate: &Gate, retry: Option<Retry>) -> Response {
+    let proof = ProofFields::new(gate, &HeaderMap::new(), retry);
+    pages::form(&UnlockPage { proof }, retry)
+}
+
+fn malformed() -> Response {
+    pages::notice(
+        StatusCode::BAD_REQUEST,
+        "This form is malformed",
+        "Open the link from your chat again.",
+    )
+}
+
+fn not_saved(error: &dyn std::fmt::Display) -> Response {
+    let advice = format!("All stands as it did: {error:#}. Then open the link again.");
+    pages::notice(
+        StatusCode::SERVICE_UNAVAILABLE,
+        "Your answer was not saved",
+        &advice,
+    )
 }

@@ -9,16 +9,14 @@ use axum::{
     },
     response::{IntoResponse, Redirect, Response},
 };
-use edgeward_common::{
-    secret::{Digest, Secret},
-    text::printable,
-};
+use edgeward_common::{secret::Digest, text::printable};
 use http::{HeaderMap, StatusCode, header};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Gate, Shared, blocking,
-    pages::{self, ConsentPage, Retry},
+    pages::{self, ConsentPage, ProofFields},
+    proof::{self, Occasion, Retry},
     resource_origin, visitor,
 };
 use crate::{
@@ -47,7 +45,8 @@ pub struct Params {
 pub struct Answer {
     #[serde(flatten)]
     params: Params,
-    passphrase: Option<Secret>,
+    #[serde(flatten)]
+    proof: proof::Offered,
     profile: Option<Offered>,
     decision: Option<String>,
 }
@@ -255,7 +254,8 @@ impl Request<'_> {
             limits: &self.limits,
             profile,
             offers_develop: self.offers_develop(),
-            retry,
+            is_signed_in: self.gate.session(self.headers).is_some(),
+            proof: ProofFields::new(self.gate, self.headers, retry),
         };
         pages::form(&page, retry)
     }
@@ -271,16 +271,25 @@ impl Request<'_> {
             Some(Offered::Develop) => return self.page(self.limits.profile, None),
             None => self.limits.profile,
         };
-        let (typed, who) = (answer.passphrase.as_ref(), super::unverified(&self.name));
-        let Err(retry) = pages::check_passphrase(self.gate, self.headers, typed, &who, "consent")
-        else {
-            return self.approve(challenge, profile);
+        let request = serde_json::to_string(self.params).unwrap_or_default();
+        let occasion = Occasion {
+            who: &super::unverified(&self.name),
+            action: "consent",
+            terms: &format!("{profile}\0{request}"),
         };
-        let why = match retry {
-            Retry::Wrong => "The passphrase was wrong.",
-            Retry::Throttled(_) => "There were too many tries of the passphrase.",
+        let retry = match self.gate.prove(self.headers, &answer.proof, occasion) {
+            Ok(proof) => {
+                let cookie = self.gate.remember(self.headers, &answer.proof, &proof);
+                return (cookie, self.approve(challenge, profile)).into_response();
+            }
+            Err(retry) => retry,
         };
-        self.log_refusal(why);
+        match retry {
+            Retry::Missing | Retry::Wrong => self.log_refusal("The passphrase was wrong."),
+            Retry::Throttled(_) => self.log_refusal("There were too many tries of the passphrase."),
+            Retry::PasskeyRefused => self.log_refusal("The passkey was not accepted."),
+            Retry::Sign(_) => {}
+        }
         self.page(profile, Some(retry))
     }
 

@@ -1,13 +1,16 @@
-//! The public side: OAuth, the consent and approval pages, and `/mcp`. It is the same behind every edge.
+//! The public side: OAuth, the owner's pages, and `/mcp`. It is the same behind every edge.
 
+mod api_error;
 mod approve;
 mod authorize;
 mod bearer;
 mod bodies;
+pub mod door;
 mod guards;
 pub mod listener;
 mod metadata;
 mod pages;
+mod proof;
 mod register;
 pub mod sockets;
 mod token;
@@ -15,6 +18,7 @@ mod unread;
 
 use std::sync::Arc;
 
+pub use api_error::ApiError;
 use axum::{
     Router,
     middleware::from_fn_with_state,
@@ -32,6 +36,7 @@ use crate::{
         policy::LivePolicy,
     },
     audit::{Audit, Entry, Kind, Outcome},
+    events::Bus,
     gate::listener::{authorization, header_text},
     health::{
         attempts::{AttemptLog, Step, Visitor},
@@ -55,6 +60,8 @@ pub struct Gate {
     pub attempt_log: AttemptLog,
     pub mcp: Arc<Endpoint>,
     pub bodies: Arc<bodies::Bodies>,
+    pub events: Bus,
+    pub owner_app: Arc<dyn door::OwnerApp>,
 }
 
 type Shared = axum::extract::State<Arc<Gate>>;
@@ -102,6 +109,7 @@ impl Gate {
             .layer(from_fn_with_state(Arc::clone(&gate), guards::own_origin))
             .route("/favicon.ico", get(pages::favicon));
         api.merge(pages)
+            .merge(door::router(&gate))
             .fallback(pages::not_found)
             .layer(from_fn_with_state(Arc::clone(&gate), guards::private))
             .with_state(gate)

@@ -116,6 +116,7 @@ fn exchange(gate: &Gate, headers: &HeaderMap, fields: &Fields) -> Result<Tokens,
     };
     gate.attempt_log.reached(visitor, Step::Token);
     gate.audit_grant(headers, grant, "token");
+    gate.events.publish(crate::events::Event::ClientSignedIn);
     tracing::info!(
         "{} signed in, with the {} profile ({})",
         grant.name,

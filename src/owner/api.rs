@@ -2,7 +2,7 @@
 //!
 //! It takes no cookie, so another tab has nothing to ride on, and a gate token means nothing here.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use axum::{
     Json, Router,
@@ -13,49 +13,63 @@ use axum::{
 };
 use bytes::Bytes;
 use edgeward_ingress::Origin;
-use http::{HeaderMap, HeaderValue, StatusCode, header};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use super::{Frontend, Owner, actions, panel};
+use super::{ApiError, Frontend, Needs, Owner, actions, panel};
 use crate::{
     config::Faults,
-    gate::listener::{authorization, header_text},
+    gate::{
+        door::Browser,
+        listener::{authorization, header_text},
+    },
 };
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; manifest-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
-/// The body of every refusal or failure.
-#[derive(Serialize, Deserialize)]
-pub struct ApiError {
-    pub error: String,
-}
+/// The two operations that are no actions: they tell of the connection, and hold no thread.
+pub(super) const SESSION: &str = "session.get";
+const WAIT: &str = "events.wait";
+/// Shorter than any proxy's patience.
+const LONGEST_WAIT: Duration = Duration::from_secs(25);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Malformed(pub serde_json::Error);
+
+#[derive(Debug, thiserror::Error)]
+#[error("The running edgeward is another version, and lacks this action. Restart it.")]
+struct Unknown;
 
 pub fn router(owner: Arc<Owner>) -> Router {
     Router::new()
         .route("/api/{name}", post(perform))
         .route("/sign-in", post(sign_in))
         .route("/metrics", get(metrics))
-        .fallback(get(panel::asset))
+        .fallback(get(own_file))
         .layer(middleware::from_fn_with_state(Arc::clone(&owner), guard))
         .with_state(owner)
 }
 
 fn refuse(status: StatusCode, error: impl Into<String>) -> Response {
-    let error = error.into();
-    (status, Json(ApiError { error })).into_response()
+    ApiError::new(error.into()).respond(status)
 }
 
 async fn guard(State(owner): State<Arc<Owner>>, request: Request, next: Next) -> Response {
-    let mut response = if is_direct(request.headers()) && owner.live.is_some() {
+    guarded(if is_direct(request.headers()) && owner.live.is_some() {
         next.run(request).await
     } else {
         refuse(
             StatusCode::FORBIDDEN,
             "The panel answers only its own pages, on this machine. Run `edgeward panel`.",
         )
-    };
+    })
+}
+
+/// With the headers that all of the app's answers have, at both doors.
+pub(super) fn guarded(mut response: Response) -> Response {
     for (name, value) in [
         ("content-security-policy", POLICY),
         ("x-frame-options", "DENY"),
@@ -65,9 +79,8 @@ async fn guard(State(owner): State<Arc<Owner>>, request: Request, next: Next) ->
         ("cross-origin-resource-policy", "same-origin"),
         ("cache-control", "no-store"),
     ] {
-        response
-            .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
+        let header = response.headers_mut().entry(name);
+        header.or_insert(HeaderValue::from_static(value));
     }
     response
 }
@@ -107,28 +120,79 @@ async fn perform(
             "Sign in with the link that `edgeward panel` prints.",
         );
     };
-    let Some(action) = actions().into_iter().find(|action| action.name == name) else {
-        return refuse(
-            StatusCode::NOT_FOUND,
-            "The running edgeward is another version, and lacks this action. Restart it.",
-        );
-    };
-    let Ok(parameters) = serde_json::from_slice::<Value>(&body) else {
-        return refuse(StatusCode::BAD_REQUEST, "The body is not JSON.");
-    };
-    let result = (action.perform)(Arc::clone(&owner), parameters, frontend).await;
-    owner.app.end_disallowed_tasks().await;
-    match result {
-        Ok(output) => Json(output).into_response(),
-        Err(error) if error.is::<Faults>() => refuse(StatusCode::BAD_REQUEST, format!("{error:#}")),
-        Err(error) => refuse(StatusCode::CONFLICT, format!("{error:#}")),
+    if name == SESSION {
+        return Json(Browser::default()).into_response();
     }
+    match call(owner, &name, &body, frontend).await {
+        Ok(output) => Json(output).into_response(),
+        Err(error) => refusal(&error),
+    }
+}
+
+/// One operation, from either door.
+pub(super) async fn call(
+    owner: Arc<Owner>,
+    name: &str,
+    body: &[u8],
+    frontend: Frontend,
+) -> anyhow::Result<Value> {
+    if name == WAIT {
+        return Ok(wait(&owner, serde_json::from_slice(body).map_err(Malformed)?).await);
+    }
+    let action = actions().into_iter().find(|action| action.name == name);
+    let perform = action.ok_or(Unknown)?.perform;
+    let parameters = serde_json::from_slice(body).map_err(Malformed)?;
+    let result = perform(Arc::clone(&owner), parameters, frontend).await;
+    owner.app.end_disallowed_tasks().await;
+    result
+}
+
+pub(super) fn refusal(error: &anyhow::Error) -> Response {
+    let text = format!("{error:#}");
+    if error.is::<Needs>() {
+        ApiError::coded("machine_only", text).respond(StatusCode::FORBIDDEN)
+    } else if error.is::<Malformed>() {
+        ApiError::coded("malformed", text).respond(StatusCode::BAD_REQUEST)
+    } else if error.is::<Unknown>() {
+        ApiError::coded("unknown", text).respond(StatusCode::NOT_FOUND)
+    } else if error.is::<Faults>() {
+        refuse(StatusCode::BAD_REQUEST, text)
+    } else {
+        refuse(StatusCode::CONFLICT, text)
+    }
+}
+
+#[derive(Deserialize)]
+struct Wait {
+    /// The count of changes that the caller has seen.
+    after: Option<i64>,
+}
+
+/// A long poll, since some tunnels hold streams back.
+async fn wait(owner: &Owner, Wait { after }: Wait) -> Value {
+    let mut changes = owner.app.store.events().changes();
+    let _ = tokio::time::timeout(
+        LONGEST_WAIT,
+        changes.wait_for(|count| Some(*count) != after),
+    )
+    .await;
+    let count = *changes.borrow();
+    json!({"count": count})
+}
+
+async fn own_file(uri: Uri, headers: HeaderMap) -> Response {
+    file("", uri.path().trim_start_matches('/'), &headers)
+}
+
+/// `prefix` is the door's path, and `name` what follows it and its slash.
+pub(super) fn file(_prefix: &str, name: &str, _headers: &HeaderMap) -> Response {
+    panel::asset(name)
 }
 
 /// Trades a link's one-time code for a session.
 async fn sign_in(State(owner): State<Arc<Owner>>, headers: HeaderMap) -> Response {
     match authorization(&headers, "Bearer").and_then(|code| panel::sign_in(&owner, code)) {
-        Some(session) => Json(serde_json::json!({"session": session.expose()})).into_response(),
+        Some(session) => Json(json!({"session": session.expose()})).into_response(),
         None => refuse(
             StatusCode::UNAUTHORIZED,
             "This link was already used, or has expired.",

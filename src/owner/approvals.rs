@@ -1,6 +1,6 @@
-//! Answering requests on the machine itself.
+//! Listing requests, and answering them.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
@@ -13,11 +13,12 @@ use super::{
 };
 use crate::{
     access::{
-        approvals::{Approval, State, Subject},
+        approvals::{Approval, Request, State, Subject},
+        card::{Answer, Choice},
         reach::{Card, Reach},
     },
     audit::Entry,
-    config::commands::Rights,
+    config::{commands::Rights, network::HostRule},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -28,6 +29,9 @@ pub struct Waiting {
     pub approvals: Vec<Shown>,
     /// Allowed, and not yet used up or expired. Denying one withdraws it.
     pub standing: Vec<Shown>,
+    /// Their clients can't ask again yet. Allowing one changes the answer.
+    #[serde(default)]
+    pub denied: Vec<Shown>,
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -37,8 +41,8 @@ pub struct Shown {
     pub approval: Approval,
     pub command: String,
     pub rights: Rights,
-    /// Set if it is for a host, a fetch or a push. It then stands in for all other wording.
-    pub card: Option<Card>,
+    pub card: Card,
+    pub choices: Vec<Choice>,
 }
 
 impl Shown {
@@ -46,7 +50,8 @@ impl Shown {
         Self {
             command: approval.request.command_line(),
             rights: approval.request.rights(&owner.app.policy.current().config),
-            card: approval.reach.as_ref().map(Reach::card),
+            card: approval.card(),
+            choices: approval.choices(),
             approval,
         }
     }
@@ -61,15 +66,15 @@ impl Action for ListApprovals {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Waiting> {
-        let mut open = owner.app.approvals.list()?;
-        open.retain(|approval| approval.state != State::Denied);
-        let (approvals, standing) = open
-            .into_iter()
-            .map(|approval| Shown::new(owner, approval))
-            .partition(|shown| shown.approval.state == State::Waiting);
+        let all = owner.app.approvals.list()?;
+        let those = |states: &[State]| {
+            let those = all.iter().filter(|one| states.contains(&one.state));
+            those.map(|one| Shown::new(owner, one.clone())).collect()
+        };
         Ok(Waiting {
-            approvals,
-            standing,
+            approvals: those(&[State::Waiting]),
+            standing: those(&[State::Once, State::Hour]),
+            denied: those(&[State::Denied]),
         })
     }
 }
@@ -81,17 +86,82 @@ pub struct AnswerApproval {
     /// The answer is for all registries, in place of the one that was asked for.
     #[serde(default)]
     pub registries: bool,
+    /// The state that the owner was looking at. An allowance is refused if that has changed.
+    #[serde(default)]
+    pub was: Option<State>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Answer {
-    Once,
-    Hour,
-    /// Adds exactly this command line to the allowed commands, for every client; or the host,
-    /// repository or branch to `[network]`.
-    Always,
-    Deny,
+/// The request no longer stands as the owner thinks.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", match .0 {
+    State::Always => "This was allowed for good, and is a rule now. Nothing was changed; to take it back, remove that rule.",
+    State::Denied => "This was denied meanwhile, so nothing was changed. Answer again if you still want to allow it.",
+    _ => "This was allowed meanwhile, so nothing was changed.",
+})]
+pub struct Stale(State);
+
+impl AnswerApproval {
+    fn state_for(&self, approval: &Approval) -> State {
+        match self.answer {
+            Answer::Once => State::Once,
+            Answer::Hour if matches!(approval.reach, Some(Reach::Push(_))) => State::Once,
+            Answer::Hour | Answer::Project => State::Hour,
+            Answer::Always => State::Always,
+            Answer::Deny => State::Denied,
+        }
+    }
+
+    /// What is allowed in the request's place, unless that has been put there already.
+    fn wider(&self, approval: &Approval) -> anyhow::Result<Option<Subject>> {
+        let Approval {
+            request,
+            reach,
+            project,
+            ..
+        } = approval;
+        let is_for_registries = matches!(
+            reach,
+            Some(Reach::Host {
+                rule: HostRule::Registries,
+                ..
+            })
+        );
+        Ok(
+            if self.answer == Answer::Project && !request.argv.is_empty() {
+                let project = project
+                    .as_ref()
+                    .ok_or_else(|| usage("this request is not for a command in a project"))?;
+                Some(Subject::from(&Request::of_project(project)))
+            } else if self.registries && self.answer != Answer::Deny && !is_for_registries {
+                let all = reach.as_ref().and_then(Reach::for_all_registries);
+                let all = all.ok_or_else(|| usage("this request is not for a package registry"))?;
+                Some(Subject::reaching(all, request.cwd.clone()))
+            } else {
+                None
+            },
+        )
+    }
+}
+
+async fn add_rule(owner: &Owner, approval: &Approval) -> anyhow::Result<()> {
+    if let Some(reach) = &approval.reach {
+        let rules = Rule::all_for(reach).ok_or_else(|| {
+            usage("a forced push, a deletion and a tag ask each time; allow it once")
+        })?;
+        rules.iter().try_for_each(|rule| rule.add(owner))
+    } else if approval.request.operation.is_some() {
+        Err(usage(
+            "a destructive operation asks each time; to stop that, change `destructive` in config.toml",
+        ))
+    } else if approval.change.is_some() {
+        Err(usage(
+            "each change to such a file asks; to stop that, add its path to `files.unprotect` in config.toml",
+        ))
+    } else {
+        let which = Which::Argv(approval.request.argv.clone());
+        let rights = Rights::default();
+        AddCommand { which, rights }.run(owner).await.map(drop)
+    }
 }
 
 impl Action for AnswerApproval {
@@ -99,10 +169,18 @@ impl Action for AnswerApproval {
     type Output = Shown;
 
     fn level(&self, owner: &Owner) -> Level {
-        match self.answer {
-            Answer::Deny => Level::SignedIn,
-            Answer::Once | Answer::Hour => Level::FreshProof,
-            Answer::Always => Level::to_allow(Rights::default(), owner),
+        let approval = owner.app.approvals.find(&self.id).ok().flatten();
+        match (self.answer, approval.and_then(|approval| approval.reach)) {
+            (Answer::Deny, _) => Level::SignedIn,
+            (
+                _,
+                Some(Reach::Host {
+                    rule: HostRule::Address(_),
+                    ..
+                }),
+            ) => Level::Machine,
+            (Answer::Once | Answer::Hour, _) | (Answer::Always, Some(_)) => Level::FreshProof,
+            (Answer::Always | Answer::Project, _) => Level::to_allow(Rights::default(), owner),
         }
     }
 
@@ -117,11 +195,13 @@ impl Action for AnswerApproval {
             } else {
                 ""
             };
-            approval.describe(&format!("{:?}{wider}", self.answer).to_lowercase(), entry);
+            approval.describe(&format!("{}{wider}", self.answer), entry);
         }
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
+        static ANSWERING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let _one_at_a_time = ANSWERING.lock().await;
         let approvals = &owner.app.approvals;
         let id = &self.id;
         let gone = || {
@@ -130,43 +210,29 @@ impl Action for AnswerApproval {
             )
         };
         let mut approval = approvals.find(&self.id)?.with_context(gone)?;
-        if self.registries && self.answer != Answer::Deny {
-            let all = approval.reach.as_ref().and_then(Reach::for_all_registries);
-            let all = all.ok_or_else(|| usage("this request is not for a package registry"))?;
-            let wider = Subject::reaching(all, approval.request.cwd);
-            approvals.widen(id, &wider)?;
-            (approval.request, approval.reach) = (wider.request, wider.reach);
+        let (now, state) = (approval.state, self.state_for(&approval));
+        let wider = self.wider(&approval)?;
+        if now == state && wider.is_none() {
+            return Ok(Shown::new(owner, approval));
         }
-        let state = match self.answer {
-            Answer::Once => State::Once,
-            Answer::Hour if matches!(approval.reach, Some(Reach::Push(_))) => State::Once,
-            Answer::Hour => State::Hour,
-            Answer::Deny => State::Denied,
-            Answer::Always if let Some(reach) = &approval.reach => {
-                let rules = Rule::all_for(reach).ok_or_else(|| {
-                    usage("a forced push, a deletion and a tag ask each time; allow it once")
-                })?;
-                rules.iter().try_for_each(|rule| rule.add(owner))?;
-                State::Once
-            }
-            Answer::Always if approval.request.operation.is_some() => {
-                return Err(usage(
-                    "a destructive operation asks each time; to stop that, change `destructive` in config.toml",
-                ));
-            }
-            Answer::Always if approval.change.is_some() => {
-                return Err(usage(
-                    "each change to such a file asks; to stop that, add its path to `files.unprotect` in config.toml",
-                ));
-            }
-            Answer::Always => {
-                let which = Which::Argv(approval.request.argv.clone());
-                let rights = Rights::default();
-                AddCommand { which, rights }.run(owner).await?;
-                State::Once
-            }
-        };
-        approvals.answer(id, state).optional()?.with_context(gone)?;
-        Ok(Shown::new(owner, Approval { state, ..approval }))
+        let is_as_shown = self.answer == Answer::Deny || self.was.is_none_or(|was| was == now);
+        ensure!(is_as_shown && now != State::Always, Stale(now));
+        if let Some(wider) = wider {
+            approvals.widen(id, &wider)?;
+            (approval.request, approval.reach, approval.project) =
+                (wider.request, wider.reach, None);
+        }
+        if self.answer == Answer::Always {
+            add_rule(owner, &approval).await?;
+        }
+        let expires = approvals.answer(id, state).optional()?.with_context(gone)?;
+        Ok(Shown::new(
+            owner,
+            Approval {
+                state,
+                expires,
+                ..approval
+            },
+        ))
     }
 }

@@ -8,6 +8,7 @@ pub mod clients;
 pub mod commands;
 pub mod compare;
 pub mod connect;
+pub mod devices;
 pub mod edge;
 pub mod folders;
 pub mod health;
@@ -15,8 +16,11 @@ pub mod install;
 mod level;
 mod metrics;
 pub mod network;
+pub mod notify;
 pub mod panel;
 pub mod providers;
+mod qr;
+mod remote;
 pub mod runs;
 pub mod settings;
 pub mod status;
@@ -24,15 +28,18 @@ pub mod status;
 use std::sync::Arc;
 
 use anyhow::Context;
-pub use api::{ApiError, router};
+pub use api::router;
 use futures::future::BoxFuture;
 pub use level::{Level, Needs};
+pub use qr::QrLink;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 
+pub use crate::gate::ApiError;
 use crate::{
     audit::{Entry, Kind},
     config::Faults,
+    gate::door::Visitor,
     health::{attempts::AttemptLog, edges::Edges},
     instance::{AppState, lock::Contact},
 };
@@ -60,6 +67,10 @@ fn actions() -> Vec<Registered> {
         Registered::of::<compare::CompareChanges>(),
         Registered::of::<connect::GetCredentials>(),
         Registered::of::<connect::GetGuide>(),
+        Registered::of::<devices::ListDevices>(),
+        Registered::of::<devices::RemoveDevice>(),
+        Registered::of::<devices::Invite>(),
+        Registered::of::<devices::SetDoor>(),
         Registered::of::<edge::SaveEdge>(),
         Registered::of::<edge::AddEdge>(),
         Registered::of::<edge::RemoveEdge>(),
@@ -75,6 +86,11 @@ fn actions() -> Vec<Registered> {
         Registered::of::<network::ListNetwork>(),
         Registered::of::<network::AllowNetwork>(),
         Registered::of::<network::RemoveNetwork>(),
+        Registered::of::<notify::ListTargets>(),
+        Registered::of::<notify::AddTarget>(),
+        Registered::of::<notify::ShowLink>(),
+        Registered::of::<notify::RemoveTarget>(),
+        Registered::of::<notify::SendTest>(),
         Registered::of::<panel::MakeLink>(),
         Registered::of::<panel::edge_form::PickEdge>(),
         Registered::of::<panel::edge_form::KeptUploads>(),
@@ -160,16 +176,32 @@ pub fn usage(fault: impl Into<String>) -> anyhow::Error {
 }
 
 /// Through which frontend the owner acted.
-#[derive(Clone, Copy)]
 pub enum Frontend {
     Cli,
+    /// On the owner's port.
     Panel,
+    /// On the gate.
+    Door(Visitor),
 }
 
 impl Frontend {
-    fn clearance(self) -> Level {
+    fn clearance(&self) -> Level {
         match self {
             Self::Cli | Self::Panel => Level::Machine,
+            Self::Door(visitor) if visitor.is_proved => Level::FreshProof,
+            Self::Door(_) => Level::SignedIn,
+        }
+    }
+
+    fn entry(&self, action: &str, subject: &str) -> Entry {
+        let entry = |who| Entry::new(Kind::Owner, who, action, subject);
+        match self {
+            Self::Cli => entry("owner (command line)"),
+            Self::Panel => entry("owner (panel)"),
+            Self::Door(Visitor { who, edge, .. }) => Entry {
+                edge: edge.clone(),
+                ..entry(who)
+            },
         }
     }
 }
@@ -185,29 +217,28 @@ impl Owner {
         action: A,
         frontend: Frontend,
     ) -> anyhow::Result<A::Output> {
+        tokio::task::spawn_blocking(move || self.perform_here(action, &frontend)).await?
+    }
+
+    /// Blocks.
+    fn perform_here<A: Action>(&self, action: A, frontend: &Frontend) -> anyhow::Result<A::Output> {
+        if frontend.clearance() < Level::Machine {
+            let level = action.level(self);
+            anyhow::ensure!(level <= frontend.clearance(), Needs(level));
+        }
         let runtime = tokio::runtime::Handle::current();
-        tokio::task::spawn_blocking(move || {
-            if frontend.clearance() < Level::Machine {
-                let level = action.level(&self);
-                anyhow::ensure!(level <= frontend.clearance(), Needs(level));
-            }
-            let Some(subject) = action.change() else {
-                return runtime.block_on(action.run(&self));
-            };
-            let who = match frontend {
-                Frontend::Cli => "owner (command line)",
-                Frontend::Panel => "owner (panel)",
-            };
-            let mut entry = Entry::new(Kind::Owner, who, A::NAME, &subject);
-            action.describe(&self, &mut entry);
-            let made = self.app.audit.around(entry, action.is_brake(), || {
-                let result = runtime.block_on(action.run(&self));
-                self.app.store.copy_decisions();
-                result
-            });
-            made.map_err(|error| anyhow::anyhow!("nothing was changed, because the audit can't be written ({error}); `edgeward pause` works even so"))?
-        })
-        .await?
+        let Some(subject) = action.change() else {
+            return runtime.block_on(action.run(self));
+        };
+        let mut entry = frontend.entry(A::NAME, &subject);
+        action.describe(self, &mut entry);
+        let made = self.app.audit.around(entry, action.is_brake(), || {
+            let result = runtime.block_on(action.run(self));
+            self.app.store.copy_decisions();
+            result
+        });
+        self.app.store.events().changed();
+        made.map_err(|error| anyhow::anyhow!("nothing was changed, because the audit can't be written ({error}); `edgeward pause` works even so"))?
     }
 }
 
@@ -223,8 +254,7 @@ impl Registered {
             name: A::NAME,
             perform: |owner, parameters, frontend| {
                 Box::pin(async move {
-                    let action: A = serde_json::from_value(parameters)
-                        .map_err(|error| usage(error.to_string()))?;
+                    let action: A = serde_json::from_value(parameters).map_err(api::Malformed)?;
                     Ok(serde_json::to_value(
                         owner.perform(action, frontend).await?,
                     )?)

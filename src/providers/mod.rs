@@ -37,6 +37,7 @@ pub use provider::Provider;
 use rmcp::model::{ListToolsResult, Tool};
 pub use secrets::Secrets;
 use target::Target;
+pub use target::is_nearby;
 use tokio::sync::broadcast;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use view::State;

@@ -188,7 +188,7 @@ fn remote(url: &str, secrets: &Secrets) -> Result<Target, String> {
 }
 
 /// On this machine, its local network or its tailnet.
-fn is_nearby(host: &Host<&str>) -> bool {
+pub fn is_nearby(host: &Host<&str>) -> bool {
     const LOCAL_ZONES: [&str; 6] = [
         ".localhost",
         ".local",

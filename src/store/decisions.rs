@@ -31,6 +31,8 @@ const TABLES: &[(&str, Merge)] = &[
     ("credentials", Merge::Alone),
     ("switches", Merge::Alone),
     ("providers", Merge::Alone),
+    ("devices", Merge::Alone),
+    ("notice_targets", Merge::Alone),
     ("clients", Merge::Add),
     ("grants", Merge::Overwrite),
     ("tokens", Merge::Add),

@@ -21,6 +21,8 @@ use rusqlite::{Connection, Transaction, TransactionBehavior};
 use tokio::runtime::{Handle, RuntimeFlavor};
 pub use trouble::{Unwritable, trouble};
 
+use crate::events::Bus;
+
 pub const FILE_NAME: &str = "store.db";
 
 /// Applied in order; the file's `user_version` counts those done. A released one never changes.
@@ -36,6 +38,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/009_journal_sizes.sql"),
     include_str!("migrations/010_audit_reasons.sql"),
     include_str!("migrations/011_health_by_edge.sql"),
+    include_str!("migrations/012_devices_and_notices.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.
@@ -48,6 +51,7 @@ struct Connections {
     path: PathBuf,
     writer: Mutex<Connection>,
     idle_readers: Mutex<Vec<Connection>>,
+    events: Bus,
 }
 
 const MAX_IDLE_READERS: usize = 2;
@@ -69,7 +73,13 @@ impl Store {
             path,
             writer: Mutex::new(writer),
             idle_readers: Mutex::default(),
+            events: Bus::default(),
         })))
+    }
+
+    /// The instance's bus. It lives here because each write counts on it as a change.
+    pub fn events(&self) -> &Bus {
+        &self.0.events
     }
 
     pub fn read<T>(
@@ -114,9 +124,13 @@ impl Store {
     ) -> rusqlite::Result<T> {
         let mut writer = self.0.writer.lock();
         writer.execute_batch(durability)?;
+        let before = writer.total_changes();
         let transaction = writer.transaction_with_behavior(TransactionBehavior::Immediate)?;
         let value = change(&transaction)?;
         transaction.commit()?;
+        if writer.total_changes() != before {
+            self.0.events.changed();
+        }
         Ok(value)
     }
 }

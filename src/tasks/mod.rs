@@ -28,6 +28,7 @@ use tokio::time::Instant;
 use crate::{
     access::{permit::Principal, policy::Policy},
     config::commands::MAX_TIMEOUT_SECONDS,
+    events::Event,
     store::Store,
 };
 
@@ -137,6 +138,7 @@ impl Tasks {
     }
 
     async fn drive(self, task: Arc<Task>, terms: Terms, work: impl Future<Output = Ending>) {
+        let began = Instant::now();
         let keep = async {
             tokio::time::sleep_until(terms.keep_at).await;
             self.keep(&task).await;
@@ -160,7 +162,19 @@ impl Tasks {
             self.hold(&task);
         }
         self.0.running.lock().retain(|other| other.id != task.id);
+        self.announce_end(&task, began.elapsed());
         task.done.send_replace(true);
+    }
+
+    fn announce_end(&self, task: &Task, after: Duration) {
+        let Some(Ending { outcome, .. }) = task.ending() else {
+            return;
+        };
+        let was_stopped = task.is_stopped() && !matches!(outcome, Outcome::TimedOut { .. });
+        if task.kept.load(SeqCst) && !was_stopped {
+            let succeeded = outcome.is_success();
+            (self.0.store.events()).publish(Event::TaskEnded { after, succeeded });
+        }
     }
 
     /// Makes the task's id good for later calls. A brief run that finds no slot is ended instead.

@@ -59,9 +59,10 @@ impl Authority {
         Arc::clone(&self.0.credentials.read())
     }
 
-    /// A new passphrase and client secret. Grants stay; codes that the old passphrase won do not.
+    /// A new passphrase and client secret. Grants stay. Codes, browsers and passkeys do not, since
+    /// whoever had the old passphrase could have won them.
     pub fn rotate_credentials(&self) -> rusqlite::Result<()> {
-        let rotated = self.0.store.write(|db| {
+        let rotated = self.0.devices.end_with(|db| {
             db.execute(
                 "UPDATE credentials SET passphrase = ?1, client_secret = ?2",
                 [new_passphrase().expose(), new_secret().expose()],

@@ -265,9 +265,15 @@ impl Authority {
 
     pub fn change_grant(&self, grant: &Grant, change: &GrantChange) -> rusqlite::Result<()> {
         let id = &grant.id;
-        self.0.store.write(|db| change.save(db, id))?;
+        let narrows = change.narrows(grant);
+        self.0.store.write(|db| {
+            change.save(db, id)?;
+            // Its requests were judged by the rights that it had. A denial stands.
+            let close = "DELETE FROM approvals WHERE ?2 AND grant_id = ?1 AND state != 'denied'";
+            db.execute(close, params![id, narrows])
+        })?;
         self.0.sessions.clear();
-        if change.narrows(grant) {
+        if narrows {
             (self.0.end_work)(id, StopReason::Narrowed);
         }
         Ok(())

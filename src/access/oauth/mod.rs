@@ -22,6 +22,7 @@ use parking_lot::RwLock;
 pub use throttle::{Guess, Wait};
 pub use tokens::Tokens;
 
+use super::devices::Devices;
 use crate::store::{self, Store};
 
 /// The only scope. What a client may do is its profile, which the owner picks.
@@ -36,6 +37,7 @@ type EndWork = Box<dyn Fn(&str, StopReason) + Send + Sync>;
 struct Shared {
     store: Store,
     credentials: RwLock<Arc<Credentials>>,
+    devices: Devices,
     codes: codes::Codes,
     sessions: sessions::Cache,
     throttle: throttle::Throttle,
@@ -51,6 +53,8 @@ impl Authority {
         let credentials = Credentials::load_or_create(&store)
             .context("can't load the credentials from the store")?;
         Ok(Self(Arc::new(Shared {
+            devices: Devices::load(store.clone())
+                .context("can't load the passkeys from the store")?,
             store,
             credentials: RwLock::new(Arc::new(credentials)),
             codes: codes::Codes::default(),
@@ -58,6 +62,10 @@ impl Authority {
             throttle: throttle::Throttle::default(),
             end_work: Box::new(end_work),
         })))
+    }
+
+    pub fn devices(&self) -> &Devices {
+        &self.0.devices
     }
 }
 

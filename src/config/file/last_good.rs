@@ -71,6 +71,7 @@ fn has_lost_a_limit(before: &Config, now: &Config) -> bool {
     let mut read_only = before.folders.iter().filter(|folder| folder.read_only);
     let (rules, recipes) = (&before.commands.allow, &before.operations.recipes);
     before.edge != now.edge
+        || now.panel.is_remote() && !before.panel.is_remote()
         || read_only.any(|folder| !now.folders.contains(folder))
         || !rules.starts_with(&now.commands.allow)
         || (now.operations.recipes.iter()).any(|(id, recipe)| recipes.get(id) != Some(recipe))

@@ -1,36 +1,39 @@
-//! The gate's HTML pages. They have no scripts and load nothing.
+//! The gate's HTML pages. They load nothing, and need their one script only for passkeys.
+
+mod approval;
 
 use std::sync::LazyLock;
 
+pub use approval::{ApprovalPage, DENIAL, choices, value_of};
 use askama::Template;
 use axum::response::{Html, IntoResponse, Response};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use edgeward_common::secret::{Secret, digest_of};
+use edgeward_common::secret::digest_of;
 use http::{HeaderMap, StatusCode, header};
 
-use super::Gate;
-use crate::{
-    access::{
-        approvals::Approval,
-        oauth::{
-            Guess, Limits, Wait,
-            callbacks::{Callback, Holder},
-        },
-        permit::Profile,
+use super::{ApiError, Gate, proof::Retry};
+use crate::access::{
+    oauth::{
+        Limits,
+        callbacks::{Callback, Holder},
     },
-    audit::Outcome,
-    config::commands::Rights,
+    permit::Profile,
 };
 
 pub const ICON: &str = include_str!("icon.svg");
 const STYLE: &str = include_str!("style.css");
+const SCRIPT: &str = concat!(
+    include_str!("../../owner/panel/assets/passkey.js"),
+    include_str!("forms.js")
+);
 
 /// No `form-action`: Chromium applies it to the redirect to the client, and to the client's own.
 static POLICY: LazyLock<String> = LazyLock::new(|| {
     // Browsers turn CRLF into LF before they hash.
-    let style = BASE64_STANDARD.encode(digest_of(&STYLE.replace('\r', "")));
+    let [style, script] =
+        [STYLE, SCRIPT].map(|text| BASE64_STANDARD.encode(digest_of(&text.replace('\r', ""))));
     format!(
-        "default-src 'none'; style-src 'sha256-{style}'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'"
+        "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; connect-src 'self'; img-src 'self'; base-uri 'none'; frame-ancestors 'none'"
     )
 });
 
@@ -47,11 +50,12 @@ pub struct ConsentPage<'a> {
     /// The one that is picked.
     pub profile: Profile,
     pub offers_develop: bool,
-    pub retry: Option<Retry>,
+    /// Anybody can open this page, and only the owner is shown the names of folders.
+    pub is_signed_in: bool,
+    pub proof: ProofFields,
 }
 
 impl ConsentPage<'_> {
-    /// By their last names alone, since anybody can open this page.
     fn folders(&self) -> String {
         let names = self.limits.folders.iter().map(|folder| {
             let name = folder.file_name().unwrap_or(folder.as_os_str());
@@ -95,30 +99,20 @@ impl ConsentPage<'_> {
 #[derive(Template)]
 #[template(path = "unlock.html", config = "src/gate/pages/askama.toml")]
 pub struct UnlockPage {
-    pub retry: Option<Retry>,
+    pub proof: ProofFields,
 }
 
 #[derive(Template)]
-#[template(path = "approval.html", config = "src/gate/pages/askama.toml")]
-pub struct ApprovalPage<'a> {
-    approval: &'a Approval,
-    folder: String,
-    rights: Rights,
-    ticket: &'a str,
+#[template(path = "sign_in.html", config = "src/gate/pages/askama.toml")]
+pub struct SignInPage<'a> {
+    pub proof: ProofFields,
+    /// The path to go on to, if it is not the panel's.
+    pub next: Option<&'a str>,
 }
 
-impl<'a> ApprovalPage<'a> {
-    pub fn new(approval: &'a Approval, rights: Rights, ticket: &'a Secret) -> Self {
-        let folder =
-            edgeward_common::text::printable(&approval.request.cwd.to_string_lossy(), usize::MAX);
-        Self {
-            approval,
-            folder,
-            rights,
-            ticket: ticket.expose(),
-        }
-    }
-}
+#[derive(Template)]
+#[template(path = "enrol.html", config = "src/gate/pages/askama.toml")]
+pub struct EnrolPage;
 
 #[derive(Template)]
 #[template(path = "notice.html", config = "src/gate/pages/askama.toml")]
@@ -127,56 +121,48 @@ struct NoticePage<'a> {
     advice: &'a str,
 }
 
-/// Why the passphrase is asked for again.
-#[derive(Clone, Copy)]
-pub enum Retry {
-    Wrong,
-    Throttled(Wait),
+/// The part of a form in which the owner shows who they are.
+pub struct ProofFields {
+    has_passkey: bool,
+    offers_sign_in: bool,
+    retry: Option<Retry>,
 }
 
-impl std::fmt::Display for Retry {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Wrong => f.write_str("That is not the passphrase. Check it and try again."),
-            Self::Throttled(wait) => write!(
-                f,
-                "Too many tries. Check the passphrase, and try again in {} s.",
-                wait.seconds()
-            ),
+impl ProofFields {
+    pub fn new(gate: &Gate, headers: &HeaderMap, retry: Option<Retry>) -> Self {
+        Self {
+            has_passkey: gate.authority.devices().has_passkey(&gate.origin()),
+            offers_sign_in: gate.can_remember() && gate.session(headers).is_none(),
+            retry,
         }
+    }
+
+    fn is_passphrase_refused(&self) -> bool {
+        (self.retry).is_some_and(|retry| !matches!(retry, Retry::PasskeyRefused))
     }
 }
 
-pub fn check_passphrase(
-    gate: &Gate,
-    headers: &HeaderMap,
-    typed: Option<&Secret>,
-    who: &str,
-    action: &str,
-) -> Result<(), Retry> {
-    match gate
-        .authority
-        .check_passphrase(typed.map_or("", Secret::expose))
-    {
-        Guess::Right => Ok(()),
-        // These get no audit row, or a flood could push out the whole history.
-        Guess::Throttled(wait) => Err(Retry::Throttled(wait)),
-        Guess::Wrong => {
-            gate.audit_sign_in(headers, who, action, "wrong passphrase", Outcome::Refused);
-            Err(Retry::Wrong)
-        }
+pub fn status_of(retry: Retry) -> StatusCode {
+    match retry {
+        Retry::Throttled(_) => StatusCode::TOO_MANY_REQUESTS,
+        _ => StatusCode::FORBIDDEN,
     }
 }
 
 pub fn form(page: &impl Template, retry: Option<Retry>) -> Response {
+    let status = retry.map_or(StatusCode::OK, status_of);
     match retry {
-        None => respond(StatusCode::OK, page),
-        Some(Retry::Wrong) => respond(StatusCode::FORBIDDEN, page),
+        Some(retry @ Retry::Sign(challenge)) => ApiError {
+            challenge: Some(challenge.to_string()),
+            ..ApiError::coded("needs_proof", retry)
+        }
+        .respond(status),
         Some(Retry::Throttled(wait)) => (
             [(header::RETRY_AFTER, wait.seconds())],
-            respond(StatusCode::TOO_MANY_REQUESTS, page),
+            respond(status, page),
         )
             .into_response(),
+        _ => respond(status, page),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod assess;
 pub mod history;
+mod news;
 mod proxy;
 mod public_dns;
 mod readiness;

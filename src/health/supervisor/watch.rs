@@ -11,6 +11,7 @@ use super::{
     Supervisor,
     assess::{Probed, in_words},
     history::{self, HEARTBEAT, Row},
+    news::News,
     readiness::{Action, Event, Outcome},
 };
 use crate::{
@@ -41,6 +42,7 @@ struct Watcher {
     healthy: bool,
     noted: Instant,
     logged: Option<Outcome>,
+    news: News,
 }
 
 pub async fn run(supervisor: Supervisor) {
@@ -60,6 +62,7 @@ pub async fn run(supervisor: Supervisor) {
         healthy: false,
         noted: Instant::now(),
         logged: None,
+        news: News::default(),
     };
     watcher.note(Some(history::Event::Start));
     loop {
@@ -110,6 +113,7 @@ impl Watcher {
         }
         deadline
             .into_iter()
+            .chain(self.news.look(&self.supervisor, edge))
             .fold(self.noted + HEARTBEAT, Instant::min)
     }
 
@@ -153,6 +157,7 @@ impl Watcher {
                 {
                     self.note(event);
                     self.log(outcome);
+                    self.news.probed(&self.supervisor, outcome);
                 }
             }
             Done::Repair(repair, cause, outcome, started) => {

@@ -12,7 +12,7 @@ use std::{
 
 use axum::response::{IntoResponse, Response};
 use edgeward_common::secret::{Digest, Secret, digest_of};
-use http::{StatusCode, Uri, header::CONTENT_TYPE};
+use http::{StatusCode, header::CONTENT_TYPE};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -95,13 +95,13 @@ impl Action for MakeLink {
     }
 }
 
-pub(super) async fn asset(uri: Uri) -> Response {
-    let name = match uri.path() {
-        "/" => "index.html",
-        "/icon.svg" => {
+pub(super) fn asset(name: &str) -> Response {
+    let name = match name {
+        "" => "index.html",
+        "icon.svg" => {
             return ([(CONTENT_TYPE, "image/svg+xml")], crate::gate::ICON).into_response();
         }
-        path => path.strip_prefix('/').unwrap_or(path),
+        name => name,
     };
     let kind = match name.rsplit_once('.') {
         Some((_, "js")) => Some("text/javascript; charset=utf-8"),

@@ -7,8 +7,8 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use super::{edge_form, forms};
 use crate::owner::{
-    Action, activity, approvals, changes, clients, commands, connect, edge, folders, health,
-    providers, settings, status,
+    Action, activity, approvals, changes, clients, commands, connect, devices, edge, folders,
+    health, notify, providers, settings, status,
 };
 
 const FILE: &str = concat!(
@@ -82,6 +82,10 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<commands::ShowTask>()
         .add::<connect::GetCredentials>()
         .add::<connect::GetGuide>()
+        .add::<devices::Invite>()
+        .add::<devices::ListDevices>()
+        .add::<devices::RemoveDevice>()
+        .add::<devices::SetDoor>()
         .add::<folders::AddFolder>()
         .add::<folders::ListFolders>()
         .add::<folders::RemoveFolder>()
@@ -91,6 +95,11 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<edge_form::PickEdge>()
         .add::<health::GetHealth>()
         .add::<health::RunDoctor>()
+        .add::<notify::AddTarget>()
+        .add::<notify::ListTargets>()
+        .add::<notify::RemoveTarget>()
+        .add::<notify::SendTest>()
+        .add::<notify::ShowLink>()
         .add::<providers::AcceptProvider>()
         .add::<providers::ListProviders>()
         .add::<providers::ProviderTools>()

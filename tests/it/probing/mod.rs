@@ -7,6 +7,7 @@ mod documented;
 mod faults;
 mod healthy;
 mod lab;
+mod news;
 mod probe;
 mod repairs;
 pub mod resolver;

@@ -8,6 +8,8 @@ mod nginx;
 pub mod oauth;
 mod pki;
 mod process;
+#[cfg(unix)]
+mod sink;
 mod user;
 mod world;
 
@@ -19,6 +21,8 @@ pub use nginx::Nginx;
 pub use nginx::TlsProxy;
 pub use pki::Authority;
 pub use process::{Output, Process, program};
+#[cfg(unix)]
+pub use sink::Sink;
 pub use user::User;
 #[cfg(target_os = "linux")]
 pub(crate) use user::for_every_user;

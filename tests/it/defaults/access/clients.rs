@@ -40,7 +40,7 @@ async fn limits_outlast_signing_out_and_registering_anew(user: User) {
         assert_eq!(client.mcp(&tokens).status().await, 401);
         client = Client::public(&world, CLAUDE).await;
         let page = page(&client).await;
-        assert_has(&page, "Only <bdi>site</bdi>");
+        assert_has(&page, "Only those that you chose");
         assert_has(&page, &text(&limited["expires"])[..10]);
         assert_has(&page, r#"value="observe" checked"#);
         assert_lacks(&page, world.shared.to_str().unwrap());

@@ -1,0 +1,151 @@
+//! Every owner operation, tried through the gate with and without fresh proof.
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::phone::*;
+use crate::support::assert_lacks;
+
+/// It shows, narrows or undoes.
+const SIGNED_IN: &str = r#"
+    approvals.answer {"id": "x", "answer": "deny"}
+    approvals.list {}
+    audit {}
+    callbacks "list"
+    callbacks {"remove": "https://chat.example/cb"}
+    changes.compare {"ids": ["change-1"]}
+    changes.list {}
+    changes.show {"id": "change-1"}
+    changes.undo {"id": "change-1"}
+    clients.change {"id": "tester", "change": {"profile": "observe"}}
+    clients.change {"id": "tester", "change": "revoke"}
+    clients.list {}
+    commands.list {}
+    commands.remove {"prefix": "make"}
+    connect.guide {}
+    devices.list {}
+    devices.remove {"id": "x"}
+    doctor {}
+    folders.access {"path": "SHARED", "read_only": true}
+    folders.list {}
+    folders.remove {"path": "/nowhere"}
+    health {}
+    network.list {}
+    network.remove {"rule": "example.com"}
+    notify.list {}
+    notify.test {}
+    operations.list {}
+    operations.switch {"names": ["disk"], "on": false}
+    pause {"paused": true}
+    preview {"operation": "clients.change", "parameters": {"id": "tester", "change": "revoke"}}
+    providers.list {}
+    providers.remove {"name": "x"}
+    providers.tools {"name": "x"}
+    runs.list {"limit": 1}
+    runs.show {"grant": "x", "at": "2027-01-01T00:00:00Z"}
+    status {}
+    tasks.cancel {"id": "x"}
+    tasks.list {}
+    tasks.show {"id": "x"}
+"#;
+
+/// It widens, within the sandbox and the shared folders.
+const FRESH_PROOF: &str = r#"
+    approvals.answer {"id": "x", "answer": "once"}
+    approvals.answer {"id": "x", "answer": "hour"}
+    approvals.answer {"id": "x", "answer": "project"}
+    clients.change {"id": "tester", "change": {"profile": "develop"}}
+    network.allow {"rule": "example.com"}
+    notify.add {"kind": "ntfy", "url": "https://ntfy.example.com/"}
+    notify.link {"id": "x"}
+    notify.remove {"id": "x"}
+    pause {"paused": false}
+"#;
+
+/// It reaches beyond them, or shows a secret.
+const MACHINE: &str = r#"
+    bridge.open {"name": "x"}
+    callbacks {"add": "https://chat.example/cb"}
+    clients.change {"id": "tester", "change": {"profile": "autonomous"}}
+    commands.add {"prefix": "make", "unconfined": true}
+    commands.add {"prefix": "make", "network": true}
+    commands.add {"scripts": "/nowhere"}
+    config.set {"key": "commands.sandbox", "value": "false"}
+    config.show {}
+    credentials {}
+    devices.invite {}
+    door.set {"open": true}
+    edge.add {"spec": {"kind": "local"}}
+    edge.off {}
+    edge.pick {"flags": {"local": true}}
+    edge.remove {"kind": "quick"}
+    edge.save {}
+    edge.uploads {}
+    folders.access {"path": "SHARED"}
+    folders.add {"path": "/nowhere", "read_only": true}
+    folders.forget_mount {"path": "/nowhere"}
+    network.allow {"rule": "127.0.0.1:21999"}
+    notify.add {"kind": "webhook", "url": "http://127.0.0.1:21999/"}
+    operations.switch {"names": ["disk"], "on": true, "unconfined": true}
+    panel.link {}
+    preview {"operation": "folders.add", "parameters": {"path": "/nowhere"}}
+    providers.accept {"name": "x", "digest": "x"}
+    providers.add {"name": "x"}
+    providers.add_typed {"name": "x", "source": "", "secrets": ""}
+    providers.secrets {"name": "x", "secrets": {}}
+    providers.tools {"name": "x", "allow_all": true}
+    service.keep {"folders": [], "variables": {}}
+    token.create {"name": "x"}
+"#;
+
+fn rows(table: &str) -> impl Iterator<Item = (&str, &str)> {
+    table.lines().filter_map(|row| row.trim().split_once(' '))
+}
+
+#[test]
+fn every_operation_has_a_row() {
+    let name = regex::Regex::new(r#"const NAME: &'static str = "(.+)""#).unwrap();
+    let mut declared = BTreeSet::new();
+    for entry in ignore::Walk::new(concat!(env!("CARGO_MANIFEST_DIR"), "/src/owner")) {
+        let source = std::fs::read_to_string(entry.unwrap().path()).unwrap_or_default();
+        declared.extend(name.captures_iter(&source).map(|found| found[1].to_owned()));
+    }
+    let walked = [SIGNED_IN, FRESH_PROOF, MACHINE].into_iter().flat_map(rows);
+    let walked: BTreeSet<_> = walked.map(|(name, _)| name.to_owned()).collect();
+    assert_eq!(
+        Vec::from_iter(declared.symmetric_difference(&walked)),
+        [""; 0]
+    );
+}
+
+#[tokio::test]
+async fn each_operation_asks_for_just_its_level() {
+    let (world, _instance, _) = machine().await;
+    let (stranger, fresh) = (Phone::stranger(&world), Phone::signed_in(&world).await);
+    let (signed_in, _) = Phone::with_passkey(&world).await;
+    let credentials = world.json(&["credentials"]).await;
+    let mut wrong = Vec::new();
+    for (table, codes) in [
+        (MACHINE, ["signed_out", "machine_only", "machine_only"]),
+        (FRESH_PROOF, ["signed_out", "needs_proof", ""]),
+        (SIGNED_IN, ["signed_out", "", ""]),
+    ] {
+        for (name, parameters) in rows(table) {
+            let parameters = parameters.replace("SHARED", world.shared.to_str().unwrap());
+            let parameters: Value = serde_json::from_str(&parameters).unwrap();
+            for (phone, code) in [&stranger, &signed_in, &fresh].into_iter().zip(codes) {
+                let (_, answer) = phone.call(name, parameters.clone()).await;
+                if answer["code"].as_str().unwrap_or_default() != code {
+                    wrong.push(format!(
+                        "{name} {parameters}: {code:?} was due, not {answer}"
+                    ));
+                }
+                for secret in ["passphrase", "client_secret"] {
+                    assert_lacks(&answer.to_string(), credentials[secret].as_str().unwrap());
+                }
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
