@@ -1,6 +1,6 @@
 //! What is wrong, as data: a stable code, and words for a person.
 
-use std::{collections::BTreeSet, fmt, path::Path};
+use std::{collections::BTreeSet, fmt, io, path::Path};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -10,6 +10,8 @@ use ts_rs::TS;
 use crate::text::printable;
 
 const MAX_TEXT_CHARS: usize = 4_000;
+pub const MACOS_FOLDER_ACCESS: &str = "A service does not have Terminal's access to Documents, Desktop, Downloads, iCloud Drive and other \
+    drives. Allow edgeward in System Settings, Privacy & Security, Full Disk Access, and again after each update. Or share a folder outside those.";
 
 /// One fault and what to do about it. Both texts are safe to print, and hold no secret.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, TS)]
@@ -32,6 +34,11 @@ impl Finding {
     }
 
     pub fn folder_unavailable(path: &Path) -> Self {
+        let is_denied = |error: io::Error| error.kind() == io::ErrorKind::PermissionDenied;
+        if cfg!(target_os = "macos") && path.read_dir().is_err_and(is_denied) {
+            let message = format!("macOS does not let edgeward open {}.", path.display());
+            return Self::new(Code::FolderUnavailable, message, MACOS_FOLDER_ACCESS);
+        }
         Self::new(
             Code::FolderUnavailable,
             format!(
@@ -98,6 +105,10 @@ pub enum Code {
     HttpUnexpected,
     WrongServer,
     EdgeStripsAuthorization,
+    EdgeStripsHeaders,
+    EdgePathBlocked,
+    EdgeBodyLimit,
+    EdgeTimeout,
     EdgeBuffersStreams,
     McpUnprotected,
     OauthNoChallenge,
@@ -118,6 +129,7 @@ pub enum Code {
     FunnelPortInUse,
     FunnelNotApplied,
     FunnelDesync,
+    FunnelCertificateFailed,
     FunnelLedgerDamaged,
     CloudflaredMissing,
     CloudflaredTooOld,
@@ -189,6 +201,8 @@ impl Code {
             | DnsResolversDisagree
             | Ipv6Broken
             | TlsExpiring
+            | EdgeBodyLimit
+            | EdgeTimeout
             | EdgeBuffersStreams
             | McpUnprotected
             | OauthNoRegistration

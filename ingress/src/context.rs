@@ -7,6 +7,7 @@ use std::{
     sync::Arc,
 };
 
+use edgeward_common::secret::Secret;
 use secrecy::SecretString;
 use url::Url;
 
@@ -37,7 +38,9 @@ pub struct Context {
     pub(crate) state_dir: PathBuf,
     pub(crate) acme: AcmeSettings,
     pub(crate) dns: Option<Arc<dyn PublicDns>>,
-    /// This binary, which tunnel-client runs as its bridge.
+    /// See [`Ingress::key`](crate::Ingress::key).
+    pub(crate) key: Secret,
+    /// This binary.
     pub(crate) own_exe: PathBuf,
 }
 
@@ -70,6 +73,7 @@ impl Context {
             state_dir,
             acme,
             dns: None,
+            key: Secret::generate("ewk_"),
             own_exe,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
+use edgeward_common::secret::Secret;
 use tokio::{
     net::TcpListener,
     sync::{Notify, mpsc, oneshot, watch},
@@ -26,6 +27,7 @@ pub struct Ingress {
     status: watch::Receiver<EdgeStatus>,
     check: Arc<Notify>,
     shutdown: CancellationToken,
+    key: Secret,
 }
 
 enum Order {
@@ -56,6 +58,7 @@ impl Ingress {
             status,
             check: Arc::default(),
             shutdown: CancellationToken::new(),
+            key: context.key.clone(),
         };
         let runner = Runner {
             reporter: Reporter {
@@ -68,6 +71,11 @@ impl Ingress {
         };
         tokio::spawn(runner.run(spec, inbox, handle.shutdown.clone()));
         Ok((handle, socket))
+    }
+
+    /// What a tunnel that carries no sign-in shows at its socket. It is new at each start.
+    pub fn key(&self) -> &Secret {
+        &self.key
     }
 
     pub fn status(&self) -> watch::Receiver<EdgeStatus> {

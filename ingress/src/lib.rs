@@ -28,7 +28,7 @@ use edgeward_common::{
 };
 
 pub use context::{AcmeSettings, Context, openai_key_of_environment};
-pub use edges::{OPENAI_BRIDGE, Withdrawal, close_leftover, inspect, withdraw};
+pub use edges::{OPENAI_CLIENT, OPENAI_KEY_HEADER, Withdrawal, close_leftover, inspect, withdraw};
 pub use flags::EdgeFlags;
 pub use handle::Ingress;
 pub use origin::{Origin, OriginError};

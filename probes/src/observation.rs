@@ -2,11 +2,13 @@
 
 use std::{collections::BTreeSet, net::IpAddr, time::Duration};
 
+use edgeward_common::finding::Code;
 use http::{HeaderMap, StatusCode};
 use jiff::Timestamp;
 use url::Url;
 
 use crate::{
+    errand::Errand,
     settings::Resolver,
     target::{Target, is_private},
 };
@@ -15,6 +17,8 @@ use crate::{
 const MAX_ADDRESSES: usize = 16;
 /// A [`Failure`]'s words when time ran out.
 pub(crate) const NO_ANSWER: &str = "no answer in time";
+/// Twice what nginx takes by default.
+pub(crate) const LARGE_BODY_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Observation {
@@ -35,6 +39,18 @@ impl Observation {
         self.walks.iter().any(Walk::was_heard)
     }
 
+    /// An IPv4 address at which one did.
+    pub fn address_heard(&self) -> Option<IpAddr> {
+        let heard = self.walks.iter().filter(|walk| walk.was_heard());
+        heard.map(|walk| walk.address).find(IpAddr::is_ipv4)
+    }
+
+    /// Whether the server itself ended a handshake, as one with no certificate does.
+    pub fn was_alerted(&self) -> bool {
+        self.exchanges_over_ipv4()
+            .any(|exchange| matches!(exchange.outcome, Err(Failure::TlsAlert(_))))
+    }
+
     /// Whether some request over IPv4 was left waiting on an open connection.
     pub fn has_stalled(&self) -> bool {
         self.exchanges_over_ipv4()
@@ -51,14 +67,19 @@ impl Observation {
 
     fn exchanges_over_ipv4(&self) -> impl Iterator<Item = &Exchange> {
         let walks = self.walks.iter().filter(|walk| walk.address.is_ipv4());
-        walks.flat_map(Walk::exchanges)
+        walks.flat_map(|walk| {
+            // An errand that fails every time says something of its path, and nothing of the edge.
+            let errands = walk.errands.iter().map(|done| &done.sent.exchange);
+            walk.exchanges()
+                .chain(errands.filter(|exchange| exchange.hiccup.is_some()))
+        })
     }
 
     /// The cloudflared connectors that carried an echo to the gate.
     pub fn connectors(&self) -> BTreeSet<&str> {
-        let echoes = self.walks.iter().flat_map(|walk| &walk.echoes);
-        echoes
-            .filter_map(|echo| echo.heard.as_ref()?.connector.as_deref())
+        let heard = self.walks.iter().flat_map(Walk::heard);
+        heard
+            .filter_map(|heard| heard.connector.as_deref())
             .collect()
     }
 }
@@ -158,6 +179,7 @@ pub struct Walk {
     pub agents: Vec<(Agent, Exchange)>,
     pub discovery: Discovery,
     pub echoes: Vec<EchoExchange>,
+    pub errands: Vec<ErrandExchange>,
 }
 
 impl Walk {
@@ -165,6 +187,13 @@ impl Walk {
         self.echoes.iter().any(|echo| echo.heard.is_some())
     }
 
+    /// What the gate got of each request that it answered.
+    pub(crate) fn heard(&self) -> impl Iterator<Item = &Heard> {
+        let errands = self.errands.iter().map(|done| &done.sent);
+        (self.echoes.iter().chain(errands)).filter_map(|echo| echo.heard.as_ref())
+    }
+
+    /// All but the errands.
     pub(crate) fn exchanges(&self) -> impl Iterator<Item = &Exchange> {
         (self.agents.iter().map(|(_, exchange)| exchange))
             .chain([&self.challenge])
@@ -192,7 +221,16 @@ pub struct Certificate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Agent {
     pub client: &'static str,
+    /// Empty for none at all.
     pub user_agent: &'static str,
+}
+
+impl Agent {
+    /// Claude is reported to send some requests of a sign-in like this.
+    pub(crate) const NAMELESS: Self = Self {
+        client: "Claude",
+        user_agent: "",
+    };
 }
 
 pub type Outcome = Result<Reply, Failure>;
@@ -255,12 +293,22 @@ impl Reply {
     /// nginx's limits answer with its own 503 page by default. For a server that it can't reach, it
     /// says 502 or 504.
     pub(crate) fn is_rate_limit(&self) -> bool {
+        const NGINX: [&str; 2] = ["nginx", "openresty"];
         match self.status {
             StatusCode::TOO_MANY_REQUESTS => true,
+            // The answer to HEAD has no page.
+            StatusCode::SERVICE_UNAVAILABLE if self.body.is_empty() => {
+                self.header("content-type") == "text/html"
+                    && NGINX
+                        .iter()
+                        .any(|name| self.header("server").starts_with(name))
+            }
             StatusCode::SERVICE_UNAVAILABLE => {
                 self.body
                     .contains("<h1>503 Service Temporarily Unavailable</h1>")
-                    && self.body.contains("<center>nginx")
+                    && NGINX
+                        .iter()
+                        .any(|name| self.body.contains(&format!("<center>{name}")))
             }
             _ => false,
         }
@@ -279,6 +327,8 @@ pub enum Failure {
     Tcp(TcpFailure),
     /// The handshake ended before a certificate came.
     TlsDropped(String),
+    /// The server ended it, with this alert.
+    TlsAlert(String),
     Certificate(CertificateFault),
     /// The connection stood, but no HTTP reply came.
     Http(String),
@@ -287,6 +337,11 @@ pub enum Failure {
 impl Failure {
     pub(crate) fn is_stall(&self) -> bool {
         matches!(self, Self::TlsDropped(why) | Self::Http(why) if why == NO_ANSWER)
+    }
+
+    /// Such a failure can't depend on the request's path, headers or size.
+    pub(crate) fn is_before_sending(&self) -> bool {
+        !matches!(self, Self::Http(_))
     }
 }
 
@@ -320,11 +375,61 @@ pub struct EchoExchange {
     pub heard: Option<Heard>,
 }
 
+#[derive(Clone, Debug)]
+pub struct ErrandExchange {
+    pub errand: Errand,
+    pub sent: EchoExchange,
+    /// It was refused with no `User-Agent`, and served with one.
+    pub passes_when_named: bool,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Heard {
-    pub authorization_arrived: bool,
+    /// Those that the gate needs, and that were removed or replaced on the way.
+    pub lost_headers: Vec<&'static str>,
+    pub damage: Option<Damage>,
     /// The first event came only once the stream had ended.
     pub buffered: bool,
     /// The request's `Cf-Warp-Tag-Id`.
     pub connector: Option<String>,
+}
+
+/// What else the edge did to a request that arrived.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Damage {
+    /// With the method and path that arrived.
+    Rewritten(String),
+    QueryLost,
+    BodyCut,
+}
+
+/// A call that an edge's limits may refuse, although all others pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trial {
+    /// One of 2 MB.
+    Body,
+    /// One that is answered only after this time.
+    Wait(Duration),
+}
+
+impl Trial {
+    /// Of the finding if it fails.
+    pub fn code(self) -> Code {
+        match self {
+            Self::Body => Code::EdgeBodyLimit,
+            Self::Wait(_) => Code::EdgeTimeout,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum TrialResult {
+    Carried,
+    /// Repeatedly, while a small and quick call passed.
+    Refused {
+        outcome: Outcome,
+        after: Duration,
+    },
+    /// The link was too slow, or the edge failed for another reason.
+    Unknown,
 }

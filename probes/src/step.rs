@@ -43,7 +43,12 @@ impl Step {
                 Self::Dns
             }
             TcpUnreachable | Ipv6Broken => Self::Tcp,
-            TlsDropped | TlsExpired | TlsWrongName | TlsUntrusted | TlsExpiring => Self::Tls,
+            TlsDropped
+            | TlsExpired
+            | TlsWrongName
+            | TlsUntrusted
+            | TlsExpiring
+            | FunnelCertificateFailed => Self::Tls,
             McpUnprotected | OauthNoChallenge | OauthMetadataMissing | OauthOriginMismatch
             | OauthNoPkce | OauthNoRegistration => Self::Oauth,
             _ => Self::Edge,

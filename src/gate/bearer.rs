@@ -10,13 +10,14 @@ use axum::{
 };
 use edgeward_common::secret::Secret;
 use edgeward_ingress::Origin;
-use http::{StatusCode, Uri, header};
+use http::{StatusCode, Uri, header, request::Parts};
 use tokio::sync::Semaphore;
 
-use super::{Shared, authorization, guards, in_turn, pages};
+use super::{Gate, Shared, authorization, guards, in_turn, pages};
 use crate::{
-    access::oauth::{self, SCOPE},
+    access::oauth::{self, SCOPE, Session},
     gate::listener::Connection,
+    health::attempts::Step,
     mcp::Caller,
 };
 
@@ -37,15 +38,6 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     if let Some(Ok(host)) = parts.uri.authority().map(|host| host.as_str().parse()) {
         parts.headers.entry(header::HOST).or_insert(host);
     }
-    // A probe's echo is served here, with a real stream's headers, so that it meets the same proxy rules.
-    if let Some(events) = gate.supervisor.echo().answer(&parts.headers) {
-        let headers = [
-            ("content-type", "text/event-stream"),
-            ("cache-control", "no-cache"),
-            ("x-accel-buffering", "no"),
-        ];
-        return (headers, Body::from_stream(events)).into_response();
-    }
     let origin = gate.origin();
     let Some(token) = authorization(&parts.headers, "Bearer") else {
         gate.discovered(&parts.headers);
@@ -60,7 +52,10 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
             Err(error) => return oauth::Error::from(error).into_response(),
         };
     }
-    let Some(session) = session.filter(|session| session.is_valid_at(&origin)) else {
+    let Some(session) = session.take_if(|session| session.is_valid_at(&origin)) else {
+        if let Some(reason) = why_stale(session.as_deref(), &origin) {
+            gate.turned_away(&parts.headers, Step::Token, &reason);
+        }
         return challenge(&origin, &parts.uri, true);
     };
     if session
@@ -73,10 +68,31 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         // It signed in from outside, so it came through a proxy, if one that left no mark.
         return guards::refuse_forwarded(&gate);
     }
+    serve(&gate, &session, parts, body).await
+}
+
+/// None for an access token that has merely run out: its client refreshes it.
+fn why_stale(session: Option<&Session>, origin: &Origin) -> Option<String> {
+    let cause = match session.map(|session| &session.grant) {
+        None => "Its token is unknown here, or was revoked".to_owned(),
+        Some(grant) if !grant.is_live() => "Its access has ended".to_owned(),
+        Some(grant) => {
+            let old = grant.audience.as_ref().filter(|_| !grant.is_for(origin))?;
+            format!("Its token is for {old}, another URL")
+        }
+    };
+    Some(format!(
+        "{cause}. If it does not ask you to sign in, remove the connector and add {origin}/mcp again."
+    ))
+}
+
+/// A request of a client that has proved itself.
+pub async fn serve(gate: &Gate, session: &Session, parts: Parts, body: Body) -> Response {
+    let origin = gate.origin();
     if let Some(connection) = parts.extensions.get::<Arc<Connection>>() {
         connection.trust();
     }
-    if gate.authority.note_use(&session) {
+    if gate.authority.note_use(session) {
         gate.attempt_log.first_call(&session.grant.id);
     }
     let route = gate.route(&parts.headers, Some(&session.grant));

@@ -5,12 +5,16 @@ use axum::{
     middleware::Next,
     response::{IntoResponse, Response},
 };
+use edgeward_common::text::printable;
 use edgeward_ingress::Origin;
 use http::{HeaderValue, Method, StatusCode, Version, header};
 use url::Url;
 
 use super::{Gate, Shared, header_text, listener::host_of, pages};
-use crate::access::oauth::{self, callbacks::is_client_origin};
+use crate::{
+    access::oauth::{self, callbacks::is_client_origin},
+    health::attempts::Step,
+};
 
 const PROXY_HEADERS: [&str; 8] = [
     "forwarded",
@@ -77,6 +81,11 @@ pub async fn client_origins(State(gate): Shared, request: Request, next: Next) -
         return next.run(request).await;
     };
     if !is_known_origin(&gate, &origin) {
+        let reason = format!(
+            "It calls from a web page at {}. Only the origins of allowed callbacks may: see `edgeward callbacks add`.",
+            printable(&String::from_utf8_lossy(origin.as_bytes()), 100)
+        );
+        gate.turned_away(request.headers(), Step::Discovery, &reason);
         return foreign_origin();
     }
     let mut response = if request.method() == Method::OPTIONS {

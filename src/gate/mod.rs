@@ -6,6 +6,7 @@ mod authorize;
 mod bearer;
 mod bodies;
 pub mod door;
+mod echo;
 mod guards;
 pub mod listener;
 mod metadata;
@@ -14,6 +15,7 @@ mod proof;
 mod register;
 pub mod sockets;
 mod token;
+mod tunnel;
 mod unread;
 
 use std::sync::Arc;
@@ -24,7 +26,7 @@ use axum::{
     middleware::from_fn_with_state,
     routing::{any, get, post},
 };
-use edgeward_ingress::Origin;
+use edgeward_ingress::{EdgeKind, Origin};
 use http::{HeaderMap, header};
 pub use pages::ICON;
 use tokio::sync::Semaphore;
@@ -73,6 +75,9 @@ impl Gate {
             socket,
             ..self.clone()
         });
+        if (edge.kind(), socket) == (EdgeKind::OpenAi, Socket::Own) {
+            return tunnel::router(gate);
+        }
         let small_body = from_fn_with_state(Arc::clone(&gate), bodies::small);
         let mut api = Router::new();
         // Clients ask for each with and without the resource's path.
@@ -112,6 +117,7 @@ impl Gate {
             .merge(door::router(&gate))
             .fallback(pages::not_found)
             .layer(from_fn_with_state(Arc::clone(&gate), guards::private))
+            .layer(from_fn_with_state(Arc::clone(&gate), echo::answer))
             .with_state(gate)
     }
 
@@ -125,10 +131,11 @@ impl Gate {
     }
 
     fn discovered(&self, headers: &HeaderMap) {
-        // Probes pose as clients, but must not show up as one.
-        if !self.supervisor.echo().is_probe(headers) {
-            self.attempt_log.reached(visitor(headers), Step::Discovery);
-        }
+        self.attempt_log.reached(visitor(headers), Step::Discovery);
+    }
+
+    fn turned_away(&self, headers: &HeaderMap, step: Step, reason: &str) {
+        (self.attempt_log).refused(visitor(headers), step, reason, None);
     }
 
     fn audit_sign_in(
@@ -163,6 +170,7 @@ impl Gate {
 fn visitor(headers: &HeaderMap) -> Visitor<'_> {
     Visitor {
         agent: header_text(headers, header::USER_AGENT).unwrap_or_default(),
+        is_probe: headers.contains_key(edgeward_probes::PROBE_HEADER),
         ..Visitor::default()
     }
 }

@@ -43,6 +43,9 @@ pub async fn serve(
             close.cancel();
         });
     }
+    for edge in gate.edges.all() {
+        edge.echo().release_all();
+    }
     tasks.close();
     tasks.wait().await;
 }

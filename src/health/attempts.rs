@@ -56,6 +56,7 @@ pub struct Visitor<'a> {
     pub client_id: Option<&'a str>,
     pub name: Option<&'a str>,
     pub grant: Option<&'a str>,
+    pub is_probe: bool,
 }
 
 #[derive(Clone, Default)]
@@ -112,6 +113,9 @@ impl AttemptLog {
     }
 
     fn update(&self, visitor: Visitor, change: impl FnOnce(&mut Attempt)) {
+        if visitor.is_probe {
+            return;
+        }
         let agent = printable(visitor.agent, 80);
         let name = visitor.name.map(|name| printable(name, 80));
         let client_id = visitor.client_id.map(|id| printable(id, 80));

@@ -66,7 +66,7 @@ fn token_never_used(attempt: &Attempt) -> Finding {
             attempt.client
         ),
         "Look for a rule at the edge that blocks the client's addresses (in Cloudflare: Security, Events), \
-         and check that the URL in the client ends in /mcp.",
+         and check the path of the URL in the client.",
     )
 }
 

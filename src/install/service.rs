@@ -33,6 +33,19 @@ const PASSED_ON: [&str; 4] = [
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
 ];
+/// Passed on too, but for one with a password in it: anybody can read a unit.
+const PROXY_VARIABLES: [&str; 4] = ["HTTPS_PROXY", "NO_PROXY", "https_proxy", "no_proxy"];
+
+/// One that is set, and that the service will not get.
+pub fn withheld_proxy_variable() -> Option<&'static str> {
+    PROXY_VARIABLES
+        .into_iter()
+        .find(|name| holds_password(name))
+}
+
+fn holds_password(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|url| url.as_encoded_bytes().contains(&b'@'))
+}
 
 pub struct Service {
     pub runner: Runner,
@@ -106,6 +119,11 @@ impl Service {
         let places = &self.runner.places;
         let passed_on = PASSED_ON
             .into_iter()
+            .chain(
+                PROXY_VARIABLES
+                    .into_iter()
+                    .filter(|name| !holds_password(name)),
+            )
             .filter_map(|name| Some((name, std::env::var_os(name)?)));
         let own = [
             ("PATH", std::env::join_paths(path)?),

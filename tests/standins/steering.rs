@@ -97,6 +97,12 @@ pub struct Tailscale {
     /// While set, the control plane does not know that Funnel is on, so a test should drop TLS.
     /// The stand-in clears it when the cure is applied.
     pub desync: Option<Cure>,
+    /// While set, the node has no certificate: each handshake starts an order, which fails after
+    /// this many seconds. A test should count it in `orders`, and end it with an alert.
+    pub orders_fail_after: Option<u64>,
+    pub orders: u32,
+    /// There is none after `tailscale logout`, or once the key has expired.
+    pub has_login_link: bool,
 }
 
 impl Default for Tailscale {
@@ -114,6 +120,9 @@ impl Default for Tailscale {
             serve: serde_json::json!({}),
             still_logging_in: false,
             desync: None,
+            orders_fail_after: None,
+            orders: 0,
+            has_login_link: true,
         }
     }
 }
@@ -128,6 +137,8 @@ pub enum Policy {
     Allowed,
     DeniedAndHangs,
     DeniedAndExitsZero,
+    /// The control plane takes 4 s to give the link. Then the CLI hangs.
+    DeniedSlowly,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,9 +151,9 @@ pub enum Cure {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TunnelClient {
     pub network: Network,
-    /// JSON-RPC messages from ChatGPT. Each is handed to the MCP command once.
+    /// JSON-RPC messages from ChatGPT. Each is posted to the MCP server once.
     pub requests: Vec<serde_json::Value>,
-    /// What the MCP command has answered.
+    /// What the MCP server has answered.
     pub responses: Vec<serde_json::Value>,
 }
 

@@ -49,7 +49,7 @@ fn status(node: &Tailscale) -> Value {
     json!({
         "Version": format!("{}-t0dfe672b3-g1a2b3c4d5", node.version),
         "BackendState": node.backend_state,
-        "AuthURL": if logged_in { "" } else { "https://login.tailscale.com/a/0123456789" },
+        "AuthURL": if logged_in || !node.has_login_link { "" } else { "https://login.tailscale.com/a/0123456789" },
         "TailscaleIPs": logged_in.then_some(["100.101.102.103"]),
         "Health": (!node.health.is_empty()).then_some(&node.health),
         "CertDomains": logged_in.then_some([&node.name]),
@@ -106,6 +106,9 @@ fn wait_until_allowed(folder: &Path) {
     let policy = || Tailscale::load(folder).policy;
     if policy() == Policy::Allowed {
         return;
+    }
+    if policy() == Policy::DeniedSlowly {
+        std::thread::sleep(Duration::from_secs(4));
     }
     println!("\nFunnel is not enabled on your tailnet.\nTo enable, visit:\n");
     println!("         https://login.tailscale.com/f/funnel?node=nABC123CNTRL\n");

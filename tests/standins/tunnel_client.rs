@@ -1,9 +1,8 @@
-//! `tunnel-client run` with a stdio MCP command, after its source and documentation.
+//! `tunnel-client run` with an HTTP target, after its source and documentation.
 
 use std::{
     env, fs,
     path::Path,
-    process::Stdio,
     sync::{
         Arc,
         atomic::{AtomicI64, Ordering},
@@ -12,15 +11,12 @@ use std::{
 };
 
 use axum::{Router, routing::get};
-use serde_json::json;
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    process::Command,
-};
+use serde_json::{Value, json};
 
 use crate::{
     fail,
     flags::Flags,
+    proxy::CLIENT,
     record_call, serve,
     steering::{Network, Steering, TunnelClient},
 };
@@ -31,61 +27,78 @@ pub async fn main(folder: &Path, args: &[String]) {
     }
     let _running = record_call(folder, TunnelClient::PROGRAM);
     let flags = read_command_line(args);
-    let key = match flags
-        .get("control-plane.api-key")
-        .and_then(|key| key.split_once(':'))
-    {
-        Some(("env", name)) => env::var(name).ok(),
-        Some(("file", path)) => fs::read_to_string(path).ok(),
-        _ => None,
-    };
+    let key = flags.get("control-plane.api-key").and_then(resolve);
     let key = key.unwrap_or_else(|| fail(1, "control plane API key is required"));
-    let words = flags.get("mcp.command").and_then(shlex::split);
-    let words = words.unwrap_or_else(|| fail(1, "main channel is required"));
-    let mut command = Command::new(&words[0]);
-    command
-        .args(&words[1..])
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
-    let mut server = command.spawn().unwrap();
-    let mut requests = server.stdin.take().unwrap();
-    let mut responses = BufReader::new(server.stdout.take().unwrap()).lines();
+    let url = flags.get("mcp.server-url");
+    let url = url.unwrap_or_else(|| fail(1, "main channel is required"));
+    let post = |message: &Value| {
+        let mut request = CLIENT.post(url).json(message);
+        if let Some((name, value)) = flags
+            .get("mcp.extra-headers")
+            .and_then(|header| header.split_once(": "))
+        {
+            request = request.header(name, resolve(value).unwrap_or(value.to_owned()));
+        }
+        request.header("accept", "application/json, text/event-stream")
+    };
+    // A connector that finds metadata asks its user to sign in, which the tunnel can't carry.
+    let metadata = url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp");
+    if CLIENT
+        .get(metadata)
+        .send()
+        .await
+        .is_ok_and(|reply| reply.status() != 404)
+    {
+        fail(1, "the MCP server advertises OAuth");
+    }
 
     let last_poll = Arc::new(AtomicI64::new(0));
-    serve_health(&flags, last_poll.clone()).await;
-    let mut ticks = tokio::time::interval(Duration::from_millis(20));
     let mut delivered = TunnelClient::load(folder).requests.len();
+    serve_health(&flags, last_poll.clone()).await;
     for tick in 0_u64.. {
-        tokio::select! {
-            _ = ticks.tick() => {}
-            line = responses.next_line() => {
-                let Ok(Some(line)) = line else { fail(1, "the MCP command ended") };
-                let response = serde_json::from_str(&line).unwrap();
-                TunnelClient::update(folder, |client| client.responses.push(response));
-            }
-        }
         let client = TunnelClient::load(folder);
         if matches!(client.network, Network::Open | Network::UdpBlocked) {
             last_poll.store(jiff::Timestamp::now().as_second(), Ordering::Relaxed);
-            for request in &client.requests[delivered..] {
-                requests
-                    .write_all(format!("{request}\n").as_bytes())
-                    .await
-                    .unwrap();
+            for message in &client.requests[delivered..] {
+                let (folder, id) = (folder.to_owned(), message["id"].clone());
+                let request = post(message);
+                tokio::spawn(async move {
+                    let response = answer(request, id).await;
+                    TunnelClient::update(&folder, |client| client.responses.push(response));
+                });
             }
             delivered = client.requests.len();
         } else if tick % 25 == 5 {
             log_failed_poll(client.network, &key);
         }
+        tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    server.wait().await.unwrap();
+}
+
+fn resolve(reference: &str) -> Option<String> {
+    match reference.split_once(':')? {
+        ("env", name) => env::var(name).ok(),
+        ("file", path) => fs::read_to_string(path).ok(),
+        _ => None,
+    }
+}
+
+async fn answer(request: reqwest::RequestBuilder, id: Value) -> Value {
+    let message = match request.send().await {
+        _ if env::var_os("TUNNEL_CLIENT_HTTP_PROXY").is_some() => "it went to the proxy".to_owned(),
+        Ok(reply) if reply.status().is_success() => return reply.json().await.unwrap(),
+        Ok(reply) => reply.text().await.unwrap(),
+        Err(error) => error.to_string(),
+    };
+    json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32603, "message": message}})
 }
 
 fn read_command_line(args: &[String]) -> Flags {
     let valued = [
         "control-plane.tunnel-id",
         "control-plane.api-key",
-        "mcp.command",
+        "mcp.server-url",
+        "mcp.extra-headers",
         "health.listen-addr",
         "health.url-file",
         "log.format",

@@ -13,7 +13,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{funnel::close_leftover, openai::OPENAI_BRIDGE};
+pub use self::{
+    funnel::close_leftover,
+    openai::{OPENAI_CLIENT, OPENAI_KEY_HEADER},
+};
 use crate::{Context, EdgeSpec, EdgeStatus, Finding, Inspection, Origin, Phase, link::Link};
 
 /// Brings the edge up and keeps it up. Returns only after `link.stop` is cancelled.

@@ -1,7 +1,8 @@
-//! OpenAI's Secure MCP Tunnel. tunnel-client polls OpenAI, and hands calls to `edgeward bridge`.
+//! OpenAI's Secure MCP Tunnel. tunnel-client polls OpenAI, and posts calls to the edge's own socket.
+//! Over stdio it would run them one at a time.
 //!
-//! The tunnel does not carry the consent page, so OAuth through it can't work. The bridge is a
-//! client of its own instead, which the owner can see, limit and revoke.
+//! The tunnel does not carry the consent page, so OAuth through it can't work. It is a client of
+//! its own instead, which the owner can see, limit and revoke.
 
 use std::{
     path::{Path, PathBuf},
@@ -22,7 +23,12 @@ use crate::{
 };
 
 /// The name under which the owner sees the tunnel in `edgeward clients list`.
-pub const OPENAI_BRIDGE: &str = "openai-tunnel";
+pub const OPENAI_CLIENT: &str = "openai-tunnel";
+/// Carries [`Ingress::key`](crate::Ingress::key). A connector's own `Authorization` would replace ours.
+pub const OPENAI_KEY_HEADER: &str = "edgeward-tunnel-key";
+const SOCKET_KEY_VARIABLE: &str = "EDGEWARD_TUNNEL_KEY";
+/// It would send calls for our loopback socket to the proxy too.
+const PROXY_FOR_ALL: &str = "TUNNEL_CLIENT_HTTP_PROXY";
 const LAST_POLL_METRIC: &str = "commands_poll_last_successful_timestamp_seconds";
 /// One long poll takes up to 30 s.
 const STALE_AFTER_SECS: f64 = 75.0;
@@ -39,6 +45,7 @@ const WITHHELD: &[&str] = &[
     "PID_FILE",
     "TUNNEL_CLIENT_CONFIG",
     "TUNNEL_CLIENT_PROFILE",
+    PROXY_FOR_ALL,
 ];
 
 pub(super) async fn run(tunnel_id: String, key_file: Option<PathBuf>, link: Link) {
@@ -127,15 +134,21 @@ impl Connector for TunnelClient {
         let mut command = programs::command(&program, WITHHELD);
         command
             .env(key_variable, key.expose_secret())
-            .env("EDGEWARD_HOME", &context.state_dir);
+            .env(SOCKET_KEY_VARIABLE, context.key.expose());
+        let proxy = ["CONTROL_PLANE_HTTP_PROXY", PROXY_FOR_ALL]
+            .into_iter()
+            .find_map(std::env::var_os);
+        command.envs(proxy.map(|proxy| ("CONTROL_PLANE_HTTP_PROXY", proxy)));
         command.args(["run", "--control-plane.tunnel-id", &self.tunnel_id]);
         command.args(["--control-plane.api-key", &format!("env:{key_variable}")]);
-        command.args(["--mcp.command", &bridge_command(&context.own_exe)]);
+        command.args(["--mcp.server-url", &format!("{}/mcp", context.socket_url())]);
+        let header = format!("{OPENAI_KEY_HEADER}: env:{SOCKET_KEY_VARIABLE}");
+        command.args(["--mcp.extra-headers", &header]);
         command.args(["--health.listen-addr", "127.0.0.1:0", "--health.url-file"]);
         command.arg(&self.url_file).args(["--log.format", "json"]);
         Ok(Invocation {
             command,
-            secrets: vec![key],
+            secrets: vec![key, context.key.expose().into()],
         })
     }
 
@@ -177,10 +190,11 @@ impl Connector for TunnelClient {
     }
 
     fn network_remedy(&self) -> &'static str {
-        "edgeward keeps trying. Check that this machine reaches api.openai.com; behind a proxy, set HTTPS_PROXY."
+        "edgeward keeps trying. Check that this machine reaches api.openai.com; \
+         behind a proxy, set HTTPS_PROXY and start edgeward again, or run `edgeward service install` again."
     }
 
-    fn describe(&self, _: &mut EdgeStatus, _: Transport) {}
+    fn describe(&self, _: &mut EdgeStatus, _: bool) {}
 }
 
 fn missing() -> Finding {
@@ -189,13 +203,6 @@ fn missing() -> Finding {
         "tunnel-client is not installed.",
         "Install it from https://github.com/openai/tunnel-client. edgeward then goes on by itself.",
     )
-}
-
-/// tunnel-client splits this line as a POSIX shell would, on Windows too.
-fn bridge_command(own_exe: &Path) -> String {
-    let path = own_exe.to_string_lossy();
-    let quoted = shlex::try_quote(&path).unwrap_or_default();
-    format!("{quoted} bridge --name {OPENAI_BRIDGE}")
 }
 
 fn last_poll(metrics: &str) -> Option<f64> {
@@ -233,14 +240,5 @@ mod tests {
         polls.count = 3;
         assert!(!polls.is_polling(1000.0, 1010.0));
         assert!(polls.is_polling(1011.0, 1012.0));
-    }
-
-    #[test]
-    fn an_awkward_path_stays_one_word() {
-        let path = r"C:\Program Files\it's\edgeward.exe";
-        assert_eq!(
-            shlex::split(&bridge_command(Path::new(path))).unwrap()[..2],
-            [path, "bridge"]
-        );
     }
 }

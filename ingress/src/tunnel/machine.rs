@@ -101,6 +101,9 @@ pub(super) struct Machine {
     launched_at: Instant,
     /// What the child's `Unauthorized` will amount to, unless it connects in time.
     if_it_lasts: Option<Event>,
+    /// Since the last connection, QUIC has had another reason to fail than blocked UDP: an outage,
+    /// or a tunnel that was too new.
+    quic_is_excused: bool,
 }
 
 impl Machine {
@@ -114,6 +117,7 @@ impl Machine {
             next_transport: Transport::Preferred,
             launched_at: now,
             if_it_lasts: None,
+            quic_is_excused: false,
         }
     }
 
@@ -140,8 +144,9 @@ impl Machine {
         self.trouble.as_ref()
     }
 
-    pub fn transport(&self) -> Transport {
-        self.transport
+    /// Only then is the fallback kept for the next launch.
+    pub fn is_udp_blocked(&self) -> bool {
+        self.phase() == Phase::Up && self.next_transport == Transport::Fallback
     }
 
     pub fn step(&mut self, event: Event, now: Instant) -> Option<Action> {
@@ -227,7 +232,14 @@ impl Machine {
                 self.if_it_lasts = None;
                 self.state = State::Connected { since: now };
                 self.trouble = None;
-                self.next_transport = self.transport;
+                let is_excused = std::mem::take(&mut self.quic_is_excused);
+                if self.transport == Transport::Preferred || !again {
+                    self.next_transport = if is_excused {
+                        Transport::Preferred
+                    } else {
+                        self.transport
+                    };
+                }
             }
             Event::Exited(how) => {
                 self.exited(how, now);
@@ -243,6 +255,7 @@ impl Machine {
             }
             Event::Unauthorized(None) if self.transport == Transport::Fallback => {}
             Event::Unauthorized(why) => {
+                self.quic_is_excused = true;
                 self.if_it_lasts = Some(why.map_or(Event::QuicFailed, Event::Refused));
                 self.state = State::Dialing {
                     give_up_at: give_up_at.min(now + UNAUTHORIZED_GRACE),
@@ -272,6 +285,7 @@ impl Machine {
             }
             Event::Tick => {
                 self.trouble = Some(Trouble::Disconnected);
+                self.quic_is_excused = true;
                 let pause = self.backoff.next_delay();
                 return self.stop(pause, now);
             }
@@ -284,6 +298,7 @@ impl Machine {
         match event {
             Event::Connected(false) => {
                 self.trouble = Some(Trouble::Disconnected);
+                self.quic_is_excused = true;
                 self.state = State::Dialing {
                     give_up_at: now + self.patience.usual,
                     again: true,

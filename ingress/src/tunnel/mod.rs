@@ -55,7 +55,7 @@ pub(crate) trait Connector: Send {
     fn network_remedy(&self) -> &'static str;
 
     /// Adds to the status what only this connector knows.
-    fn describe(&self, status: &mut EdgeStatus, transport: Transport);
+    fn describe(&self, status: &mut EdgeStatus, is_udp_blocked: bool);
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -273,7 +273,8 @@ impl<C: Connector> Tunnel<C> {
         self.link.reporter.update(|status| {
             status.phase = self.machine.phase();
             status.findings = finding.into_iter().collect();
-            self.connector.describe(status, self.machine.transport());
+            self.connector
+                .describe(status, self.machine.is_udp_blocked());
             let is_up = status.phase == Phase::Up;
             status.repairs = is_up.then_some(Repair::Restart).into_iter().collect();
         });

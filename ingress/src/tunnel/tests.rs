@@ -140,6 +140,10 @@ impl World {
         self.now - start
     }
 
+    fn transport(&self) -> Transport {
+        self.child.as_ref().unwrap().transport
+    }
+
     fn gaps(&self) -> Vec<Duration> {
         self.launches
             .windows(2)
@@ -196,6 +200,7 @@ fn a_child_that_lives_without_a_connection_is_replaced() {
 fn blocked_udp_costs_under_20_s_at_the_start_and_later() {
     let mut world = World::new(Fault::UdpBlocked);
     assert!(world.time_until_up() < secs(6));
+    assert!(world.machine.is_udp_blocked());
     world.kill();
     assert!(
         world.time_until_up() < secs(1),
@@ -206,9 +211,38 @@ fn blocked_udp_costs_under_20_s_at_the_start_and_later() {
     world.send(Event::Woke);
     world.kill();
     world.time_until_up();
-    assert_eq!(world.machine.transport(), Transport::Preferred);
+    assert_eq!(world.transport(), Transport::Preferred);
     world.fault = Fault::UdpBlocked;
     assert!(world.time_until_up() < secs(20));
+}
+
+#[test]
+fn an_outage_of_any_length_is_not_taken_for_blocked_udp() {
+    for fault in [Fault::Offline, Fault::Unauthorized] {
+        for seconds in 1..150 {
+            let mut world = World::new(Fault::None);
+            world.pass(secs(60));
+            world.fault = fault;
+            world.pass(secs(seconds));
+            world.fault = Fault::None;
+            world.time_until_up();
+            assert!(!world.machine.is_udp_blocked(), "{seconds} s");
+            world.kill();
+            world.time_until_up();
+            assert_eq!(world.transport(), Transport::Preferred);
+        }
+    }
+}
+
+#[test]
+fn blocked_udp_is_still_known_after_a_short_outage() {
+    let mut world = World::new(Fault::UdpBlocked);
+    world.time_until_up();
+    world.fault = Fault::Offline;
+    world.pass(secs(8));
+    world.fault = Fault::UdpBlocked;
+    world.time_until_up();
+    assert!(world.machine.is_udp_blocked());
 }
 
 #[test]
@@ -241,7 +275,7 @@ fn a_new_tunnel_that_is_unauthorized_at_first_keeps_its_child_and_raises_no_alar
     world.fault = Fault::None;
     world.time_until_up();
     assert_eq!(
-        (world.launches.len(), world.machine.transport()),
+        (world.launches.len(), world.transport()),
         (1, Transport::Preferred)
     );
 }

@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use super::Request;
+use http::Method;
+
+use super::ShownBy;
 use crate::{
     observation::{Family, Lookup, Observation},
     settings::Resolver,
@@ -11,8 +13,9 @@ use crate::{
 
 /// Short enough to read. Any request draws the challenge, and an open server answers it too.
 const PING: &str = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+const MAX_WORD_BYTES: usize = 500;
 
-pub fn lines(seen: &Observation, shown_by: Option<Request>) -> Vec<String> {
+pub fn lines(seen: &Observation, shown_by: Option<ShownBy>) -> Vec<String> {
     let mut lookups = seen.dns.lookups.iter();
     let dig = |lookup: &Lookup| dig(seen.target.host(), lookup);
     let Some(request) = shown_by else {
@@ -51,9 +54,12 @@ fn dig(host: &str, lookup: &Lookup) -> Option<String> {
     command("dig", &words)
 }
 
-fn curl(seen: &Observation, request: Request) -> Option<String> {
+fn curl(seen: &Observation, request: ShownBy) -> Option<String> {
     let url = &request.exchange.url;
-    let mut words = vec!["-i".to_owned()];
+    let is_head = request
+        .request
+        .is_some_and(|sent| sent.method == Method::HEAD);
+    let mut words = vec![if is_head { "-I" } else { "-i" }.to_owned()];
     let mut option = |name: &str, value: &str| words.extend([name, value].map(str::to_owned));
     if url.origin() == seen.target.url().origin() && seen.dns.literal.is_none() {
         let address = match request.walk.address {
@@ -71,19 +77,36 @@ fn curl(seen: &Observation, request: Request) -> Option<String> {
     if let Some(agent) = request.agent {
         option("-A", agent.user_agent);
     }
-    if url == seen.target.url() {
-        option("--json", PING);
+    let mut url = url.clone();
+    match request.request {
+        Some(sent) if !is_head => {
+            option("-X", sent.method.as_str());
+            for (name, value) in &sent.headers {
+                option("-H", &format!("{name}: {value}"));
+            }
+            if (1..=MAX_WORD_BYTES).contains(&sent.body.len()) {
+                option("-d", &sent.body);
+            }
+            if url.as_str().len() > MAX_WORD_BYTES {
+                url.set_query(None);
+            }
+        }
+        None if url == *seen.target.url() => option("--json", PING),
+        _ => {}
     }
     words.push(url.to_string());
-    command("curl", &words)
-        .filter(|_| matches!(url.scheme(), "https" | "http") && url.as_str().len() <= 500)
+    command("curl", &words).filter(|_| {
+        matches!(url.scheme(), "https" | "http") && url.as_str().len() <= MAX_WORD_BYTES
+    })
 }
 
 /// Quotes for a POSIX shell, leaving bare the marks that these commands are usually written with.
 fn command(program: &str, words: &[String]) -> Option<String> {
     let is_plain = |word: &str| {
-        word.chars()
-            .all(|c| c.is_ascii_alphanumeric() || "@+=:./-_".contains(c))
+        !word.is_empty()
+            && word
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "@+=:./-_".contains(c))
     };
     let quoted = words.iter().map(|word| {
         if is_plain(word) {

@@ -3,10 +3,11 @@
 use edgeward_common::finding::{Code, Finding};
 use url::Url;
 
-use super::{Fault, Request, list, quote};
+use super::{Fault, ShownBy, list, quote};
 use crate::{
+    echo::TICKET_HEADER,
     metadata,
-    observation::{Exchange, Reply, Walk},
+    observation::{Exchange, Outcome, Reply, Walk},
 };
 
 pub const ORIGIN_DOWN_REMEDY: &str =
@@ -68,7 +69,7 @@ pub fn interference(url: &Url, reply: &Reply) -> Option<Finding> {
     }
 }
 
-fn rate_limit(path: &str, status: u16) -> Finding {
+pub fn rate_limit(path: &str, status: u16) -> Finding {
     let remedy = "Let the edge take a burst of 20 requests from one address: a probe sends one, and so does a client that connects.";
     if status == 429 {
         let message = format!("A rate limit refuses {path} (429).");
@@ -206,6 +207,21 @@ fn summary(reply: &Reply) -> String {
     }
 }
 
+/// Completes "it gets".
+pub fn result_in_words(outcome: &Outcome) -> String {
+    outcome.as_ref().map_or("no reply".to_owned(), summary)
+}
+
+pub fn refuses_nameless(request: &str, gets: &str) -> Finding {
+    Finding::new(
+        Code::EdgeBlocksAiClients,
+        format!(
+            "The edge turns away {request} when it has no User-Agent: it gets {gets}. Claude sends such requests as it signs in."
+        ),
+        "Allow an empty User-Agent for this host name. In nginx, look for a rule on $http_user_agent.",
+    )
+}
+
 /// The same request fares worse under an AI client's name.
 pub fn blocks_agents(walk: &Walk) -> Option<Fault<'_>> {
     let usual = walk.challenge.reply()?.status;
@@ -224,33 +240,57 @@ pub fn blocks_agents(walk: &Walk) -> Option<Fault<'_>> {
         .filter(|(_, exchange)| is_blocked(exchange))
         .collect();
     let (agent, exchange) = blocked.first()?;
-    let gets = exchange.reply().map_or("no reply".to_owned(), |reply| {
-        reply.status.as_u16().to_string()
-    });
-    let finding = Finding::new(
-        Code::EdgeBlocksAiClients,
-        format!(
-            "The edge turns away {}: with the User-Agent {} a request gets {gets}, and otherwise {}.",
-            list(blocked.iter().map(|(agent, _)| agent.client)),
-            agent.user_agent,
-            usual.as_u16(),
-        ),
-        "Allow AI clients for this host name. In Cloudflare, turn off \"Block AI bots\" and allow them in AI Crawl Control.",
-    );
+    let finding = if agent.user_agent.is_empty() {
+        refuses_nameless("a request", &result_in_words(&exchange.outcome))
+    } else {
+        let gets = exchange.reply().map_or("no reply".to_owned(), |reply| {
+            reply.status.as_u16().to_string()
+        });
+        Finding::new(
+            Code::EdgeBlocksAiClients,
+            format!(
+                "The edge turns away {}: with the User-Agent {} a request gets {gets}, and otherwise {}.",
+                list(blocked.iter().map(|(agent, _)| agent.client)),
+                agent.user_agent,
+                usual.as_u16(),
+            ),
+            "Allow AI clients for this host name. In Cloudflare, turn off \"Block AI bots\" and allow them in AI Crawl Control.",
+        )
+    };
     Some(Fault {
         finding,
-        shown_by: Some(Request {
+        shown_by: Some(ShownBy {
             walk,
             exchange,
             agent: Some(*agent),
+            request: None,
         }),
     })
 }
 
 /// What the echo shows the edge doing to requests that do arrive.
 pub fn tampering(walk: &Walk) -> impl Iterator<Item = Fault<'_>> {
+    let mut lost: Vec<_> = (walk.heard().flat_map(|heard| &heard.lost_headers))
+        .copied()
+        .collect();
+    let lacks_authorization = lost.contains(&"Authorization");
+    lost.retain(|name| *name != "Authorization");
+    // The probe's own header matters least.
+    lost.sort_by_key(|name| *name == TICKET_HEADER);
+    let strips_others = (!lost.is_empty()).then(|| {
+        let harm = if lost[0] == TICKET_HEADER {
+            "It seems to pass on only the headers that it knows, so the rest of the path can't be checked"
+        } else {
+            "The gate refuses a call or a sign-in that lacks one"
+        };
+        Finding::new(
+            Code::EdgeStripsHeaders,
+            format!("The edge removes or changes these request headers: {}. {harm}.", list(lost)),
+            "Have the proxy pass on all request headers unchanged.",
+        )
+    });
     let heard = || walk.echoes.iter().filter_map(|echo| echo.heard.as_ref());
-    let strips = heard().any(|heard| !heard.authorization_arrived).then(|| {
+    let strips = lacks_authorization.then(|| {
         Finding::new(
             Code::EdgeStripsAuthorization,
             "The edge removes or replaces the Authorization header, so clients sign in and then get 401 for good.",
@@ -264,5 +304,8 @@ pub fn tampering(walk: &Walk) -> impl Iterator<Item = Fault<'_>> {
             "Turn off response buffering for /mcp (nginx: proxy_buffering off). A quick tunnel can't be changed.",
         )
     });
-    strips.into_iter().chain(buffers).map(Fault::from)
+    [strips, strips_others, buffers]
+        .into_iter()
+        .flatten()
+        .map(Fault::from)
 }

@@ -3,26 +3,31 @@
 mod by_hand;
 mod dns;
 mod edge;
+mod errands;
+mod limits;
 mod oauth;
 mod stages;
 #[cfg(test)]
 pub(crate) mod tests;
 mod transport;
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use edgeward_common::finding::{Code, Finding};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
+pub(crate) use self::errands::is_served;
 pub use self::{
     dns::port_warning,
+    limits::limit_finding,
     stages::{Mark, Stage},
 };
 use crate::{
     Step,
     observation::{Agent, Exchange, Failure, Observation, Outcome, TcpFailure, Walk},
+    request::Request,
 };
 
 const MAX_QUOTED_CHARS: usize = 120;
@@ -83,30 +88,47 @@ impl Diagnosis {
         self.verdict = Verdict::of(&self.findings);
         self.stages = stages::list_stages(seen, &self.findings);
     }
+
+    /// Puts a cause that the caller knows in place of the first finding.
+    pub fn explain(&mut self, cause: Finding, seen: &Observation) {
+        self.findings.splice(..1, [cause]);
+        self.stages = stages::list_stages(seen, &self.findings);
+    }
+
+    /// Shows a warning that the caller found by other means, unless the edge's stage has its own.
+    pub fn warn_of(&mut self, code: Code) {
+        let passed = |stage: &&mut Stage| stage.step == Step::Edge && stage.mark == Mark::Passed;
+        if let Some(stage) = self.stages.iter_mut().find(passed) {
+            (stage.mark, stage.detail) = (Mark::Warned, code.to_string());
+        }
+    }
 }
 
 /// A finding, with the request that shows it.
 #[derive(Clone)]
 struct Fault<'a> {
     finding: Finding,
-    shown_by: Option<Request<'a>>,
+    shown_by: Option<ShownBy<'a>>,
 }
 
 #[derive(Clone, Copy)]
-struct Request<'a> {
+struct ShownBy<'a> {
     walk: &'a Walk,
     exchange: &'a Exchange,
     agent: Option<Agent>,
+    /// Of an errand.
+    request: Option<&'a Request>,
 }
 
 impl<'a> Fault<'a> {
     fn at(finding: Finding, walk: &'a Walk, exchange: &'a Exchange) -> Self {
         Self {
             finding,
-            shown_by: Some(Request {
+            shown_by: Some(ShownBy {
                 walk,
                 exchange,
                 agent: None,
+                request: None,
             }),
         }
     }
@@ -135,7 +157,8 @@ pub fn diagnose(seen: &Observation) -> Diagnosis {
             finding.code,
         )
     });
-    faults.dedup_by_key(|fault| fault.finding.code);
+    let mut named = BTreeSet::new();
+    faults.retain(|fault| named.insert(fault.finding.code));
     let by_hand = faults
         .first()
         .map(|fault| by_hand::lines(seen, fault.shown_by))
@@ -196,6 +219,12 @@ fn judge_walks<'a>(seen: &'a Observation, flaky_cause: &mut Option<Code>) -> Vec
         early
             .chain(edge::tampering(walk))
             .chain(oauth::judge(seen, walk))
+            // On an edge that is flaky, an errand may fail every time by chance.
+            .chain(
+                errands::judge(seen, walk)
+                    .into_iter()
+                    .filter(|_| flaky_cause.is_none()),
+            )
     });
     let is_echo = |fault: &Fault| {
         flaky_cause.is_some() && fault.shown_by.is_some_and(|by| by.exchange.is_lost())
@@ -258,7 +287,7 @@ fn hiccup<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {
     let unsent = |outcome: &&Outcome| {
         outcome
             .as_ref()
-            .is_err_and(|failure| failure.is_stall() || !matches!(failure, Failure::Http(_)))
+            .is_err_and(|failure| failure.is_stall() || failure.is_before_sending())
     };
     let mut by_gateway =
         for_mcp.filter(|exchange| exchange.reply().is_some_and(edge::is_gateway_error));
@@ -276,6 +305,7 @@ fn hiccup<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {
         })
         .or_else(|| by_gateway.find_map(|exchange| fault(exchange, Some(&exchange.outcome))))
         .or_else(|| stray_echo(seen, walk))
+        .or_else(|| errands::hiccup(walk))
 }
 
 fn stray_echo<'a>(seen: &'a Observation, walk: &'a Walk) -> Option<Fault<'a>> {

@@ -244,6 +244,6 @@ fn missing(what: String) -> Finding {
     Finding::new(
         Code::OauthMetadataMissing,
         format!("{what}. Clients can't learn where to sign in."),
-        "Serve both OAuth documents, and have the proxy forward /.well-known/ to the server, not only /mcp.",
+        "Serve both OAuth documents, and have the proxy forward /.well-known/ and the sign-in paths to the server, not only /mcp.",
     )
 }

@@ -122,7 +122,15 @@ fn describe(step: Step, seen: &Observation, walk: Option<&Walk>) -> (Option<Dura
             } else {
                 "the server answers"
             };
-            (walk.times.http, format!("{reached}, also to AI clients"))
+            let paths = if walk.errands.is_empty() {
+                ""
+            } else {
+                " and on the sign-in paths"
+            };
+            (
+                walk.times.http,
+                format!("{reached}, also to AI clients{paths}"),
+            )
         }
         (Step::Oauth, Some(walk)) => {
             let took = Some(walk.discovery.took).filter(|took| !took.is_zero());

@@ -98,6 +98,7 @@ pub fn failing(outcome: Outcome) -> Observation {
             agents: Vec::new(),
             discovery: Discovery::default(),
             echoes: Vec::new(),
+            errands: Vec::new(),
         }],
     }
 }

@@ -40,6 +40,13 @@ pub fn explain(url: &Url, walk: &Walk, failure: &Failure) -> Finding {
             "Check that what listens there speaks TLS and has a certificate for this name. \
              With Tailscale Funnel, turn Funnel off and on again.",
         ),
+        Failure::TlsAlert(alert) => Finding::new(
+            Code::TlsDropped,
+            format!(
+                "{address} ends TLS with the alert {alert}, as a server does that has no certificate for the name."
+            ),
+            "Read that server's log for why it has none. With Tailscale Funnel, run `tailscale cert NAME` on the machine.",
+        ),
         Failure::Certificate(fault) => {
             certificate(url.host_str().unwrap_or_default(), walk, *fault)
         }

@@ -8,11 +8,8 @@ use std::{
     time::Duration,
 };
 
-use http::{
-    Method,
-    header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, USER_AGENT},
-};
-use reqwest::{Client, RequestBuilder, Response};
+use http::Method;
+use reqwest::{Client, Response};
 use tokio::time::{Instant, sleep, timeout_at};
 use url::Url;
 
@@ -21,32 +18,23 @@ use super::{
     tls::{Handshake, Watch},
 };
 use crate::{
-    echo::{Echo, MARK_HEADER, TICKET_HEADER, Ticket},
+    echo::{Echo, Manner, TICKET_HEADER, Ticket},
     observation::{
-        Agent, Certificate, EchoExchange, Exchange, Failure, Heard, NO_ANSWER, Outcome, Reply,
-        TcpFailure, Times, is_lost,
+        Certificate, EchoExchange, Exchange, Failure, Heard, NO_ANSWER, Outcome, Reply, TcpFailure,
+        Times, is_lost,
     },
+    request::{PROBE_HEADER, Request},
     target::port_of,
 };
 
-const INITIALIZE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"edgeward-probe","version":"1"}}}"#;
-const OWN_AGENT: &str = concat!("edgeward-probe/", env!("CARGO_PKG_VERSION"));
 const SESSION_HEADER: &str = "mcp-session-id";
 
 const MAX_BODY_BYTES: usize = 64 << 10;
-/// For one request, from dialling to the end of the body.
-const PATIENCE: Duration = Duration::from_secs(6);
 /// Many machines have an IPv6 route that leads nowhere, and hosted clients don't need one.
 const IPV6_PATIENCE: Duration = Duration::from_millis(750);
 /// A request that fails at once is tried again, to tell a flaky edge from a dead one.
-const TRIES: usize = 3;
+pub const TRIES: usize = 3;
 const QUICK_FAILURE: Duration = Duration::from_millis(1_500);
-
-#[derive(Clone, Copy)]
-pub enum Request {
-    Initialize(Option<Agent>),
-    Document,
-}
 
 pub struct Connection<'a> {
     probe: &'a Probe<'a>,
@@ -68,7 +56,6 @@ impl<'a> Connection<'a> {
             .no_proxy()
             .redirect(reqwest::redirect::Policy::none())
             .retry(reqwest::retry::never())
-            .user_agent(OWN_AGENT)
             .build()
             .expect("reqwest and this crate use one rustls");
         Self {
@@ -84,13 +71,13 @@ impl<'a> Connection<'a> {
     }
 
     /// The first request on this connection, with the times of its first try.
-    pub async fn open(&self, url: &Url, ask: Request) -> (Exchange, Times) {
+    pub async fn open(&self, request: &Request) -> (Exchange, Times) {
         let times = OnceLock::new();
         let attempt = async || {
             *self.watch.handshake.lock() = Handshake::default();
             let started = Instant::now();
             let outcome = tokio::select! {
-                outcome = self.fetch(url, ask) => outcome,
+                outcome = self.fetch(request) => outcome,
                 () = self.ipv6_leads_nowhere() => Err(Failure::Tcp(TcpFailure::TimedOut)),
             };
             let Handshake {
@@ -107,17 +94,21 @@ impl<'a> Connection<'a> {
             });
             (outcome, ())
         };
-        let (exchange, ()) = self.persist(url, attempt).await;
+        let (exchange, ()) = self.persist(&request.url, attempt).await;
         (exchange, times.into_inner().unwrap_or_default())
     }
 
-    pub async fn exchange(&self, url: &Url, ask: Request) -> Exchange {
-        let attempt = || async { (self.fetch(url, ask).await, ()) };
-        self.persist(url, attempt).await.0
+    pub async fn exchange(&self, request: &Request) -> Exchange {
+        let attempt = || async { (self.fetch(request).await, ()) };
+        self.persist(&request.url, attempt).await.0
     }
 
     pub async fn echo(&self, url: &Url, echo: &Echo) -> EchoExchange {
-        let attempt = || self.echo_once(url, echo.ticket());
+        let attempt = || async {
+            let ticket = echo.ticket(Manner::Stream);
+            let request = Request::initialize(url).with("Authorization", ticket.bearer());
+            self.present(request, &ticket).await
+        };
         let (exchange, heard) = self.persist(url, attempt).await;
         EchoExchange { exchange, heard }
     }
@@ -131,7 +122,9 @@ impl<'a> Connection<'a> {
         let started = Instant::now();
         let (outcome, mut seen) = attempt().await;
         let mut exchange = Exchange::new(url, outcome);
-        if matches!(self.probe.depth, Depth::Sample) || self.address.is_ipv6() {
+        // An alert is no accident, and each handshake may have a certificate ordered.
+        let is_alert = matches!(exchange.outcome, Err(Failure::TlsAlert(_)));
+        if matches!(self.probe.depth, Depth::Sample) || self.address.is_ipv6() || is_alert {
             return (exchange, seen);
         }
         for _ in 1..TRIES {
@@ -154,65 +147,51 @@ impl<'a> Connection<'a> {
         }
     }
 
-    async fn fetch(&self, url: &Url, ask: Request) -> Outcome {
-        let request = match ask {
-            Request::Initialize(None) => self.initialize(url),
-            Request::Initialize(Some(agent)) => {
-                self.initialize(url).header(USER_AGENT, agent.user_agent)
-            }
-            Request::Document => self
-                .request(Method::GET, url)
-                .header(ACCEPT, "application/json"),
-        };
+    /// One try.
+    pub async fn fetch(&self, request: &Request) -> Outcome {
         let mut reading = self.send(request).await?;
         // A stream may stay open for good; its first event is enough.
         while reading.more().await && !reading.reply.is_stream() {}
-        if let Some(session) = reading.reply.headers.get(SESSION_HEADER) {
+        let session = reading.reply.header(SESSION_HEADER);
+        if !session.is_empty() {
             // An open server began a session for us. Leave nothing behind.
-            let _ = self
-                .send(
-                    self.request(Method::DELETE, url)
-                        .header(SESSION_HEADER, session),
-                )
-                .await;
+            let end = Request::new(Method::DELETE, &request.url).with(SESSION_HEADER, session);
+            let _ = self.send(&end).await;
         }
         Ok(reading.reply)
     }
 
-    async fn echo_once(&self, url: &Url, ticket: Ticket) -> (Outcome, Option<Heard>) {
-        let request = self
-            .initialize(url)
-            .header(TICKET_HEADER, &ticket.id)
-            .header(AUTHORIZATION, ticket.bearer());
-        let mut reading = match self.send(request).await {
+    /// One try with a ticket. It counts as heard only if the gate's answer came back too.
+    pub async fn present(&self, request: Request, ticket: &Ticket) -> (Outcome, Option<Heard>) {
+        let request = request.with(TICKET_HEADER, &ticket.id);
+        let mut reading = match self.send(&request).await {
             Ok(reading) => reading,
             Err(failure) => return (Err(failure), None),
         };
+        // The answer to HEAD has no room for a proof.
+        let mut is_proven = request.method == Method::HEAD && reading.reply.status.is_success();
         let mut heard = None;
         while reading.more().await {
-            heard = heard.or_else(|| ticket.redeem(&reading.reply.body));
+            if !is_proven && ticket.redeem(&reading.reply.body) {
+                (is_proven, heard) = (true, ticket.heard(&request));
+            }
         }
+        let heard = heard.or_else(|| ticket.heard(&request).filter(|_| is_proven));
         (Ok(reading.reply), heard)
     }
 
-    fn initialize(&self, url: &Url) -> RequestBuilder {
-        self.request(Method::POST, url)
-            .header(CONTENT_TYPE, "application/json")
-            .header(ACCEPT, "application/json, text/event-stream")
-            .body(INITIALIZE)
-    }
-
-    fn request(&self, method: Method, url: &Url) -> RequestBuilder {
-        let request = self.client.request(method, url.clone());
-        match self.probe.mark {
-            Some(mark) => request.header(MARK_HEADER, mark),
-            None => request,
+    async fn send(&self, request: &Request) -> Result<Reading, Failure> {
+        let agent = Some(("User-Agent", request.agent)).filter(|(_, name)| !name.is_empty());
+        let own = (request.headers.iter()).map(|(name, value)| (*name, value.as_str()));
+        let mut builder = (self.client).request(request.method.clone(), request.url.clone());
+        for (name, value) in own.chain(agent).chain([(PROBE_HEADER, "1")]) {
+            builder = builder.header(name, value);
         }
-    }
-
-    async fn send(&self, request: RequestBuilder) -> Result<Reading, Failure> {
-        let deadline = self.probe.deadline.min(Instant::now() + PATIENCE);
-        match timeout_at(deadline, request.send()).await {
+        if !request.body.is_empty() {
+            builder = builder.body(request.body.clone());
+        }
+        let deadline = (self.probe.deadline).min(Instant::now() + self.probe.patience);
+        match timeout_at(deadline, builder.send()).await {
             Ok(Ok(response)) => {
                 let reply = Reply {
                     status: response.status(),
@@ -246,6 +225,11 @@ impl<'a> Connection<'a> {
         let handshake = self.watch.handshake.lock();
         if let Some(fault) = handshake.fault {
             Failure::Certificate(fault)
+        } else if let Some(alert) = causes()
+            .find_map(alert)
+            .filter(|_| handshake.verified.is_none())
+        {
+            Failure::TlsAlert(alert)
         } else if kind == Some(ErrorKind::ConnectionRefused) {
             Failure::Tcp(TcpFailure::Refused)
         } else if handshake.began.is_none() && kind != Some(ErrorKind::ConnectionReset) {
@@ -260,6 +244,17 @@ impl<'a> Connection<'a> {
         } else {
             Failure::Http(why)
         }
+    }
+}
+
+/// The name of the alert, if that is what `error` is. An `io::Error` hides its own cause from `source`.
+fn alert(error: &(dyn Error + 'static)) -> Option<String> {
+    if let Some(error) = error.downcast_ref::<std::io::Error>() {
+        return alert(error.get_ref()?);
+    }
+    match error.downcast_ref()? {
+        rustls::Error::AlertReceived(description) => Some(format!("{description:?}")),
+        _ => None,
     }
 }
 

@@ -2,6 +2,8 @@
 
 mod connection;
 mod dns;
+mod errands;
+mod limits;
 mod tls;
 
 use std::{net::IpAddr, time::Duration};
@@ -12,24 +14,25 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 use url::Url;
 
-use self::{
-    connection::{Connection, Request},
-    tls::Trust,
-};
+pub use self::limits::try_limit;
+use self::{connection::Connection, tls::Trust};
 use crate::{
     echo::Echo,
     metadata,
     observation::{Agent, Discovery, Exchange, Failure, Observation, Reply, Resolution, Walk},
+    request::Request,
     settings::ProbeSettings,
     target::{Target, is_internal},
 };
 
-/// No probe takes longer, whatever the other side does.
-const BUDGET: Duration = Duration::from_secs(13);
+/// No probe takes longer, unless it is told to wait for a certificate.
+pub const BUDGET: Duration = Duration::from_secs(13);
+/// For one request, from dialling to the end of the body.
+const PATIENCE: Duration = Duration::from_secs(6);
 /// Several, because a second connector takes only a share of the requests.
 const ECHOES: usize = 3;
 
-const AGENTS: [Agent; 4] = [
+const AGENTS: [Agent; 5] = [
     Agent {
         client: "Claude",
         user_agent: "Claude-User",
@@ -46,6 +49,7 @@ const AGENTS: [Agent; 4] = [
         client: "ChatGPT",
         user_agent: "ChatGPT-User/1.0",
     },
+    Agent::NAMELESS,
 ];
 
 /// How much a probe asks.
@@ -57,38 +61,45 @@ pub enum Depth<'a> {
     Full,
     /// That, and the echo that only this process's own gate can answer.
     OwnGate(&'a Echo),
+    /// The same, where each handshake without a certificate has one ordered: if the first address
+    /// shows that there is none, no other is dialled. Requests wait this much longer for the order.
+    OwnGateSparingly(&'a Echo, Duration),
+}
+
+impl<'a> Depth<'a> {
+    fn echo(self) -> Option<&'a Echo> {
+        match self {
+            Self::Sample | Self::Full => None,
+            Self::OwnGate(echo) | Self::OwnGateSparingly(echo, _) => Some(echo),
+        }
+    }
 }
 
 /// Walks a hosted client's path to `target`. It registers nothing and changes nothing.
 pub async fn observe(target: &Target, settings: &ProbeSettings, depth: Depth<'_>) -> Observation {
     let (at, started) = (Timestamp::now(), Instant::now());
-    let mark = match depth {
-        Depth::OwnGate(echo) => Some(echo.ticket()),
-        _ => None,
+    let for_certificate = match depth {
+        Depth::OwnGateSparingly(_, time) => time,
+        _ => Duration::ZERO,
     };
     let probe = Probe {
         target,
         settings,
         depth,
         trust: Trust::new(settings),
-        mark: mark.as_ref().map(|mark| mark.id.as_str()),
-        deadline: started + BUDGET,
+        patience: PATIENCE + for_certificate,
+        deadline: started + BUDGET + for_certificate,
     };
     let dns = if target.is_https() {
         dns::resolve(target.url(), settings, &probe.trust).await
     } else {
         Default::default()
     };
-    let walks = join_all(
-        dns.public_addresses()
-            .into_iter()
-            .map(|address| probe.walk(address)),
-    )
-    .await;
+    let walks = probe.walk_all(&dns.public_addresses()).await;
     Observation {
         target: target.clone(),
         at,
-        own_gate: mark.is_some(),
+        own_gate: depth.echo().is_some(),
         ca_file: settings
             .ca_file
             .as_ref()
@@ -108,15 +119,31 @@ struct Probe<'a> {
     settings: &'a ProbeSettings,
     depth: Depth<'a>,
     trust: Trust,
-    mark: Option<&'a str>,
+    patience: Duration,
     deadline: Instant,
 }
 
 impl Probe<'_> {
+    async fn walk_all(&self, mut addresses: &[IpAddr]) -> Vec<Walk> {
+        let mut walks = Vec::new();
+        if let (Depth::OwnGateSparingly(..), [first, rest @ ..]) = (self.depth, addresses) {
+            let walk = self.walk(*first).await;
+            let has_no_certificate = match &walk.challenge.outcome {
+                Err(Failure::TlsAlert(_)) => true,
+                Err(failure @ Failure::TlsDropped(_)) => failure.is_stall(),
+                _ => false,
+            };
+            addresses = if has_no_certificate { &[] } else { rest };
+            walks.push(walk);
+        }
+        walks.extend(join_all(addresses.iter().map(|&address| self.walk(address))).await);
+        walks
+    }
+
     async fn walk(&self, address: IpAddr) -> Walk {
         let url = self.target.url();
         let connection = Connection::new(self, url, address);
-        let (challenge, times) = connection.open(url, Request::Initialize(None)).await;
+        let (challenge, times) = connection.open(&Request::initialize(url)).await;
         let mut walk = Walk {
             address,
             times,
@@ -125,6 +152,7 @@ impl Probe<'_> {
             agents: Vec::new(),
             discovery: Discovery::default(),
             echoes: Vec::new(),
+            errands: Vec::new(),
         };
         let goes_on = |reply: &&Reply| reply.status.is_success() || reply.status.is_client_error();
         let Some(reply) = walk
@@ -136,22 +164,19 @@ impl Probe<'_> {
             return walk;
         };
         let as_agent = async |agent: Agent| {
-            (
-                agent,
-                connection
-                    .exchange(url, Request::Initialize(Some(agent)))
-                    .await,
-            )
+            let request = Request::initialize(url).sent_as(agent.user_agent);
+            (agent, connection.exchange(&request).await)
         };
-        let echoes = match self.depth {
-            Depth::OwnGate(echo) => (0..ECHOES).map(|_| connection.echo(url, echo)).collect(),
-            _ => Vec::new(),
+        let echoes = match self.depth.echo() {
+            Some(echo) => (0..ECHOES).map(|_| connection.echo(url, echo)).collect(),
+            None => Vec::new(),
         };
         (walk.agents, walk.discovery, walk.echoes) = tokio::join!(
             join_all(AGENTS.map(as_agent)),
             self.discover(&connection, reply),
             join_all(echoes)
         );
+        walk.errands = self.run_errands(&connection, &walk).await;
         walk
     }
 
@@ -203,7 +228,7 @@ impl Probe<'_> {
         };
         let mut exchanges = Vec::new();
         for url in &urls {
-            let exchange = connection.exchange(url, Request::Document).await;
+            let exchange = connection.exchange(&Request::document(url)).await;
             let is_last = exchange.outcome.is_err() || metadata::document(&exchange).is_some();
             exchanges.push(exchange);
             if is_last {
@@ -216,7 +241,7 @@ impl Probe<'_> {
     /// A server may send clients to another host to sign in. It can't steer the probe into a
     /// private network that way, and our own gate never names another host.
     async fn address_elsewhere(&self, url: &Url) -> Option<IpAddr> {
-        if self.mark.is_some() || is_internal(url) {
+        if self.depth.echo().is_some() || is_internal(url) {
             return None;
         }
         let resolved =

@@ -19,6 +19,7 @@ pub use credentials::Credentials;
 pub use grants::{Grant, GrantChange, GrantKind, StopReason};
 pub use limits::Limits;
 use parking_lot::RwLock;
+pub use sessions::Session;
 pub use throttle::{Guess, Wait};
 pub use tokens::Tokens;
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use edgeward_common::finding::MACOS_FOLDER_ACCESS;
 use edgeward_ingress::{EdgeFlags, EdgeKind, EdgeSpec, openai_key_of_environment};
 use secrecy::ExposeSecret;
 use serde::Serialize;
@@ -19,7 +20,7 @@ use crate::{
         VERSION, binary,
         last_start::StartOverrides,
         runner::{Running, Step},
-        service::Service,
+        service::{Service, withheld_proxy_variable},
     },
     owner::install::{KeepForService, Kept},
     platform::service::{Definition, account},
@@ -94,6 +95,21 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     changed |= service.define(&definition)? | kept.changed;
     service.manager.outlive_login();
 
+    if let Some(name) = withheld_proxy_variable() {
+        output::note(format_args!(
+            "{name} holds a password, and anybody can read a service's definition, so the service does not get it. Use a proxy on this machine that adds the password."
+        ));
+    }
+    let is_guarded = |folder: &&PathBuf| macos_guards(folder, &source.places.home);
+    let mut folders = kept.folders.iter().map(|folder| &folder.path);
+    if cfg!(target_os = "macos")
+        && let Some(folder) = folders.find(is_guarded)
+    {
+        let folder = clean(folder.display());
+        output::note(format_args!(
+            "macOS guards files in {folder}. {MACOS_FOLDER_ACCESS}"
+        ));
+    }
     output::note("Waiting for the service to be ready…");
     let running = runner.health(&program).await;
     let health = if !changed && running.is_some_and(|running| running.version == VERSION) {
@@ -110,6 +126,20 @@ pub async fn run(args: Args, session: &Session) -> Exit {
     };
     session.show(&installed, |installed| print(installed, runner.of_system))?;
     Ok(success_if(installed.report.is_healthy()))
+}
+
+/// Whether the folder is, holds or lies in one that macOS opens only to programs that were allowed.
+fn macos_guards(folder: &Path, home: &Path) -> bool {
+    let guarded = [
+        "Desktop",
+        "Documents",
+        "Downloads",
+        "Library/CloudStorage",
+        "Library/Mobile Documents",
+        "/Volumes",
+    ];
+    (guarded.iter().map(|name| home.join(name)))
+        .any(|guarded| folder.starts_with(&guarded) || guarded.starts_with(folder))
 }
 
 /// Under sudo, the run in the foreground was that of the person who typed it.
@@ -217,5 +247,20 @@ fn print(installed: &Installed, of_system: bool) {
             account::NAME,
             account::PROGRAM
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn macos_guards_some_folders_and_what_holds_them() {
+        let home = Path::new("/Users/me");
+        let folders = ["Documents/notes", "", "/Volumes/usb", "code", "Documents2"];
+        assert_eq!(
+            folders.map(|folder| macos_guards(&home.join(folder), home)),
+            [true, true, true, false, false]
+        );
     }
 }

@@ -1,12 +1,10 @@
 //! From the edge's own account and the last probe to a state, and to findings without their echoes.
 
-use std::time::Instant;
+use std::{net::IpAddr, time::Instant};
 
 use edgeward_common::finding::{Code, Finding};
 use edgeward_ingress::{EdgeKind, EdgeStatus, Phase, Repair, State};
-use edgeward_probes::{
-    Diagnosis, Mark, Observation, Step, Target, Verdict, diagnose, port_warning,
-};
+use edgeward_probes::{Diagnosis, Observation, Target, Verdict, diagnose, port_warning};
 use http::StatusCode;
 
 use super::readiness::{Ladder, Outcome, Standing};
@@ -16,14 +14,33 @@ use super::readiness::{Ladder, Outcome, Standing};
 pub struct Probed {
     pub diagnosis: Diagnosis,
     pub started: Instant,
+    /// Set if it passed: an address at which it reached the gate.
+    pub passed_at: Option<IpAddr>,
+    pub stalled: bool,
     second_connector: bool,
-    stalled: bool,
 }
 
 impl Probed {
-    pub fn new(seen: &Observation, edge: &EdgeStatus, started: Instant) -> Self {
+    /// `before` is how the previous probe came out.
+    pub fn new(
+        seen: &Observation,
+        edge: &EdgeStatus,
+        started: Instant,
+        before: Option<Outcome>,
+    ) -> Self {
         let mut diagnosis = diagnose(seen);
         let stalled = seen.has_stalled();
+        // Relays drop a connection, but only the node itself sends an alert. A handshake that waits
+        // after one is waiting for the next order.
+        let had_no_certificate = before == Some(Outcome::Failed(Code::FunnelCertificateFailed));
+        let is_dropped =
+            (diagnosis.findings.first()).is_some_and(|first| first.code == Code::TlsDropped);
+        if edge.kind == EdgeKind::Funnel
+            && is_dropped
+            && (seen.was_alerted() || (stalled && had_no_certificate))
+        {
+            diagnosis.explain(certificate_failed(seen.target.host()), seen);
+        }
         // Nobody else can connect to a quick tunnel.
         let connector = edge.connector_id.as_deref();
         let connector = connector.filter(|_| edge.kind == EdgeKind::Cloudflare);
@@ -45,15 +62,11 @@ impl Probed {
             diagnosis.dismiss(Code::EdgeBuffersStreams, seen);
         }
         let second_connector = strays || other_tag;
-        let passed = diagnosis
-            .stages
-            .iter_mut()
-            .find(|stage| stage.step == Step::Edge && stage.mark == Mark::Passed);
-        if let Some(stage) = passed.filter(|_| second_connector) {
-            stage.mark = Mark::Warned;
-            stage.detail = Code::TunnelSecondConnector.to_string();
+        if second_connector {
+            diagnosis.warn_of(Code::TunnelSecondConnector);
         }
         Self {
+            passed_at: (seen.address_heard()).filter(|_| diagnosis.verdict == Verdict::Reachable),
             diagnosis,
             started,
             second_connector,
@@ -85,6 +98,8 @@ pub struct Assessment<'a> {
     pub standing: Standing,
     pub probed: Option<&'a Probed>,
     pub ladder: &'a Ladder,
+    /// What the large and the slow call met.
+    pub limits: &'a [Finding],
     /// A real client's tool call has succeeded since the edge came up.
     pub called: bool,
 }
@@ -148,6 +163,7 @@ impl Assessment<'_> {
             }
         }
         findings.extend(probed.second_connector.then(second_connector));
+        findings.extend(self.limits.iter().cloned());
         findings
     }
 
@@ -239,5 +255,17 @@ fn second_connector() -> Finding {
         Code::TunnelSecondConnector,
         "Another cloudflared seems to run this tunnel and take some of its requests, so clients may fail at random.",
         "Stop the other one, here or on another machine. The tunnel's page in Cloudflare's dashboard lists its connectors.",
+    )
+}
+
+fn certificate_failed(name: &str) -> Finding {
+    Finding::new(
+        Code::FunnelCertificateFailed,
+        format!(
+            "Tailscale can't get a certificate for {name}. Each connection starts a new order, and Let's Encrypt allows five failures an hour, so edgeward now probes rarely."
+        ),
+        format!(
+            "To see why, run `tailscale cert --cert-file - {name}`. If it names a rate limit, wait until the time that it gives, or add another edge. Then run `edgeward doctor`."
+        ),
     )
 }

@@ -2,20 +2,25 @@
 
 mod assess;
 pub mod history;
+mod limits;
 mod news;
 mod proxy;
 mod public_dns;
 mod readiness;
 mod watch;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Instant};
+use std::{
+    io,
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use edgeward_common::finding::Finding;
 use edgeward_ingress::{
-    Choice, EdgeKind, EdgeReport, EdgeStatus, Ingress, Inspection, OPENAI_BRIDGE, Origin, Phase,
-    State,
+    Choice, EdgeKind, EdgeReport, EdgeStatus, Ingress, Inspection, Origin, Phase, State,
 };
-use edgeward_probes::{Depth, Diagnosis, Echo, observe};
+use edgeward_probes::{BUDGET, Depth, Diagnosis, Echo, observe};
 use http::{HeaderMap, header};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpListener;
@@ -23,14 +28,18 @@ use tokio::net::TcpListener;
 pub use self::public_dns::edge_context;
 use self::{
     assess::{Assessment, Probed},
+    limits::Limits,
     readiness::{Edge, Event, Readiness, Standing},
 };
 use crate::{
-    access::oauth::{Grant, GrantKind},
+    access::oauth::Grant,
     health::report::EdgeSummary,
     instance::AppState,
     mcp::{Caller, Route},
 };
+
+/// Tailscale holds a handshake for this long while it orders a certificate.
+const CERTIFICATE_ORDER_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Supervisor(Arc<Shared>);
@@ -69,6 +78,7 @@ struct Known {
     edge: EdgeStatus,
     readiness: Readiness,
     probed: Option<Probed>,
+    limits: Limits,
     /// The edge's epoch in which a client's call last succeeded.
     called_in: Option<u64>,
 }
@@ -84,6 +94,10 @@ impl Known {
                 .as_ref()
                 .filter(|_| standing != Standing::Unprobed),
             ladder: self.readiness.ladder(),
+            limits: match standing {
+                Standing::Reached => &self.limits.findings,
+                _ => &[],
+            },
             called: self.called_in == Some(edge.epoch),
         }
     }
@@ -111,6 +125,9 @@ impl Known {
             fetching_certificate: status.fetching_certificate,
         };
         self.readiness.handle(Event::Edge(edge), Instant::now());
+        if status.epoch != self.edge.epoch {
+            self.limits = Limits::default();
+        }
         self.edge = status;
     }
 }
@@ -127,6 +144,7 @@ impl Supervisor {
             edge: EdgeStatus::starting(&chosen.spec),
             readiness: Readiness::new(app.settings.probe.interval, Instant::now()),
             probed: None,
+            limits: Limits::default(),
             called_in: None,
         };
         let supervisor = Self(Arc::new(Shared {
@@ -194,9 +212,6 @@ impl Supervisor {
             // Requests from inside the tailnet take the same handler, and work while Funnel is broken.
             (EdgeKind::Funnel, _) => headers.contains_key("tailscale-funnel-request"),
             (_, Socket::Own) => true,
-            (EdgeKind::OpenAi, _) => grant.is_some_and(|grant| {
-                grant.kind == GrantKind::Bridge && grant.name == OPENAI_BRIDGE
-            }),
             (EdgeKind::Cloudflare, _) => is_forwarded(),
             // A bare proxy leaves no mark, but a client that signed in at the public origin uses it.
             (EdgeKind::External, _) => {
@@ -265,10 +280,12 @@ impl Supervisor {
     /// The last probe since the edge came up.
     pub fn last_probe(&self) -> Option<Diagnosis> {
         let known = self.known();
-        known
-            .assess(&known.edge)
-            .probed
-            .map(|probed| probed.diagnosis.clone())
+        let assessment = known.assess(&known.edge);
+        let mut diagnosis = assessment.probed?.diagnosis.clone();
+        if let Some(limit) = assessment.limits.first() {
+            diagnosis.warn_of(limit.code);
+        }
+        Some(diagnosis)
     }
 
     /// Probes now, unless the edge is down, needs no probe, or has a name too new to look up.
@@ -281,8 +298,9 @@ impl Supervisor {
                 .may_probe(Instant::now())
                 .then(|| known.edge.clone())?
         };
-        let probed = self.probe(&edge).await?;
+        let probed = self.probe(&edge, Duration::ZERO).await?;
         let (epoch, diagnosis) = (edge.epoch, probed.diagnosis.clone());
+        let (passed_at, until) = (probed.passed_at, probed.started + BUDGET);
         self.learn(
             Event::DoctorProbed {
                 epoch,
@@ -292,20 +310,33 @@ impl Supervisor {
             Some(probed),
         );
         self.0.doctor_probed.notify_one();
+        if let Some(address) = passed_at {
+            self.try_body_now(&edge, address, until).await;
+        }
         // The state rests on the latest probe, which may not be this one.
         self.last_probe().or(Some(diagnosis))
     }
 
-    async fn probe(&self, edge: &EdgeStatus) -> Option<Probed> {
+    /// The supervisor's own probe. After one that was left waiting for a certificate, it sees the
+    /// order out: only its end tells a slow order from a failed one, and each handshake starts another.
+    async fn probe_patiently(&self, edge: &EdgeStatus) -> Option<Probed> {
+        let is_new = (edge.settling_until).is_some_and(|until| Instant::now() < until);
+        let has_stalled = (self.known().probed.as_ref()).is_some_and(|probed| probed.stalled);
+        let awaits_order = has_stalled && (edge.fetching_certificate || is_new);
+        let for_certificate = CERTIFICATE_ORDER_TIME * u32::from(awaits_order);
+        self.probe(edge, for_certificate).await
+    }
+
+    async fn probe(&self, edge: &EdgeStatus, for_certificate: Duration) -> Option<Probed> {
         let target = assess::target(edge)?;
+        let depth = match edge.kind {
+            EdgeKind::Funnel => Depth::OwnGateSparingly(&self.0.echo, for_certificate),
+            _ => Depth::OwnGate(&self.0.echo),
+        };
         let started = Instant::now();
-        let seen = observe(
-            &target,
-            &self.0.app.settings.probe,
-            Depth::OwnGate(&self.0.echo),
-        )
-        .await;
-        Some(Probed::new(&seen, edge, started))
+        let seen = observe(&target, &self.0.app.settings.probe, depth).await;
+        let before = self.known().probed.as_ref().map(Probed::outcome);
+        Some(Probed::new(&seen, edge, started, before))
     }
 
     /// Returns whether the probe was of the edge as it is now. Of two, the later start wins.
@@ -322,7 +353,12 @@ impl Supervisor {
         known.readiness.handle(event, Instant::now());
         let is_current = known.edge.epoch == epoch && known.edge.phase == Phase::Up;
         if is_current {
+            let passed_at = probed.as_ref().and_then(|probed| probed.passed_at);
             known.probed = probed;
+            drop(known);
+            if let Some(address) = passed_at {
+                self.try_limits_if_due(address);
+            }
         }
         is_current
     }

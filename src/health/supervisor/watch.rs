@@ -120,7 +120,7 @@ impl Watcher {
     fn begin(&mut self, action: Action, edge: EdgeStatus) -> BoxFuture<'static, Done> {
         let supervisor = self.supervisor.clone();
         let Action::Repair(repair, cause) = action else {
-            return async move { Done::Probe(supervisor.probe(&edge).await) }.boxed();
+            return async move { Done::Probe(supervisor.probe_patiently(&edge).await) }.boxed();
         };
         self.restarts += u64::from(repair != Repair::Reapply);
         let started = Instant::now();

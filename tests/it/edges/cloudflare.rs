@@ -1,7 +1,7 @@
 //! Named and quick tunnels, against the cloudflared stand-in.
 
 use super::{standins::*, *};
-use crate::support::{assert_has, free_port, http};
+use crate::support::{assert_has, assert_lacks, free_port, http};
 
 /// Has the stand-in play Cloudflare's edge, and returns the URL of that.
 fn play_edge(standins: &Standins) -> String {
@@ -166,6 +166,22 @@ async fn blocked_udp_falls_back_to_http2() {
         assert_eq!(calls.len(), 2);
         assert_has(&calls[1].args.join(" "), "--protocol http2");
     }
+}
+
+#[tokio::test]
+async fn an_outage_that_ends_over_http2_is_no_blocked_udp() {
+    let (world, standins) = machine_with::<Cloudflared>();
+    let _instance = start_tunnel(&world, &standins).await;
+    up(&world).await;
+    set_network(&standins, Network::Down);
+    let fallback = nth_call::<Cloudflared>(&standins, 2).await;
+    assert_has(&fallback.args.join(" "), "--protocol http2");
+    set_network(&standins, Network::Open);
+    up(&world).await;
+    assert_lacks(&world.json(&["status"]).await.to_string(), "udp_blocked");
+    signal(fallback.pid, Signal::KILL);
+    let next = nth_call::<Cloudflared>(&standins, 3).await;
+    assert_lacks(&next.args.join(" "), "http2");
 }
 
 #[tokio::test]

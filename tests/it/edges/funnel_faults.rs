@@ -68,12 +68,23 @@ async fn logged_out() {
         link,
     )
     .await;
+    // `tailscale login` is denied to an operator, and with sudo it drops the operator.
+    blocks_until_fixed(
+        |node| (node.backend_state, node.has_login_link) = ("NeedsLogin".into(), false),
+        "tailscale_logged_out",
+        "Run `tailscale up`. For a first login on Linux, run `sudo tailscale up --operator=$USER`",
+    )
+    .await;
 }
 
 #[tokio::test]
-async fn not_allowed_whether_the_cli_hangs_or_exits_0() {
+async fn not_allowed_whether_the_cli_hangs_exits_0_or_is_slow() {
     let link = "https://login.tailscale.com/f/funnel?node=nABC123CNTRL";
-    for policy in [Policy::DeniedAndHangs, Policy::DeniedAndExitsZero] {
+    for policy in [
+        Policy::DeniedAndHangs,
+        Policy::DeniedAndExitsZero,
+        Policy::DeniedSlowly,
+    ] {
         blocks_until_fixed(|node| node.policy = policy, "funnel_not_allowed", link).await;
     }
 }

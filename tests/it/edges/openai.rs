@@ -1,7 +1,7 @@
-//! OpenAI's tunnel, against the tunnel-client stand-in and the real bridge.
+//! OpenAI's tunnel, against the tunnel-client stand-in.
 
 use super::{standins::*, *};
-use crate::support::{assert_has, assert_lacks};
+use crate::support::{Output, assert_has, assert_lacks, program};
 
 const ID: &str = "tunnel_0123456789abcdef0123456789abcdef";
 const KEY: &str = "sk-made-up-for-tests";
@@ -33,6 +33,7 @@ async fn calls_arrive_as_a_client_that_the_owner_can_see_limit_and_revoke() {
     world
         .set("EDGEWARD_HOME", state)
         .set("OPENAI_API_KEY", KEY)
+        .set("TUNNEL_CLIENT_HTTP_PROXY", "http://127.0.0.1:2")
         .set("MCP_SERVER_URL", "http://127.0.0.1:1");
     world.write("hello.txt", "hello");
     let _instance = world
@@ -45,6 +46,10 @@ async fn calls_arrive_as_a_client_that_the_owner_can_see_limit_and_revoke() {
     let read = json!({"name": "read_text_file", "arguments": {"path": "hello.txt"}});
     let answer = ask(&standins, "tools/call", read.clone()).await;
     assert_eq!(answer["result"]["content"][0]["text"], "hello", "{answer}");
+
+    let env = nth_call::<TunnelClient>(&standins, 1).await.env;
+    assert_eq!(env["CONTROL_PLANE_HTTP_PROXY"], "http://127.0.0.1:2");
+    assert_eq!(world.json(&["status"]).await["state"], "verified");
 
     let clients = world.json(&["clients", "list"]).await;
     let client = &clients["clients"][0];
@@ -63,8 +68,82 @@ async fn calls_arrive_as_a_client_that_the_owner_can_see_limit_and_revoke() {
     );
     nth_call::<TunnelClient>(&standins, 2).await;
     up(&world).await;
-    let answer = ask(&standins, "tools/call", read).await;
-    assert!(answer["error"].is_object(), "{answer}");
+    let answer = ask(&standins, "tools/call", read.clone()).await;
+    assert_has(&answer["error"].to_string(), "is revoked");
+    world.run(&["clients", "restore", id]).await.ok();
+    assert!(ask(&standins, "tools/call", read).await["result"].is_object());
+}
+
+#[tokio::test]
+async fn a_call_that_waits_holds_up_no_other() {
+    let (mut world, standins) = machine_with::<TunnelClient>();
+    let script = format!(
+        "#!/bin/sh\nuntil [ -e go ]; do {:?} 0.1; done\n",
+        program("sleep")
+    );
+    let script = world.write(world.dir.join("wait"), script);
+    Output::of(
+        world
+            .program(program("install"))
+            .arg(script)
+            .arg(&world.bin),
+    )
+    .await
+    .ok();
+    world.set("OPENAI_API_KEY", KEY);
+    let _instance = world
+        .start(&["--openai-tunnel", ID, "--root", "shared"])
+        .await;
+    world
+        .run(&["commands", "add", "--yes", "wait", "--unconfined"])
+        .await
+        .ok();
+    up(&world).await;
+    let wait = json!({"name": "run_cmd", "arguments": {"command": "wait"}});
+    let go = json!({"name": "write_file", "arguments": {"path": "go", "content": ""}});
+    let (waited, _) = tokio::join!(
+        ask(&standins, "tools/call", wait),
+        ask(&standins, "tools/call", go)
+    );
+    assert_ne!(waited["result"]["isError"], true, "{waited}");
+    assert_lacks(&waited.to_string(), "task-");
+}
+
+#[tokio::test]
+async fn its_socket_serves_only_its_own_tunnel_client() {
+    let (mut world, standins) = machine_with::<TunnelClient>();
+    let instance = world
+        .set("OPENAI_API_KEY", KEY)
+        .start(&["--openai-tunnel", ID])
+        .await;
+    let call = nth_call::<TunnelClient>(&standins, 1).await;
+    let key = &call.env["EDGEWARD_TUNNEL_KEY"];
+    assert_lacks(&(call.args.join(" ") + &instance.stderr()), key);
+    let local = world.client("local", "observe").await;
+    let at_socket = Mcp {
+        url: call
+            .args
+            .iter()
+            .find(|arg| arg.ends_with("/mcp"))
+            .unwrap()
+            .clone(),
+        ..local.clone()
+    };
+    let keyless = Mcp {
+        token: key.clone(),
+        ..local
+    };
+    for (client, key, status) in [
+        (&at_socket, "", 403),
+        (&at_socket, "guess", 403),
+        (&keyless, key, 401),
+        (&at_socket, key, 200),
+    ] {
+        let request = client
+            .request("tools/list", json!({}))
+            .header("edgeward-tunnel-key", key);
+        assert_eq!(request.send().await.unwrap().status(), status);
+    }
 }
 
 #[tokio::test]

@@ -7,11 +7,8 @@ use tokio::{io::AsyncWriteExt, net::TcpStream};
 use crate::support::{
     Mcp, Process, World, assert_has, eventually, http,
     oauth::{CLAUDE, Client},
+    soak,
 };
-
-fn soak(count: usize) -> usize {
-    count * std::env::var("SOAK").map_or(1, |times| times.parse().unwrap())
-}
 
 fn descriptors(instance: &Process) -> usize {
     std::fs::read_dir(format!("/proc/{}/fd", instance.pid))

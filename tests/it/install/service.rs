@@ -65,6 +65,26 @@ async fn it_keeps_what_worked_in_the_foreground() {
 }
 
 #[tokio::test]
+async fn it_gets_the_proxy_unless_that_holds_a_password() {
+    let mut machine = Machine::new().await;
+    machine.world.set("HTTPS_PROXY", "http://127.0.0.1:3128");
+    machine.run(&["service", "install", "--local"]).await.ok();
+    let pid = &machine.world.json(&["status"]).await["pid"];
+    let environment = read_to_string(format!("/proc/{pid}/environ")).unwrap();
+    assert_has(&environment, "HTTPS_PROXY=http://127.0.0.1:3128");
+
+    machine
+        .world
+        .set("HTTPS_PROXY", "http://me:hunter2@127.0.0.1:3128");
+    let said = machine.run(&["service", "install"]).await;
+    assert_has(&said.stderr, "HTTPS_PROXY holds a password");
+    assert_lacks(
+        &(read_to_string(machine.unit()).unwrap() + &said.stderr),
+        "hunter2",
+    );
+}
+
+#[tokio::test]
 async fn later_choices_outrank_the_last_run() {
     let machine = Machine::new().await;
     let world = &machine.world;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::lab::*;
 use crate::support::{
-    Output, assert_has, assert_lacks, eventually,
+    Mcp, Output, assert_has, assert_lacks, eventually,
     oauth::{self, CLAUDE, Client},
     program,
 };
@@ -212,6 +212,49 @@ async fn a_refused_callback_is_shown_until_it_is_allowed() {
 
     lab.world.run(&["callbacks", "add", callback]).await.ok();
     lab.finds_nothing(&["doctor"]).await;
+}
+
+#[tokio::test]
+async fn an_old_token_and_a_refused_origin_show_as_attempts_with_their_cause() {
+    let (lab, mut instance) = Lab::own_edge("").await;
+    instance.stop().await;
+    instance = lab.start(&["--origin", "old.example.com"]).await;
+    let client = Client::public(&lab.world, CLAUDE).await;
+    let mcp = client.mcp(&client.sign_in().await);
+    instance.stop().await;
+    let _instance = lab.start(&["--origin", NAME]).await;
+    let unknown = Mcp {
+        token: "ewa_gone".into(),
+        ..mcp.clone()
+    };
+    for (mcp, header, cause) in [
+        (
+            &mcp,
+            ("user-agent", "Moved"),
+            "Its token is for https://old.example.com",
+        ),
+        (
+            &unknown,
+            ("user-agent", "Forgotten"),
+            "unknown here, or was revoked",
+        ),
+        (
+            &mcp,
+            ("origin", "https://chat.example.net"),
+            "a web page at https://chat.example.net",
+        ),
+    ] {
+        let request = mcp
+            .request("tools/list", json!({}))
+            .header(header.0, header.1);
+        assert!(request.send().await.unwrap().status().is_client_error());
+        let report = lab.finds_nothing(&["doctor"]).await;
+        assert_has(&report["clients"][0]["refusal"].to_string(), cause);
+    }
+    assert_has(
+        &lab.world.run(&["doctor"]).await.ok(),
+        &format!("add {URL} again"),
+    );
 }
 
 #[tokio::test]

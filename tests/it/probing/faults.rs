@@ -266,7 +266,7 @@ async fn an_open_server_is_left_with_no_session() {
     lab.probe_finds(URL, "mcp_unprotected").await;
     crate::support::eventually("each session to be ended", async || {
         let log = std::fs::read_to_string(&log).unwrap();
-        (log.matches("\"POST /mcp").count() == 5 && log.matches("\"DELETE /mcp").count() == 5)
+        (log.matches("\"POST /mcp").count() == 6 && log.matches("\"DELETE /mcp").count() == 6)
             .then_some(())
     })
     .await;

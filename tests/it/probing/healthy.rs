@@ -5,13 +5,11 @@ use std::time::Duration;
 use futures::StreamExt;
 
 use super::{lab::*, resolver::Resolver};
-use crate::support::assert_has;
+use crate::support::{assert_has, soak};
 
-const RUNS: usize = 200;
-
-/// `doctor` makes every request of `probe`, and the echoes too.
+/// `doctor` makes every request of `probe`, and the echoes too. `SOAK=20` makes it 200 runs.
 async fn doctor_many_times(lab: &Lab, at_once: usize) {
-    let runs = futures::stream::iter(0..RUNS).map(|_| lab.finds_nothing(&["doctor"]));
+    let runs = futures::stream::iter(0..soak(10)).map(|_| lab.finds_nothing(&["doctor"]));
     let reports: Vec<_> = runs.buffer_unordered(at_once).collect().await;
     assert!(
         reports
@@ -19,20 +17,20 @@ async fn doctor_many_times(lab: &Lab, at_once: usize) {
             .all(|report| report["state"] == "ready" && report["stages"][5]["mark"] == "passed")
     );
     assert_eq!(
-        reports[RUNS - 1]["clients"],
+        reports.last().unwrap()["clients"],
         serde_json::json!([]),
         "probes are no clients"
     );
 }
 
 #[tokio::test]
-async fn a_bare_proxy_gives_no_finding_in_200_runs() {
+async fn a_bare_proxy_gives_no_finding_in_many_runs() {
     let (lab, _instance) = Lab::own_edge("").await;
     doctor_many_times(&lab, 2).await;
 }
 
 #[tokio::test]
-async fn two_slow_addresses_give_no_finding_in_200_runs() {
+async fn two_slow_addresses_give_no_finding_in_many_runs() {
     let mut lab = Lab::new(NAME).await;
     lab.http2 = true;
     lab.proxy("").await;
@@ -135,13 +133,19 @@ async fn a_probe_registers_nothing_and_leaves_strangers_nothing() {
         .await;
     let _instance = lab.start(&["--origin", NAME]).await;
     lab.state_becomes("ready").await;
+    lab.finds_nothing(&["probe", URL]).await;
+    let attempts = &lab.finds_nothing(&["doctor"]).await["clients"];
+    assert_eq!(attempts, &serde_json::json!([]));
 
     let log = std::fs::read_to_string(log).unwrap();
-    assert!(
-        log.lines()
-            .all(|line| line.starts_with("/mcp|") || line.starts_with("/.well-known/")),
-        "{log}"
-    );
+    for path in ["/register|-|", "/authorize|", "/token|-|", "/revoke|"] {
+        assert_has(&log, path);
+    }
+    for table in ["clients", "grants", "audit WHERE kind = 'sign_in'"] {
+        let count = format!("SELECT count(*) FROM {table}");
+        let rows = lab.world.store().query_row(&count, [], |row| row.get(0));
+        assert_eq!(rows, Ok(0), "{table}");
+    }
     assert_has(&log, "Claude-User");
     let ticket = log
         .lines()

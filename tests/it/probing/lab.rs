@@ -1,10 +1,11 @@
-//! The fault lab: two resolvers, relays on public addresses, and real nginx ending TLS.
+//! The fault lab: two resolvers, relays on public addresses, and a real proxy ending TLS.
 //!
 //! ```text
-//! probe → resolvers (.53, .54) → relay (ADDRESS:443) → nginx (loopback) → gate, or a tunnel's stand-in
+//! probe → resolvers (.53, .54) → relay (ADDRESS:443) → proxy (loopback) → gate, or a tunnel's stand-in
 //! ```
 
 use std::{
+    any::Any,
     net::SocketAddr,
     path::PathBuf,
     sync::Arc,
@@ -20,7 +21,9 @@ use tokio::{
 };
 
 use super::resolver::Resolver;
-use crate::support::{Authority, Mcp, Nginx, Process, World, free_port, http_builder, program};
+use crate::support::{
+    Authority, Mcp, Nginx, Process, World, eventually, free_port, http_builder, program,
+};
 
 pub const NAME: &str = "mcp.example.com";
 pub const URL: &str = "https://mcp.example.com/mcp";
@@ -38,6 +41,15 @@ pub enum Fate {
     /// Closes after the client's first message, as Tailscale's relays do for a node that they don't know.
     Drop,
     Hang,
+    /// After this long, ends the handshake as Go does when it has no certificate.
+    Alert(Duration),
+}
+
+#[derive(Clone, Copy)]
+pub enum Proxy {
+    Nginx,
+    Caddy,
+    Haproxy,
 }
 
 type Rule = Arc<Mutex<Box<dyn FnMut() -> Fate + Send>>>;
@@ -48,14 +60,15 @@ pub struct Lab {
     pub resolvers: [Resolver; 2],
     /// The public name.
     pub name: String,
-    /// What nginx serves, from its next start.
+    /// What the proxy serves, from its next start.
     pub certificate: (PathBuf, PathBuf),
-    /// Where nginx forwards to, from its next start.
+    /// Where the proxy forwards to, from its next start.
     pub upstream: String,
     pub http2: bool,
     rule: Rule,
-    nginx_address: Arc<Mutex<SocketAddr>>,
-    nginx: Option<Nginx>,
+    proxy_address: Arc<Mutex<SocketAddr>>,
+    /// Runs until it is replaced.
+    proxy: Option<Box<dyn Any>>,
 }
 
 impl Lab {
@@ -77,8 +90,8 @@ impl Lab {
             upstream: world.gate(),
             http2: false,
             rule: Arc::new(Mutex::new(Box::new(|| Fate::Pass))),
-            nginx_address: Arc::new(Mutex::new(([127, 0, 0, 1], free_port()).into())),
-            nginx: None,
+            proxy_address: Arc::new(Mutex::new(([127, 0, 0, 1], free_port()).into())),
+            proxy: None,
             world,
             authority,
         };
@@ -111,25 +124,78 @@ impl Lab {
         }
     }
 
-    /// Replaces nginx. `UPSTREAM` in the directives stands for where it forwards to.
+    /// Replaces the proxy with nginx.
     pub async fn proxy(&mut self, directives: &str) {
+        self.run_proxy(Proxy::Nginx, directives).await;
+    }
+
+    /// Replaces the proxy with one that forwards everything, but for `lines`. `UPSTREAM` in them
+    /// stands for where it forwards to.
+    pub async fn run_proxy(&mut self, proxy: Proxy, lines: &str) {
         let address = SocketAddr::from(([127, 0, 0, 1], free_port()));
+        let lines = lines.replace("UPSTREAM", &self.upstream);
+        let running: Box<dyn Any> = match proxy {
+            Proxy::Nginx => Box::new(self.nginx(address, &lines).await),
+            Proxy::Caddy => Box::new(self.caddy(address, &lines).await),
+            Proxy::Haproxy => Box::new(self.haproxy(address, &lines).await),
+        };
+        *self.proxy_address.lock() = address;
+        self.proxy = Some(running);
+    }
+
+    async fn nginx(&self, address: SocketAddr, lines: &str) -> Nginx {
         let (certificate, key) = (self.certificate.0.display(), self.certificate.1.display());
-        let protocol = if self.http2 { "http2" } else { "" };
+        let (protocol, upstream) = (if self.http2 { "http2" } else { "" }, &self.upstream);
         let server = format!(
-            "log_format nosy '$uri|$http_user_agent|$http_edgeward_echo'; \
+            "log_format nosy '$uri|$http_user_agent|$http_edgeward_echo'; client_max_body_size 16m; \
              limit_req_zone $binary_remote_addr zone=slow:64k rate=1r/m; \
+             limit_req_zone $binary_remote_addr zone=usual:64k rate=10r/s; \
              server {{ listen {address} ssl {protocol}; ssl_certificate {certificate}; ssl_certificate_key {key}; \
-             {directives} location / {{ proxy_pass UPSTREAM; }} }}"
+             {lines} location / {{ proxy_pass {upstream}; }} }}"
         );
-        let nginx = Nginx::start(
-            &self.world,
-            &server.replace("UPSTREAM", &self.upstream),
-            &address.to_string(),
-        )
+        Nginx::start(&self.world, &server, &address.to_string()).await
+    }
+
+    async fn caddy(&self, address: SocketAddr, lines: &str) -> Process {
+        let ((certificate, key), port) = (&self.certificate, address.port());
+        let config = format!(
+            "{{\nadmin off\nauto_https off\n}}\nhttps://:{port} {{\nbind 127.0.0.1\n\
+             tls {certificate:?} {key:?}\n{lines}\nreverse_proxy {}\n}}\n",
+            self.upstream
+        );
+        let args = ["run", "--adapter", "caddyfile", "--config"];
+        self.listening("caddy", &args, &config, address).await
+    }
+
+    /// With the timeouts of Debian's haproxy.cfg.
+    async fn haproxy(&self, address: SocketAddr, lines: &str) -> Process {
+        let both =
+            [&self.certificate.0, &self.certificate.1].map(|file| std::fs::read(file).unwrap());
+        let pem = self
+            .world
+            .write(self.world.dir.join("haproxy.pem"), both.concat());
+        let config = format!(
+            "global\nmaxconn 200\nnbthread 1\n\
+             defaults\nmode http\ntimeout connect 5s\ntimeout client 50s\ntimeout server 50s\n\
+             backend empty\n\
+             listen gate\nbind {address} ssl crt {pem:?} alpn h2,http/1.1\n{lines}\nserver gate {}\n",
+            self.upstream.trim_start_matches("http://")
+        );
+        self.listening("haproxy", &["-db", "-f"], &config, address)
+            .await
+    }
+
+    async fn listening(&self, name: &str, args: &[&str], config: &str, at: SocketAddr) -> Process {
+        let file = self
+            .world
+            .write(self.world.dir.join(format!("{name}.conf")), config);
+        let mut process = Process::spawn(self.world.program(program(name)).args(args).arg(file));
+        eventually("the proxy to listen", async || {
+            assert!(process.is_running(), "{name} exited");
+            TcpStream::connect(at).await.ok()
+        })
         .await;
-        *self.nginx_address.lock() = address;
-        self.nginx = Some(nginx);
+        process
     }
 
     /// Serves a certificate for the name that is valid between these days, counted from now.
@@ -158,13 +224,13 @@ impl Lab {
         *self.rule.lock() = Box::new(rule);
     }
 
-    /// Leads one more public address and port to nginx.
+    /// Leads one more public address and port to the proxy.
     pub async fn relay(&self, ip: &str, port: u16) {
         let listener = TcpListener::bind((ip, port)).await.unwrap();
-        let (rule, nginx) = (self.rule.clone(), self.nginx_address.clone());
+        let (rule, proxy) = (self.rule.clone(), self.proxy_address.clone());
         tokio::spawn(async move {
             while let Ok((client, _)) = listener.accept().await {
-                tokio::spawn(carry(client, *nginx.lock(), rule.lock()()));
+                tokio::spawn(carry(client, *proxy.lock(), rule.lock()()));
             }
         });
     }
@@ -176,17 +242,20 @@ impl Lab {
         );
     }
 
-    /// A client that comes in through nginx, whatever the relays do: one on another network.
-    pub async fn outside_client(&self) -> Mcp {
+    /// Comes in through the proxy, whatever the relays do, as from another network.
+    pub fn outside_http(&self) -> reqwest::Client {
         let root =
             reqwest::Certificate::from_pem(&std::fs::read(&self.authority.file).unwrap()).unwrap();
         let http = http_builder()
             .tls_certs_only([root])
-            .resolve(&self.name, *self.nginx_address.lock());
-        let url = format!("https://{}/mcp", self.name);
+            .resolve(&self.name, *self.proxy_address.lock());
+        http.build().unwrap()
+    }
+
+    pub async fn outside_client(&self) -> Mcp {
         Mcp {
-            http: http.build().unwrap(),
-            url,
+            http: self.outside_http(),
+            url: format!("https://{}/mcp", self.name),
             ..self.world.client("phone", "operate").await
         }
     }
@@ -293,14 +362,20 @@ fn run(name: &str, args: &str) {
     assert!(status.unwrap().success(), "{name} {args}");
 }
 
-async fn carry(mut client: TcpStream, nginx: SocketAddr, fate: Fate) -> std::io::Result<()> {
+async fn carry(mut client: TcpStream, proxy: SocketAddr, fate: Fate) -> std::io::Result<()> {
     let delay = match fate {
         Fate::Pass => Duration::ZERO,
         Fate::Delay(delay) => delay,
         Fate::Drop => return client.read(&mut [0; 4096]).await.map(drop),
         Fate::Hang => return client.read_to_end(&mut Vec::new()).await.map(drop),
+        Fate::Alert(after) => {
+            const INTERNAL_ERROR: [u8; 7] = [21, 3, 3, 0, 2, 2, 80];
+            tokio::time::sleep(after).await;
+            client.write_all(&INTERNAL_ERROR).await?;
+            return client.read_to_end(&mut Vec::new()).await.map(drop);
+        }
     };
-    let mut server = TcpStream::connect(nginx).await?;
+    let mut server = TcpStream::connect(proxy).await?;
     client.set_nodelay(true)?;
     server.set_nodelay(true)?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());

@@ -9,6 +9,7 @@ mod healthy;
 mod lab;
 mod news;
 mod probe;
+mod proxies;
 mod repairs;
 pub mod resolver;
 mod several;

@@ -176,6 +176,40 @@ async fn funnel_is_never_turned_off_under_another_handler() {
     assert_eq!(tunnel.changes(), ["on", "on"]);
 }
 
+/// An order that fails at once, and one that takes longer than a usual probe waits.
+#[tokio::test]
+async fn a_certificate_order_that_fails_is_named_and_not_repeated() {
+    let tunnel = Tunnel::own_funnel().await;
+    tunnel.lab.relay(SECOND_ADDRESS, 443).await;
+    tunnel.lab.publish(&[ADDRESS, SECOND_ADDRESS]).await;
+    let orders = || tunnel.standins.state::<Tailscale>().orders;
+    for (seconds, expected) in [(0, 1), (8, 2)] {
+        tunnel.standins.steer(|node: &mut Tailscale| {
+            (node.orders_fail_after, node.orders) = (Some(seconds), 0);
+            node.health = vec![format!(
+                "Fetching TLS certificate via ACME for: {}",
+                node.name
+            )];
+        });
+        let mut instance = tunnel.start().await;
+        let is_named = |status: &Value| codes(status) == ["funnel_certificate_failed"];
+        let status = tunnel.lab.world.status_when("the cause", is_named).await;
+        assert_has(status["next_step"].as_str().unwrap(), "tailscale cert");
+        assert_eq!(orders(), expected);
+        let report = tunnel.lab.doctor_finds("funnel_certificate_failed").await;
+        assert_eq!(report["stages"][3]["mark"], "failed");
+        assert_eq!(orders(), expected + 1);
+
+        tunnel
+            .standins
+            .steer(|node: &mut Tailscale| node.orders_fail_after = None);
+        tunnel.lab.finds_nothing(&["doctor"]).await;
+        tunnel.more_probes("passed", 1).await;
+        instance.kill().await;
+    }
+    assert_eq!(tunnel.changes(), ["on"]);
+}
+
 #[tokio::test]
 async fn nothing_is_repaired_while_real_traffic_arrives() {
     let tunnel = Tunnel::funnel().await;

@@ -1,6 +1,6 @@
 //! The faults of Tailscale and Cloudflare, through their stand-ins, each named first by `doctor`.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -49,7 +49,10 @@ impl Tunnel {
         tunnel.lab.fate(move || {
             let node = standins.state::<Tailscale>();
             let is_on = node.desync.is_none() && node.serve["AllowFunnel"][&site] == true;
-            if is_on && !node.version.starts_with("1.102.0") {
+            if let Some(seconds) = node.orders_fail_after.filter(|_| is_on) {
+                standins.steer(|node: &mut Tailscale| node.orders += 1);
+                Fate::Alert(Duration::from_secs(seconds))
+            } else if is_on && !node.version.starts_with("1.102.0") {
                 Fate::Pass
             } else {
                 Fate::Drop

@@ -46,6 +46,12 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<
     }
 }
 
+/// `SOAK=N` makes long runs N times as long.
+#[cfg(target_os = "linux")]
+pub fn soak(count: usize) -> usize {
+    count * std::env::var("SOAK").map_or(1, |times| times.parse().unwrap())
+}
+
 /// Follows no redirect, uses no proxy, and trusts no certificate.
 pub fn http() -> reqwest::Client {
     http_builder().tls_certs_only([]).build().unwrap()

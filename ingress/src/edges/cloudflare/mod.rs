@@ -197,7 +197,7 @@ impl Connector for Cloudflared {
         "edgeward keeps trying. Check that this machine is online and may connect out to port 7844."
     }
 
-    fn describe(&self, status: &mut EdgeStatus, transport: Transport) {
+    fn describe(&self, status: &mut EdgeStatus, is_udp_blocked: bool) {
         status.connector_id.clone_from(&self.child.connector_id);
         if matches!(self.tunnel, Tunnel::Quick) && status.origin != self.child.quick_origin {
             status.origin.clone_from(&self.child.quick_origin);
@@ -210,7 +210,7 @@ impl Connector for Cloudflared {
             status.phase = Phase::Blocked;
             status.findings.push(finding.clone());
         }
-        if transport == Transport::Fallback {
+        if is_udp_blocked {
             status.findings.push(Finding::new(
                 Code::TunnelUdpBlocked,
                 "QUIC did not get through to Cloudflare, so the tunnel runs over HTTP/2.",

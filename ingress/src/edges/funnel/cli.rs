@@ -2,7 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use edgeward_common::{process::Captured, text::printable};
+use edgeward_common::{
+    process::{Captured, Command},
+    text::printable,
+};
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -13,8 +16,8 @@ use super::{
 use crate::{Code, Finding, programs};
 
 const TIME_LIMIT: Duration = Duration::from_secs(6);
-/// Where Funnel is not allowed, the CLI prints a link and may then wait for ever.
-const LINK_TIME_LIMIT: Duration = Duration::from_secs(3);
+/// Where Funnel is not allowed, the CLI asks the control plane for a link, and may then wait for ever.
+const LINK_TIME_LIMIT: Duration = Duration::from_secs(20);
 
 pub(super) struct Tailscale {
     pub path: PathBuf,
@@ -60,13 +63,19 @@ impl Tailscale {
             // Without the path, every handler on the port would go.
             None => [command, "--https=443", "--set-path=/", "off"],
         };
-        let waits = command == "funnel" && !node.allowed;
-        self.run(&args, if waits { LINK_TIME_LIMIT } else { TIME_LIMIT })
-            .await
+        if command != "funnel" || node.allowed {
+            return self.run(&args).await;
+        }
+        let has_link = |stdout: &[u8]| {
+            stdout.ends_with(b"\n") && enable_link(&String::from_utf8_lossy(stdout), node).is_some()
+        };
+        let command = self.command(&args);
+        let output = command.capture_until(LINK_TIME_LIMIT, has_link).await;
+        output.map_err(|error| not_running(&error.to_string()))
     }
 
     async fn read<T: DeserializeOwned>(&self, args: &[&str]) -> Result<T, Finding> {
-        let output = self.run(args, TIME_LIMIT).await?;
+        let output = self.run(args).await?;
         if !output.status.is_some_and(|status| status.success()) {
             return Err(known_failure(&output).unwrap_or_else(|| not_running(&complaint(&output))));
         }
@@ -78,14 +87,16 @@ impl Tailscale {
         })
     }
 
-    async fn run(&self, args: &[&str], limit: Duration) -> Result<Captured, Finding> {
+    async fn run(&self, args: &[&str]) -> Result<Captured, Finding> {
+        let output = self.command(args).capture(TIME_LIMIT).await;
+        output.map_err(|error| not_running(&error.to_string()))
+    }
+
+    fn command(&self, args: &[&str]) -> Command {
         let mut command = programs::command(&self.path, &[]);
         // Without it, the macOS app may open its window and exit 0.
         command.args(args).env("TAILSCALE_BE_CLI", "1");
         command
-            .capture(limit)
-            .await
-            .map_err(|error| not_running(&error.to_string()))
     }
 }
 
@@ -97,9 +108,9 @@ fn short_form(url: &str) -> &str {
 }
 
 /// The link that the CLI prints when Funnel must first be allowed.
-pub(super) fn enable_link(output: &Captured, node: &Node) -> Option<String> {
+pub(super) fn enable_link(stdout: &str, node: &Node) -> Option<String> {
     // It stands alone on its line, unlike the targets of the handlers that a success lists.
-    let lines = output.stdout.lines().map(str::trim);
+    let lines = stdout.lines().map(str::trim);
     let mut links = lines.filter(|line| line.starts_with("https://"));
     links
         .find(|link| !link.starts_with(node.origin.as_str()))
@@ -108,7 +119,7 @@ pub(super) fn enable_link(output: &Captured, node: &Node) -> Option<String> {
 
 /// Why a change does not show when read back.
 pub(super) fn why_not_applied(output: &Captured, node: &Node) -> Finding {
-    if let Some(link) = enable_link(output, node) {
+    if let Some(link) = enable_link(&output.stdout, node) {
         return not_allowed(Some(&link));
     }
     known_failure(output).unwrap_or_else(|| {

@@ -12,7 +12,7 @@ mod session;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use edgeward_common::text::printable;
 use jiff::Timestamp;
@@ -30,13 +30,14 @@ const CHECK_WHILE_DOWN: Duration = Duration::from_secs(2);
 const TOGGLE_PAUSE: Duration = Duration::from_secs(3);
 /// Less than an edge has to stop, so that a failure is still told.
 const PARK_TIME: Duration = Duration::from_millis(1_800);
+const ASK_AGAIN_FOR_LINK: Duration = Duration::from_secs(60);
 const NEW_NAME_MAY_TAKE: Duration = Duration::from_mins(10);
 
 pub(super) async fn run(link: Link) {
     let (context, stop) = (link.context.clone(), link.stop.clone());
     let watcher = Watcher {
         link,
-        asked_for_link: false,
+        asked_for_link: None,
     };
     stop.run_until_cancelled(watcher.run()).await;
     let failure = match tokio::time::timeout(PARK_TIME, park(&context)).await {
@@ -91,8 +92,8 @@ async fn program() -> Option<Program> {
 
 struct Watcher {
     link: Link,
-    /// The link that allows Funnel has been asked for, which is done once for each refusal.
-    asked_for_link: bool,
+    /// When the link that allows Funnel was asked for. That is repeated only until there is one.
+    asked_for_link: Option<Instant>,
 }
 
 /// Whether turning Funnel on gives the name a new public life.
@@ -154,10 +155,13 @@ impl Watcher {
     async fn publish(&mut self, session: &mut Session<'_>) -> Result<(), Finding> {
         session.restore().await?;
         let change = session.view().to_publish()?;
-        self.asked_for_link &= !session.node.allowed;
-        if let Some(change) = change.filter(|_| !self.asked_for_link) {
+        let lacks_link = session.ledger.enable_link.is_none();
+        self.asked_for_link.take_if(|at| {
+            session.node.allowed || (lacks_link && at.elapsed() > ASK_AGAIN_FOR_LINK)
+        });
+        if let Some(change) = change.filter(|_| self.asked_for_link.is_none()) {
             // Where Funnel is not allowed, the attempt is what yields the link.
-            self.asked_for_link = !session.node.allowed;
+            self.asked_for_link = (!session.node.allowed).then(Instant::now);
             let applied = session.apply(&change).await;
             applied.map_err(|finding| session.not_allowed().unwrap_or(finding))?;
         }

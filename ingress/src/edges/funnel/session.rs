@@ -63,7 +63,7 @@ impl<'a> Session<'a> {
         let output = self.tailscale.change(change, &self.node).await?;
         self.config = self.tailscale.serve_config().await?;
         self.ledger.forget_missing(&self.config, &self.node.origin);
-        self.ledger.enable_link = cli::enable_link(&output, &self.node);
+        self.ledger.enable_link = cli::enable_link(&output.stdout, &self.node);
         self.save_ledger();
         if change.shows_in(&self.config, &self.node.origin) {
             Ok(())

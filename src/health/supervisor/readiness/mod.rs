@@ -15,6 +15,10 @@ use edgeward_probes::Step;
 const FAILURES: u32 = 3;
 /// The wait after the first, second, … probe in a row that did not pass.
 const RETRY_SECS: [u64; 8] = [2, 2, 3, 5, 5, 10, 15, 30];
+/// The same after probes that each cost a failed certificate order, of which Let's Encrypt allows
+/// five an hour.
+const ORDER_RETRY_MINS: [u64; 4] = [2, 20, 40, 60];
+const NO_CERTIFICATE: Outcome = Outcome::Failed(Code::FunnelCertificateFailed);
 /// Between a repair and the probe that judges it.
 const AFTER_REPAIR: Duration = Duration::from_secs(2);
 const MAX_PROBE: Duration = Duration::from_secs(15);
@@ -127,6 +131,7 @@ pub struct Readiness {
     /// When probes stopped passing.
     unproven_since: Option<Instant>,
     retries: usize,
+    failed_orders: usize,
     /// Conclusive failures in a row, since the last repair, that a repair could help.
     failures: u32,
     /// Set by a failed probe, so that a repair always rests on a fresh one.
@@ -146,6 +151,7 @@ impl Readiness {
             has_passed: false,
             unproven_since: None,
             retries: 0,
+            failed_orders: 0,
             failures: 0,
             due: None,
             last_traffic: None,
@@ -164,19 +170,28 @@ impl Readiness {
                 }
             }
             Event::DoctorProbed { epoch, outcome } if self.is_current(epoch) => {
-                if self.last == Some(Outcome::Passed) && outcome != Outcome::Passed {
-                    // Or the failure would stand for a whole interval, however soon it ends.
-                    self.next_probe = self
-                        .next_probe
-                        .min(now + Duration::from_secs(RETRY_SECS[0]));
+                // Or a failure would stand for a whole interval, however soon it ends.
+                if outcome == Outcome::Passed {
+                    self.probe_within(self.interval, now);
+                } else if self.last == Some(Outcome::Passed) {
+                    self.probe_within(Duration::from_secs(RETRY_SECS[0]), now);
                 }
                 self.learn(outcome, now);
             }
             Event::DoctorProbed { .. } => {}
             Event::Overtaken => self.busy = None,
             Event::Repaired => (self.busy, self.next_probe) = (None, now + AFTER_REPAIR),
-            Event::Traffic => (self.last_traffic, self.due) = (Some(now), None),
+            Event::Traffic => {
+                (self.last_traffic, self.due) = (Some(now), None);
+                if self.last == Some(NO_CERTIFICATE) {
+                    self.probe_within(QUIET, now);
+                }
+            }
         }
+    }
+
+    fn probe_within(&mut self, time: Duration, now: Instant) {
+        self.next_probe = self.next_probe.min(now + time);
     }
 
     /// What to start now. One thing runs at a time, and each must be answered by its event.
@@ -250,7 +265,8 @@ impl Readiness {
         self.last = Some(outcome);
         if outcome == Outcome::Passed {
             (self.has_passed, self.unproven_since, self.due) = (true, None, None);
-            (self.failures, self.retries, self.ladder) = (0, 0, Ladder::default());
+            (self.failures, self.retries, self.failed_orders) = (0, 0, 0);
+            self.ladder = Ladder::default();
         } else {
             self.unproven_since.get_or_insert(now);
         }
@@ -268,6 +284,12 @@ impl Readiness {
         let wait = match standing {
             Standing::Reached => self.interval,
             Standing::Refuted => self.interval.min(REFUTES_REPAIRABLE),
+            _ if outcome == NO_CERTIFICATE => {
+                self.failed_orders += 1;
+                Duration::from_mins(
+                    ORDER_RETRY_MINS[self.failed_orders.min(ORDER_RETRY_MINS.len()) - 1],
+                )
+            }
             _ => {
                 self.retries += 1;
                 Duration::from_secs(RETRY_SECS[self.retries.min(RETRY_SECS.len()) - 1])

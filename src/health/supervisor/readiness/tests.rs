@@ -98,6 +98,27 @@ impl Simulation {
 }
 
 #[test]
+fn failed_certificate_orders_are_rationed_until_doctor_or_a_client_gets_through() {
+    let passed = Event::DoctorProbed {
+        epoch: 1,
+        outcome: Outcome::Passed,
+    };
+    for good_news in [passed, Event::Traffic] {
+        let mut edge = Simulation::new(&FUNNEL, NO_CERTIFICATE);
+        edge.change(|edge, now| edge.settling_until = Some(now + secs(600)));
+        edge.run(1);
+        assert_eq!(edge.standing(), Standing::Failing);
+        edge.run(3 * 3600);
+        assert_eq!(edge.probes, [0, 120, 1320, 3720, 7320]);
+        assert_eq!(edge.rungs(), []);
+        edge.outcome = Outcome::Passed;
+        edge.send(good_news);
+        edge.run(60);
+        assert_eq!((edge.probes.len(), edge.standing()), (6, Standing::Reached));
+    }
+}
+
+#[test]
 fn a_healthy_edge_is_probed_at_once_at_intervals_and_after_a_wake() {
     let mut edge = Simulation::new(&FUNNEL, Outcome::Passed);
     assert_eq!(edge.standing(), Standing::Unprobed);
