@@ -41,7 +41,13 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         }
         Command::Changes { limit, before, .. } => {
             let limit = Some(limit);
-            let list = session.perform(ListChanges { limit, before }).await?;
+            let list = session
+                .perform(ListChanges {
+                    limit,
+                    before,
+                    text: None,
+                })
+                .await?;
             session.show(&list, print_list)
         }
         Command::Undo { id, force } => {

@@ -86,7 +86,8 @@ pub struct Visitor {
 }
 
 /// What the app is told of the browser that it runs in. The default is one on the machine.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, ts_rs::TS)]
+#[ts(rename = "Session")]
 pub struct Browser {
     /// Its id among the devices.
     browser: Option<String>,

@@ -185,8 +185,9 @@ async fn own_file(uri: Uri, headers: HeaderMap) -> Response {
 }
 
 /// `prefix` is the door's path, and `name` what follows it and its slash.
-pub(super) fn file(_prefix: &str, name: &str, _headers: &HeaderMap) -> Response {
-    panel::asset(name)
+pub(super) fn file(prefix: &str, name: &str, headers: &HeaderMap) -> Response {
+    panel::files::serve(prefix, name, headers)
+        .unwrap_or_else(|| StatusCode::NOT_FOUND.into_response())
 }
 
 /// Trades a link's one-time code for a session.

@@ -40,6 +40,9 @@ pub struct Shown {
     #[serde(flatten)]
     pub approval: Approval,
     pub command: String,
+    /// Only then do its rights mean anything.
+    #[serde(default)]
+    pub is_command: bool,
     pub rights: Rights,
     pub card: Card,
     pub choices: Vec<Choice>,
@@ -50,6 +53,7 @@ impl Shown {
         Self {
             command: approval.request.command_line(),
             rights: approval.request.rights(&owner.app.policy.current().config),
+            is_command: approval.is_command(),
             card: approval.card(),
             choices: approval.choices(),
             approval,

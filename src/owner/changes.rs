@@ -86,6 +86,8 @@ impl From<Change> for Shown {
 pub struct ListChanges {
     pub limit: Option<usize>,
     pub before: Option<ChangeId>,
+    /// Part of a path or of the author, in any case.
+    pub text: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -110,7 +112,21 @@ impl Action for ListChanges {
             let _ = journal.recover();
         }
         let limit = self.limit.unwrap_or(50).min(MAX_LISTED);
-        let changes = journal.list(self.before, limit + 1, |_| true)?;
+        let text = self.text.map(|text| text.to_lowercase());
+        let matches = |change: &Change| {
+            text.as_ref().is_none_or(|text| {
+                let Shown {
+                    id,
+                    author,
+                    summary,
+                    ..
+                } = change.clone().into();
+                format!("{id} {author} {summary}")
+                    .to_lowercase()
+                    .contains(text)
+            })
+        };
+        let changes = journal.list(self.before, limit + 1, matches)?;
         Ok(Changes {
             has_older: changes.len() > limit,
             changes: changes.into_iter().take(limit).map(Shown::from).collect(),

@@ -95,6 +95,7 @@ fn actions() -> Vec<Registered> {
         Registered::of::<panel::edge_form::PickEdge>(),
         Registered::of::<panel::edge_form::KeptUploads>(),
         Registered::of::<panel::forms::AddTypedProvider>(),
+        Registered::of::<panel::forms::SetTypedSecrets>(),
         Registered::of::<providers::ListProviders>(),
         Registered::of::<providers::AddProvider>(),
         Registered::of::<providers::RemoveProvider>(),

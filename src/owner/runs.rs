@@ -12,7 +12,7 @@ use ts_rs::TS;
 
 use super::{Action, Level, Owner, changes::Shown};
 use crate::{
-    audit::{Filter, Row},
+    audit::{Filter, Outcome, Row},
     store::clock,
     workspace::journal::{Change, ChangeId},
 };
@@ -86,7 +86,9 @@ impl Work {
             client: self.client.clone(),
             started: clock::timestamp(self.started),
             ended: clock::timestamp(self.ended),
-            commands: self.commands.len(),
+            commands: (self.commands.iter())
+                .filter(|row| row.entry.outcome != Outcome::Refused)
+                .count(),
             changes: self.net_changes().count(),
             undone: self
                 .net_changes()
@@ -200,6 +202,7 @@ pub struct Run {
     pub started: Timestamp,
     #[ts(type = "string")]
     pub ended: Timestamp,
+    /// Those that were not refused.
     pub commands: usize,
     pub changes: usize,
     /// How many of its changes were undone afterwards.

@@ -54,12 +54,13 @@ impl Action for GetStatus {
         let folders = folders::list(owner).folders;
         let mut report = live.edges.report();
         let fault = app.policy.fault();
+        let is_impaired = fault.is_some() || app.audit.fault().is_some();
         report.add(fault.map(|fault| Finding::config_not_reloaded(&fault)));
         let unavailable = folders.iter().filter(|folder| !folder.available);
         report.add(unavailable.map(|folder| Finding::folder_unavailable(&folder.path)));
         report.add(own_findings(owner, &folders));
         report.add(super::changes::findings(owner));
-        if app.audit.fault().is_some() && report.state.is_healthy() {
+        if is_impaired && report.state.is_healthy() {
             report.state = State::NeedsAttention;
         }
         report.add(exec::sandbox_finding(&app.policy.current().config));
@@ -91,6 +92,10 @@ impl Action for GetStatus {
             pid: live.contact.pid,
             started: live.started,
         };
+        // The call that proved it came from a client that is gone.
+        if status.clients == 0 && status.report.state == State::Verified {
+            status.report.state = State::Ready;
+        }
         status.next_step = next_step(&status);
         Ok(status)
     }

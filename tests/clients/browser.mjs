@@ -7,9 +7,9 @@ import { chromium } from "playwright-core";
 
 export const PHONE = { viewport: { width: 375, height: 667 }, deviceScaleFactor: 2, isMobile: true, hasTouch: true };
 
-export function launch() {
+export function launch(...flags) {
   const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"];
-  return chromium.launch({ executablePath: process.env.CHROMIUM, args });
+  return chromium.launch({ executablePath: process.env.CHROMIUM, args: [...args, ...flags] });
 }
 
 /** A page that fails the run on a script error or a breach of the page's own policy. */

@@ -1,6 +1,10 @@
 //! The panel's form for an edge, and the secrets that were uploaded with it.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use anyhow::Context;
 use edgeward_common::{private, secret::random_id};
@@ -18,8 +22,16 @@ use crate::{
     },
 };
 
-/// Holds the last secret that was uploaded for each flag, so that the owner can switch back.
+/// Holds each uploaded secret until the owner deletes it, so that they can switch back.
 const UPLOADS: &str = "uploads";
+/// What the faults of flags say, and what that is in the form.
+const IN_FORMS_WORDS: [(&str, &str); 5] = [
+    ("--origin: ", "Public URL: "),
+    ("pass it with --tunnel-token", "pick “Cloudflare dashboard”"),
+    ("pass it with --tunnel", "pick “Cloudflare tunnel”"),
+    ("Save in it the", "Paste the"),
+    ("--openai-tunnel", "Tunnel id"),
+];
 
 #[derive(Serialize, Deserialize)]
 pub struct PickEdge {
@@ -28,6 +40,15 @@ pub struct PickEdge {
     /// Adds it beside the first edge, and not in its place.
     #[serde(default)]
     beside: bool,
+}
+
+#[derive(Serialize, Deserialize, TS)]
+pub struct Picked {
+    #[serde(flatten)]
+    change: EdgeChange,
+    /// Saving this again switches back.
+    #[ts(type = "unknown")]
+    saved_before: Option<EdgeSpec>,
 }
 
 /// The contents of the file that a flag would name.
@@ -57,6 +78,18 @@ impl FileFlag {
             .collect()
     }
 
+    fn last_used(self, owner: &Owner) -> Option<PathBuf> {
+        let modified = |file: &PathBuf| file.metadata().and_then(|file| file.modified()).ok();
+        self.uploads(owner).into_iter().max_by_key(modified)
+    }
+
+    fn mark_used(self, owner: &Owner) {
+        for file in (self.uploads(owner).iter()).filter(|file| is_in_use(owner, file)) {
+            let file = File::options().append(true).open(file);
+            let _ = file.and_then(|file| file.set_modified(SystemTime::now()));
+        }
+    }
+
     fn remove_unused(self, owner: &Owner) -> anyhow::Result<()> {
         let uploads = self.uploads(owner);
         let mut unused = uploads.iter().filter(|file| !is_in_use(owner, file));
@@ -76,7 +109,7 @@ fn is_in_use(owner: &Owner, file: &Path) -> bool {
 
 impl Action for PickEdge {
     const NAME: &'static str = "edge.pick";
-    type Output = EdgeChange;
+    type Output = Picked;
 
     fn level(&self, _: &Owner) -> Level {
         Level::Machine
@@ -96,12 +129,13 @@ impl Action for PickEdge {
         Some(set.chain(added).collect::<Vec<_>>().join(", "))
     }
 
-    async fn run(self, owner: &Owner) -> anyhow::Result<EdgeChange> {
+    async fn run(self, owner: &Owner) -> anyhow::Result<Picked> {
+        FileFlag::iter().for_each(|flag| flag.mark_used(owner));
         let Some(Upload { flag, bytes }) = &self.upload else {
             return self.pick(owner, None).await;
         };
         let Some(bytes) = bytes else {
-            let kept = flag.uploads(owner).pop();
+            let kept = flag.last_used(owner);
             let kept = kept.ok_or_else(|| usage("no secret is kept for this edge; give one"))?;
             return self.pick(owner, Some((*flag, &kept))).await;
         };
@@ -110,11 +144,9 @@ impl Action for PickEdge {
             .and_then(|()| private::replace(&file, bytes))
             .context("can't save the upload")?;
         let picked = self.pick(owner, Some((*flag, &file))).await;
-        let _ = if is_in_use(owner, &file) {
-            flag.remove_unused(owner)
-        } else {
-            private::remove(&file)
-        };
+        if !is_in_use(owner, &file) {
+            let _ = private::remove(&file);
+        }
         picked
     }
 }
@@ -124,13 +156,18 @@ impl PickEdge {
         &self,
         owner: &Owner,
         secret: Option<(FileFlag, &Path)>,
-    ) -> anyhow::Result<EdgeChange> {
+    ) -> anyhow::Result<Picked> {
         let spec = self.spec(owner, secret)?;
-        if self.beside {
-            AddEdge { spec }.run(owner).await
+        let saved_before = owner.app.policy.current().config.edge.clone();
+        let change = if self.beside {
+            AddEdge { spec }.run(owner).await?
         } else {
-            SaveEdge { spec: Some(spec) }.run(owner).await
-        }
+            SaveEdge { spec: Some(spec) }.run(owner).await?
+        };
+        Ok(Picked {
+            change,
+            saved_before,
+        })
     }
 
     fn spec(&self, owner: &Owner, secret: Option<(FileFlag, &Path)>) -> anyhow::Result<EdgeSpec> {
@@ -143,9 +180,10 @@ impl PickEdge {
             } = Some(file.to_owned());
         }
         let in_forms_words = |fault: String| {
-            let fault = fault.replace("--origin: ", "");
+            let fault = (IN_FORMS_WORDS.iter())
+                .fold(fault, |fault, (flag, words)| fault.replace(flag, words));
             match secret {
-                Some((_, file)) => fault.replace(&file.display().to_string(), "(what you gave)"),
+                Some((_, file)) => fault.replace(&file.display().to_string(), "What you gave"),
                 None => fault,
             }
         };

@@ -6,7 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::expand_home,
-    owner::{Action, Level, Owner, providers::AddProvider, usage},
+    owner::{
+        Action, Level, Owner,
+        providers::{AddProvider, SetProviderSecrets},
+        usage,
+    },
+    providers::Secrets,
 };
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +55,38 @@ impl Action for AddTypedProvider {
             provider.secrets.env = pairs(&self.secrets, '=')?;
         }
         provider.run(owner).await
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SetTypedSecrets {
+    name: String,
+    /// One a line: `Name: value` is a header, and `NAME=value` a variable.
+    secrets: String,
+}
+
+impl Action for SetTypedSecrets {
+    const NAME: &'static str = "providers.secrets_typed";
+    type Output = <SetProviderSecrets as Action>::Output;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
+
+    fn change(&self) -> Option<String> {
+        Some(format!("{}: secrets", self.name))
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Self::Output> {
+        let is_header = |line: &&str| line.matches([':', '=']).next() == Some(":");
+        let (headers, variables): (Vec<_>, Vec<_>) = self.secrets.lines().partition(is_header);
+        let secrets = Secrets {
+            headers: pairs(&headers.join("\n"), ':')?,
+            env: pairs(&variables.join("\n"), '=')?,
+            ..Secrets::default()
+        };
+        let name = self.name;
+        SetProviderSecrets { name, secrets }.run(owner).await
     }
 }
 

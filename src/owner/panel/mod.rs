@@ -1,7 +1,9 @@
 //! The panel's sign-in, and its files, which are part of the binary.
 
 pub(super) mod edge_form;
+pub(super) mod files;
 pub(super) mod forms;
+mod linker;
 #[cfg(test)]
 mod typescript;
 
@@ -10,9 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::response::{IntoResponse, Response};
 use edgeward_common::secret::{Digest, Secret, digest_of};
-use http::{StatusCode, header::CONTENT_TYPE};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -21,10 +21,6 @@ use crate::audit::{Entry, Kind};
 
 const LINK_LIFETIME: Duration = Duration::from_secs(10 * 60);
 const SESSION_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
-
-#[derive(rust_embed::Embed)]
-#[folder = "src/owner/panel/assets"]
-struct Assets;
 
 /// Secrets that are good until a time. They end with the instance.
 #[derive(Default)]
@@ -92,25 +88,5 @@ impl Action for MakeLink {
         let code = live.sessions.links.issue(LINK_LIFETIME);
         let url = format!("{}/#code={}", live.contact.panel, code.expose());
         Ok(Link { url })
-    }
-}
-
-pub(super) fn asset(name: &str) -> Response {
-    let name = match name {
-        "" => "index.html",
-        "icon.svg" => {
-            return ([(CONTENT_TYPE, "image/svg+xml")], crate::gate::ICON).into_response();
-        }
-        name => name,
-    };
-    let kind = match name.rsplit_once('.') {
-        Some((_, "js")) => Some("text/javascript; charset=utf-8"),
-        Some((_, "css")) => Some("text/css; charset=utf-8"),
-        Some((_, "html")) => Some("text/html; charset=utf-8"),
-        _ => None,
-    };
-    match kind.zip(Assets::get(name)) {
-        Some((kind, file)) => ([(CONTENT_TYPE, kind)], file.data).into_response(),
-        None => StatusCode::NOT_FOUND.into_response(),
     }
 }

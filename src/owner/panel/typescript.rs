@@ -7,8 +7,8 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use super::{edge_form, forms};
 use crate::owner::{
-    Action, activity, approvals, changes, clients, commands, connect, devices, edge, folders,
-    health, notify, providers, settings, status,
+    Action, activity, approvals, changes, clients, commands, compare, connect, devices, edge,
+    folders, health, network, notify, providers, runs, settings, status,
 };
 
 const FILE: &str = concat!(
@@ -25,8 +25,12 @@ struct Declarations {
 
 impl Declarations {
     fn add<A: Action<Output: TS>>(&mut self) -> &mut Self {
-        self.visit::<A::Output>();
-        self.actions += &format!("  {:?}: {};\n", A::NAME, A::Output::name(&self.config));
+        self.add_named::<A::Output>(A::NAME)
+    }
+
+    fn add_named<Output: TS + 'static>(&mut self, name: &str) -> &mut Self {
+        self.visit::<Output>();
+        self.actions += &format!("  {name:?}: {};\n", Output::name(&self.config));
         self
     }
 
@@ -63,6 +67,7 @@ fn the_panels_types_are_those_of_its_actions() {
         actions: String::new(),
     };
     declarations
+        .add_named::<crate::gate::door::Browser>(crate::owner::api::SESSION)
         .add::<activity::ReadAudit>()
         .add::<approvals::AnswerApproval>()
         .add::<approvals::ListApprovals>()
@@ -89,7 +94,16 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<folders::AddFolder>()
         .add::<folders::ListFolders>()
         .add::<folders::RemoveFolder>()
+        .add::<folders::SetFolderAccess>()
         .add::<forms::AddTypedProvider>()
+        .add::<forms::SetTypedSecrets>()
+        .add::<compare::CompareChanges>()
+        .add::<runs::ListRuns>()
+        .add::<runs::ShowRun>()
+        .add::<edge::SaveEdge>()
+        .add::<network::ListNetwork>()
+        .add::<network::AllowNetwork>()
+        .add::<network::RemoveNetwork>()
         .add::<edge::RemoveEdge>()
         .add::<edge_form::KeptUploads>()
         .add::<edge_form::PickEdge>()

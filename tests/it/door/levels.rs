@@ -94,6 +94,7 @@ const MACHINE: &str = r#"
     providers.add {"name": "x"}
     providers.add_typed {"name": "x", "source": "", "secrets": ""}
     providers.secrets {"name": "x", "secrets": {}}
+    providers.secrets_typed {"name": "x", "secrets": ""}
     providers.tools {"name": "x", "allow_all": true}
     service.keep {"folders": [], "variables": {}}
     token.create {"name": "x"}

@@ -5,7 +5,7 @@ mod api;
 mod approvals;
 mod audit;
 mod grants;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod in_chromium;
 #[cfg(unix)]
 mod profiles;

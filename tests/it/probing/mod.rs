@@ -6,7 +6,7 @@ mod doctor;
 mod documented;
 mod faults;
 mod healthy;
-mod lab;
+pub mod lab;
 mod news;
 mod probe;
 mod proxies;

@@ -1,66 +1,103 @@
 // Parts of a page that follow the instance.
 
-/** @import { Content } from "./dom.js" */
-import { link } from "./api.js";
-import { fill, h } from "./dom.js";
+/** @import { Content } from "preact" */
+import { h } from "preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { forgetReads, trouble, untilChanged } from "./api.js";
+import { messageOf, prose } from "./format.js";
 
-const FOCUSABLE = "a, button, input, select";
+/** However busy the clients are, the page loads its data at most this often. */
+const MIN_REFRESH_MS = 700;
+const RETRY_MS = 3000;
 
-/** @type {Map<HTMLElement, (force?: boolean) => Promise<void>>} */
-const regions = new Map();
+/** @type {Set<() => Promise<void>>} */
+const loaders = new Set();
+let ownersRequests = 0;
+
+/** @param {number} ms */
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+export async function refresh() {
+  forgetReads();
+  await Promise.all([...loaders].map((load) => load()));
+}
+
+/** Whether what is being drawn was asked for by the owner, who therefore expects rows to move. */
+export const isExpected = () => ownersRequests > 0;
+
+/** @param {() => Promise<unknown>} load */
+export async function expecting(load) {
+  ownersRequests++;
+  await load();
+  // Until what it loaded has been drawn.
+  await sleep(50);
+  ownersRequests--;
+}
+
+export async function followInstance() {
+  document.addEventListener("visibilitychange", () => document.hidden || expecting(refresh));
+  for (;;) {
+    // Also leaves the link to the first view.
+    await sleep(trouble.value ? RETRY_MS : MIN_REFRESH_MS);
+    if (document.hidden) continue;
+    await untilChanged();
+    await refresh();
+  }
+}
 
 /**
- * Draws again only when the data has changed, and keeps the keyboard's place when it does.
+ * @typedef {object} Loading
+ * @property {unknown[]} [inputs] it loads again when one of these changes
+ * @property {number} [everyMs] for what changes without an event, such as a task's output
+ * @property {boolean} [once] for what is costly, and changes only with its inputs
+ */
+
+/**
+ * Keeps the last data while newer data is on its way.
+ * @template Data
+ * @param {() => Promise<Data>} load
+ * @param {Loading} loading
+ * @returns {{ data?: Data, fault?: string }}
+ */
+export function useLive(load, { inputs = [], everyMs, once } = {}) {
+  const [state, setState] = useState({});
+  const isFirst = useRef(true);
+  useLayoutEffect(() => {
+    let [asked, answered] = [0, 0];
+    const update = async () => {
+      const mine = ++asked;
+      const next = await load().then(
+        (data) => ({ data }),
+        (error) => (trouble.value ? null : { fault: messageOf(error) }),
+      );
+      if (mine < answered || !next) return;
+      answered = mine;
+      setState(next);
+    };
+    void (isFirst.current ? update() : expecting(update));
+    isFirst.current = false;
+    if (!once) loaders.add(update);
+    const timer = everyMs && setInterval(() => document.hidden || update(), everyMs);
+    return () => {
+      answered = Infinity;
+      loaders.delete(update);
+      clearInterval(timer);
+    };
+  }, inputs);
+  return state;
+}
+
+/** @param {{ load: () => Promise<any>, draw: (data: any) => Content, loading: Loading }} props */
+function Live({ load, draw, loading }) {
+  const { data, fault } = useLive(load, loading);
+  if (fault) return h("p", { class: "fault", role: "alert" }, prose(fault));
+  return data === undefined ? h("div", { class: "loading", role: "progressbar", "aria-label": "Loading" }) : draw(data);
+}
+
+/**
  * @template Data
  * @param {() => Promise<Data>} load
  * @param {(data: Data) => Content} draw
+ * @param {Loading} loading
  */
-export function live(load, draw) {
-  const region = h("div", { class: "live" });
-  let shown = "";
-  let newest = 0;
-  const update = async (force = false) => {
-    const mine = ++newest;
-    try {
-      const data = await load();
-      // Drawing would close an open list of choices.
-      const choosing = !force && region.querySelector("select:focus");
-      if (mine !== newest || choosing || (shown === JSON.stringify(data) && !force)) return;
-      shown = JSON.stringify(data);
-      const controls = () => /** @type {HTMLElement[]} */ ([...region.querySelectorAll(FOCUSABLE)]);
-      const focused = controls().find((control) => control === document.activeElement);
-      fill(region, draw(data));
-      if (focused) controls().find((control) => nameOf(control) === nameOf(focused))?.focus({ preventScroll: true });
-    } catch (error) {
-      if (mine !== newest || link.trouble) return;
-      shown = "";
-      fill(region, h("p", { class: "fault", role: "alert" }, messageOf(error)));
-    }
-  };
-  regions.set(region, update);
-  void update();
-  return region;
-}
-
-/** @param {HTMLElement} control */
-function nameOf(control) {
-  return control.dataset.key ?? control.getAttribute("aria-label") ?? control.textContent;
-}
-
-/** @param {unknown} error */
-export function messageOf(error) {
-  const message = error instanceof Error ? error.message : String(error);
-  return message.replace(/^[a-z](?=[a-z']* )(?!dgeward)/, (letter) => letter.toUpperCase());
-}
-
-export async function refresh(force = false) {
-  for (const region of regions.keys()) if (!region.isConnected) regions.delete(region);
-  await Promise.all([...regions.values()].map((update) => update(force)));
-}
-
-export async function keepRefreshing() {
-  for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, 1500));
-    if (!document.hidden) await refresh();
-  }
-}
+export const live = (load, draw, loading = {}) => h(Live, { load, draw, loading });

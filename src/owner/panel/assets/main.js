@@ -1,63 +1,95 @@
-// Signs in, shows the page that the address names, and keeps the frame around it current.
+// Signs in, shows the page that the address names, and draws the frame around it.
 
-/** @import { Content, Icon } from "./dom.js" */
-import { link, perform, useSignInLink } from "./api.js";
-import { fill, h, icon, part } from "./dom.js";
-import { keepRefreshing, live } from "./live.js";
+/** @import { Content } from "preact" */
+/** @import { Status } from "./types.js" */
+/** @import { Icon } from "./ui/parts.js" */
+import { h, render } from "preact";
+import { useLayoutEffect } from "preact/hooks";
+import { isRemote, PREFIX, read, trouble, useSignInLink } from "./api.js";
+import { followInstance, useLive } from "./live.js";
 import { access } from "./pages/access.js";
 import { activity } from "./pages/activity.js";
 import { connect } from "./pages/connect.js";
-import { edge } from "./pages/edge.js";
-import { home, STATES } from "./pages/home.js";
-import { approvals } from "./sections/approvals.js";
-import { badge, button, card, copyField } from "./widgets.js";
+import { home } from "./pages/home.js";
+import { settings } from "./pages/settings.js";
+import { PassphrasePrompt } from "./sections/devices.js";
+import { brake, STATES } from "./sections/state.js";
+import { Store } from "./store.js";
+import { button, copyField } from "./ui/controls.js";
+import { closeDialogs, Overlays } from "./ui/dialogs.js";
+import { actions, badge, card, icon } from "./ui/parts.js";
 
-/** @type {{ name: Icon, title: string, draw: (tab?: string) => Content }[]} */
+/** @type {{ name: Icon, title: string, draw: (address: string[]) => Content }[]} */
 const PAGES = [
   { name: "home", title: "Home", draw: home },
-  { name: "edge", title: "Edge", draw: edge },
-  { name: "connect", title: "Connect", draw: connect },
-  { name: "access", title: "Access", draw: access },
   { name: "activity", title: "Activity", draw: activity },
+  { name: "access", title: "Access", draw: access },
+  { name: "connect", title: "Connect", draw: connect },
+  { name: "settings", title: "Settings", draw: settings },
 ];
 
-function drawPage() {
-  const [name, tab] = location.hash.slice(1).split("/");
+/** The short addresses that notices link to. */
+const SHORTCUTS = new Map([
+  ["edge", "settings/edges"],
+  ["devices", "settings/devices"],
+]);
+
+const address = new Store("");
+
+/**
+ * @param {typeof PAGES[number]} current
+ * @param {Status | undefined} status
+ */
+function header(current, status) {
+  const waiting = status?.approvals_waiting ?? 0;
+  const link = (/** @type {typeof current} */ { name, title }) =>
+    h("a", { href: `#${name}`, "aria-current": name === current.name ? "page" : null }, icon(name), title, name === "home" && waiting > 0 && h("span", { class: "count", "aria-label": `${waiting} waiting` }, waiting));
+  const state = status && (trouble.value ? badge("No answer", "bad") : status.paused ? badge("Paused", "warn") : badge(STATES[status.state].label, STATES[status.state].tone));
+  return h(
+    "header",
+    {},
+    h("a", { class: "brand", href: "#home" }, h("img", { src: `${PREFIX}/icon.svg`, alt: "", width: 26, height: 26 }), h("span", {}, "edgeward")),
+    h("nav", { "aria-label": "Pages" }, PAGES.map(link)),
+    h("div", { class: "state" }, state, status && brake(status.paused)),
+  );
+}
+
+function signedOut() {
+  const content = isRemote
+    ? card("Signed out", "This browser's session has ended.", actions(button("Sign in", () => location.reload(), { class: "primary" })))
+    : card("Sign in", "A link works once. Run this on the machine for a new one.", copyField("Command", "edgeward panel"));
+  return h("main", { class: "alone" }, content);
+}
+
+function noAnswer() {
+  const cause = isRemote ? "This device may be offline, or the machine or its edge may be down." : "If it has stopped, start it again. It then prints a new link to this panel.";
+  return h("p", { class: "notice bad", role: "alert" }, h("strong", {}, "edgeward does not answer. "), cause, " What you see may be out of date.");
+}
+
+function SignedIn() {
+  const typed = address.use();
+  const [name, ...rest] = (SHORTCUTS.get(typed) ?? typed).split("/");
   const page = PAGES.find((page) => page.name === name) ?? PAGES[0];
-  document.title = `${page.title} · edgeward`;
-  document.body.classList.toggle("away", Boolean(link.trouble));
-  const links = PAGES.map(({ name, title }) => h("a", { href: `#${name}`, "aria-current": name === page.name && "page" }, icon(name), title));
-  fill(part("header nav"), links);
-  fill(part("main"), link.trouble ? away() : [h("h1", {}, page.title), h("div", { class: "stack" }, page.draw(tab))]);
+  const { data: status } = useLive(() => read("status"));
+  const waiting = status?.approvals_waiting;
+  useLayoutEffect(() => void (document.title = `${waiting ? `(${waiting}) ` : ""}${page.title} · edgeward`), [page, waiting]);
+  const content = h("div", { class: "stack", key: page.name }, page.draw(rest));
+  return [header(page, status), h("main", { tabindex: -1 }, trouble.use() && noAnswer(), h("h1", {}, page.title), content), h(PassphrasePrompt, {}), h(Overlays, {})];
 }
 
-function away() {
-  if (link.trouble === "stopped") {
-    return card("edgeward is not running", "Start it again. It then prints a new link to this panel.", copyField("Command", "edgeward"));
-  }
-  return card("Sign in", "A link works once. Run this on the machine for a new one.", copyField("Command", "edgeward panel"));
-}
-
-function stateAndBrake() {
-  const load = () => perform("status").then(({ state, paused }) => ({ state, paused }));
-  return live(load, ({ state, paused }) => [
-    paused ? badge("Paused", "warn") : badge(STATES[state].label, STATES[state].tone),
-    button(paused ? "Resume" : "Pause", () => perform("pause", { paused: !paused }), { "data-key": "brake", title: "Pausing ends running tasks, and refuses every tool call" }),
-  ]);
-}
+const App = () => (trouble.use() === "signed-out" ? signedOut() : h(SignedIn, {}));
 
 async function navigate() {
   await useSignInLink();
-  const wasOnTab = document.activeElement?.closest(".tabs");
-  drawPage();
-  (part(wasOnTab ? ".tabs [aria-current]" : "main") ?? part("main")).focus({ preventScroll: true });
-  if (!wasOnTab) scrollTo(0, 0);
+  closeDialogs();
+  address.set(location.hash.slice(1));
+  if (document.activeElement?.closest(".tabs")) return;
+  document.querySelector("main")?.focus({ preventScroll: true });
+  scrollTo(0, 0);
 }
 
-await useSignInLink();
-drawPage();
-fill(part("#state"), stateAndBrake());
-fill(part("#alerts"), approvals());
 addEventListener("hashchange", navigate);
-link.addEventListener("change", drawPage);
-void keepRefreshing();
+void navigate().then(() => {
+  render(h(App, {}), document.body);
+  return followInstance();
+});

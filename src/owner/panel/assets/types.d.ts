@@ -22,6 +22,7 @@ export type ClientState = "active" | "expired" | "revoked" | "old_url";
 export type Clients = { clients: Array<Client>, };
 export type Code = string;
 export type Commands = { commands: Array<AddedCommand>, cautions: { [key in string]: string }, defaults: Array<string>, confinement: Confinement, };
+export type Comparison = { files: Array<FileDiff>, left_out: number, };
 export type Confinement = { sandboxed: boolean, detail: string, gaps: Array<string>, exempt: Array<string>, };
 export type Credentials = { url: string, client_id: string, client_secret: string, passphrase: string, };
 export type Delivery = { at: string, error: string | null, };
@@ -36,6 +37,8 @@ export type EdgeReport = { kind: EdgeKind, source: EdgeSource, origin: Origin | 
 export type EdgeSource = "flag" | "env" | "saved" | "default" | "added";
 export type EdgeSummary = { state: State, findings: Array<Finding>, kind: EdgeKind, source: EdgeSource, origin: Origin | null, phase: Phase, epoch: number, restarts: number, wakes: number, };
 export type Ending = { outcome: TaskOutcome, notes: Array<string>, };
+export type Fate = "created" | "changed" | "moved" | "deleted";
+export type FileDiff = { path: string, fate: Fate, moved_from: string | null, diff: string, lines: [number, number] | null, note: string | null, };
 export type FileFlag = "tunnel" | "tunnel_token" | "openai_key_file";
 export type Finding = { code: Code, severity: Severity, message: string, remedy: string, };
 export type Folder = { path: string, read_only: boolean, available: boolean, source: FolderSource, };
@@ -49,10 +52,12 @@ export type Incident = { at: string, } & ({ "kind": "probe", verdict: Verdict, c
 export type KeptUpload = { flag: FileFlag, in_use: boolean, };
 export type LocalRecipe = { client: string, place: string, text: string, };
 export type Mark = "passed" | "warned" | "failed" | "unchecked";
+export type Network = { hosts: Array<string>, fetch: Array<string>, push: Array<string>, };
 export type NewToken = { token: string, id: string, kind: GrantKind, name: string, profile: Profile, folders: Array<string>, client_id: string | null, audience: Origin | null, scope: string | null, created: string, last_used: string | null, expires: string | null, revoked: string | null, };
 export type Operations = { operations: Array<Recipe>, };
 export type Origin = string;
 export type Phase = "starting" | "up" | "failing" | "blocked" | "off";
+export type Picked = { saved_before: unknown, saved: unknown, edge: EdgeReport, running: boolean, findings: Array<Finding>, outranked: boolean, previous_origin: Origin | null, abandoned_proxy: Origin | null, removed: Array<EdgeKind>, };
 export type Prefix = string;
 export type ProbeStage = { step: Step, mark: Mark, ms: number | null, detail: string, };
 export type Profile = "observe" | "operate" | "develop" | "autonomous";
@@ -68,9 +73,13 @@ export type Refusal = { step: SignInStep, reason: string, callback: string | nul
 export type Removed = { still_inside: string | null, folders: Array<Folder>, };
 export type Repair = "reapply" | "toggle" | "restart";
 export type Rights = { network?: boolean, read_only?: boolean, unconfined?: boolean, };
+export type Run = { grant: string, client: string, started: string, ended: string, commands: number, changes: number, undone: number, paths: Array<string>, };
+export type RunDetails = { run: Run, commands: Array<AuditRow>, changes: Array<ChangeId>, standing: Array<ChangeId>, };
+export type Runs = { runs: Array<Run>, has_older: boolean, };
+export type Session = { browser: string | null, has_passkey: boolean, can_enrol: boolean, };
 export type SetPaused = { paused: boolean, };
 export type Severity = "error" | "warning" | "info";
-export type ShownApproval = { command: string, rights: Rights, card: ReachCard, choices: Array<Choice>, id: string, grant: string, client: string, state: ApprovalState, change?: Proposal, project?: string, created: string, expires: string, operation: string | null, argv: Array<string>, cwd: string, };
+export type ShownApproval = { command: string, is_command: boolean, rights: Rights, card: ReachCard, choices: Array<Choice>, id: string, grant: string, client: string, state: ApprovalState, change?: Proposal, project?: string, created: string, expires: string, operation: string | null, argv: Array<string>, cwd: string, };
 export type ShownTarget = { id: string, kind: TargetKind, shown: string, last: Delivery | null, };
 export type SignInStep = "discovery" | "registration" | "consent" | "token" | "first_call";
 export type Slice = { from: string, up_ms: number, down_ms: number, passed: number, failed: number, inconclusive: number, latency_ms: number | null, cause: Code | null, };
@@ -90,6 +99,7 @@ export type Waiting = { approvals: Array<ShownApproval>, standing: Array<ShownAp
 export type WithDiff = { diff: string, id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
 
 export interface Actions {
+  "session.get": Session;
   "audit": Array<AuditRow>;
   "approvals.answer": ShownApproval;
   "approvals.list": Waiting;
@@ -116,10 +126,19 @@ export interface Actions {
   "folders.add": Folders;
   "folders.list": Folders;
   "folders.remove": Removed;
+  "folders.access": Folders;
   "providers.add_typed": Provider;
+  "providers.secrets_typed": Provider;
+  "changes.compare": Comparison;
+  "runs.list": Runs;
+  "runs.show": RunDetails;
+  "edge.save": EdgeChange;
+  "network.list": Network;
+  "network.allow": Network;
+  "network.remove": Network;
   "edge.remove": EdgeRemoved;
   "edge.uploads": Array<KeptUpload>;
-  "edge.pick": EdgeChange;
+  "edge.pick": Picked;
   "health": Health;
   "doctor": Checkup;
   "notify.add": Subscription;

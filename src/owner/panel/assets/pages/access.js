@@ -3,10 +3,11 @@
 import { clients } from "../sections/clients.js";
 import { commands, operations } from "../sections/commands.js";
 import { folders } from "../sections/folders.js";
+import { network } from "../sections/network.js";
 import { providers } from "../sections/providers.js";
-import { tabs } from "../widgets.js";
+import { tabs } from "../ui/parts.js";
 
-/** @param {string} [tab] */
-export function access(tab) {
-  return tabs("access", { Folders: folders, Commands: commands, Operations: operations, Providers: providers, Clients: clients }, tab);
+/** @param {string[]} address */
+export function access(address) {
+  return tabs("access", { Clients: clients, Folders: folders, Commands: commands, Network: network, Operations: operations, Providers: providers }, address);
 }

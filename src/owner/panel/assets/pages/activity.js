@@ -2,10 +2,11 @@
 
 import { audit } from "../sections/audit.js";
 import { changes } from "../sections/changes.js";
+import { runs } from "../sections/runs.js";
 import { tasks } from "../sections/tasks.js";
-import { tabs } from "../widgets.js";
+import { tabs } from "../ui/parts.js";
 
-/** @param {string} [tab] */
-export function activity(tab) {
-  return tabs("activity", { Audit: audit, Tasks: tasks, Changes: changes }, tab);
+/** @param {string[]} address */
+export function activity(address) {
+  return tabs("activity", { Runs: runs, Changes: changes, Tasks: tasks, Audit: audit }, address);
 }

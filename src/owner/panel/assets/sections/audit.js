@@ -1,52 +1,92 @@
 // The audit's newest rows, with filters and export.
 
 /** @import { AuditRow } from "../types.js" */
-/** @import { Tone } from "../widgets.js" */
-import { perform } from "../api.js";
-import { h } from "../dom.js";
-import { duration, when } from "../format.js";
-import { live, refresh } from "../live.js";
-import { badge, button, card, empty, select } from "../widgets.js";
+import { h } from "preact";
+import { useState } from "preact/hooks";
+import { perform, read } from "../api.js";
+import { dotted, duration, prose, when } from "../format.js";
+import { live } from "../live.js";
+import { button, search, select } from "../ui/controls.js";
+import { list } from "../ui/list.js";
+import { badge, card, code, named, outcomeOf } from "../ui/parts.js";
+import { runAddress } from "./runs.js";
 
 const SHOWN = 100;
 const PAGE = 5000;
 const KINDS = { "": "All kinds", call: "Calls", sign_in: "Sign-ins", owner: "Your changes", repair: "Repairs" };
 const OUTCOMES = { "": "All outcomes", ok: "Succeeded", refused: "Refused", failed: "Failed", flagged: "Flagged" };
-/** @type {Record<AuditRow["outcome"], Tone>} */
-const TONES = { ok: "good", refused: "warn", failed: "bad", started: "plain" };
+/** The tools whose calls are steps of a run. */
+const WORKS = /^(run_cmd|run_operation|write_file|edit_file|undo_change|create_directory|(move|copy|delete)_\w+)$/;
 
-export function audit() {
-  const update = () => refresh();
-  const text = h("input", { type: "search", placeholder: "Client, tool, path or command", "aria-label": "Search the audit", input: update });
-  const kind = select(KINDS, "", { "aria-label": "Kind", change: update });
-  const outcome = select(OUTCOMES, "", { "aria-label": "Outcome", change: update });
-  const filter = () => {
-    const flagged = outcome.value === "flagged";
-    return { text: text.value || null, kind: kind.value || null, outcome: (!flagged && outcome.value) || null, flagged };
-  };
-  return card(
-    "Audit",
-    `The newest ${SHOWN} rows that match. Export gives all of them, as JSON Lines.`,
-    h("div", { class: "filters" }, text, kind, outcome, button("Export", () => download(filter()))),
-    live(() => perform("audit", { ...filter(), limit: SHOWN }), table),
+/** The owner's actions, by their whole name or else by its first part. */
+const DEEDS = new Map(
+  Object.entries({
+    approvals: "Answered a request",
+    bridge: "Started a bridge",
+    callbacks: "Changed the callbacks",
+    changes: "Undid",
+    clients: "Changed a client",
+    commands: "Allowed a command",
+    "commands.remove": "Removed a command",
+    config: "Changed a setting",
+    credentials: "Replaced the passphrase",
+    desktop: "Gave or took the desktop",
+    devices: "Removed a device",
+    "devices.invite": "Made a link for a phone",
+    door: "Set the panel on the gate",
+    edge: "Picked an edge",
+    "edge.off": "Turned the edges off",
+    "edge.remove": "Removed an edge",
+    "edge.uploads": "Deleted an edge's secret",
+    folders: "Changed a folder",
+    "folders.add": "Shared a folder",
+    "folders.remove": "Stopped sharing a folder",
+    network: "Allowed on the network",
+    "network.remove": "Took off the network list",
+    notify: "Changed the notices",
+    operations: "Switched an operation",
+    passkeys: "Added a passkey",
+    pause: "Set the pause",
+    providers: "Changed a provider",
+    "providers.add": "Added a provider",
+    "providers.add_typed": "Added a provider",
+    "providers.remove": "Removed a provider",
+    tasks: "Cancelled a task",
+    token: "Made a token",
+  }),
+);
+
+export const audit = () => h(Audit, {});
+
+function Audit() {
+  const [typed, setTyped] = useState({ text: "", kind: "", outcome: "" });
+  const flagged = typed.outcome === "flagged";
+  const filter = { text: typed.text || null, kind: typed.kind || null, outcome: (!flagged && typed.outcome) || null, flagged };
+  const filters = [
+    search("Client, tool, path or command", (text) => setTyped({ ...typed, text })),
+    select(KINDS, { "aria-label": "Kind", onChange: ({ target }) => setTyped({ ...typed, kind: target.value }) }),
+    select(OUTCOMES, { "aria-label": "Outcome", onChange: ({ target }) => setTyped({ ...typed, outcome: target.value }) }),
+    button("Export", () => download(filter)),
+  ];
+  const region = live(
+    () => read("audit", { ...filter, limit: SHOWN }),
+    (rows) => list(rows.toReversed(), "Nothing matches.", describe),
+    { inputs: [typed] },
   );
+  return card("Audit", `The newest ${SHOWN} rows that match. Export gives all of them, as JSON Lines.`, h("div", { class: "filters" }, filters), region);
 }
 
-/** @param {AuditRow[]} rows */
-function table(rows) {
-  if (!rows.length) return empty("Nothing matches.");
-  const heading = ["Time", "Who", "What", "Outcome", "Took"].map((title) => h("th", { scope: "col" }, title));
-  const lines = rows.toReversed().map((row) => {
-    const cells = [
-      when(row.at),
-      [h("bdi", {}, row.who), row.edge !== "local" && h("small", {}, `through ${row.edge}`)],
-      [h("strong", {}, row.action), " ", row.subject && h("code", {}, row.subject)],
-      [badge(row.outcome, TONES[row.outcome]), row.flagged && badge("flagged", "warn")],
-      row.duration_us !== null && duration(row.duration_us / 1000),
-    ];
-    return h("tr", {}, cells.map((cell) => h("td", {}, cell)));
-  });
-  return h("table", { class: "audit" }, h("thead", {}, h("tr", {}, heading)), h("tbody", {}, lines));
+/** @param {AuditRow} row */
+function describe(row) {
+  const { id, at, kind, who, grant, edge, action, subject, outcome, duration_us, flagged, reason } = row;
+  const deed = kind === "owner" ? (DEEDS.get(action) ?? DEEDS.get(action.split(".")[0])) : kind === "sign_in" && `Sign-in: ${action}`;
+  const isInRun = grant && WORKS.test(action) && (outcome === "ok" || action.startsWith("run_"));
+  return {
+    key: id,
+    href: isInRun ? runAddress(grant, at) : undefined,
+    title: [deed || action, subject && code(subject), outcome !== "ok" && outcomeOf(row), flagged && badge("flagged", "warn")],
+    detail: [h("div", {}, dotted(named(who), when(at), edge !== "local" && `through ${edge}`, duration_us !== null && duration(duration_us / 1000))), reason && prose(reason)],
+  };
 }
 
 /** @param {object} filter */
@@ -58,6 +98,6 @@ async function download(filter) {
     [after, more] = [rows.at(-1)?.id ?? after, rows.length === PAGE];
   }
   const href = URL.createObjectURL(new Blob(pages, { type: "application/jsonl" }));
-  h("a", { href, download: "edgeward-audit.jsonl" }).click();
+  Object.assign(document.createElement("a"), { href, download: "edgeward-audit.jsonl" }).click();
   URL.revokeObjectURL(href);
 }

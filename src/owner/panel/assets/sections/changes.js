@@ -1,40 +1,43 @@
-// What the file tools changed, with diffs and undo.
+// Each change by itself, with its diff and undo.
 
 /** @import { Change } from "../types.js" */
-import { perform } from "../api.js";
-import { h } from "../dom.js";
-import { when } from "../format.js";
+import { h } from "preact";
+import { useState } from "preact/hooks";
+import { read } from "../api.js";
+import { dotted, lastName, when } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, card, dialog, empty, list } from "../widgets.js";
-import { diff } from "./diff.js";
+import { button, search } from "../ui/controls.js";
+import { dialog } from "../ui/dialogs.js";
+import { list } from "../ui/list.js";
+import { actions, badge, card, code, named } from "../ui/parts.js";
+import { comparison } from "./diff.js";
+import { undo } from "./undo.js";
 
 const STEP = 50;
 
-export function changes() {
-  let limit = STEP;
-  return card(
-    "Changes",
-    "Everything that the file tools changed. An undo can itself be undone. What commands change is not here.",
-    live(
-      () => perform("changes.list", { limit }),
-      ({ changes, has_older }) => [list(changes, "No file has been changed yet.", describe), has_older && button("Show older", async () => (limit += STEP))],
-    ),
+export const changes = () => h(Changes, {});
+
+function Changes() {
+  const [limit, setLimit] = useState(STEP);
+  const [text, setText] = useState("");
+  const region = live(
+    () => read("changes.list", { limit, text: text || null }),
+    ({ changes, has_older }) => [list(changes, text ? "Nothing matches." : "No file has been changed yet.", describe), has_older && actions(button("Show older", () => setLimit(limit + STEP)))],
+    { inputs: [limit, text] },
   );
+  return card("Changes", "An undo is a change too, so it can be undone.", search("Search by path or client", setText), region);
 }
 
 /** @param {Change} change */
 function describe({ id, at, author, action, path, moved_from, undoes, undone_by }) {
-  const show = async () => {
-    const text = (await perform("changes.show", { id })).diff.trimEnd();
-    dialog(path, () => (text ? diff(text.split("\n")) : empty("There is no text to compare.")), { wide: true });
-  };
-  const undo = async () => {
-    await perform("changes.undo", { id });
-    return "Undone.";
-  };
+  const name = lastName(path);
+  const show = () => dialog(name, () => comparison([id]), { wide: true });
+  const takeBack = async () => (await undo([id])) && `Undid the change to ${name}.`;
   return {
-    title: [badge(action), h("code", {}, path), undone_by && badge("Undone", "good")],
-    detail: [h("bdi", {}, author), " · ", when(at), moved_from && ` · from ${moved_from}`, ` · ${id}`, undoes && `, which undoes ${undoes}`],
-    actions: [button("Diff", show, { "aria-label": `Diff of ${id}` }), !undone_by && button("Undo", undo, { "aria-label": `Undo ${id}` })],
+    key: id,
+    title: [code(name), badge(action), undone_by && badge("Undone", "good")],
+    detail: [h("div", {}, dotted(named(author), when(at), id, undoes && `undoes ${undoes}`)), moved_from && `${moved_from} → `, path],
+    // A spent button keeps its place, so that no other slides under the pointer.
+    actions: [button("Diff", show, { "aria-label": `Diff of ${id}` }), button("Undo", takeBack, { "aria-label": `Undo ${id}`, disabled: Boolean(undone_by) })],
   };
 }

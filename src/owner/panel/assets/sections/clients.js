@@ -1,46 +1,51 @@
 // Grants and named tokens.
 
-/** @import { Client } from "../types.js" */
-import { perform } from "../api.js";
-import { h } from "../dom.js";
-import { when } from "../format.js";
+/** @import { Client, Profile } from "../types.js" */
+import { h } from "preact";
+import { isRemote, perform, read } from "../api.js";
+import { dotted, when } from "../format.js";
 import { live } from "../live.js";
-import { performIfAgreed } from "../widening.js";
-import { act, badge, button, card, confirmed, copyField, dialog, form, hint, input, list, select } from "../widgets.js";
+import { button, choice, choices, copyField, field, form, input, select, textarea } from "../ui/controls.js";
+import { confirmed, dialog, isAgreed } from "../ui/dialogs.js";
+import { list } from "../ui/list.js";
+import { badge, card, code, hint, named, onMachine } from "../ui/parts.js";
 
-const PROFILES = { observe: "Observe", operate: "Operate", autonomous: "Autonomous" };
-const KINDS = { oauth: "Signed in", token: "Token", bridge: "Bridge" };
+/** @type {Record<Profile, { label: string, about: string }>} */
+const PROFILES = {
+  observe: { label: "Observe", about: "Reads and searches." },
+  operate: { label: "Operate", about: "Also changes files, and runs the allowed commands." },
+  develop: { label: "Develop", about: "Also runs any shell line in the sandbox, without asking." },
+  autonomous: { label: "Autonomous", about: "Runs anything as you, outside the sandbox." },
+};
+const KINDS = { oauth: "OAuth", token: "Token", bridge: "Bridge" };
 const TROUBLE = { active: "", expired: "Expired", revoked: "Revoked", old_url: "Must reconnect" };
 
 export function clients() {
-  return [
-    card(
-      "Clients",
-      "Observe reads. Operate also changes files and runs allowed commands. Autonomous runs anything, unconfined.",
-      live(
-        () => perform("clients.list"),
-        ({ clients }) => list(clients, "No client is connected yet. The Connect page has the steps.", describe),
-      ),
-    ),
-    card("New token", "For a script or a scheduled job that can't sign in.", tokenForm()),
-  ];
+  return live(
+    () => Promise.all([read("clients.list"), read("status")]),
+    ([{ clients }, { confinement }]) => {
+      const isOffered = (/** @type {string} */ profile) => (profile === "develop" ? confinement.sandboxed : profile !== "autonomous" || !isRemote);
+      const rows = list(clients, "No client is connected yet. The Connect page has the steps.", (client) => describe(client, isOffered));
+      return [card("Clients", "", rows), card("New token", "For a script or a scheduled job that can't sign in.", onMachine("A token is made", tokenForm(isOffered)))];
+    },
+  );
 }
 
-/** @param {string} profile */
-async function agreed(profile) {
+/** @param {unknown} profile */
+async function isMeant(profile) {
   const consequence = "It can then run any command as you, outside the sandbox and the shared folders. So can any text that talks its model into it.";
   return profile !== "autonomous" || confirmed("Give it the autonomous profile?", consequence, "Make autonomous");
 }
 
-/** @param {Client} client */
-function describe(client) {
-  const { id, name, kind, state, folders, expires, twins } = client;
-  const change = (/** @type {unknown} */ change) => perform("clients.change", { id, change });
-  const setProfile = async () => (await agreed(profile.value)) && change({ profile: profile.value });
-  const profile = select(PROFILES, client.profile, { "aria-label": `Profile of ${name}`, "data-key": `profile ${id}`, change: () => act(profile, setProfile) });
-  const revoke = async () => {
-    if (!(await confirmed(`Revoke ${name}?`, "Its tokens stop working, and its running tasks end.", "Revoke"))) return;
-    await change("revoke");
+/**
+ * @param {Client} client
+ * @param {(profile: string) => boolean} isOffered
+ */
+function describe(client, isOffered) {
+  const { id, name, kind, state, profile, folders, expires, twins } = client;
+  const revoke = async (/** @type {AbortSignal} */ gone) => {
+    if (!(await confirmed(`Revoke ${name}?`, "Its tokens stop working, and its running tasks end.", "Revoke", gone))) return;
+    await perform("clients.change", { id, change: "revoke" });
     return twins.length ? `Revoked this one. ${name} still works through ${twins.join(", ")}.` : `Revoked ${name}.`;
   };
   const revokeAll = async () => {
@@ -48,59 +53,89 @@ function describe(client) {
     await perform("clients.change", { id: name, change: "revoke" });
     return `Revoked ${name}.`;
   };
+  const restore = () => perform("clients.change", { id, change: "restore" }).then(() => `Restored ${name}.`);
   return {
-    title: [h("bdi", {}, name), badge(KINDS[kind]), TROUBLE[state] && badge(TROUBLE[state], "warn")],
-    detail: [
-      client.last_used ? ["Last used ", when(client.last_used)] : ["Never used"],
-      [" · ", folders.length ? `Only ${folders.join(", ")}` : "All folders"],
-      expires ? [" · Expires ", when(expires)] : [],
-      twins.length ? [" · Connected ", when(client.created), " · ", h("code", {}, id)] : [],
-    ],
+    key: id,
+    title: [named(name), badge(PROFILES[profile].label, profile === "autonomous" ? "bad" : "plain"), TROUBLE[state] && badge(TROUBLE[state], "warn")],
+    detail: dotted(
+      KINDS[kind],
+      client.last_used ? ["Last used ", when(client.last_used)] : "Never used",
+      folders.length ? `Only ${folders.join(", ")}` : "All folders",
+      expires && [state === "expired" ? "Expired " : "Expires ", when(expires)],
+      twins.length > 0 && ["Connected ", when(client.created), " as ", code(id)],
+    ),
     actions:
       state === "revoked"
-        ? button("Restore", () => change("restore"), { "data-key": `restore ${id}` })
+        ? button("Restore", restore, { "aria-label": `Restore ${name}` })
         : [
-            profile,
-            button("Limits", async () => limits(client), { "aria-label": `Limits of ${name}`, "data-key": `limits ${id}` }),
-            button("Revoke", revoke, { class: "danger", "aria-label": `Revoke ${name}`, "data-key": `revoke ${id}` }),
-            twins.length > 0 && button("Revoke all", revokeAll, { class: "danger", "aria-label": `Revoke all named ${name}`, "data-key": `revoke all ${id}` }),
+            button("Profile", (gone) => chooseProfile(client, isOffered, gone), { "aria-label": `Profile of ${name}` }),
+            button("Limits", (gone) => setLimits(client, gone), { "aria-label": `Limits of ${name}` }),
+            button("Revoke", revoke, { class: "danger", "aria-label": `Revoke ${name}` }),
+            twins.length > 0 && button("Revoke all", revokeAll, { class: "danger", "aria-label": `Revoke all named ${name}` }),
           ],
   };
 }
 
-/** @param {Client} client */
-function limits({ id, name, folders, expires }) {
-  dialog(`Limits of ${name}`, (close) => {
+/**
+ * @param {Client} client
+ * @param {(profile: string) => boolean} isOffered
+ * @param {AbortSignal} gone
+ */
+function chooseProfile({ id, name, profile: now }, isOffered, gone) {
+  const offered = Object.entries(PROFILES).filter(([profile]) => profile === now || isOffered(profile));
+  const content = (/** @type {() => void} */ close) => {
     const save = async (/** @type {FormData} */ values) => {
-      const typed = String(values.get("folders")).split("\n").map((line) => line.trim());
-      if (!(await performIfAgreed("clients.change", { id, change: { folders: typed.filter(Boolean) } }))) return;
-      if (values.get("expires")) await perform("clients.change", { id, change: { expires: values.get("expires") } });
+      const profile = values.get("profile");
+      if (profile !== now && !(await isMeant(profile))) return;
+      await perform("clients.change", { id, change: { profile } });
       close();
-      return "Saved the limits.";
+      return `${name} has the ${profile} profile.`;
     };
-    const only = h("textarea", { name: "folders", rows: 3, spellcheck: "false", placeholder: "All shared folders" }, folders.join("\n"));
-    const now = expires ? new Date(expires).toLocaleString() : "never";
+    return form("Save", save, choices("Profile", offered.map(([value, { label, about }]) => choice(label, about, { name: "profile", value, defaultChecked: value === now }))));
+  };
+  return dialog(`Profile of ${name}`, content, { gone });
+}
+
+/**
+ * @param {Client} client
+ * @param {AbortSignal} gone
+ */
+function setLimits({ id, name, folders, expires }, gone) {
+  const content = (/** @type {() => void} */ close) => {
+    const save = async (/** @type {FormData} */ values) => {
+      const typed = String(values.get("folders")).split("\n").flatMap((line) => line.trim() || []);
+      const parameters = { id, change: { limits: { folders: typed, expires: values.get("expires") || null } } };
+      if (!(await isAgreed("clients.change", parameters))) return;
+      await perform("clients.change", parameters);
+      close();
+      return `Saved the limits of ${name}.`;
+    };
     return form(
       "Save",
       save,
-      h("label", { class: "field whole" }, h("span", {}, "Only these folders, one a line"), only),
-      input(`Expires after (now: ${now})`, { name: "expires", placeholder: "30d, 12h or never" }),
+      textarea("Only these folders, one a line", { name: "folders", placeholder: "All shared folders", defaultValue: folders.join("\n") }),
+      input("Expires after", { name: "expires", placeholder: "30d, 12h or never" }),
+      h("p", { class: "hint" }, "Left empty, the end stays as it is: ", expires ? when(expires) : "never", "."),
     );
-  });
+  };
+  return dialog(`Limits of ${name}`, content, { gone });
 }
 
-function tokenForm() {
+/** @param {(profile: string) => boolean} isOffered */
+function tokenForm(isOffered) {
   const create = async (/** @type {FormData} */ values) => {
     const [name, profile, expires] = ["name", "profile", "expires"].map((field) => String(values.get(field)));
-    if (!(await agreed(profile))) return;
+    if (!(await isMeant(profile))) return;
     const { token } = await perform("token.create", { name, profile, expires: expires || null });
-    dialog(`Token for ${name}`, () => [hint("It is shown only now. Send it as `Authorization: Bearer …`."), copyField("Token", token, { secret: true })]);
+    void dialog(`Token for ${name}`, () => [hint("It is shown only now. Send it as `Authorization: Bearer …`."), copyField("Token", token, { secret: true })]);
+    return true;
   };
+  const offered = Object.entries(PROFILES).flatMap(([profile, { label }]) => (isOffered(profile) ? [[profile, label]] : []));
   return form(
     "Create token",
     create,
     input("Name", { name: "name", required: true, placeholder: "nightly" }),
-    h("label", { class: "field" }, h("span", {}, "Profile"), select(PROFILES, "operate", { name: "profile" })),
+    field("Profile", select({ operate: PROFILES.operate.label, ...Object.fromEntries(offered) }, { name: "profile" })),
     input("Expires after", { name: "expires", placeholder: "never, or 30d" }),
   );
 }

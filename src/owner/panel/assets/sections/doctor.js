@@ -1,30 +1,35 @@
 // Fresh checks, local and from outside.
 
 /** @import { Checkup } from "../types.js" */
+import { h } from "preact";
+import { useState } from "preact/hooks";
 import { perform } from "../api.js";
-import { fill, h } from "../dom.js";
-import { button, card, copyField, empty, findingList, list } from "../widgets.js";
+import { prose } from "../format.js";
+import { button, copyField } from "../ui/controls.js";
+import { list } from "../ui/list.js";
+import { actions, card } from "../ui/parts.js";
+import { EDGE_NAMES } from "./edge-form.js";
 import { mark, MARK_TONES, probeStage, stagePath } from "./stages.js";
+import { findingList } from "./state.js";
 
-export function doctor() {
-  const result = h("div", { class: "stack", "aria-live": "polite" });
+export const doctor = () => h(Doctor, {});
+
+function Doctor() {
+  const [checkup, setCheckup] = useState(/** @type {Checkup | null} */ (null));
   const run = async () => {
-    fill(result, empty("Checking. This can take 15 seconds."));
-    try {
-      fill(result, report(await perform("doctor")));
-    } catch (error) {
-      fill(result);
-      throw error;
-    }
+    setCheckup(null);
+    setCheckup(await perform("doctor"));
   };
-  const start = h("div", { class: "actions" }, button("Run doctor", run, { class: "primary" }));
-  return [card("Doctor", "Checks this machine, and walks a hosted client's path from outside. It changes nothing.", start), result];
+  const about = "Checks this machine, and walks a hosted client's path from outside. It changes nothing, and can take 15 seconds.";
+  return [card("Doctor", about, actions(button("Run doctor", run, { class: "primary" }))), checkup && report(checkup)];
 }
 
 /** @param {Checkup} checkup */
-function report({ findings, stages, checks, by_hand }) {
+function report({ findings, checks, edge, stages, by_hand, added_edges }) {
+  const probed = [{ kind: edge.kind, stages, by_hand }, ...added_edges].filter(({ stages }) => stages.length);
   return [
-    card("Result", "", stages.length > 0 && stagePath(stages.map(probeStage)), findingList(findings), by_hand.length > 0 && copyField("See it by hand", by_hand.join("\n"), { block: true })),
-    card("This machine", "", list(checks, "", (check) => ({ title: check.name, detail: check.detail, actions: mark(MARK_TONES[check.mark]) }))),
+    card("Result", "", findingList(findings)),
+    probed.map(({ kind, stages, by_hand }) => card(EDGE_NAMES[kind], "", stagePath(stages.map(probeStage)), by_hand.length > 0 && copyField("See it by hand", by_hand.join("\n"), { block: true }))),
+    card("This machine", "", list(checks, "", (check) => ({ key: check.name, title: [mark(MARK_TONES[check.mark]), check.name], detail: prose(check.detail) }))),
   ];
 }

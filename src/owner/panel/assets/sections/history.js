@@ -1,37 +1,36 @@
-// Availability and latency over the last day, with restarts and repairs.
+// One edge's availability and latency over the last day, with restarts and repairs.
 
 /** @import { History, Incident, Slice } from "../types.js" */
-import { h, svg } from "../dom.js";
+import { h } from "preact";
 import { duration, when } from "../format.js";
-import { list } from "../widgets.js";
+import { list } from "../ui/list.js";
 
 const DAY_MS = 24 * 60 * 60 * 1000;
 const SLICES_IN_A_BAR = 3;
 const REPAIRS = { reapply: "Applied Funnel again", toggle: "Turned Funnel off and on", restart: "Restarted the tunnel" };
 
 /** @param {History} history */
-export function lastDay({ availability, slices, incidents }) {
-  const latencies = slices.flatMap(({ latency_ms }) => latency_ms ?? []).sort((a, b) => a - b);
+export function figures({ availability, latency_ms, incidents }) {
   const total = (/** @type {Incident["kind"]} */ kind) => incidents.filter((incident) => incident.kind === kind).length;
-  const figures = {
+  const values = {
     // Rounded down, so that 100% means no outage at all.
-    "Available, of the time watched": availability === null ? "–" : `${Math.floor(availability * 1000) / 10}%`,
-    "Median latency": latencies.length ? duration(latencies[latencies.length >> 1]) : "–",
+    Available: availability === null ? "–" : `${Math.floor(availability * 1000) / 10}%`,
+    Latency: latency_ms === null ? "–" : duration(latency_ms),
     Restarts: total("restart"),
     Repairs: total("repair"),
   };
-  return [
-    h("div", { class: "figures" }, Object.entries(figures).map(([label, value]) => h("div", {}, h("strong", {}, value), h("small", {}, label)))),
-    chart(slices, incidents),
-    incidents.length > 0 && list(incidents.slice(-5).reverse(), "", describe),
-  ];
+  return h("div", { class: "figures" }, Object.entries(values).map(([label, value]) => h("div", {}, h("strong", {}, value), h("small", {}, label))));
 }
 
-/** @param {Incident} incident */
-function describe(incident) {
-  const actions = h("small", {}, when(incident.at));
-  if (incident.kind !== "repair") return { title: incident.kind === "start" ? "edgeward started" : "The tunnel was restarted", actions };
-  return { title: REPAIRS[incident.repair] + (incident.done ? "" : ", without success"), detail: `Because of ${incident.cause}`, actions };
+/** @param {Incident[]} incidents */
+export function incidentList(incidents) {
+  const describe = (/** @type {Incident} */ incident) => {
+    const row = { key: `${incident.at} ${incident.kind}`, detail: when(incident.at) };
+    if (incident.kind !== "repair") return { ...row, title: incident.kind === "start" ? "edgeward started" : "The tunnel was restarted" };
+    return { ...row, title: REPAIRS[incident.repair] + (incident.done ? "" : ", without success"), detail: [row.detail, ` · because of ${incident.cause}`] };
+  };
+  const hasAny = incidents.some(({ kind }) => kind !== "start");
+  return hasAny && h("details", {}, h("summary", {}, "The last restarts and repairs"), list(incidents.slice(-5).reverse(), "", describe));
 }
 
 /** @param {Slice[]} slices */
@@ -50,31 +49,30 @@ function bar(slices) {
   return { latency, tone, title: facts.filter(Boolean).join(" · ") };
 }
 
+/** @param {Slice[]} slices */
+const barsOf = (slices) => slices.flatMap((_, index) => (index % SLICES_IN_A_BAR ? [] : bar(slices.slice(index, index + SLICES_IN_A_BAR))));
+
+/** @param {History} history */
+export const highestLatency = ({ slices }) => Math.max(0, ...barsOf(slices).map(({ latency }) => latency));
+
 /**
  * Latency above, availability below, and a dashed line at each restart or repair.
- * @param {Slice[]} slices
- * @param {Incident[]} incidents
+ * @param {History} history
+ * @param {number} highest the latency at the top of the scale
  */
-function chart(slices, incidents) {
-  const starts = slices.map((_, index) => index).filter((index) => index % SLICES_IN_A_BAR === 0);
-  const bars = starts.map((start) => bar(slices.slice(start, start + SLICES_IN_A_BAR)));
-  const highest = Math.max(0, ...bars.map(({ latency }) => latency));
-  const floor = highest ? 76 : 0;
+export function chart({ slices, incidents }, highest) {
+  const bars = barsOf(slices);
+  const [top, band] = [highest ? 40 : 0, 16];
   const columns = bars.map(({ latency, tone, title }, x) => {
-    const height = highest && (72 * latency) / highest;
+    const height = highest && ((top - 4) * latency) / highest;
     const column = { x: x + 0.12, width: 0.76 };
-    return svg("g", {}, svg("title", {}, title), svg("rect", { ...column, class: "latency", y: 72 - height, height }), svg("rect", { ...column, class: tone, y: floor, height: 24 }));
+    return h("g", {}, h("title", {}, title), height > 0 && h("rect", { ...column, class: "latency", y: top - 4 - height, height }), h("rect", { ...column, class: tone, y: top, height: band }));
   });
   const marks = incidents.filter(({ kind }) => kind !== "start").map(({ at }) => {
     const x = (bars.length * (Date.parse(at) - Date.parse(slices[0].from))) / DAY_MS;
-    return svg("line", { class: "event", x1: x, x2: x, y1: 0, y2: floor + 24 });
+    return h("line", { class: "event", x1: x, x2: x, y1: 0, y2: top + band });
   });
-  const frame = { viewBox: `0 0 ${bars.length} ${floor + 24}`, height: floor + 24, preserveAspectRatio: "none", role: "img", "aria-label": "Availability and latency over the last day" };
-  return h(
-    "figure",
-    { class: "chart" },
-    highest > 0 && h("small", {}, `Latency, up to ${duration(highest)}, above availability`),
-    svg("svg", frame, columns, marks),
-    h("figcaption", {}, h("span", {}, "24 hours ago"), h("span", {}, "Now")),
-  );
+  const frame = { viewBox: `0 0 ${bars.length} ${top + band}`, height: top + band, preserveAspectRatio: "none", role: "img", "aria-label": "Availability and latency over the last day" };
+  const caption = ["24 hours ago", highest > 0 && `Averages up to ${duration(highest)}`, "Now"];
+  return h("figure", { class: "chart" }, h("svg", frame, columns, marks), h("figcaption", {}, caption.map((words) => words && h("span", {}, words))));
 }

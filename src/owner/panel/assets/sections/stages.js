@@ -1,10 +1,10 @@
 // A path drawn as stages, with the broken one marked.
 
-/** @import { Icon } from "../dom.js" */
 /** @import { Mark, ProbeStage } from "../types.js" */
-/** @import { Tone } from "../widgets.js" */
-import { h, icon } from "../dom.js";
+/** @import { Icon, Tone } from "../ui/parts.js" */
+import { h } from "preact";
 import { duration } from "../format.js";
+import { icon } from "../ui/parts.js";
 
 /** @typedef {{ name: string, tone: Tone, note?: string }} Stage */
 

@@ -1,0 +1,30 @@
+// Undoing changes, with a way on if a file has changed since.
+
+import { perform } from "../api.js";
+import { messageOf } from "../format.js";
+import { confirmed } from "../ui/dialogs.js";
+
+/** How a refusal says that it can be overruled, and what that would do. */
+const OFFERS_FORCE = /(The owner's )?`[^`]*--force` would/;
+
+/**
+ * The newest first. Tells whether it was done.
+ * @param {string[]} ids
+ */
+export async function undo(ids) {
+  for (const id of ids.toReversed()) if (!(await undoOne(id))) return false;
+  return true;
+}
+
+/** @param {string} id */
+async function undoOne(id) {
+  try {
+    await perform("changes.undo", { id });
+  } catch (error) {
+    const refusal = messageOf(error);
+    if (!OFFERS_FORCE.test(refusal)) throw error;
+    if (!(await confirmed("It has changed since", refusal.replace(OFFERS_FORCE, "Undoing it anyway would"), "Undo anyway"))) return false;
+    await perform("changes.undo", { id, force: true });
+  }
+  return true;
+}
