@@ -40,7 +40,7 @@ pub enum Profile {
 crate::store::stored_by_name!(Profile);
 
 /// An authenticated client, as its grant describes it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Principal {
     /// The grant's id, which owns the client's changes, tasks and approvals.
     pub grant: String,

@@ -63,7 +63,16 @@ impl Context {
         argv: &[String],
         rights: Rights,
     ) -> Result<Job, ExecError> {
-        let project = &*self.project_of(argv);
+        self.job_in(&self.project_of(argv), program, argv, rights)
+    }
+
+    pub(super) fn job_in(
+        &self,
+        project: &Path,
+        program: PathBuf,
+        argv: &[String],
+        rights: Rights,
+    ) -> Result<Job, ExecError> {
         let mut writable: Vec<_> = self
             .roots(false)
             .filter(|root| root.starts_with(project))
@@ -136,15 +145,21 @@ impl Context {
             let folders: Vec<PathBuf> = (self.roots(false).chain(self.roots(true)))
                 .chain([more_to_read, more_to_write.clone()].concat())
                 .collect();
-            let mut plan = self.wide_plan(&command.program, search_path, &folders, rights);
+            let mut named = self.toolchains(&command.program, search_path);
+            let mut plan = self.wide_plan(named.clone(), &folders, rights);
             if !rights.read_only {
                 plan.write = [writable, more_to_write].concat();
                 plan.write
                     .retain(|path| self.layout.protection(path).is_none());
             }
             plan.temp = Some(temp.clone());
+            named.extend(self.layout.roots().map(|root| root.named.clone()));
+            named.push(self.home().to_owned());
+            self.add_private_folders(&mut plan, &named)?;
+            // One of the client's own, if there is one, so that what is fetched stays.
+            let own = plan.private.first().map_or(&temp, |private| &private.place);
+            command.env.splice(..0, self.cache_variables(rights, own));
             command.sandbox = Some(plan);
-            command.env.splice(..0, self.cache_variables(rights, &temp));
             enforcer = Some(Request {
                 context: self.clone(),
                 argv: argv.to_vec(),
@@ -164,13 +179,7 @@ impl Context {
     }
 
     /// With the protections that have a fixed place. [`super::enforcer`] adds those found in `folders`.
-    fn wide_plan(
-        &self,
-        program: &Path,
-        search_path: Vec<PathBuf>,
-        folders: &[PathBuf],
-        rights: Rights,
-    ) -> Plan {
+    fn wide_plan(&self, toolchains: Vec<PathBuf>, folders: &[PathBuf], rights: Rights) -> Plan {
         let mut hidden = self.places(|level| level > Level::NoWrite);
         hidden.extend(
             ["credentials", "credentials.toml"]
@@ -181,11 +190,16 @@ impl Context {
             hidden.extend(all_real(system::ROOTS_SECRETS));
         }
         let mut read = all_real(&[system::TO_START, system::TO_REPORT, system::TO_BUILD].concat());
-        let toolchains = self.settled(self.toolchains(program, search_path));
+        let mut toolchains = self.settled(toolchains);
+        toolchains.sort();
+        toolchains.dedup();
         for folder in toolchains
             .iter()
             .chain(&self.package_caches())
-            .filter(|folder| folder.starts_with(self.home()))
+            .filter(|folder| {
+                !read.iter().any(|system| folder.starts_with(system))
+                    || folder.starts_with(self.home())
+            })
         {
             self.add_secrets_near_top(folder, 2, &mut hidden);
         }

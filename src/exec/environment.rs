@@ -30,7 +30,18 @@ const WINDOWS: &[&str] = &[
     "ProgramFiles",
     "ProgramFiles(x86)",
 ];
-const USER: &[&str] = &["HOME", "USER", "LOGNAME", "XDG_CONFIG_HOME", "OLLAMA_HOST"];
+const USER: &[&str] = &[
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "XDG_CONFIG_HOME",
+    "OLLAMA_HOST",
+    "GOFLAGS",
+    "GOPRIVATE",
+    "GOTOOLCHAIN",
+];
+/// How the name of a variable ends that tells a program where it is installed.
+const INSTALLED_AT: [&str; 5] = ["_HOME", "_ROOT", "_DIR", "_INSTALL", "_PREFIX"];
 /// Each names a folder, which the sandbox lets a command read.
 pub const TOOLCHAINS: &[&str] = &[
     "CARGO_HOME",
@@ -67,6 +78,16 @@ pub fn minimal() -> Variables {
     variables
 }
 
+/// Those that name a folder on `PATH`, or the one around it, as `PNPM_HOME` and `ASDF_DATA_DIR` do.
+fn installations(search_path: &[PathBuf]) -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os().filter(|(name, value)| {
+        let (name, value) = (name.to_string_lossy(), std::path::Path::new(value));
+        INSTALLED_AT.iter().any(|end| name.ends_with(end))
+            && !name.starts_with("XDG_")
+            && (search_path.iter()).any(|folder| folder == value || folder.parent() == Some(value))
+    })
+}
+
 fn path_of(folders: &[PathBuf]) -> (OsString, OsString) {
     (
         "PATH".into(),
@@ -83,6 +104,7 @@ impl Context {
     pub(super) fn environment(&self, confined: bool, search_path: &[PathBuf]) -> Variables {
         let mut variables = Vec::from(QUIET.map(|(name, value)| (name.into(), value.into())));
         variables.push(path_of(search_path));
+        variables.extend(installations(search_path));
         let owners: Vec<&str> = self
             .policy
             .config

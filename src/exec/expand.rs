@@ -28,6 +28,7 @@ impl Context {
             mut text,
             glob,
             from_home,
+            ..
         } in words
         {
             let (start, skipped) = if from_home { (&*home, 1) } else { ("", 0) };

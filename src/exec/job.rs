@@ -1,44 +1,21 @@
 //! Runs what has been allowed, and says how it ended.
 
-use std::{io, process::ExitStatus, sync::Arc, time::Duration};
+use std::{io, sync::Arc};
 
 use edgeward_common::process::Class;
 
 use super::{
+    Context, Input,
+    causes::Evidence,
     enforcer::{self, Enforcer},
-    process::{self, Command},
+    process::Command,
+    streams::Streams,
 };
 use crate::{
     config::commands::Rights,
     platform::{process::signal_of, sandbox::Plan},
     tasks::{Ending, Outcome, Stream, Task},
 };
-
-/// How long the pipes may stay open after the command, held by a process that could not be ended.
-const DRAIN_TIME: Duration = Duration::from_millis(500);
-
-const NETWORK_SIGNS: [&str; 10] = [
-    "network is unreachable",
-    "could not resolve",
-    "couldn't resolve",
-    "name resolution",
-    "failed to lookup address",
-    "connection refused",
-    "eai_again",
-    "enotfound",
-    "enetunreach",
-    "econnrefused",
-];
-const FILE_SIGNS: [&str; 8] = [
-    "resource busy",
-    "ebusy",
-    "permission denied",
-    "read-only file system",
-    "operation not permitted",
-    "eacces",
-    "erofs",
-    "eperm",
-];
 
 #[derive(Default)]
 pub struct Job {
@@ -48,6 +25,10 @@ pub struct Job {
     pub(super) notes: Vec<String>,
     pub(super) answers_with_one: bool,
     pub(super) needs_output: bool,
+    /// The owner has approved this very line.
+    pub(super) approved: bool,
+    pub(super) input: Input,
+    pub(super) streams: Streams,
     /// Set if the owner could loosen its sandbox.
     pub(super) confined: Option<Rights>,
     pub(super) enforcer: Option<enforcer::Request>,
@@ -76,7 +57,7 @@ impl Job {
         })
     }
 
-    pub async fn run(mut self, task: Arc<Task>) -> Ending {
+    pub(super) async fn run(mut self, task: Arc<Task>, context: &Context) -> Ending {
         let mut outcome = self
             .run_enforced(&task)
             .await
@@ -92,16 +73,33 @@ impl Job {
                 why: why.to_owned(),
             };
         }
-        if let Some(rights) = self.confined.filter(|_| !outcome.is_success()) {
-            let output = task.output();
-            self.notes.extend(blame_sandbox(
-                &[output.sample(Stream::Out), output.sample(Stream::Err)].concat(),
-                rights,
-            ));
+        if self.only_reads() && self.temp.is_none() {
+            let notes = self.notes;
+            return Ending { outcome, notes };
         }
-        if let Some(temp) = self.temp {
-            let _ = tokio::task::spawn_blocking(|| drop(temp)).await;
-        }
+        let plan = self.steps.first_mut().and_then(|step| step.sandbox.take());
+        let evidence = Evidence {
+            output: {
+                let output = task.output();
+                [Stream::Out, Stream::Err]
+                    .map(|stream| output.sample(stream))
+                    .join("\n")
+            },
+            failed: !outcome.is_success(),
+            input: self.input,
+            confined: self.confined.zip(plan),
+        };
+        let (context, temp) = (context.clone(), self.temp);
+        let clear_up = move || {
+            drop(temp);
+            (evidence.confined.iter()).for_each(|(_, plan)| plan.remove_temp_mount_point());
+            context.causes(&evidence)
+        };
+        (self.notes).extend(
+            tokio::task::spawn_blocking(clear_up)
+                .await
+                .unwrap_or_default(),
+        );
         Ending {
             outcome,
             notes: self.notes,
@@ -125,7 +123,7 @@ impl Job {
     async fn run_steps(&self, task: &Task) -> io::Result<Outcome> {
         let mut overall = 1;
         for step in &self.steps {
-            let (status, over_limit) = run_step(step, task).await?;
+            let (status, over_limit) = self.streams.run(step, self.input, task).await?;
             if let Some(why) = over_limit {
                 return Ok(Outcome::Failed { why });
             }
@@ -146,63 +144,4 @@ impl Job {
             success: overall == 0 || overall == 1 && self.answers_with_one,
         })
     }
-}
-
-/// Also says which limit ended it, if one did.
-async fn run_step(step: &Command, task: &Task) -> io::Result<(ExitStatus, Option<String>)> {
-    let (mut child, stdout, stderr) = process::spawn(step).await?;
-    let into = |stream| {
-        move |part: &[u8]| {
-            task.write(stream, part);
-            io::Result::Ok(())
-        }
-    };
-    let mut copying = std::pin::pin!(async {
-        tokio::join!(
-            process::drain(stdout, into(Stream::Out)),
-            process::drain(stderr, into(Stream::Err))
-        )
-    });
-    let (mut copied, mut stopping) = (false, false);
-    let status = loop {
-        tokio::select! {
-            _ = &mut copying, if !copied => copied = true,
-            () = task.stopped(), if !stopping => {
-                stopping = true;
-                child.kill();
-            }
-            status = child.wait() => break status,
-        }
-    };
-    let over_limit = child.exceeded().map(process::explain);
-    drop(child);
-    if !copied {
-        let _ = tokio::time::timeout(DRAIN_TIME, copying).await;
-    }
-    Ok((status?, over_limit))
-}
-
-fn blame_sandbox(output: &str, rights: Rights) -> Option<String> {
-    let output = output.to_lowercase();
-    let shows = |signs: &[&str]| signs.iter().any(|sign| output.contains(sign));
-    let network = "It has no network; the owner can allow that with `edgeward commands add 'PREFIX' --network`, or `network = true` in an operation.";
-    let files = if rights.read_only {
-        "It is read-only, so it can write only $TMPDIR; the owner can add it again without `--read-only`, or allow more reading under `commands.read` in config.toml."
-    } else {
-        "It can write only the project that holds `cwd`, $TMPDIR and its own layer over the package caches. It can't read secret files, and can't change `.git` or what tools run unasked; only `git` itself can commit. The owner can lift one file with `files.unprotect`, or allow a path under `commands.read` or `commands.write`, in config.toml."
-    };
-    // On macOS, a refused socket reads "operation not permitted".
-    let offline =
-        !rights.network && (shows(&NETWORK_SIGNS) || shows(&["operation not permitted", "eperm"]));
-    let sockets = "It can't reach the machine's Unix sockets, such as Docker's; only `--unconfined` allows that.";
-    let denied = shows(&FILE_SIGNS);
-    let causes: Vec<&str> = [
-        (offline, network),
-        (denied, files),
-        (denied && shows(&[".sock", "unix", ".s.pgsql"]), sockets),
-    ]
-    .into_iter()
-    .filter_map(|(seen, cause)| seen.then_some(cause))
-    .collect();
-    (!causes.is_empty()).then(|| format!("The sandbox may be the cause. {}", causes.join(" ")))
 }

@@ -1,8 +1,11 @@
 //! Commands: what may run, and the two walls around it.
 //!
-//! A call makes a [`Context`]. That turns a line or an operation into a [`Job`], which runs as a task.
+//! A call makes a [`Context`]. That turns a line or an operation into a [`Script`] of [`Job`]s,
+//! which runs as a task.
 
 mod caches;
+mod causes;
+mod client_folders;
 mod confine;
 mod confinement;
 mod decide;
@@ -13,11 +16,14 @@ mod expand;
 mod git;
 mod hold;
 mod job;
+mod line;
 mod operations;
 mod overview;
 mod process;
 mod programs;
 mod rules;
+mod script;
+mod streams;
 mod toolchains;
 mod walk;
 mod warrant;
@@ -34,13 +40,19 @@ use edgeward_ingress::Origin;
 pub use job::Job;
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
+pub use script::Script;
+pub use streams::Input;
 use tokio_util::sync::CancellationToken;
 pub use warrant::Basis;
 
 use crate::{
-    access::{approvals::Approvals, permit::Permit, policy::Policy},
+    access::{
+        approvals::Approvals,
+        permit::{Permit, Principal},
+        policy::Policy,
+    },
     config::{Settings, commands::EnvTrust, file::through_link},
-    workspace::{Access, Fault, Layout, PathError, Workspace},
+    workspace::{Access, Fault, Layout, PathError, Workspace, masking::Masker},
 };
 
 pub struct Exec {
@@ -68,6 +80,12 @@ impl Exec {
             let context = self.context_at(policy, policy.workspace.layout(), PathBuf::new());
             tokio::task::spawn_blocking(move || enforcer::Enforcer::recover(&context, unfinished));
         }
+        let outdated = client_folders::clear(&self.caches);
+        tokio::task::spawn_blocking(move || {
+            for folder in outdated {
+                let _ = edgeward_common::private::remove(&folder);
+            }
+        });
         if let Some(file) = &self.env_file {
             self.env_trust.accept(file)?;
         }
@@ -81,15 +99,12 @@ impl Exec {
         workspace: &Workspace,
         cwd: Option<&str>,
         cancel: &CancellationToken,
-        caller: Caller,
     ) -> Result<Context, ExecError> {
         let layout = workspace.layout();
         let cwd = folder(&layout, cwd.unwrap_or("."), None)?;
-        Ok(Context {
-            cancel: cancel.clone(),
-            caller: Some(Arc::new(caller)),
-            ..self.context_at(policy, layout, cwd)
-        })
+        Ok(self
+            .context_at(policy, layout, cwd)
+            .with_cancel(cancel.clone()))
     }
 
     fn context_at(&self, policy: &Arc<Policy>, layout: Arc<Layout>, cwd: PathBuf) -> Context {
@@ -112,6 +127,8 @@ pub struct Caller {
     pub permit: Permit,
     pub approvals: Approvals,
     pub origin: Origin,
+    /// For what the command prints.
+    pub masker: Masker,
     /// Files the request to move a file that was set aside back in place, and words it.
     pub way_back: enforcer::WayBack,
 }
@@ -132,6 +149,31 @@ pub struct Context {
 }
 
 impl Context {
+    pub fn for_caller(self, caller: Caller) -> Self {
+        Self {
+            caller: Some(Arc::new(caller)),
+            ..self
+        }
+    }
+
+    pub fn masker(&self) -> Masker {
+        (self.caller.as_ref()).map_or_else(Masker::default, |caller| caller.masker.clone())
+    }
+
+    /// The same place, with the folders as they are now under these choices.
+    fn under(&self, policy: &Arc<Policy>, client: &Principal) -> Self {
+        let workspace = if client.folders.is_empty() {
+            policy.workspace.clone()
+        } else {
+            policy.workspace.narrowed(&client.folders)
+        };
+        Self {
+            policy: Arc::clone(policy),
+            layout: workspace.layout(),
+            ..self.clone()
+        }
+    }
+
     fn with_cancel(&self, cancel: CancellationToken) -> Self {
         Self {
             cancel,

@@ -7,50 +7,69 @@ use edgeward_common::text::printable;
 use super::{Exec, default_commands};
 use crate::{
     access::permit::{Permit, Profile},
-    config::Config,
-    platform::sandbox,
+    config::{
+        Config,
+        commands::{Added, Rights},
+    },
     tasks::Tasks,
 };
+
+const SANDBOX: &str = "A sandboxed command writes only in /tmp and in the project that holds `cwd` or a leading `cd DIR &&`. It can't read secrets, and reaches only the hosts that the owner allows. Files in /tmp stay between calls; `cd` and variables don't.";
+
+fn reach(rights: Rights, config: &Config) -> &'static str {
+    match (rights.network, rights.read_only) {
+        _ if rights.unconfined || !config.commands.sandbox => "unconfined",
+        (true, true) => "read-only, with network",
+        (true, false) => "with network",
+        (false, true) => "read-only, no network",
+        (false, false) => "no network",
+    }
+}
 
 impl Exec {
     pub fn overview(&self, permit: &Permit, config: &Config, tasks: &Tasks) -> String {
         let principal = permit.principal();
-        let defaults: Vec<&str> = default_commands().collect();
-        let mut text = format!(
-            "# Commands\nFor `run_cmd`. In forms that only read: {}.\n",
-            defaults.join(", ")
-        );
-        let usable = config
-            .commands
-            .allow
-            .iter()
-            .filter(|added| added.rights.read_only || principal.may_use(Profile::Operate));
-        for added in usable {
-            let offline =
-                config.commands.sandbox && !added.rights.network && !added.rights.unconfined;
-            let _ = writeln!(
-                text,
-                "- `{}`, {}{}",
-                added.what,
-                if added.exact {
-                    "exactly so"
-                } else {
-                    "with any further arguments"
-                },
-                if offline { " (no network)" } else { "" }
-            );
+        let is_confined = super::why_unconfined(config).is_none();
+        let has_shell = is_confined && principal.profile == Profile::Develop;
+        let mut text = "# Commands\n".to_owned();
+        text += &match principal.profile {
+            Profile::Autonomous => {
+                "`run_cmd` runs any shell line. None is confined, so none can be undone.\n"
+                    .to_owned()
+            }
+            _ if has_shell => format!("`run_cmd` runs any shell line, in the sandbox. {SANDBOX}\n"),
+            _ => format!(
+                "For `run_cmd`. Allowed commands can be joined by `|`, `&&`, `||` and `;`, with `cd`, `2>&1` and `2>/dev/null`. In forms that only read: {}.\n",
+                Vec::from_iter(default_commands()).join(", ")
+            ),
+        };
+        let is_news = |added: &&Added| match principal.profile {
+            Profile::Autonomous => false,
+            _ if has_shell => added.rights.network || added.rights.unconfined,
+            profile => added.rights.read_only || profile >= Profile::Operate,
+        };
+        for added in config.commands.allow.iter().filter(is_news) {
+            let arguments = match added.exact {
+                true => "exactly so",
+                false => "with any further arguments",
+            };
+            let rights = reach(added.rights, config);
+            let _ = writeln!(text, "- `{}`, {arguments} ({rights})", added.what);
         }
-        text.push_str(match principal.profile {
-            Profile::Observe => "",
-            Profile::Operate | Profile::Develop if config.commands.sandbox && sandbox::shortfall().is_some() => {
-                "This machine has no complete sandbox, so any other command runs only once the owner has added it.\n"
+        match principal.profile {
+            Profile::Observe | Profile::Autonomous => {}
+            _ if has_shell => {}
+            _ if config.commands.sandbox && !is_confined => text.push_str(
+                "This machine has no complete sandbox, so any other command runs only once the owner has added it.\n",
+            ),
+            _ => {
+                let sandbox = if is_confined { SANDBOX } else { "" };
+                let _ = writeln!(
+                    text,
+                    "Any other line gives one link, at which the owner can approve it. {sandbox}"
+                );
             }
-            Profile::Develop if config.commands.sandbox => "Any other line runs too, in the sandbox.\n",
-            Profile::Operate | Profile::Develop => {
-                "Any other command gives a link at which the owner can approve it.\n"
-            }
-            Profile::Autonomous => "Any other command runs too, and none is confined.\n",
-        });
+        }
 
         let operations = config.operations.enabled();
         if principal.may_use(Profile::Operate) && !operations.is_empty() {
@@ -61,7 +80,8 @@ impl Exec {
                 } else {
                     ""
                 };
-                let _ = writeln!(text, "- `{id}`{approval}: {}", recipe.description);
+                let (what, rights) = (&recipe.description, reach(recipe.rights(), config));
+                let _ = writeln!(text, "- `{id}`{approval}: {what} ({rights})");
                 for (name, param) in &recipe.params {
                     let default = param
                         .default

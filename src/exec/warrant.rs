@@ -17,7 +17,7 @@ use crate::{
 
 /// Why a command may run.
 pub enum Basis {
-    /// A default command, an added one, or the `autonomous` profile.
+    /// A default command, an added one, or a profile with a shell.
     Line(Vec<String>),
     Approval(Vec<String>),
     Operation(String),
@@ -34,7 +34,7 @@ struct Warrant {
 }
 
 impl Context {
-    pub fn recheck(&self, basis: Basis, job: &mut Job, client: &Principal) -> Recheck {
+    pub(super) fn recheck(&self, basis: Basis, job: &mut Job, client: &Principal) -> Recheck {
         let is_default = job.only_reads();
         let unconfined = Rights {
             unconfined: true,
@@ -71,16 +71,7 @@ impl Context {
 
 impl Warrant {
     fn lapse(&self, policy: &Arc<Policy>, client: &Principal) -> Option<String> {
-        let workspace = if client.folders.is_empty() {
-            policy.workspace.clone()
-        } else {
-            policy.workspace.narrowed(&client.folders)
-        };
-        let now = Context {
-            policy: Arc::clone(policy),
-            layout: workspace.layout(),
-            ..self.context.clone()
-        };
+        let now = self.context.under(policy, client);
         self.lost_rule(&now, client.profile)
             .or_else(|| self.lost_folder(&now.layout))
             .or_else(|| self.lost_setting(policy))
@@ -106,8 +97,12 @@ impl Warrant {
                 let is_approved = matches!(self.basis, Basis::Approval(_))
                     && profile >= Profile::Operate
                     || now.has_shell(profile);
-                now.rights_by_rule(argv, profile)
-                    .or(is_approved.then(Rights::default))
+                let by_rule = now.rule(argv, profile, false).map(|rule| rule.rights);
+                let by_approval = is_approved.then(Rights::default);
+                (by_rule
+                    .filter(|rights| rights.include(held))
+                    .or(by_approval))
+                .or(by_rule)
             }
         };
         let allowed = allowed.map(|rights| Rights {

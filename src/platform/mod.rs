@@ -7,3 +7,4 @@ pub mod process;
 pub mod runtime;
 pub mod sandbox;
 pub mod service;
+pub mod terminal;

@@ -5,6 +5,7 @@
 
 mod output;
 mod record;
+mod screen;
 mod storage;
 mod task;
 
@@ -22,7 +23,8 @@ use futures::FutureExt;
 pub use output::{Page, RESULT_BYTES, Stream};
 use parking_lot::Mutex;
 pub use record::{Ending, Outcome, Record};
-pub use task::Task;
+pub use screen::SCREEN_SIZE;
+pub use task::{InputError, Task};
 use tokio::time::Instant;
 
 use crate::{

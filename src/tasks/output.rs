@@ -12,6 +12,7 @@ use std::{
 use edgeward_common::private;
 use encoding_rs::{Decoder, UTF_8};
 
+use super::screen::Screen;
 use crate::workspace::masking::{MaskedStream, Masker};
 
 /// The most output in one result, which leaves room under its limit for the words around it.
@@ -53,6 +54,9 @@ impl Stream {
 pub struct Output {
     /// Secrets reach neither the clips nor the log.
     masks: Option<[MaskedStream; 2]>,
+    masker: Masker,
+    /// While a command has a terminal. Only what has scrolled off it is in the clips and the log.
+    pub(super) screen: Option<Screen>,
     clips: [Clip; 2],
     path: PathBuf,
     /// Most commands end, with little output, before anyone needs the file.
@@ -73,6 +77,8 @@ impl Output {
         });
         Self {
             masks: None,
+            masker: Masker::default(),
+            screen: None,
             clips,
             path,
             file: None,
@@ -85,9 +91,35 @@ impl Output {
     /// Before the first write.
     pub fn mask_with(&mut self, masker: &Masker) {
         self.masks = Some(Stream::BOTH.map(|_| MaskedStream::new(masker.clone())));
+        self.masker = masker.clone();
+    }
+
+    /// What is written from now on is meant for a terminal.
+    pub fn open_screen(&mut self) {
+        self.screen = Some(Screen::new());
+    }
+
+    pub fn close_screen(&mut self) {
+        if let Some(screen) = self.screen.take() {
+            self.write(Stream::Out, (screen.rest() + "\n").as_bytes());
+        }
+    }
+
+    pub fn screen(&self) -> Option<String> {
+        Some(self.screen.as_ref()?.masked(&self.masker))
+    }
+
+    /// What the terminal has to say to its program.
+    pub fn answers(&mut self) -> Vec<u8> {
+        self.screen
+            .as_mut()
+            .map(Screen::answers)
+            .unwrap_or_default()
     }
 
     pub fn write(&mut self, stream: Stream, bytes: &[u8]) {
+        let scrolled = self.screen.as_mut().map(|screen| screen.write(bytes));
+        let bytes = scrolled.as_ref().map_or(bytes, String::as_bytes);
         let masked = (self.masks.as_mut()).map(|masks| masks[stream as usize].push(bytes));
         let text = self.clips[stream as usize].push(masked.as_deref().unwrap_or(bytes), false);
         self.log(stream, &text);
@@ -193,6 +225,9 @@ impl Output {
         let mut text = String::new();
         for stream in Stream::BOTH {
             let clip = &self.clips[stream as usize];
+            if self.screen.is_some() && clip.total == 0 {
+                continue;
+            }
             let other = &self.clips[1 - stream as usize];
             let room = RESULT_BYTES - other.total.min(RESULT_BYTES / 2);
             text += &stream.heading(text.as_bytes());

@@ -2,24 +2,46 @@
 
 use std::{
     path::Path,
-    sync::{Arc, OnceLock, atomic::AtomicBool},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
+    },
+    time::Duration,
 };
 
 use edgeward_common::secret::random_id;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rmcp::model::CallToolResult;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Ending, Identity, Outcome, Recheck, Record, Stream, output::Output, record::log_path};
 use crate::access::{permit::Principal, policy::Policy};
+
+/// Of calls whose text the command has not begun to read.
+const MAX_UNREAD_INPUTS: usize = 8;
+const END_OF_INPUT: u8 = 4;
+
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error(
+        "takes no input, or its input is closed. To type into a command, run it with `terminal`"
+    )]
+    Closed,
+    #[error("has not read what it was sent before. Wait with `task_output`, or end it")]
+    Full,
+}
 
 pub struct Task {
     pub id: String,
     pub identity: Identity,
     started: Timestamp,
     output: Mutex<Output>,
+    input: Mutex<Option<mpsc::Sender<Vec<u8>>>>,
+    has_terminal: AtomicBool,
+    /// The furthest cursor that its client has been given.
+    read_to: AtomicU64,
     pub(super) has_slot: AtomicBool,
     pub(super) kept: AtomicBool,
     /// Held while the row is written, so that the last write has the latest facts.
@@ -46,6 +68,9 @@ impl Task {
             id,
             identity,
             started: Timestamp::now(),
+            input: Mutex::default(),
+            has_terminal: AtomicBool::new(false),
+            read_to: AtomicU64::new(0),
             has_slot: AtomicBool::new(has_slot),
             kept: AtomicBool::new(false),
             saving: Mutex::default(),
@@ -82,6 +107,54 @@ impl Task {
         self.output.lock()
     }
 
+    /// Gives what [`Self::type_in`] sends.
+    pub fn open_input(&self, is_terminal: bool) -> mpsc::Receiver<Vec<u8>> {
+        let (sender, receiver) = mpsc::channel(MAX_UNREAD_INPUTS);
+        *self.input.lock() = Some(sender);
+        self.has_terminal.store(is_terminal, SeqCst);
+        receiver
+    }
+
+    pub fn has_terminal(&self) -> bool {
+        self.has_terminal.load(SeqCst)
+    }
+
+    /// In a terminal, a line break is the Enter key, and to `close` is to press Ctrl+D.
+    pub fn type_in(&self, text: &str, close: bool) -> Result<(), InputError> {
+        let mut input = self.input.lock();
+        let mut keys = text.as_bytes().to_vec();
+        if self.has_terminal() {
+            let text = text.replace("\r\n", "\r").replace('\n', "\r");
+            let respelt = self
+                .output()
+                .screen
+                .as_ref()
+                .map(|screen| screen.keys(&text));
+            keys = respelt.unwrap_or(text).into_bytes();
+            // After part of a line, the first one only sends that part.
+            let presses = 1 + usize::from(keys.last().is_some_and(|last| *last != b'\r'));
+            keys.extend(std::iter::repeat_n(
+                END_OF_INPUT,
+                presses * usize::from(close),
+            ));
+        }
+        let sent = input.as_ref().ok_or(InputError::Closed)?.try_send(keys);
+        sent.map_err(|error| match error {
+            mpsc::error::TrySendError::Full(_) => InputError::Full,
+            mpsc::error::TrySendError::Closed(_) => InputError::Closed,
+        })?;
+        input.take_if(|_| close && !self.has_terminal());
+        Ok(())
+    }
+
+    pub fn note_read(&self, cursor: u64) {
+        self.read_to.fetch_max(cursor, SeqCst);
+    }
+
+    pub fn read_to(&self) -> u64 {
+        self.read_to.load(SeqCst)
+    }
+
     /// Asks the work to end. The first reason given becomes the outcome.
     pub fn stop(&self, reason: Outcome) {
         let _ = self.stop_reason.set(reason);
@@ -114,6 +187,18 @@ impl Task {
             && self.output().end() < cursor
             && changes.changed().await.is_ok()
         {}
+    }
+
+    /// Until it has written something since this call, and then nothing for `quiet`.
+    pub fn ended_or_quiet(&self, quiet: Duration) -> impl Future<Output = ()> + use<> {
+        let mut changes = self.done.subscribe();
+        async move {
+            let mut goes_on = !*changes.borrow() && changes.changed().await.is_ok();
+            while goes_on && !*changes.borrow_and_update() {
+                let next = tokio::time::timeout(quiet, changes.changed()).await;
+                goes_on = matches!(next, Ok(Ok(())));
+            }
+        }
     }
 
     pub fn ending(&self) -> Option<&Ending> {

@@ -4,6 +4,7 @@ mod approval;
 mod board;
 pub mod commands;
 pub mod files;
+mod instructions;
 mod masks;
 mod overview;
 mod registry;
@@ -85,6 +86,7 @@ pub enum Effect {
 pub struct ToolState {
     pub files: files::FileState,
     pub exec: Exec,
+    instructions: instructions::Shown,
     store: Store,
     upstream: Box<dyn Upstream>,
     mask_sources: Mutex<Option<(Arc<Policy>, Arc<Sources>)>>,
@@ -96,6 +98,7 @@ impl ToolState {
         Self {
             files: files::FileState::new(store.clone(), settings),
             exec: Exec::new(settings),
+            instructions: instructions::Shown::default(),
             store,
             upstream,
             mask_sources: Mutex::default(),

@@ -93,6 +93,7 @@ fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
 }
 
 fn parse<T: Tool>(arguments: JsonObject) -> Result<Prepared, ToolError> {
+    let place = super::instructions::place_in(&arguments);
     let tool: T = serde_path_to_error::deserialize(Value::Object(arguments)).map_err(|error| {
         let fault = printable(&error.to_string(), 300);
         ToolError::Failed(format!(
@@ -102,7 +103,15 @@ fn parse<T: Tool>(arguments: JsonObject) -> Result<Prepared, ToolError> {
     })?;
     Ok(Prepared {
         subject: tool.subject(),
-        run: Box::new(|call| Box::pin(tool.run(call))),
+        run: Box::new(|call| {
+            Box::pin(async move {
+                let mut reply = tool.run(call.clone()).await?;
+                if let Some(place) = place {
+                    call.introduce(place, &mut reply).await;
+                }
+                Ok(reply)
+            })
+        }),
     })
 }
 

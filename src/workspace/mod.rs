@@ -15,6 +15,7 @@ mod listing;
 pub mod masking;
 mod mounts;
 mod patterns;
+mod projects;
 mod protection;
 mod resolve;
 mod review;
@@ -27,7 +28,6 @@ mod target;
 mod tests;
 
 use std::{
-    io::Read,
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -38,6 +38,7 @@ pub use layout::Layout;
 pub use links::{LastLink, follow};
 pub use mounts::Mounts;
 use parking_lot::Mutex;
+pub use projects::instructions_in;
 pub use protection::ProtectedPlace;
 pub use resolve::Access;
 pub use review::{Proposal, Review};
@@ -143,43 +144,5 @@ impl Workspace {
             available: root.is_available(),
         };
         self.layout().all_roots().iter().map(info).collect()
-    }
-
-    /// Each folder's AGENTS.md, or else its CLAUDE.md, in at most `max_chars` altogether.
-    pub fn instructions(
-        &self,
-        max_chars: usize,
-        mask: impl Fn(&Path, &mut String),
-    ) -> Vec<(PathBuf, String)> {
-        const CUT: &str = "\n[Cut; read the file for the rest.]";
-        let layout = self.layout();
-        let open = |root: &Root, name| {
-            let target = layout.resolve(name, Some(&root.real), Access::Read).ok()?;
-            // Or `open` would search the folder for names to suggest.
-            target.kind().ok()??;
-            Some((root.named.join(name), layout.open(&target).ok()?.0))
-        };
-        let files: Vec<_> = layout
-            .roots()
-            .filter_map(|root| open(root, "AGENTS.md").or_else(|| open(root, "CLAUDE.md")))
-            .collect();
-        let share = max_chars / files.len().max(1);
-        let read = |(path, file): (PathBuf, std::fs::File)| {
-            let mut bytes = Vec::new();
-            file.take((share as u64).saturating_mul(4).saturating_add(8))
-                .read_to_end(&mut bytes)
-                .ok()?;
-            let mut text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
-            mask(&path, &mut text);
-            if text.chars().count() > share {
-                text = text
-                    .chars()
-                    .take(share.checked_sub(CUT.len())?)
-                    .chain(CUT.chars())
-                    .collect();
-            }
-            Some((path, text))
-        };
-        files.into_iter().filter_map(read).collect()
     }
 }

@@ -139,6 +139,11 @@ def tasks(server, client):
         "`run_cmd` of an added command",
         median(lambda: client.expect("3", "run_cmd", command="seq 3"), 50),
     )
+    piped = {"command": "echo a 3 | cut -d' ' -f2 | sort"}
+    yield (
+        "`run_cmd` of three default commands in a pipe",
+        median(lambda: client.expect("3", "run_cmd", **piped), 50),
+    )
     long = {"command": "seq 5000000"}
     yield (
         "`run_cmd` that prints 39 MB",

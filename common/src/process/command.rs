@@ -46,6 +46,10 @@ pub struct Command<S = ()> {
     pub env: Vec<(OsString, OsString)>,
     /// A file to read as stdin, which is otherwise empty.
     pub input: Option<PathBuf>,
+    /// Its stderr is its stdout, so that the two keep their order. Unix only.
+    pub merges_outputs: bool,
+    /// Its stdin is a terminal, which becomes its controlling one. Unix only.
+    pub has_terminal: bool,
     pub sandbox: Option<S>,
     /// Not enforced on Windows.
     pub limits: Option<Limits>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Anchored, Rights, VariableName};
 
-pub const MAX_TIMEOUT_SECONDS: u64 = 2 * 60 * 60;
+pub const MAX_TIMEOUT_SECONDS: u64 = 24 * 60 * 60;
 const MAX_VALUE_BYTES: usize = 64 * 1024;
 
 /// The operations that ship with edgeward, for this operating system.

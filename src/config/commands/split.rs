@@ -5,13 +5,15 @@ use std::str::Chars;
 const MAX_LINE_BYTES: usize = 64 * 1024;
 const BLANKS: [char; 4] = [' ', '\t', '\r', '\n'];
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Word {
     pub text: String,
     /// The word as a glob with its quoted parts escaped, if it has an unquoted `*`, `?` or `[`.
     pub glob: Option<String>,
     /// It starts with an unquoted `~` that stands for the home folder.
     pub from_home: bool,
+    /// A shell would expand something inside its double quotes.
+    pub has_expansion: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,26 +28,8 @@ pub enum SplitError {
         "The command has a {0} that is never closed. Close it, or put it inside the other kind of quotes."
     )]
     Unclosed(char),
-    #[error(
-        "There is no shell, so a pipe (`|`) can't be used. Run the first command alone and narrow it with its own flags; long output keeps its start and end. Quote the `|` if it is text."
-    )]
-    Pipe,
-    #[error(
-        "There is no shell, so commands can't be chained with `;`, `&&`, `||` or a line break. Make one call for each, with `cwd` in place of `cd`. Quote the character if it is text."
-    )]
-    Chain,
-    #[error(
-        "There is no shell, so `&` can't be used. Set `background` to true instead. Quote the `&` if it is text."
-    )]
-    Background,
-    #[error(
-        "There is no shell, so a redirect (`>`, `<`, `2>&1`) can't be used. Leave it out: stdout and stderr both come back, and `write_file` saves text. Quote the character if it is text."
-    )]
-    Redirect,
-    #[error(
-        "There is no shell, so `{0}` is not expanded. Write the value itself, or use single quotes if it is text."
-    )]
-    Expansion(char),
+    #[error("The command holds shell syntax.")]
+    Syntax,
 }
 
 pub fn split(line: &str) -> Result<Vec<Word>, SplitError> {
@@ -63,6 +47,7 @@ fn split_with(line: &str, backslash_escapes: bool) -> Result<Vec<Word>, SplitErr
     let mut splitter = Splitter {
         chars: line.chars(),
         backslash_escapes,
+        saw_expansion: false,
     };
     let mut words = Vec::new();
     let mut line_ended = false;
@@ -73,7 +58,7 @@ fn split_with(line: &str, backslash_escapes: bool) -> Result<Vec<Word>, SplitErr
                 line_ended |= next == '\n' && !words.is_empty();
                 splitter.chars.next();
             }
-            _ if line_ended => return Err(SplitError::Chain),
+            _ if line_ended => return Err(SplitError::Syntax),
             _ => words.push(splitter.word()?),
         }
     }
@@ -87,6 +72,7 @@ fn split_with(line: &str, backslash_escapes: bool) -> Result<Vec<Word>, SplitErr
 struct Splitter<'a> {
     chars: Chars<'a>,
     backslash_escapes: bool,
+    saw_expansion: bool,
 }
 
 impl Splitter<'_> {
@@ -120,7 +106,11 @@ impl Splitter<'_> {
                     glob.push(c);
                     continue;
                 }
-                _ => self.refuse_syntax(c).map(|()| c.to_string())?,
+                _ if "|&;<>()".contains(c) || self.starts_expansion(c) => {
+                    return Err(SplitError::Syntax);
+                }
+                '$' if self.peek() == Some('\'') => return Err(SplitError::Syntax),
+                _ => c.to_string(),
             };
             glob.push_str(&globset::escape(&quoted));
             text.push_str(&quoted);
@@ -131,6 +121,7 @@ impl Splitter<'_> {
             text,
             glob: is_glob.then_some(glob),
             from_home,
+            has_expansion: std::mem::take(&mut self.saw_expansion),
         })
     }
 
@@ -146,23 +137,17 @@ impl Splitter<'_> {
                 '\\' if has_escapes && self.chars.as_str().starts_with(['$', '`', '"', '\\']) => {
                     text.extend(self.chars.next());
                 }
-                c => text.push(c),
+                c => {
+                    self.saw_expansion |= quote == '"' && self.starts_expansion(c);
+                    text.push(c);
+                }
             }
         }
     }
 
-    fn refuse_syntax(&mut self, c: char) -> Result<(), SplitError> {
-        Err(match (c, self.peek()) {
-            (';', _) | ('|', Some('|')) | ('&', Some('&')) => SplitError::Chain,
-            ('|', _) => SplitError::Pipe,
-            ('<' | '>', _) | ('&', Some('>')) => SplitError::Redirect,
-            ('&', _) => SplitError::Background,
-            ('`' | '(' | ')', _) => SplitError::Expansion(c),
-            ('$', Some(next)) if next.is_ascii_alphanumeric() || "_{(?!@*#$'".contains(next) => {
-                SplitError::Expansion(c)
-            }
-            _ => return Ok(()),
-        })
+    fn starts_expansion(&mut self, c: char) -> bool {
+        let names = |next: char| next.is_ascii_alphanumeric() || "_{(?!@*#$".contains(next);
+        c == '`' || c == '$' && self.peek().is_some_and(names)
     }
 }
 
@@ -196,21 +181,21 @@ mod tests {
     }
 
     #[test]
-    fn shell_syntax_is_refused_by_kind() {
+    fn shell_syntax_is_refused() {
         use SplitError::*;
         for (line, error) in [
-            ("a|b", Pipe),
-            ("a || b", Chain),
-            ("a && b", Chain),
-            ("a;", Chain),
-            ("a\nb", Chain),
-            ("a &", Background),
-            ("a 2>&1", Redirect),
-            ("a &>b", Redirect),
-            ("a <b", Redirect),
-            ("a $B", Expansion('$')),
-            ("a $(b)", Expansion('$')),
-            ("a `b`", Expansion('`')),
+            ("a|b", Syntax),
+            ("a || b", Syntax),
+            ("a && b", Syntax),
+            ("a;", Syntax),
+            ("a\nb", Syntax),
+            ("a &", Syntax),
+            ("a 2>&1", Syntax),
+            ("a &>b", Syntax),
+            ("a <b", Syntax),
+            ("a $B", Syntax),
+            ("a $(b)", Syntax),
+            ("a `b`", Syntax),
             ("a 'b", Unclosed('\'')),
             (" # a", Empty),
             ("a\0", Nul),

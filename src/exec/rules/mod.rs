@@ -93,6 +93,11 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     RULES.keys().map(String::as_str)
 }
 
+/// Whether exit status 1 means "no", and is no failure.
+pub fn answers_with_one(program: &str) -> bool {
+    RULES.get(program).is_some_and(|rule| rule.answers_with_one)
+}
+
 /// The error is a sentence that says why this is no default command.
 pub fn parse(words: &[String]) -> Result<Parsed, String> {
     let (name, folders, arguments) = name_of(words);

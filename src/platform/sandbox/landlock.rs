@@ -20,6 +20,7 @@ use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags};
 use super::Plan;
 
 pub const SHARED_MEMORY: &str = "/dev/shm";
+pub const TERMINALS: &str = "/dev/pts";
 
 /// The first ABI that controls each.
 pub const PORTS: i32 = 4;
@@ -138,6 +139,29 @@ fn build(plan: &Plan) -> Result<RulesetCreated, RulesetError> {
         .chain(rules.mounts.then_some(Path::new(SHARED_MEMORY)))
     {
         rules.grant(path, all)?;
+    }
+    if rules.mounts {
+        for device in [TERMINALS, "/dev/ptmx", "/dev/tty"] {
+            rules.grant(Path::new(device), all & !AccessFs::Execute)?;
+        }
+        for private in &plan.private {
+            // A socket in one of the owner's folders below it may be a service's.
+            let holds_others =
+                (plan.read.iter().chain(&plan.write)).any(|path| path.starts_with(&private.place));
+            let sockets = if holds_others {
+                BitFlags::empty()
+            } else {
+                all & AccessFs::ResolveUnix
+            };
+            rules.grant(&private.place, AccessFs::from_read(abi) | write | sockets)?;
+        }
+    }
+    // So that it can open its own terminal again, as `/dev/stderr`.
+    if rustix::termios::isatty(io::stdin()) {
+        let access = all & AccessFs::from_file(abi) & !AccessFs::Execute;
+        (&mut rules.ruleset).add_rule(PathBeneath::new(io::stdin(), access))?;
+        // `ttyname` looks for it there.
+        rules.grant(Path::new("/dev"), AccessFs::ReadDir.into())?;
     }
     Ok(rules.ruleset)
 }

@@ -10,6 +10,8 @@ pub(super) mod linux;
 mod mounts;
 #[cfg(target_os = "linux")]
 mod namespaces;
+#[cfg(target_os = "linux")]
+mod private;
 #[cfg(any(target_os = "macos", all(unix, test)))]
 pub(super) mod seatbelt;
 #[cfg(target_os = "linux")]
@@ -40,10 +42,36 @@ pub struct Plan {
     pub frozen: Vec<PathBuf>,
     pub substitutes: Vec<Substitute>,
     pub overlays: Vec<Overlay>,
+    /// Inner ones first.
+    pub private: Vec<Private>,
     /// The command's own folder, and the only place for Unix sockets.
     pub temp: Option<PathBuf>,
     pub network: Network,
     pub kernel: Kernel,
+}
+
+impl Plan {
+    /// Once the command has ended. A private folder keeps what was made in it.
+    pub fn remove_temp_mount_point(&self) {
+        for (temp, private) in self.temp.iter().cycle().zip(&self.private) {
+            if let Some(name) = temp
+                .file_name()
+                .filter(|_| temp.parent() == Some(&private.place))
+            {
+                let _ = std::fs::remove_dir(private.source.join(name));
+            }
+        }
+    }
+}
+
+/// A folder that the command gets, to write, in the place of one that all programs share. What the
+/// plan grants below that place stays in view. It takes mounts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Private {
+    pub place: PathBuf,
+    pub source: PathBuf,
+    /// Links below the place that stay too.
+    pub links: Vec<PathBuf>,
 }
 
 /// A folder that is hidden, and one that the command gets in its stead. Without mounts it finds

@@ -17,7 +17,8 @@ use rustix::{
 
 use super::{
     Overlay, Plan, aliases,
-    landlock::{SHARED_MEMORY, open_without_links},
+    landlock::{SHARED_MEMORY, TERMINALS, open_without_links},
+    private,
 };
 
 enum Cover {
@@ -38,6 +39,9 @@ pub fn arrange(plan: &Plan) -> io::Result<()> {
         .iter()
         .filter(|one| one.hidden != one.shown);
     let aliases = aliases::of(plan.hidden.iter().chain(substituted.map(|one| &one.hidden)))?;
+    let own = (plan.private.iter())
+        .map(|private| copy_of(open_without_links(&private.source)?, libc::MOUNT_ATTR_NODEV));
+    let own = own.collect::<io::Result<Vec<_>>>()?;
     let mut covers = covers(plan)?;
     covers.extend(aliases.iter().map(|path| (path.as_path(), Cover::Hidden)));
     // The root can't be mounted over, so it is writable only by being left as it is.
@@ -55,6 +59,7 @@ pub fn arrange(plan: &Plan) -> io::Result<()> {
             None,
         )?;
     }
+    own_terminals()?;
     let mut hidden: Option<&Path> = None;
     for (path, cover) in covers {
         if hidden.is_some_and(|folder| path.starts_with(folder)) {
@@ -65,7 +70,25 @@ pub fn arrange(plan: &Plan) -> io::Result<()> {
         }
         cover.mount_on(path)?;
     }
-    Ok(())
+    (plan.private.iter().zip(own)).try_for_each(|(folder, own)| private::mount(folder, own, plan))
+}
+
+/// Lets the command make pseudo-terminals, and hides the owner's.
+fn own_terminals() -> io::Result<()> {
+    if !Path::new(TERMINALS).is_dir() {
+        return Ok(());
+    }
+    // `ttyname` looks through /dev for the terminal that a command was started in.
+    if let Ok(name) = rustix::termios::ttyname(io::stdin(), Vec::new()) {
+        let _ = rustix::mount::mount_bind(name, "/dev/console");
+    }
+    let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
+    let options = c"newinstance,ptmxmode=0666,mode=0600,max=64";
+    Ok(
+        rustix::mount::mount("devpts", TERMINALS, "devpts", flags, options).or_else(|_| {
+            rustix::mount::mount("tmpfs", TERMINALS, "tmpfs", MountFlags::RDONLY, None)
+        })?,
+    )
 }
 
 /// What to mount where, each folder before what it holds.
@@ -184,7 +207,7 @@ fn by_descriptor(file: &OwnedFd) -> String {
 }
 
 /// A link at the end is opened itself. A place that this process can't reach, the command can't.
-fn open_if_there(path: &Path) -> io::Result<Option<OwnedFd>> {
+pub fn open_if_there(path: &Path) -> io::Result<Option<OwnedFd>> {
     let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     match rustix::fs::openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
         Err(Errno::NOENT | Errno::NOTDIR | Errno::ACCESS) => Ok(None),
@@ -192,12 +215,12 @@ fn open_if_there(path: &Path) -> io::Result<Option<OwnedFd>> {
     }
 }
 
-fn attach(tree: OwnedFd, place: &OwnedFd) -> io::Result<()> {
+pub fn attach(tree: impl AsFd, place: &OwnedFd) -> io::Result<()> {
     let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(rustix::mount::move_mount(tree, "", place, "", flags)?)
 }
 
-fn copy_of(place: impl AsFd, attributes: u64) -> io::Result<OwnedFd> {
+pub fn copy_of(place: impl AsFd, attributes: u64) -> io::Result<OwnedFd> {
     let whole = OpenTreeFlags::AT_EMPTY_PATH | OpenTreeFlags::AT_RECURSIVE;
     let copy = rustix::mount::open_tree(
         place,
@@ -209,7 +232,7 @@ fn copy_of(place: impl AsFd, attributes: u64) -> io::Result<OwnedFd> {
 }
 
 #[allow(unsafe_code)]
-fn set_attributes(tree: impl AsFd, attributes: u64) -> io::Result<()> {
+pub fn set_attributes(tree: impl AsFd, attributes: u64) -> io::Result<()> {
     let change = libc::mount_attr {
         attr_set: attributes,
         attr_clr: 0,

@@ -20,6 +20,10 @@ const BASE: &str = r#"(version 1)
 (allow file-read-data (literal "/"))
 (allow file-read* file-write-data file-ioctl
   (literal "/dev/null" "/dev/zero" "/dev/random" "/dev/urandom" "/dev/dtracehelper") (subpath "/dev/fd"))
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx" "/dev/tty"))
+(allow file-read* file-write* (require-all (regex "^/dev/ttys[0-9]+") (extension "com.apple.sandbox.pty")))
+(allow file-ioctl (regex "^/dev/ttys[0-9]+"))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"
   "com.apple.system.opendirectoryd.membership" "com.apple.bsd.dirhelper" "com.apple.system.notification_center"))
 "#;

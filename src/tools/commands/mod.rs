@@ -10,6 +10,7 @@ pub fn tools() -> Vec<Registered> {
     vec![
         Registered::of::<run::RunCmd>(),
         Registered::of::<tasks::TaskOutput>(),
+        Registered::of::<tasks::TaskInput>(),
         Registered::of::<tasks::TaskCancel>(),
         Registered::of::<run::RunOperation>(),
     ]
@@ -37,6 +38,18 @@ fn reply(state: &str, output: &str, ending: Option<&Ending>, next: Option<String
     reply
 }
 
+fn with_screen(output: &str, screen: Option<String>) -> String {
+    let gap = if output.is_empty() || output.ends_with('\n') {
+        ""
+    } else {
+        "\n"
+    };
+    screen.map_or_else(
+        || output.to_owned(),
+        |screen| format!("{output}{gap}--- screen ---\n{screen}"),
+    )
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
@@ -45,6 +58,6 @@ mod tests {
             .into_iter()
             .map(|tool| tool.definition)
             .collect();
-        assert!(serde_json::to_string(&definitions).unwrap().len() < 3_000);
+        assert!(serde_json::to_string(&definitions).unwrap().len() < 3_700);
     }
 }

@@ -1,6 +1,6 @@
-//! `task_output` and `task_cancel`.
+//! `task_output`, `task_input` and `task_cancel`.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use edgeward_common::text::printable;
 use rmcp::model::ContentBlock;
@@ -8,16 +8,25 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
-use super::reply;
+use super::{reply, with_screen};
 use crate::{
     access::permit::Profile,
-    tasks::{Outcome, Page, RESULT_BYTES, Record, Task},
+    tasks::{InputError, Outcome, Page, RESULT_BYTES, Record, Task},
     tools::{Call, Effect, Reply, Tool, ToolError},
 };
 
-pub fn how_to_wait(id: &str, cursor: u64) -> String {
+/// How long `task_input` waits for an answer, and the silence that it takes for the end of one.
+const ANSWER_WAIT: Duration = Duration::from_secs(5);
+const ANSWERED_AFTER: Duration = Duration::from_millis(500);
+const MAX_INPUT_BYTES: usize = 64 << 10;
+
+pub fn how_to_wait(id: &str, cursor: u64, has_terminal: bool) -> String {
+    let (typing, seconds) = match has_terminal {
+        true => ("`task_input` to type, ", 5),
+        false => ("", 40),
+    };
     format!(
-        "Call `task_output` with id {id}, cursor {cursor} and waitSeconds 40 for more, or `task_cancel` to end it."
+        "Call {typing}`task_output` with id {id}, cursor {cursor} and waitSeconds {seconds} for more, or `task_cancel` to end it."
     )
 }
 
@@ -43,8 +52,7 @@ impl Tool for TaskOutput {
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         let cursor = self.cursor.unwrap_or_default();
-        let running = call.tasks.running();
-        if let Some(task) = running.iter().find(|task| is_own(&call, task, &self.id)) {
+        if let Some(task) = running(&call, &self.id) {
             let wait = Duration::from_secs(self.wait_seconds.unwrap_or_default().into());
             let until = call.deadline.min(Instant::now() + wait);
             let a_page_on = cursor.saturating_add(RESULT_BYTES as u64);
@@ -72,8 +80,15 @@ fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
             "Cursor {cursor} is past the end. Use the last one given, or 0."
         )));
     };
+    let running = running(call, id);
+    running.iter().for_each(|task| task.note_read(next));
+    let has_terminal = running.as_ref().is_some_and(|task| task.has_terminal());
+    let screen = running
+        .filter(|_| left == 0)
+        .and_then(|task| task.output().screen());
+    let text = with_screen(&text, screen);
     let advice = match (left, &task.ending) {
-        (0, None) => Some(how_to_wait(id, next)),
+        (0, None) => Some(how_to_wait(id, next, has_terminal)),
         (0, Some(_)) => None,
         _ => Some(format!(
             "{left} more bytes. Call `task_output` with id {id} and cursor {next} for them."
@@ -85,6 +100,49 @@ fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
         &text
     };
     Ok(reply(&state, text, task.ending.as_ref(), advice))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct TaskInput {
+    id: String,
+    /// Sent as it is: end a line with \n. In a terminal, \u0003 is Ctrl+C and \u001b[A is Up.
+    text: Option<String>,
+    /// Then end its input.
+    close: Option<bool>,
+}
+
+impl Tool for TaskInput {
+    const NAME: &'static str = "task_input";
+    const TITLE: &'static str = "Type into a task";
+    const DESCRIPTION: &'static str =
+        "Writes to the stdin or terminal of a running task, and returns its new output or screen.";
+    const EFFECT: Effect = Effect::Runs;
+
+    fn subject(&self) -> String {
+        format!("{} {}", self.id, self.text.as_deref().unwrap_or_default())
+    }
+
+    async fn run(self, call: Call) -> Result<Reply, ToolError> {
+        let text = self.text.unwrap_or_default();
+        if text.len() > MAX_INPUT_BYTES {
+            let why = "`text` is longer than 64 KiB. Send it in parts, or put it in a file.";
+            return Err(ToolError::Refused(why.to_owned()));
+        }
+        let Some(task) = running(&call, &self.id) else {
+            let task = call.blocking(move |call| own_task(call, &self.id)).await?;
+            return Err(ToolError::Failed(format!(
+                "{}. Nothing was sent. `task_output` has its output.",
+                state(&task)
+            )));
+        };
+        let refuse = |error: InputError| ToolError::Failed(format!("{} {error}.", task.id));
+        let (cursor, answered) = (task.read_to(), task.ended_or_quiet(ANSWERED_AFTER));
+        (task.type_in(&text, self.close.unwrap_or_default())).map_err(refuse)?;
+        let until = call.deadline.min(Instant::now() + ANSWER_WAIT);
+        (call.cancel.run_until_cancelled(timeout_at(until, answered))).await;
+        call.blocking(move |call| read(call, &self.id, cursor))
+            .await
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -120,6 +178,10 @@ impl Tool for TaskCancel {
             Some(_) => state(&task),
         }))
     }
+}
+
+fn running(call: &Call, id: &str) -> Option<Arc<Task>> {
+    (call.tasks.running().into_iter()).find(|task| is_own(call, task, id))
 }
 
 fn is_own(call: &Call, task: &Task, id: &str) -> bool {

@@ -83,17 +83,13 @@ async fn a_result_has_the_exit_code_and_both_streams() {
 }
 
 #[tokio::test]
-async fn shell_syntax_is_refused_with_what_to_do() {
+async fn a_line_that_no_shell_would_run_is_refused_with_what_to_do() {
     let world = machine();
     let (_instance, mcp) = world.serve().await;
     for (line, advice) in [
-        ("ls | head", "Run the first command alone"),
-        ("cd src && ls", "`cwd`"),
-        ("cd src", "`cwd`"),
-        ("ls > out", "`write_file`"),
-        ("ls &", "`background`"),
-        ("A=1 ls", "commands.env"),
-        ("cat $HOME/x", "Write the value itself"),
+        ("cat 'a", "never closed"),
+        (" # a", "empty"),
+        ("a\0", "NUL"),
     ] {
         assert_has(&refusal(&mcp, line).await, advice);
     }

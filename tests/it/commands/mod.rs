@@ -6,10 +6,13 @@ mod defaults;
 #[cfg(target_os = "linux")]
 pub mod disks;
 mod git;
+mod lines;
 mod operations;
 mod projects;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod shell;
 mod tasks;
 
 use std::{
@@ -54,6 +57,19 @@ pub async fn allow(world: &World, args: &[&str]) {
 
 pub async fn run(mcp: &Mcp, command: &str) -> Answer {
     mcp.call("run_cmd", json!({"command": command})).await
+}
+
+pub async fn to_the_end(mcp: &Mcp, command: &str) -> Answer {
+    let mut answer = run(mcp, command).await;
+    while answer.text.contains(": still running") {
+        answer = mcp
+            .call(
+                "task_output",
+                json!({"id": word_at(&answer.text, "task-"), "waitSeconds": 40}),
+            )
+            .await;
+    }
+    answer
 }
 
 /// The stdout of a command that must succeed.

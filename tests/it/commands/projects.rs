@@ -47,19 +47,6 @@ const PYTHON: Project = Project {
     ],
 };
 
-async fn to_the_end(mcp: &Mcp, command: &str) -> Answer {
-    let mut answer = run(mcp, command).await;
-    while answer.text.contains(": still running") {
-        answer = mcp
-            .call(
-                "task_output",
-                json!({"id": word_at(&answer.text, "task-"), "waitSeconds": 40}),
-            )
-            .await;
-    }
-    answer
-}
-
 async fn fix(project: &Project, user: User) {
     let mut world = machine_of(user);
     let rustup = std::env::var_os("RUSTUP_HOME").map_or_else(

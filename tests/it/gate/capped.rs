@@ -213,7 +213,7 @@ async fn tasks_are_limited_in_number_time_and_output() {
     world.run(&["commands", "add", "sh"]).await.ok();
     let (_instance, mcp) = serve_capped(&world).await;
     let too_long = json!({"command": "sh -c :", "timeoutSeconds": u64::MAX});
-    assert_has(&mcp.err("run_cmd", too_long).await, "7200");
+    assert_has(&mcp.err("run_cmd", too_long).await, "86400");
     let answers = join_all((0..16).map(|number| {
         let command =
             format!("sh -c 'yes {number} | head -c 70000000; touch done-{number}; sleep 600'");

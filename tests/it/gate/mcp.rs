@@ -158,7 +158,7 @@ async fn the_tool_list_is_small_annotated_and_plain() {
     let (_instance, mcp) = world.serve().await;
     let tools = mcp.tools().await;
     let list = json!(tools).to_string();
-    assert!(list.len() < 14_000, "{} bytes", list.len());
+    assert!(list.len() < 16_000, "{} bytes", list.len());
     for unwelcome in [r#""type":["#, r#""format":"#, "$ref", "anyOf", "oneOf"] {
         assert!(!list.contains(unwelcome), "{unwelcome} in {list}");
     }

@@ -35,6 +35,7 @@ fn calls(task: &str) -> Vec<(&'static str, Value, bool)> {
         ("undo_change", json!({}), false),
         ("run_cmd", json!({"command": "ls"}), true),
         ("task_output", json!({"id": task, "waitSeconds": 0}), true),
+        ("task_input", json!({"id": task, "text": "\n"}), false),
         ("task_cancel", json!({"id": task}), true),
         ("run_operation", json!({"id": "touch"}), false),
         (

@@ -110,7 +110,13 @@ fn start<S: Sandbox>(command: &Command<S>, socket: &File) -> io::Result<Pid> {
     let guard = getpid();
     system::adopt_orphans()?;
     let mut child = command.to_std()?;
-    child.process_group(0);
+    let has_terminal = command.has_terminal;
+    if !has_terminal {
+        child.process_group(0);
+    }
+    if command.merges_outputs {
+        child.stderr(io::stdout());
+    }
     if let Some(stdin) = inherited(STDIN_HANDLE)? {
         child.stdin(stdin);
     }
@@ -119,6 +125,10 @@ fn start<S: Sandbox>(command: &Command<S>, socket: &File) -> io::Result<Pid> {
     let heavy = command.limits.filter(|limits| limits.class == Class::Heavy);
     let socket = socket.try_clone()?;
     let prepare = move || {
+        if has_terminal {
+            rustix::process::setsid()?;
+            rustix::process::ioctl_tiocsctty(io::stdin())?;
+        }
         if let Some(limits) = heavy {
             let _ = rustix::process::nice(HEAVY_NICENESS);
             system::cap_threads(limits.processes);
