@@ -296,6 +296,10 @@ fn cover(context: &Context, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf,
             _ => continue,
         };
         list.push(path.clone());
+        // A `.env` may lead out of the shared folders, to a place that commands read, such as /etc.
+        if level == Level::Secret && path.is_symlink() {
+            (plan.hidden).extend(super::programs::real(path).filter(|target| target.is_file()));
+        }
         covered.extend(fs::stamp_of_entry(path).map(|stamp| (path.clone(), stamp.identity)));
     }
     covered

@@ -8,6 +8,7 @@ use super::{
     Context, Input,
     causes::Evidence,
     enforcer::{self, Enforcer},
+    new_secrets::SecretWatch,
     process::Command,
     streams::Streams,
 };
@@ -29,6 +30,8 @@ pub struct Job {
     pub(super) approved: bool,
     pub(super) input: Input,
     pub(super) streams: Streams,
+    /// Set while a confined one runs.
+    pub(super) context: Option<Context>,
     /// Set if the owner could loosen its sandbox.
     pub(super) confined: Option<Rights>,
     pub(super) enforcer: Option<enforcer::Request>,
@@ -58,6 +61,7 @@ impl Job {
     }
 
     pub(super) async fn run(mut self, task: Arc<Task>, context: &Context) -> Ending {
+        self.context = self.confined.map(|_| context.clone());
         let mut outcome = self
             .run_enforced(&task)
             .await
@@ -123,7 +127,12 @@ impl Job {
     async fn run_steps(&self, task: &Task) -> io::Result<Outcome> {
         let mut overall = 1;
         for step in &self.steps {
-            let (status, over_limit) = self.streams.run(step, self.input, task).await?;
+            let watch = (self.context.as_ref().zip(step.sandbox.as_ref()))
+                .map(|(context, plan)| SecretWatch::new(context, plan));
+            let (status, over_limit) = tokio::select! {
+                ended = self.streams.run(step, self.input, task) => ended?,
+                never = SecretWatch::run(watch, task) => match never {},
+            };
             if let Some(why) = over_limit {
                 return Ok(Outcome::Failed { why });
             }

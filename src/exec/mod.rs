@@ -17,6 +17,7 @@ mod git;
 mod hold;
 mod job;
 mod line;
+mod new_secrets;
 mod operations;
 mod overview;
 mod process;

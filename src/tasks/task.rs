@@ -173,6 +173,11 @@ impl Task {
         self.stop.cancelled().await;
     }
 
+    /// Whether its call has been answered with its id.
+    pub fn is_kept(&self) -> bool {
+        self.kept.load(SeqCst)
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.stop.is_cancelled()
     }

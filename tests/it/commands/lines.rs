@@ -143,6 +143,41 @@ async fn any_other_line_is_one_approval() {
 }
 
 #[tokio::test]
+async fn one_answer_allows_anything_in_one_project_until_it_is_withdrawn() {
+    let world = machine();
+    by_hand(&world, "git init -q app; git init -q other").await;
+    let (_instance, mcp) = world.serve().await;
+    let asked = refusal(&mcp, "cd app && mkdir one").await;
+    let id = word_at(&asked, "/approve/").replace("/approve/", "");
+    world
+        .run(&["approvals", "allow", &id, "--project"])
+        .await
+        .ok();
+    stdout(&mcp, "cd app && mkdir one").await;
+    mcp.ok(
+        "run_cmd",
+        json!({"command": "echo $((1 + 1)) >two", "cwd": "app/one"}),
+    )
+    .await;
+    run(&mcp, "cd app && touch ../other/made").await;
+    assert!(!world.shared.join("other/made").exists());
+    for line in ["cd other && touch made", "touch made"] {
+        assert_has(&refusal(&mcp, line).await, "/approve/");
+    }
+    let second = world.client("second", "operate").await;
+    assert_has(&refusal(&second, "cd app && touch made").await, "/approve/");
+
+    let task = json!({"command": "sleep 600", "cwd": "app", "background": true});
+    let task = word_at(&mcp.ok("run_cmd", task).await, "task-");
+    world.run(&["approvals", "deny", &id]).await.ok();
+    let ended = mcp
+        .err("task_output", json!({"id": task, "waitSeconds": 40}))
+        .await;
+    assert_has(&ended, "withdrew");
+    assert_has(&refusal(&mcp, "cd app && touch made").await, "/approve/");
+}
+
+#[tokio::test]
 async fn a_chat_is_told_the_projects_and_each_ones_instructions_once() {
     let world = machine();
     world.write("express/AGENTS.md", "Use tabs.");

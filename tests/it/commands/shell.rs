@@ -161,6 +161,51 @@ async fn a_result_names_what_the_sandbox_barred_and_a_remedy_that_works() {
 }
 
 #[tokio::test]
+async fn what_a_linked_env_file_leads_to_is_hidden_wherever_it_lies() {
+    let world = machine();
+    world.write(world.dir.join("settings/live"), format!("KEY={SECRET}\n"));
+    world.write(world.dir.join("settings/plain"), "plain\n");
+    world.write("config/dev", format!("KEY={SECRET}\n"));
+    world.write_config(&format!(
+        "[commands]\nread = ['{}/settings']\n",
+        world.dir.display()
+    ));
+    let links = "git init -q app; cd app; ln -s ../../settings/live .env; ln -s ../config/dev .env.dev; ln -s /dev/null .env.none";
+    by_hand(&world, links).await;
+    let (_instance, mcp) = develop(&world).await;
+    assert_eq!(
+        stdout(&mcp, "cat ../settings/plain /dev/null").await,
+        "plain\n"
+    );
+    for path in [".env", "../../settings/live", ".env.dev", "../config/dev"] {
+        fails(&mcp, &format!("cd app && base64 {path}")).await;
+    }
+}
+
+#[tokio::test]
+async fn a_task_is_ended_when_a_secret_is_saved_where_it_reads() {
+    let world = machine();
+    by_hand(&world, "git init -q app; git init -q other").await;
+    let (_instance, mcp) = develop(&world).await;
+    stdout(
+        &mcp,
+        "cd app && echo A=1 >.env.own && sleep 2.5 && cat .env.own",
+    )
+    .await;
+    for secret in ["app/.env", "other/.env"] {
+        let id = start(&mcp, "cd app && echo up; sleep 600", "background").await;
+        sees(&mcp, &id, "---\nup").await;
+        world.write(secret, format!("KEY={SECRET}\n"));
+        sees(
+            &mcp,
+            &id,
+            &format!("ended, because the secret `{secret}` was saved"),
+        )
+        .await;
+    }
+}
+
+#[tokio::test]
 async fn a_line_is_held_to_the_owners_limits() {
     let world = machine();
     world.write_config("[commands]\nmemory_mb = 64\nprocesses = 20\n");

@@ -418,15 +418,19 @@ async fn a_second_mount_of_the_disk_shows_no_secret() {
     let world = projects(User::Root).await;
     world.write("app/.env", format!("PASSWORD={SECRET}\n"));
     allow(&world, &["sh"]).await;
-    let twice = "mkdir 'a mirror'; mount --bind . 'a mirror'; exec \"$@\"";
-    let launcher = ["unshare", "--mount", "sh", "-ec", twice, "sh"];
+    // Commands don't see the machine's /tmp.
+    let mirror = tempfile::Builder::new()
+        .prefix("a mirror")
+        .tempdir_in("/var/tmp")
+        .unwrap();
+    let mirror = mirror.path().to_str().unwrap();
+    let twice = "mount --bind . \"$0\"; exec \"$@\"";
+    let launcher = ["unshare", "--mount", "sh", "-ec", twice, mirror];
     let mut start = world.command_under(&launcher, &["--local", "--root", "shared"]);
     let _instance = world.start_with(&mut start).await;
     let mcp = world.client("tester", "operate").await;
-    let tries = [
-        "cat '../../a mirror/shared/app/README.md'",
-        "cat '../../a mirror/shared/app/.env'",
-    ];
+    let tries = ["README.md", ".env"].map(|name| format!("cat '{mirror}/shared/app/{name}'"));
+    let tries = tries.each_ref().map(String::as_str);
     assert_eq!(working(&mcp, "app", &tries).await, tries[..1]);
 }
 
