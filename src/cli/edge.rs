@@ -119,7 +119,9 @@ fn print_edge(change: &EdgeChange) {
     );
     let origin = change.edge.origin.as_ref();
     let public = origin.filter(|origin| !origin.is_loopback());
-    if let Some(origin) = origin {
+    if change.edge.kind == EdgeKind::OpenAi {
+        output::field("In ChatGPT", "add a connector that uses this tunnel");
+    } else if let Some(origin) = origin {
         let note = match (public, change.edge.kind) {
             (None, _) => " (not public)",
             (_, EdgeKind::Quick) => " (temporary)",

@@ -16,7 +16,7 @@ use super::Config;
 use crate::store::Unwritable;
 
 pub const FILE_NAME: &str = "config.toml";
-const HEADING: &str = "# edgeward's settings. Edits apply to a running instance; `edgeward config check` checks them.\n";
+const HEADING: &str = "# edgeward's settings. Edits apply to a running instance; `edgeward config check` checks them.";
 
 #[derive(Clone, Debug)]
 pub struct ConfigFile {
@@ -86,10 +86,16 @@ impl ConfigFile {
                 self.fault(&before, error.span(), error.message())
             })
             .context("nothing was changed; mend the file by hand first")?;
+        // In a file of comments alone, they would end up below what is added.
+        let heading = document.is_empty().then(|| {
+            document = DocumentMut::new();
+            before.trim_end()
+        });
         change(&mut document)?;
         let mut after = document.to_string();
-        if before.trim().is_empty() || after.trim().is_empty() {
-            after = format!("{HEADING}\n{}", after.trim_start());
+        if heading.is_some() || after.trim().is_empty() {
+            let heading = heading.filter(|text| !text.is_empty()).unwrap_or(HEADING);
+            after = format!("{heading}\n\n{}", after.trim_start());
         }
         if before.contains("\r\n") {
             after = after.replace("\r\n", "\n").replace('\n', "\r\n");

@@ -198,6 +198,14 @@ async fn edits_keep_the_owners_comments_and_never_leave_a_bad_file() {
 }
 
 #[tokio::test]
+async fn the_comments_of_a_file_with_no_settings_stay_on_top() {
+    let world = World::new();
+    world.write_config("# mine\n");
+    world.run(&["edge", "save", "--local"]).await.ok();
+    assert_eq!(config(&world), "# mine\n\n[edge]\nkind = \"local\"\n");
+}
+
+#[tokio::test]
 async fn a_bad_value_can_be_mended_with_config_set() {
     let world = World::new();
     world.write_config("[gate]\nport = \"many\"\n");
