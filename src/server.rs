@@ -72,9 +72,11 @@ impl Server {
         app.providers.start();
         tokio::spawn(app.audit.clone().write_batches());
         tokio::spawn(app.tasks.clone().retry_saves());
+        tokio::spawn(app.clone().close_requests_as_folders_go());
         tokio::spawn(watch_edits_and_expiries(app.clone()));
 
-        let (attempt_log, events) = (AttemptLog::default(), app.store.events().subscribe());
+        let events = app.store.events().subscribe();
+        let attempt_log = AttemptLog::new(app.store.events().clone());
         let (edges, own_sockets) =
             Edges::start(app.clone(), attempt_log.clone(), gate_address).await?;
         let stop = CancellationToken::new();
@@ -176,9 +178,12 @@ fn settle_default_folder(app: &AppState) -> anyhow::Result<()> {
 /// Calls notice a hand edit or an expiry by themselves; the edge and running tasks need someone to look.
 async fn watch_edits_and_expiries(app: AppState) {
     let (mut audited_edits, mut checked) = (0, clock::now_ms());
+    let mut fault = None;
     loop {
         tokio::time::sleep(POLL).await;
-        app.policy.fault();
+        if std::mem::replace(&mut fault, app.policy.fault()) != fault {
+            app.store.events().changed();
+        }
         if std::mem::replace(&mut audited_edits, app.policy.hand_edits()) != audited_edits {
             app.audit.record(Entry::new(
                 Kind::Owner,

@@ -290,6 +290,17 @@ impl Approvals {
         Ok(self.list()?.into_iter().find(|approval| approval.id == id))
     }
 
+    /// Closes those that were asked from inside these folders. A denial stands.
+    pub fn close_within(&self, folders: &[&Path]) -> rusqlite::Result<()> {
+        for approval in self.list()? {
+            if (folders.iter()).any(|folder| approval.request.cwd.starts_with(folder)) {
+                let close = "DELETE FROM approvals WHERE id = ?1 AND state != 'denied'";
+                self.store.write(|db| db.execute(close, [&approval.id]))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Puts a wider request in the place of one, before it is answered.
     pub fn widen(&self, id: &str, wider: &Subject) -> rusqlite::Result<()> {
         let update = "UPDATE approvals SET request = ?2 WHERE id = ?1";

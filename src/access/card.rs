@@ -241,6 +241,21 @@ mod tests {
     }
 
     #[test]
+    fn fuzz_request() {
+        edgeward_fuzz::text(
+            ["a \"b\"\n\tc\u{202e}\r", "mv א ב\u{2028}\u{85}\u{3164}"],
+            |text| {
+                let lines = shown(&["sh", text]);
+                let is_hidden = |c: char| c.is_control() || is_invisible(c) || c.is_whitespace();
+                let mut chars = lines.iter().flat_map(|line| line.chars());
+                assert!(chars.all(|c| !is_hidden(c) || [' ', LEFT_TO_RIGHT_MARK].contains(&c)));
+                assert!(lines.len() > text.matches('\n').count());
+                assert!(lines[1..].iter().all(|line| line.starts_with(GUTTER)));
+            },
+        );
+    }
+
+    #[test]
     fn names_in_any_script_are_readable_and_stay_in_their_places() {
         assert_eq!(shown(&["cat", "हिन्दी", "ที่นี่"]), ["cat \"हिन्दी\" \"ที่นี่\""]);
         assert_eq!(

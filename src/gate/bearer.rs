@@ -40,8 +40,15 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
     }
     let origin = gate.origin();
     let Some(token) = authorization(&parts.headers, "Bearer") else {
+        let mut refusal = challenge(&origin, &parts.uri, false);
+        let accepted = super::header_text(&parts.headers, header::ACCEPT).unwrap_or_default();
+        if parts.method.is_safe() && accepted.starts_with("text/html") {
+            // The challenge stays, for a client that only sounds like a browser.
+            refusal.headers_mut().remove(header::CONTENT_TYPE);
+            return (refusal.into_parts().0.headers, pages::address(&gate)).into_response();
+        }
         gate.discovered(&parts.headers);
-        return challenge(&origin, &parts.uri, false);
+        return refusal;
     };
     let token = Secret::from(token.to_owned());
     let mut session = gate.authority.cached_session(&token);

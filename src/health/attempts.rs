@@ -60,9 +60,13 @@ pub struct Visitor<'a> {
 }
 
 #[derive(Clone, Default)]
-pub struct AttemptLog(Arc<Mutex<Vec<Attempt>>>);
+pub struct AttemptLog(Arc<Mutex<Vec<Attempt>>>, crate::events::Bus);
 
 impl AttemptLog {
+    pub fn new(events: crate::events::Bus) -> Self {
+        Self(Arc::default(), events)
+    }
+
     /// Newest first.
     pub fn attempts(&self) -> Vec<Attempt> {
         self.0.lock().iter().rev().cloned().collect()
@@ -120,6 +124,7 @@ impl AttemptLog {
         let name = visitor.name.map(|name| printable(name, 80));
         let client_id = visitor.client_id.map(|id| printable(id, 80));
         let mut attempts = self.0.lock();
+        self.1.changed();
         let nameless = take(&mut attempts, |attempt| {
             attempt.client_id.is_none() && attempt.agent == agent
         });

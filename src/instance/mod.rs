@@ -12,7 +12,7 @@ use crate::{
         policy::LivePolicy,
     },
     audit::Audit,
-    config::{Config, Settings},
+    config::{Config, Settings, file::through_link},
     providers::Providers,
     store::Store,
     tasks::{Outcome, Task, Tasks},
@@ -77,6 +77,29 @@ impl AppState {
         let stopped = stopped.unwrap_or_default();
         let ended = futures::future::join_all(stopped.iter().map(|task| task.ended()));
         let _ = tokio::time::timeout(TASK_ENDING_TIME, ended).await;
+    }
+
+    /// A request from a folder that is then unshared or made read-only would be allowed in vain.
+    pub async fn close_requests_as_folders_go(self) {
+        let mut changes = self.policy.changes();
+        let mut before = Arc::clone(&changes.borrow_and_update());
+        while changes.changed().await.is_ok() {
+            let now = Arc::clone(&changes.borrow_and_update());
+            let (old, approvals) = (
+                std::mem::replace(&mut before, Arc::clone(&now)),
+                self.approvals.clone(),
+            );
+            let close = move || {
+                let (old, now) = (old.workspace.folders(), now.workspace.folders());
+                for gone in old.iter().filter(|old| {
+                    !(now.iter())
+                        .any(|now| now.path == old.path && (old.read_only || !now.read_only))
+                }) {
+                    let _ = approvals.close_within(&[&gone.path, &through_link(&gone.path)]);
+                }
+            };
+            let _ = tokio::task::spawn_blocking(close).await;
+        }
     }
 
     /// Gives those that are on their way out. Blocks.

@@ -207,6 +207,21 @@ def signing_in(server):
 
     yield "Token refresh", median(refresh, 200)
 
+    def visit(method, path, status, body=None, **headers):
+        http.request(method, path, body, headers)
+        response = http.getresponse()
+        response.read()
+        assert response.status == status
+        return response
+
+    yield "A stranger's visit to `/owner`", median(lambda: visit("GET", "/owner", 200), 200)
+    typed = json.dumps({"passphrase": credentials["passphrase"]}).encode()
+    cookie = visit("POST", "/owner/sign-in", 200, typed).getheader("Set-Cookie").split(";")[0]
+    yield (
+        "The waiting requests, through `/owner`",
+        median(lambda: visit("POST", "/owner/api/approvals.list", 200, b"{}", Cookie=cookie), 200),
+    )
+
 
 def owning(server):
     def command(part, *args):

@@ -34,6 +34,10 @@ async function lookAtAll(name) {
   }
 }
 
+await page.goto(new URL("/mcp", panel).href);
+assert.equal(await page.locator("pre").innerText(), page.url());
+await lookAtAll("address");
+
 await page.goto(invitation);
 await lookAtAll("enrol");
 await tap("Make a passkey");
@@ -45,6 +49,9 @@ assert.match(await page.locator("pre").innerText(), /^\W*rm -rf proj'?$/m);
 await lookAtAll("request");
 await tap("Deny");
 await heading("Denied");
+assert.equal(await page.getByRole("button").count(), 0);
+await page.getByText("Change your answer").tap();
+await page.getByRole("button", { name: "Allow once" }).waitFor();
 await lookAtAll("denied");
 await page.goto(first);
 await devtools.send("WebAuthn.setUserVerified", { authenticatorId, isUserVerified: false });

@@ -58,13 +58,17 @@ impl ApprovalPage<'_> {
             ),
             State::Denied => (
                 "Denied",
-                "It will not happen, and until the time below your chat can’t ask for it again. You can still change your answer.",
+                "It will not happen, and until the time below your chat can’t ask for it again.",
             ),
         })
     }
 
     fn can_allow(&self) -> bool {
         matches!(self.approval.state, State::Waiting | State::Denied)
+    }
+
+    fn is_being_answered(&self) -> bool {
+        (self.proof.as_ref()).is_some_and(|proof| proof.retry.is_some())
     }
 
     fn buttons(&self) -> Vec<Choice> {

@@ -11,7 +11,7 @@ function onClick(button, step, isWanted = () => true) {
     isBusy = true;
     await step().catch((error) => {
       Object.assign(document.querySelector("#trouble"), { textContent: error.message, hidden: false });
-      document.querySelector("details")?.setAttribute("open", "");
+      document.querySelector("form details")?.setAttribute("open", "");
     });
     isBusy = false;
   });

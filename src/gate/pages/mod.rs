@@ -170,6 +170,22 @@ pub fn notice(status: StatusCode, title: &str, advice: &str) -> Response {
     respond(status, &NoticePage { title, advice })
 }
 
+#[derive(Template)]
+#[template(path = "address.html", config = "src/gate/pages/askama.toml")]
+struct AddressPage {
+    url: String,
+    has_panel: bool,
+}
+
+/// For a person who opens the MCP URL itself, as from its QR code.
+pub fn address(gate: &Gate) -> Response {
+    let page = AddressPage {
+        url: format!("{}/mcp", gate.origin()),
+        has_panel: gate.door_is_open(),
+    };
+    respond(StatusCode::UNAUTHORIZED, &page)
+}
+
 pub async fn not_found() -> Response {
     notice(
         StatusCode::NOT_FOUND,

@@ -49,6 +49,7 @@ impl News {
     /// Gives the time at which to look again, if the edge does not change before.
     pub fn look(&mut self, supervisor: &Supervisor, edge: &EdgeStatus) -> Option<Instant> {
         let (events, summary) = (supervisor.0.app.store.events(), supervisor.summary(None));
+        events.changed();
         let cause = summary.findings.iter().find(|finding| finding.is_error());
         let seen = match edge.phase {
             _ if summary.state.is_healthy() => Seen::Working,

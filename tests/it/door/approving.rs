@@ -137,3 +137,17 @@ async fn a_script_shows_line_by_line_and_names_stay_readable() {
         assert_lacks(&shown, "\\n");
     }
 }
+
+#[tokio::test]
+async fn a_request_is_closed_when_its_folder_turns_read_only() {
+    let (world, _instance, mcp) = machine().await;
+    let id = asks(&mcp, "mkdir made").await;
+    world.run(&["network", "allow", "example.com"]).await.ok();
+    assert_eq!(listed(&world).await["approvals"][0]["id"], id);
+    world
+        .run(&["folders", "add", "shared", "--read-only"])
+        .await
+        .ok();
+    let is_closed = async || (listed(&world).await["approvals"] == json!([])).then_some(());
+    crate::support::eventually("it to be closed", is_closed).await;
+}

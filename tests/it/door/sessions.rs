@@ -217,3 +217,36 @@ async fn a_wait_ends_with_the_next_change_and_looking_changes_nothing() {
     let (later, _) = tokio::join!(count(Some(seen.0)), asks(&mcp, "mkdir made"));
     assert!(later > Some(seen.0));
 }
+
+#[tokio::test]
+async fn a_restore_brings_back_no_device_that_was_removed() {
+    let (world, mut instance, _) = machine().await;
+    let (lost, kept) = (
+        Phone::with_passkey(&world).await.0,
+        Phone::signed_in(&world).await,
+    );
+    world.run(&["backup", "backup.tar"]).await.ok();
+    let passkey = text(&world.json(&["devices", "list"]).await["devices"][1]["id"]);
+    world.run(&["devices", "remove", &passkey]).await.ok();
+    instance.stop().await;
+    world.run(&["restore", "backup.tar"]).await.ok();
+    let _instance = start(&world).await;
+    assert!(kept.is_signed_in().await && !lost.is_signed_in().await);
+    assert_lacks(&world.run(&["devices", "list"]).await.ok(), &passkey);
+}
+
+#[tokio::test]
+async fn the_mcp_url_in_a_browser_is_a_page_and_still_a_challenge() {
+    let (world, _instance, _) = machine().await;
+    let visit = Phone::stranger(&world)
+        .get("/mcp")
+        .header("accept", "text/html,*/*");
+    let response = visit.send().await.unwrap();
+    assert_eq!(response.status(), 401);
+    assert!(response.headers().contains_key("www-authenticate"));
+    assert_has(
+        response.headers()["content-type"].to_str().unwrap(),
+        "text/html",
+    );
+    assert_has(&response.text().await.unwrap(), &format!(">{ORIGIN}/mcp<"));
+}
