@@ -282,7 +282,8 @@ async fn perform(
     body: Bytes,
 ) -> Response {
     let visit = gate.visit(&session, &parts, &body);
-    Arc::clone(&gate.owner_app).call(name, body, visit).await
+    let response = Arc::clone(&gate.owner_app).call(name, body, visit).await;
+    super::gzip::if_accepted(&parts.headers, response).await
 }
 
 async fn begin_enrolment(

@@ -8,6 +8,7 @@ mod bodies;
 pub mod door;
 mod echo;
 mod guards;
+pub mod gzip;
 pub mod listener;
 mod metadata;
 mod pages;

@@ -3,15 +3,14 @@
 //! A phone's link is slow, so the modules go out as one script and the styles as one sheet, gzipped,
 //! at addresses that change with their content.
 
-use std::{collections::HashMap, io::Write, sync::LazyLock};
+use std::{collections::HashMap, sync::LazyLock};
 
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use flate2::{Compression, write::GzEncoder};
-use http::{HeaderMap, HeaderValue, header};
+use http::{HeaderMap, header};
 
 use super::linker;
-use crate::{gate::listener::header_text, workspace::journal::Digest};
+use crate::{gate::gzip, workspace::journal::Digest};
 
 const STYLES: [&str; 3] = ["base.css", "parts.css", "pages.css"];
 const FOR_GOOD: &str = "private, max-age=31536000, immutable";
@@ -33,29 +32,24 @@ struct Packed {
 
 impl Packed {
     fn new(kind: &'static str, plain: String) -> Self {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-        let gzipped = encoder
-            .write_all(plain.as_bytes())
-            .and_then(|()| encoder.finish());
         Self {
             kind,
-            gzipped: gzipped.ok().map(Bytes::from),
+            gzipped: gzip::compress(plain.as_bytes()),
             plain: plain.into(),
         }
     }
 
     fn respond(&self, request: &HeaderMap) -> Response {
-        let accepted = header_text(request, header::ACCEPT_ENCODING).unwrap_or_default();
-        let takes_gzip = accepted.split(',').any(|coding| coding.trim() == "gzip");
-        let gzipped = self.gzipped.as_ref().filter(|_| takes_gzip);
+        let gzipped = self.gzipped.as_ref().filter(|_| gzip::is_accepted(request));
         let headers = [
             (header::CONTENT_TYPE, self.kind),
             (header::CACHE_CONTROL, FOR_GOOD),
             (header::VARY, "accept-encoding"),
         ];
         let mut response = (headers, gzipped.unwrap_or(&self.plain).clone()).into_response();
-        let coding = gzipped.map(|_| (header::CONTENT_ENCODING, HeaderValue::from_static("gzip")));
-        response.headers_mut().extend(coding);
+        if gzipped.is_some() {
+            gzip::mark(response.headers_mut());
+        }
         response
     }
 }

@@ -93,12 +93,15 @@ async fn a_phone_does_it_all_with_one_passphrase() {
     assert_eq!(from_outside("phone.mjs", false).await, "passed\n");
 }
 
-/// With `--nocapture`, it also prints how long that took.
+/// With `--nocapture`, these two also print how long it took.
 #[tokio::test]
 async fn the_first_view_is_small_and_needs_one_round_of_reads() {
-    for http2 in [false, true] {
-        print!("{}", from_outside("first-view.mjs", http2).await);
-    }
+    print!("{}", from_outside("first-view.mjs", false).await);
+}
+
+#[tokio::test]
+async fn the_first_view_is_so_over_http2_too() {
+    print!("{}", from_outside("first-view.mjs", true).await);
 }
 
 #[tokio::test]

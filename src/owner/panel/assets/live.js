@@ -36,12 +36,14 @@ export async function expecting(load) {
 
 export async function followInstance() {
   document.addEventListener("visibilitychange", () => document.hidden || expecting(refresh));
-  for (;;) {
-    // Also leaves the link to the first view.
-    await sleep(trouble.value ? RETRY_MS : MIN_REFRESH_MS);
+  for (let tookMs = 0; ; ) {
+    // The first view has the link to itself, and a slow refresh leaves the machine to its clients.
+    await sleep(trouble.value ? RETRY_MS : Math.min(RETRY_MS, Math.max(MIN_REFRESH_MS, 2 * tookMs)));
     if (document.hidden) continue;
     await untilChanged();
+    const started = performance.now();
     await refresh();
+    tookMs = performance.now() - started;
   }
 }
 

@@ -4,7 +4,7 @@
 /** @import { Status } from "./types.js" */
 /** @import { Icon } from "./ui/parts.js" */
 import { h, render } from "preact";
-import { useLayoutEffect } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { isRemote, PREFIX, read, trouble, useSignInLink } from "./api.js";
 import { followInstance, useLive } from "./live.js";
 import { access } from "./pages/access.js";
@@ -71,6 +71,10 @@ function SignedIn() {
   const [name, ...rest] = (SHORTCUTS.get(typed) ?? typed).split("/");
   const page = PAGES.find((page) => page.name === name) ?? PAGES[0];
   const { data: status } = useLive(() => read("status"));
+  // An app on the home screen can stay open through an update.
+  const firstVersion = useRef(status?.version);
+  firstVersion.current ??= status?.version;
+  if (status && status.version !== firstVersion.current) location.reload();
   const waiting = status?.approvals_waiting;
   useLayoutEffect(() => void (document.title = `${waiting ? `(${waiting}) ` : ""}${page.title} · edgeward`), [page, waiting]);
   const content = h("div", { class: "stack", key: page.name }, page.draw(rest));
