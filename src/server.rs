@@ -66,8 +66,8 @@ impl Server {
         settings.panel_port = panel.port();
         let app = AppState::open(settings, config)?;
         settle_default_folder(&app)?;
-        app.tools.files.recover();
         app.tools.exec.recover(&app.policy.current())?;
+        app.tools.files.recover();
         app.tasks.recover()?;
         app.providers.start();
         tokio::spawn(app.audit.clone().write_batches());

@@ -59,11 +59,19 @@ impl Approval {
         match (&self.reach, &self.change) {
             (Some(reach), _) => reach.card(),
             (None, Some(change)) => Card {
-                wish: "change a protected file".to_owned(),
+                wish: match change.is_loss {
+                    true => "do something that can’t be undone".to_owned(),
+                    false => "change a protected file".to_owned(),
+                },
                 facts: vec![("Change".to_owned(), in_order(&self.request.command_line()))],
                 caution: format!(
-                    "{}. What it names will run with all your rights, outside the sandbox. This allows exactly this change.",
-                    printable(&change.why.replace('`', ""), usize::MAX)
+                    "{}.{} This allows exactly this change.",
+                    printable(&change.why.replace('`', ""), usize::MAX),
+                    match change.is_loss {
+                        true => "",
+                        false =>
+                            " What it names will run with all your rights, outside the sandbox.",
+                    }
                 ),
                 ..Card::default()
             },

@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List what clients changed with the file tools, or show one change's diff
+    /// List what clients and their commands changed, or show one change's diff
     #[command(
         after_help = "Examples:\n  edgeward changes --limit 100\n  edgeward changes change-12"
     )]
@@ -24,11 +24,17 @@ pub enum Command {
         #[arg(long, value_name = "ID", conflicts_with = "id")]
         before: Option<ChangeId>,
     },
-    /// Undo one change; the undo can be undone in turn
-    #[command(after_help = "Example:\n  edgeward undo change-12")]
+    /// Undo changes, all or none; the undo can be undone in turn
+    #[command(
+        after_help = "Examples:\n  edgeward undo change-12\n  edgeward undo 12 14\n  edgeward undo --since change-12"
+    )]
     Undo {
-        id: ChangeId,
-        /// Even if the file has changed since; try without it first, to see what it would do
+        #[arg(value_name = "ID", required_unless_present = "since")]
+        ids: Vec<ChangeId>,
+        /// That change and all later ones of its client
+        #[arg(long, value_name = "ID", conflicts_with = "ids")]
+        since: Option<ChangeId>,
+        /// Even if a file has changed since; try without it first, to see what it would do
         #[arg(long)]
         force: bool,
     },
@@ -50,8 +56,14 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 .await?;
             session.show(&list, print_list)
         }
-        Command::Undo { id, force } => {
-            session.show(&session.perform(UndoChange { id, force }).await?, |undo| {
+        Command::Undo { ids, since, force } => {
+            let undo = UndoChange {
+                id: None,
+                ids,
+                since,
+                force,
+            };
+            session.show(&session.perform(undo).await?, |undo| {
                 output::line(format_args!("{}: {}", undo.id, clean(&undo.summary)));
                 output::line(format_args!(
                     "{DIM}To take that back: edgeward undo {}{DIM:#}",
@@ -91,6 +103,9 @@ fn print_one(WithDiff { change, diff }: &WithDiff) {
         clean(&change.summary)
     ));
     output::field("By", clean(&change.author));
+    if let Some(command) = &change.command {
+        output::field("Command", clean(command));
+    }
     output::field("At", output::time(change.at));
     for line in diff.lines() {
         let style = match line.chars().next() {

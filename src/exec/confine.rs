@@ -164,7 +164,6 @@ impl Context {
                 context: self.clone(),
                 argv: argv.to_vec(),
                 rights,
-                project: self.project_of(argv),
                 folders,
             });
         }

@@ -1,5 +1,5 @@
 //! Holds one confined command to the path policy. Before it starts, its plan gets all that is
-//! protected in its folders. While it runs and when it has ended, what it made is looked at.
+//! protected in its folders, and the journal saves the rest. While it runs and when it has ended, what it made is looked at.
 
 use std::{
     io,
@@ -16,9 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Context, ExecError,
-    git::{Hint, Scratch},
+    git::{Hint, Pool, Scratch},
     hold::{self, Baseline, Held},
     process::Command,
+    recording::Undoable,
 };
 use crate::{
     config::commands::Rights,
@@ -27,7 +28,10 @@ use crate::{
         sandbox::Plan,
     },
     tasks::{Outcome, Task},
-    workspace::{Inventory, Level, escaped},
+    workspace::{
+        Fault, Inventory, Level, escaped,
+        journal::{BEAT, Recorded, Recording, SaveOfGit},
+    },
 };
 
 /// In the caches' folder: one folder for each command under way.
@@ -47,9 +51,6 @@ pub struct Request {
     pub context: Context,
     pub argv: Vec<String>,
     pub rights: Rights,
-    /// The repository that it works in, or else the shared folder.
-    #[allow(dead_code, reason = "nothing is saved for undo yet")]
-    pub project: PathBuf,
     /// The real paths in which the policy holds.
     pub folders: Vec<PathBuf>,
 }
@@ -66,13 +67,25 @@ struct Enforced {
     /// What the last look found.
     planted: Mutex<Vec<PathBuf>>,
     hints: Vec<Hint>,
+    /// None if it writes in no shared folder.
+    undoable: Option<Undoable>,
 }
 
 /// Saved, so that the next start can finish it.
 #[derive(Serialize, Deserialize)]
 struct Run {
     baseline: Baseline,
-    scratch: Option<Scratch>,
+    #[serde(default)]
+    scratches: Vec<Scratch>,
+    recording: Option<i64>,
+}
+
+/// What was done once a command had ended.
+struct Finished {
+    held: Vec<Held>,
+    /// Notes on git's work, or why it was not kept.
+    taken_over: Vec<Result<Vec<String>, String>>,
+    recorded: Option<Result<Recorded, String>>,
 }
 
 impl Enforcer {
@@ -113,8 +126,15 @@ impl Enforcer {
                 pause = (started.elapsed() * 20).clamp(CHECK_EVERY, UNSEEN / 2);
             }
         };
+        let beating = async {
+            loop {
+                tokio::time::sleep(BEAT).await;
+                (self.0.undoable.iter()).for_each(|undoable| undoable.recording.beat());
+            }
+        };
         tokio::select! {
             done = work => done,
+            never = beating => never,
             never = watching => never,
         }
     }
@@ -122,7 +142,8 @@ impl Enforcer {
     /// Once all its processes are gone. Gives notes for its result, and why it failed after all.
     pub async fn finish(
         self,
-        stderr: String,
+        printed: String,
+        failed: bool,
         way_back: Option<WayBack>,
     ) -> (Vec<String>, Option<String>) {
         let finish = move || {
@@ -131,14 +152,22 @@ impl Enforcer {
                 folder,
                 run,
                 hints,
+                undoable,
                 ..
             } = &*self.0;
-            let (held, taken_over) = run.finish(context, None);
+            let recording = undoable.as_ref().map(|undoable| &undoable.recording);
+            let Finished {
+                held,
+                taken_over,
+                recorded,
+            } = run.finish(context, recording, None);
             let _ = private::remove(folder);
+            let (mut notes, mut failure) = (Vec::new(), None);
+            if let Some((undoable, recorded)) = undoable.as_ref().zip(recorded) {
+                notes = undoable.notes(context, recorded, &printed, failed);
+            }
             let named = held.iter().take(MAX_NAMED);
-            let mut notes: Vec<String> = named
-                .map(|held| note_on(context, held, way_back.as_ref()))
-                .collect();
+            notes.extend(named.map(|held| note_on(context, held, way_back.as_ref())));
             if held.len() > MAX_NAMED {
                 notes.push(format!(
                     "{} more were set aside in the same way, as `NAME.held`.",
@@ -147,37 +176,58 @@ impl Enforcer {
             }
             let fitting = hints
                 .iter()
-                .filter(|hint| hint.signs.iter().any(|sign| stderr.contains(sign)));
+                .filter(|hint| hint.signs.iter().any(|sign| printed.contains(sign)));
             notes.extend(fitting.map(|hint| hint.text.to_string()));
-            notes.extend(taken_over.clone().unwrap_or_default());
-            (notes, taken_over.err())
+            for outcome in taken_over {
+                notes.extend(
+                    outcome
+                        .map_err(|why| failure = Some(why))
+                        .unwrap_or_default(),
+                );
+            }
+            (notes, failure)
         };
         spawn_blocking(finish)
             .await
             .unwrap_or_else(|error| (Vec::new(), Some(error.to_string())))
     }
+}
 
-    /// The runs that were under way when edgeward was killed.
-    pub fn unfinished(caches: &Path) -> Vec<PathBuf> {
-        let folders = caches.join(RUNS).read_dir().into_iter().flatten().flatten();
-        folders.map(|entry| entry.path()).collect()
+/// Finishes, in the background, the runs that were under way when edgeward was killed.
+pub fn recover(context: Context) {
+    let mut leftovers = Pool::leftovers(&context.caches);
+    let mut runs = Vec::new();
+    for entry in context
+        .caches
+        .join(RUNS)
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+    {
+        let record = entry.path().join(RECORD);
+        let run = std::fs::read(&record).ok();
+        let run = run.and_then(|json| serde_json::from_slice::<Run>(&json).ok());
+        let seen = record.metadata().and_then(|found| found.modified());
+        runs.extend(run.zip(seen.ok()).map(|(run, seen)| {
+            let recording = run.recording.and_then(|id| context.journal.resume(id));
+            (run, seen, recording)
+        }));
+        leftovers.push(entry.path());
     }
-
-    /// Blocks.
-    pub fn recover(context: &Context, unfinished: Vec<PathBuf>) {
-        for folder in unfinished {
-            let record = folder.join(RECORD);
-            let run = std::fs::read(&record).ok();
-            let run = run.and_then(|json| serde_json::from_slice::<Run>(&json).ok());
-            let seen = record.metadata().and_then(|found| found.modified());
-            if let Some((run, seen)) = run.zip(seen.ok())
-                && let (_, Err(failure)) = run.finish(context, Some(seen + UNSEEN))
-            {
+    spawn_blocking(move || {
+        for (mut run, seen, recording) in runs {
+            run.scratches.iter_mut().for_each(Scratch::retire);
+            let finished = run.finish(&context, recording.as_ref(), Some(seen + UNSEEN));
+            let failures = finished.taken_over.into_iter().filter_map(Result::err);
+            for failure in failures.chain(finished.recorded.and_then(Result::err)) {
                 tracing::warn!("{}", edgeward_common::text::printable(&failure, 1_000));
             }
+        }
+        for folder in leftovers {
             let _ = private::remove(&folder);
         }
-    }
+    });
 }
 
 impl Enforced {
@@ -187,7 +237,6 @@ impl Enforced {
             argv,
             rights,
             folders,
-            ..
         } = request;
         let plan = command.sandbox.get_or_insert_default();
         context.env_trust.expose(&plan.write)?;
@@ -230,17 +279,24 @@ impl Enforced {
 
         let mut writable = plan.write.clone();
         writable.retain(|path| folders.iter().any(|folder| path.starts_with(folder)));
-        let baseline = Baseline::of(writable, context.roots(true).chain(caches).collect(), known);
+        let read_only: Vec<PathBuf> = context.roots(true).chain(caches).collect();
+        let guarded = (plan.hidden.iter().chain(&plan.frozen).chain(&read_only)).cloned();
+        let guarded: Vec<PathBuf> = guarded.collect();
         let opened = context.open_repositories(&argv, &found, temp.path(), plan)?;
         command.env.extend(opened.variables);
+        let undoable = Undoable::begin(&context, &argv, &writable, &guarded, plan)?;
         let run = Run {
-            baseline,
-            scratch: opened.scratch,
+            baseline: Baseline::of(writable, read_only, known),
+            scratches: opened.scratches,
+            recording: undoable.as_ref().map(|undoable| undoable.recording.id),
         };
-        private::replace(
-            &temp.path().join(RECORD),
-            &serde_json::to_vec(&run).map_err(io::Error::from)?,
-        )?;
+        let saved = serde_json::to_vec(&run).map_err(io::Error::from);
+        if let Err(error) =
+            saved.and_then(|json| private::replace(&temp.path().join(RECORD), &json))
+        {
+            run.finish(&context, undoable.as_ref().map(|it| &it.recording), None);
+            return Err(error.into());
+        }
         Ok(Self {
             context,
             folder: temp.keep(),
@@ -248,6 +304,7 @@ impl Enforced {
             covered,
             planted: Mutex::default(),
             hints: opened.hints,
+            undoable,
         })
     }
 
@@ -330,8 +387,9 @@ impl Run {
     fn finish(
         &self,
         context: &Context,
+        recording: Option<&Recording>,
         until: Option<SystemTime>,
-    ) -> (Vec<Held>, Result<Vec<String>, String>) {
+    ) -> Finished {
         // The command may have been cancelled, and this must be done all the more.
         let context = &context.with_cancel(CancellationToken::new());
         let held = self.baseline.sweep(context, until);
@@ -347,10 +405,17 @@ impl Run {
                 ),
             }
         }
-        let take_over = |scratch: &Scratch| scratch.take_over(context.plumbing_in(&scratch.top));
-        (
+        let (mut scratches, mut taken_over) = (self.scratches.iter().cloned(), Vec::new());
+        let mut take_over = |save: SaveOfGit| {
+            taken_over.extend(scratches.by_ref().map(|it| it.take_over(context, save)));
+        };
+        let recorded = recording.map(|recording| recording.finish(&mut take_over));
+        // With no recording to join, git's work could not be undone.
+        take_over(&mut |_| Err(Fault::Journal("it has no record of the command".to_owned())));
+        Finished {
             held,
-            self.scratch.as_ref().map_or(Ok(Vec::new()), take_over),
-        )
+            taken_over,
+            recorded: recorded.map(|recorded| recorded.map_err(|fault| fault.to_string())),
+        }
     }
 }

@@ -181,12 +181,13 @@ fn hold(context: &Context, found: &Protected) -> Vec<Held> {
         let Ok(verdict) = context.inspect_made(&path) else {
             break;
         };
-        if verdict.harmful.is_empty() {
-            return done;
-        }
+        let is_harmless = verdict.harmful.is_empty();
         done.extend(verdict.harmful.into_iter().map(|part| held(part, false)));
-        if let Some(config) = verdict.config {
-            let _ = private::replace(&path.join("config"), config.as_bytes());
+        let rewritten = (verdict.config).map_or(Ok(()), |config| {
+            private::replace(&path.join("config"), config.as_bytes())
+        });
+        if is_harmless && rewritten.is_ok() {
+            return done;
         }
     }
     let _ = set_aside(&path.join("HEAD"));

@@ -118,8 +118,10 @@ impl Job {
             .await
             .map_err(io::Error::other)?;
         let outcome = enforcer.watch(task, self.run_steps(task)).await;
-        let stderr = task.output().sample(Stream::Err).to_owned();
-        let (notes, failure) = enforcer.finish(stderr, self.way_back.take()).await;
+        let printed = [Stream::Out, Stream::Err].map(|it| task.output().sample(it).to_owned());
+        let failed = !outcome.as_ref().is_ok_and(Outcome::is_success);
+        let finishing = enforcer.finish(printed.concat(), failed, self.way_back.take());
+        let (notes, failure) = finishing.await;
         self.notes.extend(notes);
         Ok(failure.map_or(outcome?, |why| Outcome::Failed { why }))
     }

@@ -22,6 +22,7 @@ mod operations;
 mod overview;
 mod process;
 mod programs;
+mod recording;
 mod rules;
 mod script;
 mod streams;
@@ -53,7 +54,7 @@ use crate::{
         policy::Policy,
     },
     config::{Settings, commands::EnvTrust, file::through_link},
-    workspace::{Access, Fault, Layout, PathError, Workspace, masking::Masker},
+    workspace::{Access, Fault, Layout, PathError, Workspace, journal::Journal, masking::Masker},
 };
 
 pub struct Exec {
@@ -61,26 +62,26 @@ pub struct Exec {
     env_file: Option<PathBuf>,
     env_trust: EnvTrust,
     caches: PathBuf,
+    journal: Journal,
+    scratches: git::Pool,
 }
 
 impl Exec {
     /// Also called by commands that work on the saved state, so it is cheap and starts nothing.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, journal: Journal) -> Self {
         Self {
             owner_port: settings.panel_port,
             env_file: settings.env_file.clone(),
             env_trust: settings.env_trust(),
             caches: through_link(&settings.places.state_dir).join(caches::FOLDER),
+            journal,
+            scratches: git::Pool::default(),
         }
     }
 
-    /// Once, when an instance starts.
+    /// Once, when an instance starts, and before the journal recovers.
     pub fn recover(&self, policy: &Arc<Policy>) -> anyhow::Result<()> {
-        let unfinished = enforcer::Enforcer::unfinished(&self.caches);
-        if !unfinished.is_empty() {
-            let context = self.context_at(policy, policy.workspace.layout(), PathBuf::new());
-            tokio::task::spawn_blocking(move || enforcer::Enforcer::recover(&context, unfinished));
-        }
+        enforcer::recover(self.context_at(policy, policy.workspace.layout(), PathBuf::new()));
         let outdated = client_folders::clear(&self.caches);
         tokio::task::spawn_blocking(move || {
             for folder in outdated {
@@ -116,6 +117,8 @@ impl Exec {
             owner_port: self.owner_port,
             env_trust: self.env_trust.clone(),
             caches: self.caches.clone(),
+            journal: self.journal.clone(),
+            scratches: self.scratches.clone(),
             cancel: CancellationToken::new(),
             caller: None,
         }
@@ -144,6 +147,8 @@ pub struct Context {
     owner_port: u16,
     env_trust: EnvTrust,
     caches: PathBuf,
+    journal: Journal,
+    scratches: git::Pool,
     cancel: CancellationToken,
     /// None for what is finished after a crash.
     caller: Option<Arc<Caller>>,

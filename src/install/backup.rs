@@ -26,6 +26,7 @@ use crate::{
         file::{ConfigFile, through_link},
     },
     store,
+    workspace::journal,
 };
 
 /// How long a backup waits for a change that is under way.
@@ -212,7 +213,15 @@ fn add(writer: &mut Writer, name: &str, path: &Path) -> anyhow::Result<()> {
         if found.is_dir() {
             return layout::children(path);
         }
-        if found.is_file() && name != JOURNAL_LOCK {
+        if let Some(ending) = name.strip_prefix(&format!("journal/{}", journal::DATABASE)) {
+            if ending.is_empty() {
+                let copy = layout::scratch_in(path.ancestors().nth(2).unwrap_or(path))
+                    .map_err(io::Error::other)?;
+                let copy = copy.path().join(journal::DATABASE);
+                journal::copy_database(path, &copy).map_err(io::Error::other)?;
+                writer.add(name, File::open(copy)?)?;
+            }
+        } else if found.is_file() && name != JOURNAL_LOCK {
             writer.add(name, File::open(path)?)?;
         }
         Ok(Vec::new())

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Level, Owner};
+use super::{Action, Level, Owner, compare::CompareChanges};
 use crate::{
     store::clock,
     workspace::{
         escaped,
-        journal::{Author, Change, ChangeId, UndoError},
+        journal::{Author, Change, ChangeId, Journal, UndoError},
     },
 };
 
@@ -36,6 +36,15 @@ pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
     interrupted.into_iter().flatten().map(finding).collect()
 }
 
+fn journal(owner: &Owner) -> &Journal {
+    let journal = &owner.app.tools.files.journal;
+    if owner.live.is_none() {
+        // No start has yet settled what a crash may have left.
+        let _ = journal.recover();
+    }
+    journal
+}
+
 #[derive(Serialize, Deserialize, TS)]
 #[ts(rename = "Change")]
 pub struct Shown {
@@ -47,8 +56,11 @@ pub struct Shown {
     /// created, changed, appended to, shortened, moved, deleted, restored, or kept another
     /// program's version of
     pub action: String,
-    /// For a move, the destination.
+    /// For a move, the destination. For a command, its project.
     pub path: String,
+    /// The line that made it, if a command did.
+    pub command: Option<String>,
+    pub files: usize,
     pub moved_from: Option<String>,
     pub undoes: Option<ChangeId>,
     pub undone_by: Option<ChangeId>,
@@ -71,6 +83,8 @@ impl From<Change> for Shown {
             at: clock::timestamp(change.at),
             action: change.verb().to_owned(),
             path: text(change.path()),
+            command: change.command().map(str::to_owned),
+            files: change.files(),
             moved_from: change.moved_from().map(text),
             undoes: change.undoes,
             undone_by: change.undone_by,
@@ -106,11 +120,7 @@ impl Action for ListChanges {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Changes> {
-        let journal = &owner.app.tools.files.journal;
-        if owner.live.is_none() {
-            // No start has yet settled what a crash may have left.
-            let _ = journal.recover();
-        }
+        let journal = journal(owner);
         let limit = self.limit.unwrap_or(50).min(MAX_LISTED);
         let text = self.text.map(|text| text.to_lowercase());
         let matches = |change: &Change| {
@@ -157,20 +167,34 @@ impl Action for ShowChange {
     }
 
     async fn run(self, owner: &Owner) -> anyhow::Result<WithDiff> {
-        let journal = &owner.app.tools.files.journal;
+        let journal = journal(owner);
         let change = journal.find(self.id)?.ok_or(UndoError::Unknown(self.id))?;
-        Ok(WithDiff {
-            change: change.into(),
-            diff: journal.diff(self.id)?,
-        })
+        let mut diff = journal.diff(self.id)?;
+        if change.is_of_many() {
+            let compared = CompareChanges { ids: vec![self.id] }.run(owner).await?;
+            for file in compared.files {
+                let note = file.note.map(|note| format!(": {note}"));
+                diff += &format!("@@ {}{} @@\n", file.path, note.unwrap_or_default());
+                diff += &file.diff;
+            }
+            if compared.left_out > 0 {
+                diff += &format!("@@ and {} more @@\n", compared.left_out);
+            }
+        }
+        let change = change.into();
+        Ok(WithDiff { change, diff })
     }
 }
 
-#[derive(Serialize, Deserialize)]
+/// All that it names are undone as one change, or none is.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct UndoChange {
-    pub id: ChangeId,
-    /// Even if the file has changed since.
-    #[serde(default)]
+    pub id: Option<ChangeId>,
+    pub ids: Vec<ChangeId>,
+    /// That change, and all later ones of its client.
+    pub since: Option<ChangeId>,
+    /// Even if a file has changed since.
     pub force: bool,
 }
 
@@ -185,12 +209,16 @@ impl Action for UndoChange {
 
     fn change(&self) -> Option<String> {
         let forced = if self.force { ", forced" } else { "" };
-        Some(format!("{}{forced}", self.id))
+        let ids = self.id.iter().chain(&self.ids).map(ChangeId::to_string);
+        let named: Vec<_> = (ids.chain(self.since.map(|id| format!("since {id}")))).collect();
+        Some(format!("{}{forced}", named.join(" ")))
     }
 
-    async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
-        let writer = owner.app.tools.files.journal.writer(Author::Owner);
+    async fn run(mut self, owner: &Owner) -> anyhow::Result<Shown> {
+        let writer = journal(owner).writer(Author::Owner);
         let mut writer = writer.map_err(|fault| anyhow::anyhow!("the file {fault}"))?;
-        Ok(writer.undo(self.id, self.force)?.into())
+        self.ids.extend(self.id);
+        let changes = writer.chosen(&self.ids, self.since)?;
+        Ok(writer.undo(&changes, self.force, |_, _| Ok(()))?.into())
     }
 }

@@ -10,11 +10,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use super::{Action, Level, Owner, changes::Shown};
+use super::{Action, Level, Owner};
 use crate::{
     audit::{Filter, Outcome, Row},
     store::clock,
-    workspace::journal::{Change, ChangeId},
+    workspace::{
+        escaped,
+        journal::{Change, ChangeId},
+    },
 };
 
 /// A pause as long as this ends a run.
@@ -75,8 +78,8 @@ impl Work {
 
     fn summary(&self) -> Run {
         let mut paths: Vec<String> = Vec::new();
-        for change in self.net_changes() {
-            let path = Shown::from(change.clone()).path;
+        for path in self.net_changes().flat_map(Change::named_paths) {
+            let path = escaped(path.as_os_str()).into_owned();
             if paths.len() < MAX_PATHS_NAMED && !paths.contains(&path) {
                 paths.push(path);
             }

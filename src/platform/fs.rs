@@ -8,6 +8,8 @@
 )]
 
 mod lease;
+mod status;
+mod watch;
 mod write;
 
 use std::{
@@ -24,9 +26,11 @@ pub use lease::{Lease, has_no_writer_by};
 #[cfg(unix)]
 use rustix::fs::{self as sys, Mode, OFlags};
 use serde::{Deserialize, Serialize};
+pub use status::{Status, nanoseconds, set_mode};
+pub use watch::{Watch, Watcher};
 pub use write::*;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     File,
@@ -293,14 +297,18 @@ impl Stamp {
 
     /// File times move in ticks, so a second change within the same tick would go unseen.
     pub fn has_settled(&self, by: SystemTime) -> bool {
-        let tick = Duration::from_millis(if self.changed.subsec_nanos() == 0 {
-            3000
-        } else {
-            50
-        });
-        by.duration_since(SystemTime::UNIX_EPOCH)
-            .is_ok_and(|by| by > self.changed + tick)
+        has_settled(self.changed, by)
     }
+}
+
+fn has_settled(changed: Duration, by: SystemTime) -> bool {
+    let tick = Duration::from_millis(if changed.subsec_nanos() == 0 {
+        3000
+    } else {
+        50
+    });
+    by.duration_since(SystemTime::UNIX_EPOCH)
+        .is_ok_and(|by| by > changed + tick)
 }
 
 #[cfg(unix)]

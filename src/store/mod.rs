@@ -39,6 +39,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/010_audit_reasons.sql"),
     include_str!("migrations/011_health_by_edge.sql"),
     include_str!("migrations/012_devices_and_notices.sql"),
+    include_str!("migrations/013_journal_groups.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.

@@ -95,9 +95,10 @@ pub struct ToolState {
 impl ToolState {
     /// Also called by commands that work on the saved state, so it must be cheap.
     pub fn new(store: Store, settings: &Settings, upstream: Box<dyn Upstream>) -> Self {
+        let files = files::FileState::new(store.clone(), settings);
         Self {
-            files: files::FileState::new(store.clone(), settings),
-            exec: Exec::new(settings),
+            exec: Exec::new(settings, files.journal.clone()),
+            files,
             instructions: instructions::Shown::default(),
             store,
             upstream,

@@ -80,7 +80,7 @@ pub enum Fault {
     )]
     BeingWritten,
     #[error(
-        "was not changed, because the journal is full: {0}. Ask the owner to make the journal larger with `edgeward config set files.journal_mb N`, or to do this on the machine."
+        "was not changed, because the journal is full: {0} `edgeward config set files.journal_mb N` makes it larger."
     )]
     NoRoom(String),
     #[error("has changed since, and undoing would lose that.")]

@@ -21,6 +21,15 @@ const COMMANDS: &str = "core.fsmonitor core.sshcommand core.editor core.pager co
     core.alternaterefscommand sequence.editor diff.external diff.command diff.textconv filter.clean filter.smudge
     filter.process merge.driver credential.helper gpg.program hook.command interactive.difffilter trailer.cmd";
 
+/// The settings that name a file for git to read.
+const READ: [&str; 5] = [
+    "blame.ignorerevsfile",
+    "commit.template",
+    "core.attributesfile",
+    "core.excludesfile",
+    "mailmap.file",
+];
+
 const HOOKS: &str = "applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg
     commit-msg post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive
     post-update reference-transaction push-to-checkout pre-auto-gc post-rewrite sendemail-validate post-index-change";
@@ -56,9 +65,27 @@ pub fn part_of_repository(folder: &Path, name: &OsStr, folded: &str) -> Option<&
     completes.then_some(&rules::HOOKS)
 }
 
+/// Where a work tree's `.git` leads.
+pub fn git_dir(work_tree: &Path) -> PathBuf {
+    let dot_git = work_tree.join(".git");
+    match text(&dot_git).strip_prefix("gitdir:") {
+        Some(elsewhere) => work_tree.join(elsewhere.trim()),
+        None => dot_git,
+    }
+}
+
 /// Real paths, which may be missing, and the links that lead to them. An include counts whatever
 /// its condition, and so does a value that a later one overrides.
 pub fn places_run_by(work_tree: Option<&Path>, home: &Path) -> Vec<PathBuf> {
+    places_named(work_tree, home, &[])
+}
+
+/// The same, with the files that git only reads.
+pub fn places_used_by(work_tree: Option<&Path>, home: &Path) -> Vec<PathBuf> {
+    places_named(work_tree, home, &READ)
+}
+
+fn places_named(work_tree: Option<&Path>, home: &Path, more_keys: &[&str]) -> Vec<PathBuf> {
     let mut configs = vec![
         PathBuf::from("/etc/gitconfig"),
         home.join(".gitconfig"),
@@ -69,11 +96,7 @@ pub fn places_run_by(work_tree: Option<&Path>, home: &Path) -> Vec<PathBuf> {
     configs.extend(std::env::var_os("GIT_CONFIG_GLOBAL").map(PathBuf::from));
     let (mut named, mut hook_folders) = (Vec::new(), Vec::new());
     if let Some(work_tree) = work_tree {
-        let dot_git = work_tree.join(".git");
-        let git_dir = match text(&dot_git).strip_prefix("gitdir:") {
-            Some(elsewhere) => work_tree.join(elsewhere.trim()),
-            None => dot_git,
-        };
+        let git_dir = git_dir(work_tree);
         let common_dir = git_dir.join(text(&git_dir.join("commondir")).trim());
         configs.extend([common_dir.join("config"), git_dir.join("config.worktree")]);
         hook_folders.push(common_dir.join("hooks"));
@@ -94,7 +117,7 @@ pub fn places_run_by(work_tree: Option<&Path>, home: &Path) -> Vec<PathBuf> {
                     configs.extend(file.parent().map(|folder| folder.join(path)));
                 }
                 "core.hookspath" => hook_folders.push(base.join(path)),
-                "init.templatedir" => named.push(path),
+                key if key == "init.templatedir" || more_keys.contains(&key) => named.push(path),
                 _ if COMMANDS.split_whitespace().any(|command| command == key) => {
                     named.extend(files_in_command(&value, base, home));
                 }

@@ -7,6 +7,7 @@ mod aliases;
 mod content;
 mod error;
 mod git;
+pub mod git_index;
 mod inventory;
 pub mod journal;
 mod layout;
@@ -33,6 +34,8 @@ use std::{
 };
 
 pub use error::{Fault, PathError};
+pub use git::places_used_by as places_used_by_git;
+use inventory::Depth;
 pub use inventory::{Inventory, Protected};
 pub use layout::Layout;
 pub use links::{LastLink, follow};
@@ -87,7 +90,7 @@ pub struct Workspace {
 struct Shared {
     spec: Arc<WorkspaceSpec>,
     layout: Mutex<Option<Arc<Layout>>>,
-    walked: Mutex<inventory::Node>,
+    walked: Mutex<inventory::Known>,
 }
 
 impl Workspace {
@@ -127,7 +130,14 @@ impl Workspace {
 
     /// Walks these real paths, whether or not they are shared. Blocks.
     pub fn inventory(&self, folders: &[PathBuf]) -> Inventory {
-        inventory::take(&self.layout(), &self.shared.walked, folders)
+        let known = &mut self.shared.walked.lock();
+        inventory::take(&self.layout(), known, folders, Depth::Changes)
+    }
+
+    /// The part of that which names give away. It opens no ordinary file, and waits for no walk.
+    fn inventory_by_names(&self, folders: &[PathBuf]) -> Inventory {
+        let known = &mut inventory::Known::default();
+        inventory::take(&self.layout(), known, folders, Depth::Names)
     }
 
     fn survey(&self) -> Arc<Layout> {

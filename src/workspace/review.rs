@@ -36,6 +36,21 @@ pub struct Proposal {
     /// Of the paths and the exact bytes, old and new.
     #[ts(type = "string")]
     pub digest: Digest,
+    /// It asks because something can't be undone, and `diff` names that. Nothing would run.
+    #[serde(default)]
+    pub is_loss: bool,
+}
+
+impl Proposal {
+    pub fn of_loss(why: &str, lost: impl IntoIterator<Item = String>) -> Self {
+        let diff: String = lost.into_iter().map(|it| format!("- {it}\n")).collect();
+        Self {
+            why: why.to_owned(),
+            digest: Digest::of_bytes(diff.as_bytes()),
+            diff,
+            is_loss: true,
+        }
+    }
 }
 
 /// Collects the steps of one change.
@@ -76,6 +91,7 @@ impl<'a> Review<'a> {
             why: self.why?,
             diff: self.diff,
             digest: self.hasher.finish(),
+            is_loss: false,
         })
     }
 

@@ -57,6 +57,11 @@ impl Project {
             owner_port: 0,
             env_trust: EnvTrust::of(&real_home),
             caches: real_home.join("caches"),
+            journal: crate::workspace::journal::Journal::open(
+                crate::store::Store::open(&real_home).unwrap(),
+                &real_home,
+            ),
+            scratches: Default::default(),
             cancel: Default::default(),
             caller: None,
         };

@@ -14,7 +14,7 @@ const OBEYED: &str = "core.repositoryformatversion extensions.objectformat exten
 /// Those that a command may change besides.
 const ALSO_KEPT: &str = "user.name user.email core.logallrefupdates branch.*.rebase branch.*.description
     branch.*.vscode-merge-base remote.*.tagopt remote.*.prune fetch.prune pull.rebase pull.ff push.default
-    push.autosetupremote init.defaultbranch";
+    push.autosetupremote init.defaultbranch submodule.*.active edgeward.clienturl";
 
 /// `section.subsection.name`, where the subsection may have dots of its own.
 pub struct Key<'a> {
@@ -82,6 +82,16 @@ pub fn is_work_state(below: &Path) -> bool {
         first.contains('_') && first.chars().all(|c| c.is_ascii_uppercase() || c == '_');
     let known = "HEAD index packed-refs shallow refs logs reftable rr-cache rebase-merge rebase-apply sequencer";
     is_pseudoref || first.starts_with("sharedindex.") || known.split(' ').any(|name| name == first)
+}
+
+/// Splits a path below a common folder into the folder of its work tree, and the rest.
+pub fn split_work_tree(name: &Path) -> (&Path, &Path) {
+    let is_linked = name.starts_with("worktrees") && name.iter().count() > 2;
+    let own = name
+        .ancestors()
+        .find(|it| it.iter().count() == if is_linked { 2 } else { 0 });
+    let own = own.unwrap_or(Path::new(""));
+    (own, name.strip_prefix(own).unwrap_or(name))
 }
 
 /// A file of [work state](is_work_state), without what `git rebase --continue` would run. None if

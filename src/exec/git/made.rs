@@ -5,7 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{harmless, plumbing::Plumbing, repository::write_setting, take_over::is_head};
+use super::{
+    harmless, plumbing::Plumbing, repository::write_setting, settings, take_over::is_head,
+};
 use crate::{
     exec::{Context, ExecError},
     platform::fs,
@@ -17,7 +19,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 pub struct Verdict {
     /// What must be set aside, inside the `.git`.
     pub harmful: Vec<PathBuf>,
-    /// If its config is among those, what remains of it.
+    /// What its config is to become: without what is harmful, and with its URLs marked.
     pub config: Option<String>,
 }
 
@@ -51,11 +53,13 @@ impl Context {
             .transpose()?;
         let (kept, others): (Vec<_>, Vec<_>) = (settings.into_iter().flatten())
             .partition(|setting| harmless::is_harmless_setting(setting));
-        if !others.is_empty() {
+        let marks = settings::marks(kept.iter());
+        if !others.is_empty() || !marks.is_empty() {
             let mut text = String::new();
-            kept.iter()
-                .for_each(|setting| write_setting(&mut text, setting));
-            verdict.harmful.push(config);
+            (kept.iter().chain(&marks)).for_each(|setting| write_setting(&mut text, setting));
+            verdict
+                .harmful
+                .extend((!others.is_empty()).then_some(config));
             verdict.config = Some(text);
         }
         let index = git_dir.join("index");

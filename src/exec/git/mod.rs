@@ -9,11 +9,15 @@ mod harmless;
 mod history;
 mod index;
 mod made;
+mod objects;
 mod opening;
 mod owners_work;
 mod plumbing;
+mod pool;
+mod redirect;
 mod repository;
 mod scratch;
+mod settings;
 mod skipping;
 mod take_over;
 
@@ -26,6 +30,7 @@ use std::{
 use edgeward_common::text::printable;
 pub use opening::Hint;
 use plumbing::Plumbing;
+pub use pool::Pool;
 pub use scratch::Scratch;
 
 use super::{

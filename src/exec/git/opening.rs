@@ -2,22 +2,32 @@
 
 use std::{
     borrow::Cow,
+    collections::BTreeSet,
     path::{Path, PathBuf},
 };
 
 use super::{
     history::History,
     plumbing::Plumbing,
+    pool::Fingerprint,
+    repository::Repository,
     scratch::{self, Scratch},
-    skipping::Paths,
+    skipping::{READERS, files_at},
 };
 use crate::{
     exec::{Context, ExecError, environment::Variables, programs::real},
-    platform::sandbox::{CAN_MOUNT, Plan, Substitute},
-    workspace::{Inventory, Level},
+    platform::{
+        fs::Kind,
+        sandbox::{CAN_MOUNT, Plan, Substitute},
+    },
+    workspace::{Inventory, Level, places_used_by_git},
 };
 
-/// A larger history is looked through only for git itself, since it may have to be copied.
+/// These may run git for their caller, and so write `.git`.
+const SHELLS: [&str; 4] = ["bash", "dash", "sh", "zsh"];
+/// How many words of a command are tried as paths.
+const MAX_WORDS: usize = 200;
+/// A larger history is looked through only for a command that names git, since it may have to be copied.
 const MAX_PACKED_BYTES: u64 = 1 << 30;
 const WITHHELD: Hint = Hint {
     signs: &["is empty", "is corrupt", "unable to read"],
@@ -31,6 +41,12 @@ const SKIPPED: Hint = Hint {
         "git leaves protected files alone, as if they were outside a sparse checkout. `git rm --cached --sparse` untracks one.",
     ),
 };
+const UNSIGNED: Hint = Hint {
+    signs: &["failed to sign", "failed to write commit object"],
+    text: Cow::Borrowed(
+        "Commands can't use the owner's signing key. `git -c commit.gpgsign=false commit` makes a commit without a signature; tell the owner if you do that.",
+    ),
+};
 const HIDDEN_SIGNS: &[&str] = &[
     "bad object",
     "not a git repository",
@@ -40,11 +56,11 @@ const HIDDEN_SIGNS: &[&str] = &[
 const ELSEWHERE: Hint = Hint {
     signs: HIDDEN_SIGNS,
     text: Cow::Borrowed(
-        "A command sees the history only of the repository that holds `cwd`, or that an argument names. If git ran in another, nothing is damaged: set `cwd` to it.",
+        "A command sees the history only of the repository that holds `cwd`, or that a word of it names. If git ran in another, nothing is damaged: set `cwd` to it.",
     ),
 };
 
-/// For the result of a command whose stderr has one of the signs.
+/// For the result of a command whose output has one of the signs.
 pub struct Hint {
     pub signs: &'static [&'static str],
     pub text: Cow<'static, str>,
@@ -52,9 +68,17 @@ pub struct Hint {
 
 #[derive(Default)]
 pub struct Opened {
-    pub scratch: Option<Scratch>,
+    pub scratches: Vec<Scratch>,
     pub variables: Variables,
     pub hints: Vec<Hint>,
+}
+
+/// What a command's words say that it may do with git.
+struct Use {
+    writes: bool,
+    names_git: bool,
+    /// Of protected files, which the owner has approved.
+    sees_edits: bool,
 }
 
 impl Context {
@@ -65,139 +89,176 @@ impl Context {
         temp: &Path,
         plan: &mut Plan,
     ) -> Result<Opened, ExecError> {
-        let top_of = |path: &Path| {
-            (found.work_trees())
-                .filter(|top| path.starts_with(top))
-                .max()
-                .map(Path::to_owned)
-        };
+        let is_separator = |c: char| c.is_whitespace() || ";&|()<>='\"`".contains(c);
+        let parts = argv.iter().skip(1).flat_map(|it| it.split(is_separator));
+        let words: Vec<&str> = (argv.iter().skip(1).map(String::as_str).chain(parts)).collect();
         let (folder, subcommand) = self.git_invocation(argv).unzip();
-        let gits_own = folder.and_then(|folder| top_of(&folder));
+        let program = argv.first().and_then(|it| Path::new(it).file_stem());
+        let is_shell = program.is_some_and(|name| SHELLS.iter().any(|shell| name == *shell));
+        let usage = Use {
+            writes: is_shell || subcommand.is_some(),
+            names_git: subcommand.is_some() || words.contains(&"git"),
+            sees_edits: match subcommand {
+                Some(subcommand) => READERS.contains(&subcommand),
+                None => !words.contains(&"git") || words.iter().any(|it| READERS.contains(it)),
+            },
+        };
+
+        let top_of = |path: &Path| found.work_trees().filter(|top| path.starts_with(top)).max();
+        let own = top_of(folder.as_ref().unwrap_or(&self.cwd));
         // As in `cargo test --manifest-path app/Cargo.toml`.
-        let values = argv
-            .iter()
-            .skip(1)
-            .map(|word| word.rsplit('=').next().unwrap_or(word));
-        let named = values.filter_map(|word| real(self.cwd.join(word)));
-        let mut tops: Vec<PathBuf> = (named
-            .chain([self.cwd.clone()])
-            .filter_map(|path| top_of(&path)))
-        .chain(gits_own.clone())
-        .collect();
+        let words: BTreeSet<&str> = words.into_iter().take(MAX_WORDS).collect();
+        let named = words.iter().filter_map(|word| real(self.cwd.join(word)));
+        let mut tops: BTreeSet<&Path> = named.filter_map(|path| top_of(&path)).chain(own).collect();
         let submodules = (found.work_trees()).filter(|inner| {
             tops.iter().any(|top| inner.starts_with(top)) && inner.join(".git").is_file()
         });
-        tops.extend(submodules.map(Path::to_owned).collect::<Vec<_>>());
-        tops.sort();
-        tops.dedup();
-        // Last, since it replaces what the others have put in the plan for the same objects.
-        tops.sort_by_key(|top| Some(top) == gits_own.as_ref());
+        tops.extend(submodules.collect::<Vec<_>>());
 
-        let mut opened = Opened::default();
-        for top in tops {
-            let is_gits_own = Some(&top) == gits_own.as_ref();
-            match self.open_repository(&top, subcommand.filter(|_| is_gits_own), found, temp, plan, &mut opened) {
-                Err(error) if is_gits_own => return Err(error),
+        let (mut opened, mut common_dirs) = (Opened::default(), Vec::new());
+        // The command's own comes first, since all worktrees of a repository share one `.git`.
+        for top in own
+            .into_iter()
+            .chain(tops.into_iter().filter(|top| Some(*top) != own))
+        {
+            let mut open = || {
+                let repository = Repository::find(&self.at(top))?;
+                if !common_dirs.contains(&repository.common_dir) {
+                    let scratch = self.scratch(&repository, &usage, found, plan)?;
+                    let is_writable = usage.writes
+                        && plan.write.iter().any(|folder| top.starts_with(folder))
+                        && (repository.is_outside
+                            || self.layout.is_in_writable_folder(&repository.common_dir));
+                    scratch.show(&repository, is_writable, plan);
+                    common_dirs.push(repository.common_dir);
+                    opened.scratches.push(scratch);
+                }
+                Ok::<_, ExecError>(())
+            };
+            match open() {
+                Err(error) if Some(top) == own && subcommand.is_some() => return Err(error),
                 Err(error) => opened.hints.push(Hint { signs: HIDDEN_SIGNS, text: format!(
                     "The history of `{}` is hidden from commands, since checking it for secrets failed: {}",
-                    self.layout.shown(&top),
+                    self.layout.shown(top),
                     error.to_string().lines().last().unwrap_or_default()
                 ).into() }),
                 Ok(()) => {}
             }
         }
-        opened.hints.dedup_by(|one, other| one.text == other.text);
-        if plan.hidden.iter().any(|path| path.ends_with("objects")) {
-            opened.hints.push(ELSEWHERE);
+        let any = |has: fn(&Scratch) -> bool| opened.scratches.iter().any(has);
+        let hints = [
+            any(|it| !it.withheld.is_empty()).then_some(WITHHELD),
+            any(|it| !it.skipped.is_empty()).then_some(SKIPPED),
+            (plan.hidden.iter().any(|path| path.ends_with("objects"))).then_some(ELSEWHERE),
+            Some(UNSIGNED),
+        ];
+        opened.hints.extend(hints.into_iter().flatten());
+        if !CAN_MOUNT && usage.writes {
+            opened.variables =
+                self.redirect_git(&opened.scratches, subcommand.is_some(), temp, plan)?;
         }
+
+        // The owner's includes, ignore files and hooks, wherever they are kept.
+        let mut used = places_used_by_git(own, self.home());
+        used.retain(|path| {
+            !plan.read.iter().any(|readable| path.starts_with(readable))
+                && !self.home().starts_with(path)
+                && path.exists()
+                && self.layout.protection(path) <= Some(Level::NoWrite)
+                && !self.layout.may_be_secret(path)
+        });
+        plan.read.extend(self.settled(used));
         Ok(opened)
     }
 
-    /// `subcommand` is given if the command is git, and works on this one.
-    fn open_repository(
+    /// One that is left from an earlier command, if all that it was made from is still the same.
+    fn scratch(
         &self,
-        top: &Path,
-        subcommand: Option<&str>,
+        repository: &Repository,
+        usage: &Use,
         found: &Inventory,
-        temp: &Path,
-        plan: &mut Plan,
-        opened: &mut Opened,
-    ) -> Result<(), ExecError> {
-        let git = self.plumbing_in(top)?;
-        let repository = &git.repository;
-        let (objects, large_files) = (&repository.objects, repository.common_dir.join("lfs"));
-        let packs = objects
-            .join("pack")
-            .read_dir()
-            .into_iter()
-            .flatten()
-            .flatten();
-        if subcommand.is_none()
-            && packs
-                .flat_map(|pack| pack.metadata())
-                .map(|pack| pack.len())
-                .sum::<u64>()
-                > MAX_PACKED_BYTES
-        {
-            return Err(ExecError::Refused("it is over 1 GiB.".to_owned()));
-        }
-        let secrets = found
-            .protected
-            .iter()
-            .filter(|found| found.group.level >= Level::Secret);
+        plan: &Plan,
+    ) -> Result<Scratch, ExecError> {
+        let (top, objects) = (&repository.top, &repository.objects);
+        let is_screened = repository.is_outside || plan.hidden.contains(objects);
+        let protected = (found.protected.iter()).filter(|found| found.path.starts_with(top));
+        let secrets = protected
+            .clone()
+            .filter(|it| it.group.level >= Level::Secret);
         let secrets = secrets.map(|found| &found.path).chain(&found.unreadable);
         let secrets: Vec<&Path> = secrets
             .map(PathBuf::as_path)
             .filter(|path| path.starts_with(top))
             .collect();
-        let index = git.index_entries(&repository.git_dir.join("index"))?;
-        let history = if plan.hidden.contains(objects)
-            || plan
-                .substitutes
-                .iter()
-                .any(|known| known.hidden == *objects)
-        {
-            History::screen(&git, &index, &secrets)?
-        } else {
-            History::default()
-        };
 
-        plan.hidden.retain(|path| {
-            path != objects && (*path != large_files || !history.withheld.is_empty())
-        });
-        plan.substitutes.retain(|known| known.hidden != *objects);
-        (plan.substitutes).extend(
-            history
-                .copy
-                .clone()
-                .map(|copy| Substitute::read_only(objects.clone(), copy)),
-        );
-        opened
-            .hints
-            .extend((!history.withheld.is_empty()).then_some(WITHHELD));
-        if let Some(subcommand) = subcommand {
-            let skipped = git.to_skip(&index, found, subcommand)?;
-            opened
-                .hints
-                .extend((!skipped.is_empty()).then_some(SKIPPED));
-            let (scratch, variables) =
-                Scratch::make(&git, &index, history, &secrets, skipped, plan)?;
-            opened.scratch = Some(scratch);
-            opened.variables.extend(variables);
-            return Ok(());
+        let mut source = Fingerprint::new();
+        source.add((is_screened, &secrets, &self.policy.config.files.unprotect));
+        for found in protected.filter(|it| !it.path.iter().any(|name| name == ".git")) {
+            let is_read = found.group.level == Level::Ask && usage.sees_edits;
+            source.add((&found.path, is_read));
+            let files = is_read.then(|| files_at(&found.path)).flatten();
+            files
+                .iter()
+                .flatten()
+                .for_each(|file| source.add_file(file));
         }
-        // A build that asks git must not hear that the hidden files were changed.
-        let hidden = Paths::within(top, secrets).in_index(&index);
-        if CAN_MOUNT && !hidden.is_empty() {
-            let (real, shown) = (
-                repository.git_dir.join("index"),
-                tempfile::tempdir_in(temp)?.keep().join("index"),
-            );
-            scratch::copy(&real, &shown)?;
-            git.set_skipped(&shown, &hidden, true)?;
-            plan.substitutes.push(Substitute::read_only(real, shown));
+        let is_wanted = |name: &Path, kind| kind != Kind::Folder || scratch::is_copied(name);
+        let listed = source.add_below(&repository.common_dir, Path::new(""), &is_wanted);
+        let source = listed.ok().and_then(|()| source.settled());
+        if let Some(idle) = self.scratches.take(top, source) {
+            return Ok(idle);
         }
-        Ok(())
+
+        let packs = objects.join("pack").read_dir().into_iter().flatten();
+        let packs = packs.flat_map(|pack| pack?.metadata());
+        if !usage.names_git && packs.map(|pack| pack.len()).sum::<u64>() > MAX_PACKED_BYTES {
+            return Err(ExecError::Refused("it is over 1 GiB.".to_owned()));
+        }
+        let git = self.plumbing_in(top)?;
+        let index = git.index_entries(&repository.git_dir.join("index"))?;
+        let history = is_screened.then(|| History::screen(&git, &index, &secrets));
+        let history = history.transpose()?.unwrap_or_default();
+        let skipped = git.to_skip(&index, found, usage.sees_edits)?;
+        let mut scratch = Scratch::make(&git, &index, history, &secrets, skipped)?;
+        scratch.source = source;
+        Ok(scratch)
+    }
+
+    /// Without mounts, git is told where its scratch folder is. A line may also run git in other
+    /// repositories, so it gets a `git` that first looks which one is meant.
+    fn redirect_git(
+        &self,
+        scratches: &[Scratch],
+        is_git: bool,
+        temp: &Path,
+        plan: &mut Plan,
+    ) -> Result<Variables, ExecError> {
+        let Some(own) = scratches.first() else {
+            return Ok(Variables::new());
+        };
+        if is_git {
+            let places = [
+                ("GIT_DIR", own.git_dir()),
+                ("GIT_WORK_TREE", own.top.clone()),
+            ];
+            return Ok(places.map(|(name, path)| (name.into(), path.into())).into());
+        }
+        let folder = temp.join("bin");
+        let places: Vec<_> = scratches
+            .iter()
+            .map(|it| (it.top.clone(), it.git_dir()))
+            .collect();
+        super::redirect::write(&folder, &self.program("git")?, &places)?;
+        (plan.substitutes).push(Substitute::read_only(folder.clone(), folder.clone()));
+        let path = std::env::join_paths([folder].into_iter().chain(self.search_path()));
+        Ok(vec![("PATH".into(), path.map_err(std::io::Error::other)?)])
+    }
+
+    fn at(&self, cwd: &Path) -> Self {
+        Self {
+            cwd: cwd.to_owned(),
+            ..self.clone()
+        }
     }
 
     /// Where git will look for its repository, and its subcommand, if the command is git.
@@ -223,11 +284,7 @@ impl Context {
     }
 
     pub(in crate::exec) fn plumbing_in(&self, top: &Path) -> Result<Plumbing, ExecError> {
-        let context = Self {
-            cwd: top.to_owned(),
-            ..self.clone()
-        };
-        let git = Plumbing::open(context, self.program("git")?)?;
+        let git = Plumbing::open(self.at(top), self.program("git")?)?;
         if git.repository.top == top {
             Ok(git)
         } else {

@@ -1,6 +1,9 @@
 //! Tells what the owner's own git has put in a work tree while a command ran.
 
-use std::{path::Path, time::SystemTime};
+use std::{
+    path::{Path, PathBuf},
+    time::SystemTime,
+};
 
 use parking_lot::Mutex;
 
@@ -24,6 +27,10 @@ impl Context {
                 .skip(1)
                 .find(|above| above.join(".git").exists())?;
             let dot_git = top.join(".git");
+            // As `git worktree add` makes it. Only the guarded `.git` says what git runs there.
+            if path == dot_git && names_guarded_work_tree(path, is_guarded) {
+                return Some(true);
+            }
             if !is_guarded(&dot_git) && !is_registered(&dot_git, is_guarded) {
                 return None;
             }
@@ -56,16 +63,31 @@ impl Context {
     }
 }
 
+/// The path in a `.git` or `gitdir` file.
+fn named_in(file: &Path) -> Option<PathBuf> {
+    let is_small = file
+        .symlink_metadata()
+        .is_ok_and(|found| found.is_file() && found.len() < 8192);
+    let text = is_small.then(|| std::fs::read_to_string(file).ok())??;
+    let path = text.strip_prefix("gitdir: ").unwrap_or(&text);
+    Some(file.parent()?.join(path.trim_end_matches(['\n', '\r'])))
+}
+
+pub(super) fn leads_to(file: &Path) -> Option<PathBuf> {
+    dunce::canonicalize(named_in(file)?).ok()
+}
+
+fn names_guarded_work_tree(dot_git: &Path, is_guarded: &dyn Fn(&Path) -> bool) -> bool {
+    named_in(dot_git).is_some_and(|git_dir| {
+        let folder = git_dir.file_name().and(git_dir.parent());
+        (folder.filter(|folder| folder.ends_with(".git/worktrees")))
+            .and_then(Path::parent)
+            .is_some_and(|common| common.is_dir() && is_guarded(common))
+    })
+}
+
 /// Whether a guarded repository knows this `.git` file as one of its worktrees.
 fn is_registered(dot_git: &Path, is_guarded: &dyn Fn(&Path) -> bool) -> bool {
-    let leads_to = |file: &Path| {
-        let is_small = file
-            .symlink_metadata()
-            .is_ok_and(|found| found.is_file() && found.len() < 8192);
-        let text = is_small.then(|| std::fs::read_to_string(file).ok())??;
-        let path = text.trim_start_matches("gitdir:").trim();
-        dunce::canonicalize(file.parent()?.join(path)).ok()
-    };
     leads_to(dot_git).is_some_and(|git_dir| {
         git_dir
             .ancestors()

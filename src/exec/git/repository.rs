@@ -12,11 +12,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::harmless::Key;
+use super::{harmless::Key, owners_work::leads_to};
 use crate::{
     config::expand_home,
     exec::{Context, ExecError, environment::Variables},
-    workspace::Access,
+    workspace::{Access, Level},
 };
 
 pub struct Repository {
@@ -24,6 +24,8 @@ pub struct Repository {
     pub git_dir: PathBuf,
     pub common_dir: PathBuf,
     pub objects: PathBuf,
+    /// Only its work tree is shared.
+    pub is_outside: bool,
     /// Other repositories' objects that it borrows.
     alternates: Vec<PathBuf>,
 }
@@ -42,6 +44,9 @@ impl Repository {
                 "This is not a git repository, or its top folder is not shared. Set `cwd` to a folder in one; `find_path` finds them.".to_owned(),
             )
         })?;
+        if let Some(found) = Self::outside(context, top) {
+            return Ok(found);
+        }
         let mut git_dir = part(context, top, ".git")?;
         if git_dir.is_file() {
             git_dir = part(
@@ -80,8 +85,47 @@ impl Repository {
             git_dir,
             common_dir,
             objects,
+            is_outside: false,
             alternates,
         })
+    }
+
+    /// A linked worktree or a submodule whose repository is in no shared folder. That must name
+    /// the work tree in turn, which only the owner can have made it do.
+    fn outside(context: &Context, top: &Path) -> Option<Self> {
+        let dot_git = top.join(".git");
+        let git_dir = leads_to(&dot_git).filter(|it| !context.layout.can_read(it))?;
+        let is_linked = leads_to(&git_dir.join("gitdir")) == Some(dot_git);
+        let common_dir = if is_linked {
+            leads_to(&git_dir.join("commondir"))
+                .filter(|it| git_dir.ancestors().nth(2) == Some(it))?
+        } else {
+            let config = std::fs::read_to_string(git_dir.join("config")).ok()?;
+            let mut lines = config.lines().map(str::trim);
+            let named = lines.find_map(|line| line.strip_prefix("worktree = "))?;
+            let leads_back = dunce::canonicalize(git_dir.join(named)).ok()? == top;
+            (leads_back && !git_dir.join("commondir").exists()).then(|| git_dir.clone())?
+        };
+        let objects = common_dir.join("objects");
+        let is_plain = !objects.is_symlink() && !objects.join("info/alternates").exists();
+        let is_owners = context.layout.protection(&common_dir) <= Some(Level::NoWrite)
+            && !context.layout.can_write(&common_dir.join("HEAD"));
+        (is_plain && is_owners).then(|| Self {
+            top: top.to_owned(),
+            git_dir,
+            common_dir,
+            alternates: vec![objects.clone()],
+            objects,
+            is_outside: true,
+        })
+    }
+
+    fn open(&self, context: &Context, path: &Path) -> Option<File> {
+        if self.is_outside {
+            crate::platform::fs::open_file(path).ok()
+        } else {
+            open(context, path)
+        }
     }
 
     /// Where below the common folder this work tree's own files are.
@@ -137,7 +181,7 @@ impl Repository {
             ("info/attributes", String::new()),
             ("shallow", String::new()),
         ] {
-            let contents = before + &text(context, &self.common_dir.join(name));
+            let contents = before + &text_of(self.open(context, &self.common_dir.join(name)));
             if !contents.is_empty() {
                 std::fs::write(view.join(name), contents)?;
             }
@@ -167,7 +211,7 @@ impl Repository {
     /// `git diff` rewrites the index whatever it is told, so it gets a copy.
     pub fn copy_index(&self, context: &Context, view: &Path) -> io::Result<(OsString, OsString)> {
         let path = view.join("index");
-        if let Some(mut index) = open(context, &self.git_dir.join("index")) {
+        if let Some(mut index) = self.open(context, &self.git_dir.join("index")) {
             let mut copy = File::create(&path)?;
             io::copy(&mut index, &mut copy)?;
             // Git distrusts entries that are as new as the index.
@@ -210,9 +254,13 @@ fn open(context: &Context, path: &Path) -> Option<File> {
 
 /// Empty if the file is missing or may not be read.
 fn text(context: &Context, path: &Path) -> String {
+    text_of(open(context, path))
+}
+
+fn text_of(file: Option<File>) -> String {
     const MAX_BYTES: u64 = 4 << 20;
     let mut bytes = Vec::new();
-    let _ = open(context, path).map(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
+    let _ = file.map(|file| file.take(MAX_BYTES).read_to_end(&mut bytes));
     String::from_utf8_lossy(&bytes).into_owned()
 }
 

@@ -1,4 +1,4 @@
-//! The `.git` that an added `git` writes: a copy, which borrows the real objects read-only.
+//! The `.git` that a command sees: a copy, which borrows the real objects read-only.
 //! [`super::take_over`] then moves what is harmless into the real one.
 
 use std::{
@@ -9,6 +9,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use edgeward_common::private;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -16,28 +17,42 @@ use super::{
     history::History,
     index::Entry,
     plumbing::Plumbing,
+    pool::{self, Fingerprint},
+    repository::Repository,
+    settings,
     skipping::{self, Paths},
 };
 use crate::{
-    exec::{ExecError, confine::temp_folder, environment::Variables},
+    exec::ExecError,
     platform::{
-        fs,
+        fs::{self, Kind},
         sandbox::{CAN_MOUNT, Plan, Substitute},
     },
-    workspace::journal::Digest,
+    workspace::{git_index, journal::Digest},
 };
 
 /// Holds the real `objects` and `lfs`, side by side as Git LFS expects them.
 pub(super) const BORROWED: &str = "borrowed";
+pub(super) const MAX_FILE_BYTES: u64 = 512 << 20;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Scratch {
     pub top: PathBuf,
     pub(super) folder: PathBuf,
+    /// Where this work tree's own files are in it.
+    pub(super) own: PathBuf,
+    /// The fingerprint of all that it was made from, if that had settled.
+    pub(super) source: Option<u64>,
+    /// Its own fingerprint, and that of its index.
+    pub(super) as_made: Option<[u64; 2]>,
+    lent: Vec<Substitute>,
+    /// The objects that commands see, where those are not the repository's own.
+    pub(super) screened: Option<PathBuf>,
     /// Each file as the command found it.
     pub(super) before: Vec<(OsString, Digest)>,
-    /// Of what the real index held. Its bytes change whenever an editor runs `git status`.
-    pub(super) staged: Digest,
+    pub(super) config: String,
+    /// Of the real index, which lacks the flags for `skipped`.
+    pub(super) staged: Option<Digest>,
     pub(super) hidden: Paths,
     /// What git is told to leave alone, and what it did already.
     pub(super) skipped: Paths,
@@ -45,45 +60,46 @@ pub struct Scratch {
     pub(super) withheld: BTreeSet<String>,
 }
 
+/// The other folders of a `.git` are lent.
+pub(super) fn is_copied(name: &Path) -> bool {
+    harmless::is_work_state(name) || name.starts_with("info") || name.starts_with("worktrees")
+}
+
 impl Scratch {
-    /// Changes the plan so that git finds it, and gives the variables that it needs besides.
-    pub fn make(
+    pub(super) fn make(
         git: &Plumbing,
         index: &[Entry],
         history: History,
         secrets: &[&Path],
         skipped: Paths,
-        plan: &mut Plan,
-    ) -> Result<(Self, Variables), ExecError> {
+    ) -> Result<Self, ExecError> {
         let repository = &git.repository;
-        let (temp, folder) = temp_folder(".edgeward-")?;
-        let common = &repository.common_dir;
-        let git_dir = folder.join(repository.own_part()?);
-        let writable = (plan.write.iter()).any(|folder| repository.top.starts_with(folder))
-            && git.context.layout.is_in_writable_folder(common);
+        let (top, common) = (&repository.top, &repository.common_dir);
+        let all = git.context.caches.join(pool::FOLDER);
+        private::create_dir(&all)?;
+        let temp = tempfile::tempdir_in(all)?;
+        let (folder, own) = (temp.path(), repository.own_part()?);
+        let (git_dir, mut lent) = (folder.join(&own), Vec::new());
         let mut lend = |name: &Path, real: PathBuf| {
             if CAN_MOUNT {
-                plan.substitutes
-                    .push(Substitute::read_only(common.join(name), real));
+                lent.push(Substitute::read_only(common.join(name), real));
                 std::fs::create_dir_all(folder.join(name))
             } else {
-                fs::link_in(&fs::open_dir(&folder)?, name.as_os_str(), &real, true)
+                fs::link_in(&fs::open_dir(folder)?, name.as_os_str(), &real, true)
             }
         };
 
         std::fs::create_dir(folder.join(BORROWED))?;
-        let objects = history.copy.unwrap_or_else(|| repository.objects.clone());
+        let objects = history.copy.as_ref().unwrap_or(&repository.objects);
         lend(&Path::new(BORROWED).join("objects"), objects.clone())?;
         for entry in common.read_dir()? {
             let name = PathBuf::from(entry?.file_name());
             let real = common.join(&name);
-            let is_copied =
-                harmless::is_work_state(&name) || name == *"info" || name == *"worktrees";
             if name == *"lfs" && history.withheld.is_empty() {
                 lend(&Path::new(BORROWED).join(name), real)?;
-            } else if secrets.contains(&&*real) || name == *"objects" {
+            } else if secrets.contains(&&*real) || name == *"objects" || name == *"lfs" {
                 continue;
-            } else if real.is_dir() && !is_copied {
+            } else if real.is_dir() && !is_copied(&name) {
                 lend(&name, dunce::canonicalize(real)?)?;
             } else {
                 copy(&real, &folder.join(name))?;
@@ -94,15 +110,15 @@ impl Scratch {
         }
         let alternates = format!("../{BORROWED}/objects\n");
         std::fs::write(folder.join("objects/info/alternates"), alternates)?;
+        let staged = digest(&git_dir.join("index"))?;
 
-        let top = &repository.top;
         let by_owner: Vec<_> = (index.iter().filter(|entry| entry.state == b'S'))
             .map(|entry| top.join(&entry.path))
             .collect();
         let skipped_by_owner = Paths::within(top, by_owner.iter().map(PathBuf::as_path));
         skipped.append_to(&folder.join("info/exclude"), "*.held", "")?;
         // Upkeep is for the owner's git, on the real repository.
-        let mut settings = vec![("gc.auto", "0"), ("maintenance.auto", "false")];
+        let mut added = vec![("gc.auto", "0"), ("maintenance.auto", "false")];
         if !skipped.is_empty() {
             let patterns = git_dir.join("info/sparse-checkout");
             if git
@@ -117,44 +133,86 @@ impl Scratch {
                 skipped_by_owner.append_to(&patterns, "", "!")?;
             }
             git.set_skipped(&git_dir.join("index"), &skipped.in_index(index), true)?;
-            settings.extend(skipping::SETTINGS);
+            added.extend(skipping::SETTINGS);
         }
+        let config = std::fs::read(folder.join("config")).unwrap_or_default();
+        let config = settings::for_sandbox(&config, &added);
+        std::fs::write(folder.join("config"), &config)?;
 
-        let mut variables = Variables::new();
-        if CAN_MOUNT {
-            plan.frozen.retain(|path| path != common);
-            let (old_objects, old_lfs) = (&repository.objects, common.join("lfs"));
-            plan.hidden
-                .retain(|path| path != old_objects && *path != old_lfs);
-            plan.substitutes
-                .retain(|other| other.hidden != *old_objects);
-        } else {
-            variables.push(("GIT_DIR".into(), git_dir.into()));
-            variables.push(("GIT_WORK_TREE".into(), repository.top.clone().into()));
-        }
-        plan.substitutes.push(Substitute {
-            hidden: if CAN_MOUNT { common } else { &folder }.clone(),
-            shown: folder.clone(),
-            writable,
-        });
-        variables.push(("GIT_CONFIG_COUNT".into(), settings.len().to_string().into()));
-        for (number, (key, value)) in settings.into_iter().enumerate() {
-            variables.push((format!("GIT_CONFIG_KEY_{number}").into(), key.into()));
-            variables.push((format!("GIT_CONFIG_VALUE_{number}").into(), value.into()));
-        }
-        let before = digests(&folder)?.into_iter();
-        let scratch = Self {
-            top: repository.top.clone(),
+        let before = digests(folder)?.into_iter();
+        let mut scratch = Self {
+            top: top.clone(),
+            own,
+            source: None,
+            as_made: None,
+            lent,
+            screened: history.copy,
             before: before.map(|(name, digest)| (name.into(), digest)).collect(),
-            staged: digest_of(index),
+            config: hex::encode(config),
+            staged,
             hidden: Paths::within(top, secrets.iter().copied()),
             skipped,
             skipped_by_owner,
             withheld: history.withheld,
-            folder,
+            folder: temp.keep(),
         };
-        let _ = temp.keep();
-        Ok((scratch, variables))
+        scratch.as_made = scratch.fingerprints();
+        Ok(scratch)
+    }
+
+    /// Changes the plan so that git finds it. Without mounts, git must also be told [`Self::git_dir`].
+    pub(super) fn show(&self, repository: &Repository, writable: bool, plan: &mut Plan) {
+        let (common, objects) = (&repository.common_dir, &repository.objects);
+        let large_files = common.join("lfs");
+        let is_open = |path: &PathBuf| {
+            path == objects || *path == large_files && (CAN_MOUNT || self.withheld.is_empty())
+        };
+        plan.hidden.retain(|path| !is_open(path));
+        plan.read
+            .extend(repository.is_outside.then(|| common.clone()));
+        if CAN_MOUNT {
+            plan.frozen.retain(|path| path != common);
+        } else if let Some(screened) = &self.screened {
+            (plan.substitutes).push(Substitute::read_only(objects.clone(), screened.clone()));
+        }
+        plan.substitutes.extend(self.lent.iter().cloned());
+        plan.substitutes.push(Substitute {
+            hidden: if CAN_MOUNT { common } else { &self.folder }.clone(),
+            shown: self.folder.clone(),
+            writable,
+        });
+    }
+
+    pub(super) fn git_dir(&self) -> PathBuf {
+        self.folder.join(&self.own)
+    }
+
+    fn fingerprints(&self) -> Option<[u64; 2]> {
+        let (index, mut all, mut of_index) = (
+            self.own.join("index"),
+            Fingerprint::new(),
+            Fingerprint::new(),
+        );
+        let is_wanted = |name: &Path, _: Kind| name != index;
+        all.add_below(&self.folder, Path::new(""), &is_wanted)
+            .ok()?;
+        of_index.add_file(&self.folder.join(index));
+        Some([all.finish(), of_index.finish()])
+    }
+
+    /// Whether the command left it as it was made. `git status` may have refreshed its index.
+    pub(super) fn is_untouched(&mut self) -> bool {
+        let Some(([all, of_index], now)) = self.as_made.zip(self.fingerprints()) else {
+            return false;
+        };
+        let index = self.own.join("index");
+        let has_same_entries = || {
+            let before = self.before.iter().find(|(name, _)| index == *name);
+            digest(&self.folder.join(&index)).ok().flatten().as_ref() == before.map(|it| &it.1)
+        };
+        let is_untouched = all == now[0] && (of_index == now[1] || has_same_entries());
+        self.as_made = is_untouched.then_some(now);
+        is_untouched
     }
 }
 
@@ -187,8 +245,25 @@ pub(super) fn digests(folder: &Path) -> io::Result<Vec<(PathBuf, Digest)>> {
     };
     let names = files_below(folder, is_wanted)?.into_iter();
     names
-        .map(|name| Digest::of(File::open(folder.join(&name))?).map(|digest| (name, digest)))
+        .filter_map(|name| {
+            let found = digest(&folder.join(&name));
+            found.map(|found| Some(name).zip(found)).transpose()
+        })
         .collect()
+}
+
+/// For an index, of what it has staged. `None` unless it is an ordinary file.
+pub(super) fn digest(file: &Path) -> io::Result<Option<Digest>> {
+    let Some(found) = file.metadata().ok().filter(|found| found.is_file()) else {
+        return Ok(None);
+    };
+    Ok(Some(
+        if file.ends_with("index") && found.len() <= MAX_FILE_BYTES {
+            git_index::staged(&std::fs::read(file)?)
+        } else {
+            Digest::of(File::open(file)?)?
+        },
+    ))
 }
 
 /// The ordinary files, from `folder`. Links are not followed.
@@ -209,18 +284,4 @@ pub(super) fn files_below(
     }
     files.sort();
     Ok(files)
-}
-
-pub(super) fn digest_of(index: &[Entry]) -> Digest {
-    let parts = index.iter().flat_map(|entry| {
-        let path = entry.path.as_os_str().as_encoded_bytes();
-        [
-            entry.mode.as_bytes(),
-            entry.id.as_bytes(),
-            std::slice::from_ref(&entry.state),
-            path,
-            b"\0",
-        ]
-    });
-    Digest::of_bytes(&parts.collect::<Vec<_>>().concat())
 }

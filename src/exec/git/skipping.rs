@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// These only read the work tree, so they may see an edit that the owner has approved.
-const READERS: [&str; 4] = ["add", "commit", "status", "diff"];
+pub const READERS: [&str; 4] = ["add", "commit", "status", "diff"];
 const MAX_FILES_OF_A_FOLDER: usize = 500;
 pub const SETTINGS: [(&str, &str); 4] = [
     ("core.sparseCheckout", "true"),
@@ -88,7 +88,7 @@ impl Plumbing {
         &self,
         index: &[Entry],
         found: &Inventory,
-        subcommand: &str,
+        sees_edits: bool,
     ) -> Result<Paths, ExecError> {
         let top = &self.repository.top;
         let mut skipped = found.unreadable.clone();
@@ -98,7 +98,7 @@ impl Plumbing {
             .iter()
             .filter(|found| found.path.starts_with(top))
         {
-            let is_read = protected.group.level == Level::Ask && READERS.contains(&subcommand);
+            let is_read = protected.group.level == Level::Ask && sees_edits;
             match is_read.then(|| files_at(&protected.path)).flatten() {
                 Some(files) => readable.extend(files),
                 None => skipped.push(protected.path.clone()),

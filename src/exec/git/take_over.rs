@@ -1,11 +1,11 @@
-//! Moves the work that an added `git` did from its scratch `.git` into the real one: objects, refs,
+//! Moves the work that git did in a command from its scratch `.git` into the real one: objects, refs,
 //! the index and harmless settings. No object is ever removed, and no file is replaced that
 //! something else has changed meanwhile.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{self, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     time::SystemTime,
 };
@@ -14,34 +14,59 @@ use edgeward_common::{private, text::printable};
 
 use super::{
     harmless,
-    index::Entry,
     owners_work::LAST_TAKE_OVER,
     plumbing::Plumbing,
-    scratch::{self, Scratch},
+    scratch::{self, MAX_FILE_BYTES, Scratch},
 };
 use crate::{
-    exec::ExecError,
+    exec::{Context, ExecError},
     platform::fs,
-    workspace::{escaped, journal::Digest},
+    workspace::{
+        escaped,
+        journal::{Digest, SaveOfGit},
+    },
 };
 
-const MAX_FILE_BYTES: u64 = 512 << 20;
 const MAX_NAMED: usize = 8;
+/// In the caches' folder: the scratch folders whose work could not be taken over.
+const KEPT: &str = "git-not-taken-over";
+const DESTROYED: &str = "`.git` can't be deleted or emptied from here. It is as before the command, with all its history.";
 
 /// A file of the git folder, and what it is to hold. None removes it.
 type Changes = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
+#[derive(Default)]
+struct Sorted {
+    changes: Changes,
+    /// What is not taken over, in words.
+    left: Vec<String>,
+    /// Protected files that now differ from the index.
+    stale: BTreeSet<PathBuf>,
+}
+
 impl Scratch {
     /// Gives notes on what was left behind. After a failure the folder stays, since it may hold the
     /// only copy of a stash.
-    pub fn take_over(&self, git: Result<Plumbing, ExecError>) -> Result<Vec<String>, String> {
-        let (left, stale) = git.and_then(|git| self.take_over_with(&git)).map_err(|error| {
+    pub fn take_over(mut self, context: &Context, save: SaveOfGit) -> Result<Vec<String>, String> {
+        if self.is_untouched() {
+            context.scratches.put(self);
+            return Ok(Vec::new());
+        }
+        let is_whole = [Path::new(""), &self.own]
+            .iter()
+            .all(|own| self.has_head(own))
+            && (self.folder.join("refs").symlink_metadata()).is_ok_and(|refs| refs.is_dir());
+        let taken = is_whole.then(|| self.take_over_with(&context.plumbing_in(&self.top)?, save));
+        let taken = taken.transpose().map_err(|error| {
             format!(
                 "git's changes to `.git` were not kept: {error} Check `git status` before you go on. The owner finds them in {}.",
-                self.folder.display()
+                self.keep(&context.caches).display()
             )
         })?;
         let _ = private::remove(&self.folder);
+        let Some(Sorted { left, stale, .. }) = taken else {
+            return Ok(vec![DESTROYED.to_owned()]);
+        };
         let listed = |names: Vec<String>| {
             (!names.is_empty())
                 .then(|| printable(&names[..names.len().min(MAX_NAMED)].join(", "), 1_000))
@@ -54,17 +79,31 @@ impl Scratch {
         Ok(left.into_iter().chain(stale).collect())
     }
 
-    fn take_over_with(
-        &self,
-        git: &Plumbing,
-    ) -> Result<(Vec<String>, BTreeSet<PathBuf>), ExecError> {
-        let own = git.repository.own_part()?;
-        let index = own.join("index");
+    /// No later command is to get it.
+    pub fn retire(&mut self) {
+        self.source = None;
+    }
+
+    /// Says where it is now.
+    fn keep(&self, caches: &Path) -> PathBuf {
+        let all = caches.join(KEPT);
+        let kept = all.join(self.folder.file_name().unwrap_or_default());
+        let moved = private::create_dir(&all).and_then(|()| std::fs::rename(&self.folder, &kept));
+        moved.map_or_else(|_| self.folder.clone(), |()| kept)
+    }
+
+    fn has_head(&self, own: &Path) -> bool {
+        self.read(&own.join("HEAD"))
+            .is_ok_and(|head| is_head(&head))
+    }
+
+    fn take_over_with(&self, git: &Plumbing, save: SaveOfGit) -> Result<Sorted, ExecError> {
+        let common_dir = &git.repository.common_dir;
         let before = self
             .before
             .iter()
             .map(|(name, digest)| (Path::new(name), digest));
-        let before: BTreeMap<&Path, &Digest> = before.collect();
+        let mut before: BTreeMap<&Path, &Digest> = before.collect();
         let after: BTreeMap<PathBuf, Digest> =
             scratch::digests(&self.folder)?.into_iter().collect();
         let names = before
@@ -74,206 +113,161 @@ impl Scratch {
         let changed: BTreeSet<&Path> = names
             .filter(|name| before.get(name).copied() != after.get(*name))
             .collect();
-        let head = after
-            .contains_key(&own.join("HEAD"))
-            .then(|| self.read(&own.join("HEAD")));
-        if !head.transpose()?.is_some_and(|head| is_head(&head)) {
-            return Err(failed("it left no valid HEAD."));
-        }
+        let shallow = (changed.contains(Path::new("shallow")))
+            .then(|| self.shallow(git))
+            .transpose()?;
         self.take_objects(git)?;
-        let mut stale = BTreeSet::new();
-        if changed.contains(&*index) && after.contains_key(&index) {
-            stale = self.check_index(git, &self.folder.join(&index))?;
-        }
 
-        let (mut changes, mut left) = (Changes::new(), Vec::new());
+        let config = std::fs::read(common_dir.join("config"))?;
+        let mut sorted = Sorted::default();
         for name in changed {
-            let below = name.strip_prefix(&own).unwrap_or(name);
-            let contents = after
-                .contains_key(name)
-                .then(|| self.read(name))
-                .transpose()?;
-            if name == "config" && contents.is_some() {
-                let real = git.repository.common_dir.join(name);
-                let harmful = harmful_changes(git, &real, &self.folder.join(name))?;
-                if harmful.is_empty() {
-                    changes.insert(name.into(), contents);
+            let exists = after.contains_key(name);
+            if name == "config" {
+                let old = hex::decode(&self.config).map_err(io::Error::other)?;
+                match exists.then(|| git.carry_over(&config, &old, &self.folder.join(name))) {
+                    None => sorted.left.push("the removal of config".to_owned()),
+                    Some(carried) => match carried? {
+                        Ok(new) => drop(sorted.changes.insert(name.into(), Some(new))),
+                        Err(keys) => (sorted.left)
+                            .push(format!("the changes to config ({})", keys.join(", "))),
+                    },
                 }
-                left.extend(harmful);
-            } else if !harmless::is_work_state(below) || below == "index" && name != index {
-                left.push(escaped(name.as_os_str()).into_owned());
-            } else if let Some(contents) = &contents {
-                let kept = harmless::disarmed(below, contents);
-                if kept.as_deref() != Some(contents)
-                    && name.extension().is_none_or(|end| end != "lock")
-                {
-                    left.push(format!("what {} would run", escaped(name.as_os_str())));
-                }
-                changes.extend(kept.map(|kept| (name.to_owned(), Some(kept.into_owned()))));
+            } else if name == "shallow" {
+                (sorted.changes).insert(name.into(), shallow.clone().flatten());
             } else {
-                changes.insert(name.into(), None);
+                self.sort(git, name, exists, &mut sorted)?;
             }
         }
-        let is_as_found = |name: &Path, real: &Path| {
-            if name == index {
-                return Ok(scratch::digest_of(&git.index_entries(real)?) == self.staged);
-            }
-            let now = File::open(real)
-                .ok()
-                .filter(|_| real.is_file())
-                .map(Digest::of);
-            Ok(now.transpose()?.as_ref() == before.get(name).copied())
-        };
-        if !changes.is_empty() {
+        self.check_refs(git, &sorted.changes)?;
+
+        let (index, config) = (self.own.join("index"), Digest::of_bytes(&config));
+        before.remove(&*index);
+        before.extend(self.staged.as_ref().map(|staged| (&*index, staged)));
+        before.insert("config".as_ref(), &config);
+        if !sorted.changes.is_empty() {
+            let names = sorted.changes.keys().flat_map(|name| name.ancestors());
+            let names: BTreeSet<&Path> = names.filter(|name| *name != "").collect();
+            save(names.iter().map(|name| common_dir.join(name)).collect())
+                .map_err(|fault| failed(format!("`.git` {fault}")))?;
             *LAST_TAKE_OVER.lock() = SystemTime::now();
         }
-        self.apply(&git.repository.common_dir, &changes, is_as_found)?;
-        Ok((left, stale))
+        self.apply(common_dir, &sorted.changes, &before)?;
+        Ok(sorted)
+    }
+
+    /// Decides what becomes of one file that the command changed.
+    fn sort(
+        &self,
+        git: &Plumbing,
+        name: &Path,
+        exists: bool,
+        sorted: &mut Sorted,
+    ) -> Result<(), ExecError> {
+        let (own, below) = harmless::split_work_tree(name);
+        let is_new = !git.repository.common_dir.join(own).join("HEAD").exists();
+        let is_sound = self.has_head(own) && (!is_new || self.is_plain_work_tree(git, own));
+        let registers = is_new && (below == "commondir" || below == "gitdir");
+        if name.extension().is_some_and(|end| end == "lock") || is_new && below.starts_with("info")
+        {
+            return Ok(());
+        }
+        if !is_sound || !(registers || harmless::is_work_state(below)) {
+            sorted.left.push(escaped(name.as_os_str()).into_owned());
+            return Ok(());
+        }
+        if !exists {
+            sorted.changes.insert(name.into(), None);
+            return Ok(());
+        }
+        if below == "index" {
+            let stale = self.check_index(git, &self.folder.join(name))?;
+            sorted
+                .stale
+                .extend(stale.into_iter().filter(|_| own == self.own));
+        }
+        let contents = self.read(name)?;
+        let kept = harmless::disarmed(below, &contents);
+        if kept.as_deref() != Some(&contents) {
+            (sorted.left).push(format!("what {} would run", escaped(name.as_os_str())));
+        }
+        (sorted.changes).extend(kept.map(|kept| (name.to_owned(), Some(kept.into_owned()))));
+        Ok(())
+    }
+
+    /// Whether `git worktree add` could have made it, in a folder that commands write.
+    fn is_plain_work_tree(&self, git: &Plumbing, own: &Path) -> bool {
+        let text = |name| self.read(&own.join(name)).unwrap_or_default();
+        let dot_git = text("gitdir");
+        let dot_git = Path::new(fs::name_from_bytes(dot_git.trim_ascii_end()));
+        text("commondir") == b"../..\n"
+            && dot_git.ends_with(".git")
+            && dunce::canonicalize(dot_git).is_ok_and(|real| real == dot_git && real.is_file())
+            && git.context.layout.is_in_writable_folder(dot_git)
+    }
+
+    /// No commit that the repository has in full becomes a boundary, since the owner's `git gc`
+    /// would then remove all behind it. Call it before the new objects are taken over.
+    fn shallow(&self, git: &Plumbing) -> Result<Option<Vec<u8>>, ExecError> {
+        let text = |bytes: io::Result<Vec<u8>>| {
+            String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
+        };
+        let old = text(std::fs::read(git.repository.common_dir.join("shallow")));
+        let new = text(self.read("shallow".as_ref()));
+        let known = git.command(["cat-file", "--batch-check=%(objectname)"]);
+        let known = known.input(&new)?.text()?;
+        let is_kept = |id: &&str| {
+            is_id(id.as_bytes()) && (old.contains(id) || !known.lines().any(|line| line == *id))
+        };
+        let kept: String = new
+            .lines()
+            .filter(is_kept)
+            .flat_map(|id| [id, "\n"])
+            .collect();
+        Ok(Some(kept.into_bytes()).filter(|kept| !kept.is_empty()))
+    }
+
+    /// Each ref must lead to commits that the real repository now has.
+    fn check_refs(&self, git: &Plumbing, changes: &Changes) -> Result<(), ExecError> {
+        let mut ids = Vec::new();
+        for (name, contents) in changes {
+            let below = harmless::split_work_tree(name).1;
+            let is_ref = below.starts_with("refs") || below == "HEAD";
+            let damaged = || failed(format!("`{}` is damaged.", escaped(name.as_os_str())));
+            match contents {
+                Some(contents) if is_ref && !is_head(contents) => return Err(damaged()),
+                Some(contents) if is_ref || name == "packed-refs" => {
+                    for line in contents.trim_ascii_end().split(|byte| *byte == b'\n') {
+                        match line.split(|byte| *byte == b' ').next().unwrap_or_default() {
+                            [] | b"#" | b"ref:" | [b'^', ..] => {}
+                            id if is_id(id) => ids.extend([id, b"\n"].concat()),
+                            _ => return Err(damaged()),
+                        }
+                    }
+                }
+                _ => {}
+            }
+        }
+        if ids.is_empty() {
+            return Ok(());
+        }
+        if let Some(shallow) = changes.get(Path::new("shallow")) {
+            std::fs::write(
+                git.view.join("shallow"),
+                shallow.as_deref().unwrap_or_default(),
+            )?;
+        }
+        let walk = git.command(["rev-list", "--quiet", "--stdin", "--not", "--all"]);
+        (walk.input(ids)?.text().map(drop))
+            .map_err(|_| failed("a ref leads to a commit that is missing."))
     }
 
     fn read(&self, name: &Path) -> io::Result<Vec<u8>> {
         let file = self.folder.join(name);
-        if file.metadata()?.len() > MAX_FILE_BYTES {
-            return Err(io::ErrorKind::FileTooLarge.into());
+        let (mut file, mut bytes) = (fs::open_file(&file)?, Vec::new());
+        if !(file.metadata()).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES) {
+            return Err(io::ErrorKind::InvalidData.into());
         }
-        std::fs::read(file)
-    }
-
-    fn take_objects(&self, git: &Plumbing) -> Result<(), ExecError> {
-        // Linked anew, so that git meets no alternate, link or pipe that the command left.
-        let made = tempfile::tempdir_in(&self.folder)?;
-        let objects = self.folder.join("objects");
-        let names = scratch::files_below(&objects, |name| name != "info")?;
-        for name in &names {
-            let link = made.path().join(name);
-            link.parent().map(std::fs::create_dir_all).transpose()?;
-            std::fs::hard_link(objects.join(name), link)?;
-        }
-        if !names.is_empty() {
-            let ids = git.view.join("ids");
-            let all = [
-                "cat-file",
-                "--batch-all-objects",
-                "--batch-check=%(objectname)",
-            ];
-            (git.command(all).on_objects(made.path())).run_into(&mut File::create(&ids)?)?;
-            self.check_commits(git, made.path(), &ids)?;
-            git.copy_objects(&ids, made.path(), &git.repository.objects)?;
-        }
-        self.take_large_files(&git.repository.common_dir)
-    }
-
-    /// Git LFS keeps each file under the SHA-256 of its contents.
-    fn take_large_files(&self, common_dir: &Path) -> Result<(), ExecError> {
-        let store = self.folder.join("lfs/objects");
-        for name in scratch::files_below(&store, |_| true).unwrap_or_default() {
-            let (file, real) = (
-                store.join(&name),
-                common_dir.join("lfs/objects").join(&name),
-            );
-            let id = name.file_name().unwrap_or_default().to_string_lossy();
-            if let Some(folder) = real.parent().filter(|_| !real.exists())
-                && Digest::of(File::open(&file)?)?.is(&id)
-            {
-                std::fs::create_dir_all(folder)?;
-                let copy = tempfile::NamedTempFile::new_in(folder)?;
-                std::fs::copy(file, &copy)?;
-                copy.as_file().sync_all()?;
-                copy.persist(real).map_err(io::Error::from)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// A withheld blob under an ordinary name would be shown by `git show`.
-    fn check_name(&self, git: &Plumbing, id: &str, path: &Path) -> io::Result<()> {
-        let was_hidden = self.hidden.cover(path);
-        if self.withheld.contains(id)
-            && !was_hidden
-            && !git
-                .context
-                .layout
-                .may_be_secret(&git.repository.top.join(path))
-        {
-            let path = escaped(path.as_os_str());
-            return Err(io::Error::other(format!(
-                "`{path}` would be a copy of a protected file"
-            )));
-        }
-        Ok(())
-    }
-
-    fn check_commits(&self, git: &Plumbing, store: &Path, ids: &Path) -> Result<(), ExecError> {
-        if self.withheld.is_empty() {
-            return Ok(());
-        }
-        let kinds = git.command(["cat-file", "--batch-check=%(objecttype) %(objectname)"]);
-        let kinds = kinds.on_objects(store).input_file(ids).text()?;
-        let commits = kinds
-            .lines()
-            .filter_map(|line| line.strip_prefix("commit "));
-        let args =
-            "diff-tree --stdin -r -m --root -z --raw --no-abbrev --no-renames --no-commit-id";
-        // `:MODE MODE OLD NEW STATUS` and the path, in turn.
-        let mut blob: Option<String> = None;
-        let mut fault = Ok(());
-        (git.command(args.split(' ')))
-            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", store)
-            .reading(store)
-            .input(commits.flat_map(|id| [id, "\n"]).collect::<String>())?
-            .each(0, |field| {
-                match blob.take() {
-                    None => {
-                        blob = String::from_utf8_lossy(field)
-                            .split(' ')
-                            .nth(3)
-                            .map(str::to_owned)
-                    }
-                    Some(id) if fault.is_ok() => {
-                        fault = self.check_name(git, &id, fs::name_from_bytes(field).as_ref());
-                    }
-                    Some(_) => {}
-                }
-                Ok(())
-            })?;
-        fault.map_err(|fault| failed(format!("{fault}.")))
-    }
-
-    /// Takes back the flags that made git skip the protected files. Gives those of them that
-    /// changed in the index, and so now differ from it.
-    fn check_index(&self, git: &Plumbing, index: &Path) -> Result<BTreeSet<PathBuf>, ExecError> {
-        let entries = git.index_entries(index)?;
-        for entry in &entries {
-            if !entry.stays_in_work_tree() {
-                return Err(failed("its index names a path outside the work tree."));
-            }
-            (self.check_name(git, &entry.id, &entry.path))
-                .map_err(|fault| failed(format!("{fault}.")))?;
-        }
-        let is_ours = |entry: &&Entry| {
-            self.skipped.cover(&entry.path) && !self.skipped_by_owner.cover(&entry.path)
-        };
-        let flagged = entries
-            .iter()
-            .filter(is_ours)
-            .filter(|entry| entry.state == b'S');
-        git.set_skipped(
-            index,
-            &Vec::from_iter(flagged.map(|entry| entry.path.clone())),
-            false,
-        )?;
-        let before = git.index_entries(&git.repository.git_dir.join("index"))?;
-        let [before, after] = [&before, &entries].map(|all| {
-            BTreeSet::from_iter(
-                all.iter()
-                    .filter(is_ours)
-                    .map(|entry| (&entry.path, &entry.id)),
-            )
-        });
-        Ok(before
-            .symmetric_difference(&after)
-            .map(|(path, _)| path.to_path_buf())
-            .collect())
+        file.read_to_end(&mut bytes).map(|_| bytes)
     }
 
     /// All or nothing, under git's own locks.
@@ -281,7 +275,7 @@ impl Scratch {
         &self,
         common_dir: &Path,
         changes: &Changes,
-        is_as_found: impl Fn(&Path, &Path) -> Result<bool, ExecError>,
+        expected: &BTreeMap<&Path, &Digest>,
     ) -> Result<(), ExecError> {
         let mut locks = Vec::new();
         for (name, contents) in changes {
@@ -294,7 +288,7 @@ impl Scratch {
                 io::ErrorKind::AlreadyExists => in_use(),
                 _ => error.into(),
             })?;
-            if !is_as_found(name, &real)? {
+            if scratch::digest(&real)?.as_ref() != expected.get(&**name).copied() {
                 return Err(in_use());
             }
             if let Some(contents) = contents {
@@ -329,7 +323,7 @@ impl Scratch {
     }
 }
 
-fn failed(why: impl Into<String>) -> ExecError {
+pub(super) fn failed(why: impl Into<String>) -> ExecError {
     ExecError::Failed(why.into())
 }
 
@@ -344,39 +338,9 @@ fn lock(file: &Path) -> io::Result<(tempfile::TempPath, File)> {
 /// Without one, git would take the work tree itself for a bare repository.
 pub(super) fn is_head(contents: &[u8]) -> bool {
     let contents = contents.trim_ascii_end();
-    contents.starts_with(b"ref: refs/")
-        || [40, 64].contains(&contents.len()) && contents.iter().all(u8::is_ascii_hexdigit)
+    contents.starts_with(b"ref: refs/") || is_id(contents)
 }
 
-/// The keys of the settings that differ between two files, and are not harmless.
-fn harmful_changes(git: &Plumbing, old: &Path, new: &Path) -> Result<Vec<String>, ExecError> {
-    let (old, new) = (git.settings_in(old)?, git.settings_in(new)?);
-    let harmful = |all: Vec<String>| -> Vec<String> {
-        (all.into_iter()
-            .filter(|setting| !harmless::is_harmless_setting(setting)))
-        .collect()
-    };
-    // In order, since the last of a key wins.
-    let (old, new) = (harmful(old), harmful(new));
-    if old == new {
-        return Ok(Vec::new());
-    }
-    let differing = old
-        .iter()
-        .chain(&new)
-        .filter(|setting| !old.contains(setting) || !new.contains(setting));
-    let keys: BTreeSet<&str> = differing
-        .filter_map(|setting| setting.lines().next())
-        .collect();
-    let keys: Vec<&str> = keys.into_iter().collect();
-    Ok(vec![format!("the changes to config ({})", keys.join(", "))])
-}
-
-impl Plumbing {
-    /// Each as `KEY\nVALUE`. Includes are listed, and not followed.
-    pub(super) fn settings_in(&self, file: &Path) -> Result<Vec<String>, ExecError> {
-        let listing = self.command(["config", "--list", "-z", "--file", "-"]);
-        let listing = listing.input_file(file).text()?;
-        Ok(listing.split_terminator('\0').map(str::to_owned).collect())
-    }
+fn is_id(text: &[u8]) -> bool {
+    [40, 64].contains(&text.len()) && text.iter().all(u8::is_ascii_hexdigit)
 }

@@ -195,8 +195,23 @@ impl Attributes {
     }
 }
 
+/// Sets those that it can.
+pub fn set_extended_attributes(file: &File, attributes: &[(Vec<u8>, Vec<u8>)]) {
+    #[cfg(unix)]
+    for (name, value) in attributes {
+        let _ = sys::fsetxattr(file, name.as_slice(), value, sys::XattrFlags::empty());
+    }
+    #[cfg(not(unix))]
+    let _ = (file, attributes);
+}
+
+#[cfg(not(unix))]
+pub fn extended_attributes(_: &File) -> Vec<(Vec<u8>, Vec<u8>)> {
+    Vec::new()
+}
+
 #[cfg(unix)]
-fn extended_attributes(file: &File) -> Vec<(Vec<u8>, Vec<u8>)> {
+pub fn extended_attributes(file: &File) -> Vec<(Vec<u8>, Vec<u8>)> {
     let mut names = vec![0; sys::flistxattr_query(file).unwrap_or(0)];
     let length = if names.is_empty() {
         0

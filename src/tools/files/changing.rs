@@ -34,6 +34,7 @@ pub async fn with_journal_lock(
             grant: &principal.grant,
             name: &principal.name,
             layout: &layout,
+            may_push_out: &|changes| asking::to_push_out(call, &layout, changes),
         };
         let writer = call.state.files.journal.writer(author);
         let mut writer = writer.map_err(|fault| ToolError::Failed(format!("The file {fault}")))?;

@@ -10,7 +10,10 @@ use super::{
 use crate::{
     store::clock,
     tools::{Call, Effect, Reply, Tool, ToolError},
-    workspace::journal::{Change, ChangeId, UndoError},
+    workspace::{
+        Review,
+        journal::{Change, ChangeId, UndoError, Writer},
+    },
 };
 
 const DEFAULT_LISTED: usize = 20;
@@ -28,7 +31,8 @@ pub struct ListChanges {
 impl Tool for ListChanges {
     const NAME: &'static str = "list_changes";
     const TITLE: &'static str = "List recent changes";
-    const DESCRIPTION: &'static str = "List changes made with the file tools, newest first. What commands change is not recorded.";
+    const DESCRIPTION: &'static str =
+        "List the changes made by file tools and commands, newest first.";
     const EFFECT: Effect = Effect::Reads;
 
     fn subject(&self) -> String {
@@ -74,41 +78,60 @@ pub struct UndoChange {
     /// Like change-12; default: your latest that is not yet undone
     #[schemars(with = "Option<String>")]
     id: Option<ChangeId>,
+    /// In place of id: undo this change and all later ones of its client
+    #[schemars(with = "Option<String>")]
+    since: Option<ChangeId>,
 }
 
 impl Tool for UndoChange {
     const NAME: &'static str = "undo_change";
     const TITLE: &'static str = "Undo a change";
-    const DESCRIPTION: &'static str = "Undo a write, edit, move or delete, unless the file has changed since. To redo, give the undo's id.";
+    const DESCRIPTION: &'static str = "Undo what a file tool or a command changed, unless a file has changed since. To redo, give the undo's id.";
     const EFFECT: Effect = Effect::Destroys;
 
     fn subject(&self) -> String {
-        self.id
-            .map_or_else(|| "the latest".to_owned(), String::from)
+        let since = self.since.map(|id| format!("since {id}"));
+        (since.or(self.id.map(String::from))).unwrap_or_else(|| "the latest".to_owned())
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         with_journal_lock(call, move |call, layout, writer| {
             let journal = &call.state.files.journal;
             let id = match self.id {
-                Some(id) => Some(id),
-                None => journal.latest_of(call.grant())?.map(|change| change.id),
+                None if self.since.is_none() => Some(journal.latest_of(call.grant())?.ok_or_else(|| {
+                    ToolError::Failed("This connection has no change left to undo. Give an `id` from list_changes to redo one, or to undo another's.".to_owned())
+                })?.id),
+                id => id,
             };
-            let id = id.ok_or_else(|| {
-                ToolError::Failed("This connection has no change left to undo. Give an `id` from list_changes to redo one, or to undo another's.".to_owned())
+            let changes = writer.chosen(id.as_slice(), self.since)?;
+            let asks = |writer: &Writer, part: &Change| {
+                let mut review = Review::new(layout);
+                writer.review_undo(part, &mut review).is_err() || review.finish().is_some()
+            };
+            let mut asking = writer.parts_of(&changes)?;
+            asking.retain(|part| asks(writer, part));
+            let ids = asking.iter().map(|part| part.id.to_string());
+            let words = std::iter::once("undo".to_owned()).chain(ids).collect();
+            asking::require(call, layout, words, |review| {
+                (asking.iter()).try_for_each(|part| writer.review_undo(part, review))
             })?;
-            let open = journal.find(id)?.filter(|change| change.undone_by.is_none() && change.is_visible_in(layout));
-            if let Some(change) = open {
-                let words = vec!["undo".to_owned(), id.to_string()];
-                asking::require(call, layout, words, |review| writer.review_undo(&change, review))?;
-            }
-            let undo = writer.undo(id, false).map_err(|error| match &error {
-                UndoError::Path(_, cause) if cause.is_refusal() => ToolError::Refused(error.to_string()),
-                _ => ToolError::Failed(error.to_string()),
+            // What a part would do may show only once those after it are undone.
+            let undo = writer.undo(&changes, false, |writer, part| {
+                let is_approved = asking.iter().any(|approved| approved.id == part.id);
+                (is_approved || !asks(writer, part)).then_some(()).ok_or(UndoError::Unapproved(part.id))
             })?;
             let diff = journal.diff(undo.id).ok().filter(|diff| !diff.is_empty() && undo.verb() == "changed");
             Ok(Reply::text(summary(layout, &undo) + &diff.map(|diff| format!("\n{diff}")).unwrap_or_default()))
         })
         .await
+    }
+}
+
+impl From<UndoError> for ToolError {
+    fn from(error: UndoError) -> Self {
+        match &error {
+            UndoError::Path(_, cause) if cause.is_refusal() => Self::Refused(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use ts_rs::TS;
 
-use super::{Digest, content::digest_of_end, stored_path};
+use super::{Digest, batch::Batch, content::digest_of_end, outline::Outline, stored_path};
 use crate::{platform::fs::Kind, workspace::Layout};
 
 /// Written `change-12`. The number alone is understood too.
@@ -108,9 +108,23 @@ pub(super) enum Action {
         tree: Digest,
         copies: bool,
     },
+    /// What a command did, or the undo of that.
+    Batch(Batch),
+    /// Changes that count as one.
+    Group {
+        parts: Vec<ChangeId>,
+        outline: Outline,
+    },
 }
 
 impl Action {
+    pub fn outline(&self) -> Option<&Outline> {
+        match self {
+            Self::Batch(Batch { outline, .. }) | Self::Group { outline, .. } => Some(outline),
+            _ => None,
+        }
+    }
+
     /// Whether a file's bytes are as this change to them left them.
     pub fn has_left(&self, file: &File) -> io::Result<bool> {
         Ok(match self {
@@ -118,7 +132,7 @@ impl Action {
             Self::Append { offset, end } | Self::Truncate { offset, end } => {
                 digest_of_end(file, *offset)? == *end
             }
-            Self::Create { .. } | Self::Delete { .. } | Self::Move { .. } => false,
+            _ => false,
         })
     }
 }
@@ -165,7 +179,18 @@ impl Plan {
         !matches!(
             self.action,
             Action::Create { .. } | Action::Move { copies: false, .. }
-        )
+        ) && self.action.outline().is_none()
+    }
+
+    /// For a change to many, those that hold them all.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        let from = match &self.action {
+            Action::Move { from, .. } => Some(from),
+            _ => None,
+        };
+        let tops = self.action.outline().map(|outline| &outline.tops[..]);
+        let own = tops.unwrap_or(std::slice::from_ref(&self.path));
+        from.into_iter().chain(own).map(PathBuf::as_path)
     }
 }
 
@@ -200,7 +225,46 @@ impl Change {
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.moved_from().into_iter().chain([self.path()])
+        self.plan.paths()
+    }
+
+    /// The first few paths of a change to many, or else its one path.
+    pub fn named_paths(&self) -> Vec<&Path> {
+        let outline = self.plan.action.outline();
+        outline.map_or_else(|| vec![self.path()], |outline| outline.named().collect())
+    }
+
+    pub fn is_of_many(&self) -> bool {
+        self.plan.action.outline().is_some()
+    }
+
+    /// How many files it touched. A folder that a file tool moved or deleted counts as one.
+    pub fn files(&self) -> usize {
+        self.plan.action.outline().map_or(1, |it| it.files)
+    }
+
+    /// The line that made it, if a command did.
+    pub fn command(&self) -> Option<&str> {
+        match &self.plan.action {
+            Action::Batch(batch) => batch.command.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// None unless it is a group.
+    pub(super) fn parts(&self) -> &[ChangeId] {
+        match &self.plan.action {
+            Action::Group { parts, .. } => parts,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn is_of_folder(&self) -> bool {
+        self.plan.kind == Kind::Folder
+    }
+
+    pub(super) fn is_pending(&self) -> bool {
+        self.state == State::Pending
     }
 
     pub fn is_visible_in(&self, layout: &Layout) -> bool {
@@ -217,7 +281,7 @@ impl Change {
             Action::Create { .. } if self.undoes.is_some() => "restored",
             Action::Create { .. } => "created",
             Action::Delete { .. } => "deleted",
-            Action::Rewrite { .. } => "changed",
+            Action::Rewrite { .. } | Action::Batch(_) | Action::Group { .. } => "changed",
             Action::Append { .. } => "appended to",
             Action::Truncate { .. } => "shortened",
             Action::Move { .. } => "moved",
@@ -226,18 +290,24 @@ impl Change {
 
     /// Such as `moved a/ to b/ (undone by change-9)`.
     pub fn describe(&self, show: impl Fn(&Path) -> String) -> String {
-        let slash = if self.plan.kind == Kind::Folder {
-            "/"
+        let slash = if self.is_of_folder() { "/" } else { "" };
+        let mut text = match self.plan.action.outline() {
+            Some(outline) => outline.describe(show),
+            None => {
+                let paths: Vec<_> = self.paths().map(|path| show(path) + slash).collect();
+                format!("{} {}", self.verb(), paths.join(" to "))
+            }
+        };
+        let others = if self.parts().len() > 1 {
+            " and later ones"
         } else {
             ""
         };
-        let paths: Vec<_> = self.paths().map(|path| show(path) + slash).collect();
         let remarks = [
-            self.undoes.map(|id| format!(" (undoing {id})")),
+            self.undoes.map(|id| format!(" (undoing {id}{others})")),
             self.undone_by.map(|id| format!(" (undone by {id})")),
             self.is_interrupted().then(|| " (interrupted)".to_owned()),
         ];
-        let mut text = format!("{} {}", self.verb(), paths.join(" to "));
         text.extend(remarks.into_iter().flatten());
         text.extend(self.remarks.iter().map(|remark| format!(". {remark}")));
         text

@@ -14,7 +14,10 @@ use std::{
 use super::{
     Change, ChangeId, Digest, Journal,
     archive::{self, Leaf},
+    batch::Batch,
+    blobs::BlobId,
     change::Action,
+    node::{Body, Node, Step},
     tree,
 };
 use crate::{platform::fs::Kind, workspace::Target};
@@ -67,12 +70,16 @@ impl Journal {
         &self,
         ids: &[ChangeId],
     ) -> rusqlite::Result<impl ExactSizeIterator<Item = Option<Compared>>> {
+        let mut ids = ids.to_vec();
+        for id in ids.clone() {
+            ids.extend(self.find(id)?.iter().flat_map(Change::parts));
+        }
         let oldest = ids.iter().map(|id| id.0).min().unwrap_or(i64::MAX);
         let since = self.select(
             "id >= ? AND state != 'pending'",
             [oldest],
             usize::MAX,
-            |_| true,
+            |change| change.parts().is_empty(),
         )?;
         let history = History {
             journal: self,
@@ -91,12 +98,16 @@ impl Journal {
 struct Loaded {
     change: Change,
     deleted: OnceCell<BTreeMap<PathBuf, Content>>,
+    steps: OnceCell<Vec<Step>>,
 }
 
 impl Loaded {
     fn new(change: Change) -> Self {
-        let deleted = OnceCell::new();
-        Self { change, deleted }
+        Self {
+            change,
+            deleted: OnceCell::new(),
+            steps: OnceCell::new(),
+        }
     }
 }
 
@@ -113,7 +124,12 @@ impl History<'_> {
         let written = span.writes.iter().map(|index| &self.changes[*index].change);
         let moved_from =
             Some(span.origin.clone()).filter(|origin| *origin != path && before != Content::Absent);
+        let last = span.writes.last().map(|index| &self.changes[*index]);
+        let step = last.and_then(|last| self.step(last, &path));
         match written.clone().next_back() {
+            _ if step.is_some() => {
+                after = self.left(step.and_then(|it| it.after.as_deref()), after)
+            }
             Some(last) if matches!(last.plan.action, Action::Delete { .. }) => {
                 after = Content::Absent
             }
@@ -161,6 +177,11 @@ impl History<'_> {
                 Action::Move { from, .. } if path.starts_with(from) => {
                     path = moved(&path, from, change.path());
                 }
+                Action::Batch(_) => {
+                    let step = self.step(loaded, &path);
+                    return step.map(|step| self.stored(step.before.as_deref()));
+                }
+                Action::Group { .. } => {}
                 _ if change.plan.is_displaced || !path.starts_with(change.path()) => {}
                 Action::Move { .. } | Action::Create { .. } => return Some(Content::Absent),
                 Action::Delete { .. } => {
@@ -192,6 +213,40 @@ impl History<'_> {
             }
         }
         content
+    }
+
+    fn steps<'a>(&self, loaded: &'a Loaded, batch: &Batch) -> &'a [Step] {
+        (loaded.steps).get_or_init(|| self.journal.steps(batch).unwrap_or_default())
+    }
+
+    fn step<'a>(&self, loaded: &'a Loaded, path: &Path) -> Option<&'a Step> {
+        let Action::Batch(batch) = &loaded.change.plan.action else {
+            return None;
+        };
+        let steps = self.steps(loaded, batch);
+        steps.get(steps.binary_search_by(|it| it.path().cmp(path)).ok()?)
+    }
+
+    fn stored(&self, node: Option<&Node>) -> Content {
+        match node.map(|node| (&node.body, node.status.length)) {
+            None => Content::Absent,
+            Some((Body::Folder(_), _)) => Content::Folder,
+            Some((Body::Link(to), _)) => Content::read(to.as_encoded_bytes()),
+            Some((Body::File { bytes, .. }, ..=MAX_FILE_BYTES)) => {
+                (self.journal.blobs.get(*bytes)).map_or(Content::Unknown, Content::Bytes)
+            }
+            Some(_) => Content::Unknown,
+        }
+    }
+
+    /// What a step left. The journal may no longer hold that, while `found` there later does.
+    fn left(&self, node: Option<&Node>, found: Content) -> Content {
+        match &found {
+            Content::Bytes(bytes) if node.and_then(Node::contents) == Some(BlobId::of(bytes)) => {
+                found
+            }
+            _ => self.stored(node),
+        }
     }
 
     fn saved(&self, change: &Change, length: u64) -> Content {
@@ -245,6 +300,16 @@ impl Touched {
         let path = loaded.change.path();
         match &loaded.change.plan.action {
             Action::Move { from, .. } => self.rename(from, path, index),
+            Action::Batch(batch) => {
+                let mut steps = history.steps(loaded, batch).iter().peekable();
+                while let Some(step) = steps.next() {
+                    let holds_next =
+                        (steps.peek()).is_some_and(|it| it.path().starts_with(step.path()));
+                    if !(step.is_gits() || holds_next && step.is_of_folder()) {
+                        self.write(step.path(), index);
+                    }
+                }
+            }
             Action::Delete { .. } => {
                 let mut gone = self.below(path);
                 gone.extend(history.deleted(loaded).keys().cloned());

@@ -132,7 +132,9 @@ impl Writer<'_> {
     fn keep_saved(&self, mut plan: Plan) -> Result<(), Fault> {
         plan.is_displaced = true;
         let bytes = self.incoming_length(&plan)?;
-        let kept = self.journal.begin(plan, Author::Recovery, None, bytes)?;
+        let kept = self
+            .journal
+            .begin(plan, Author::Recovery.by(), None, bytes)?;
         self.file_incoming(&kept)?;
         self.journal.end(&kept, State::Done)?;
         self.remark(format!(

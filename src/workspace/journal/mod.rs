@@ -9,18 +9,30 @@
 //! 5. The row becomes `done`.
 //!
 //! So a pending row found under the lock belongs to a run that died, and `recovery` settles it.
+//!
+//! A command writes for itself, so `recording` saves its whole project first.
 
+mod apply;
 mod archive;
+mod batch;
+mod blobs;
 mod change;
 mod compare;
 mod content;
+mod coverage;
 mod digest;
 mod displaced;
 mod entries;
+mod group;
+mod node;
+mod outline;
 mod preview;
+mod recording;
 mod recovery;
 mod room;
 mod rows;
+mod snapshot;
+mod snapshots;
 mod stored_path;
 mod tree;
 mod undo;
@@ -30,28 +42,43 @@ use std::{
     fs::File,
     io::{self, BufWriter},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use blobs::Blobs;
+pub use blobs::{DATABASE, copy_database};
 pub use change::{Change, ChangeId};
 use change::{Plan, State};
 pub use compare::{Compared, Content};
 pub use content::Original;
 pub use digest::{Digest, Hasher};
 use edgeward_common::private;
+use parking_lot::Mutex;
+pub use recording::{BEAT, Command, Recorded, Recording, SaveOfGit, Unsaved};
+pub use room::listed;
+pub(super) use snapshot::Saved;
 pub use undo::UndoError;
 
-use super::{Access, Fault, Layout, Mounts, PathError, Target, root::Absence};
+use super::{Access, Fault, Layout, Mounts, PathError, Target, escaped, root::Absence};
 use crate::{platform::fs, store::Store};
 
 /// Half of the journal, so that one change never pushes out all the others.
 const MAX_CHANGE_BYTES: u64 = 1 << 30;
 const INCOMING: &str = "incoming";
+/// Its time is when a command was last seen to run.
+const LOCK: &str = "lock";
 
 #[derive(Clone)]
 pub struct Journal {
     store: Store,
     folder: PathBuf,
+    blobs: Arc<Blobs>,
+    /// The commands under way, the oldest first.
+    running: Arc<Mutex<Vec<recording::Running>>>,
 }
+
+/// Given what a change would push out of the journal, passes or says what to do next.
+pub type MayPushOut<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
 #[derive(Clone, Copy)]
 pub enum Author<'a> {
@@ -60,18 +87,33 @@ pub enum Author<'a> {
         grant: &'a str,
         name: &'a str,
         layout: &'a Layout,
+        may_push_out: MayPushOut<'a>,
     },
     /// May also undo a change in a folder that is no longer shared.
     Owner,
     Recovery,
 }
 
+impl<'a> Author<'a> {
+    /// The grant and the name that a row has.
+    fn by(self) -> (Option<&'a str>, &'a str) {
+        match self {
+            Self::Client { grant, name, .. } => (Some(grant), name),
+            Self::Owner => (None, "owner"),
+            Self::Recovery => (None, "edgeward's recovery"),
+        }
+    }
+}
+
 impl Journal {
     /// Touches no file.
     pub fn open(store: Store, state_dir: &Path) -> Self {
+        let folder = state_dir.join("journal");
         Self {
             store,
-            folder: state_dir.join("journal"),
+            blobs: Arc::new(Blobs::in_folder(folder.clone())),
+            folder,
+            running: Arc::default(),
         }
     }
 
@@ -83,21 +125,28 @@ impl Journal {
                 .write_lazily(|rows| self.forget_expired(rows))
                 .map_err(Fault::journal)?;
         }
+        if self.blobs.exist() {
+            self.finish_abandoned()?;
+        }
         Ok(())
     }
 
     /// Waits for any other change, in this process or another. Look at the files only after this.
     pub fn writer<'a>(&'a self, author: Author<'a>) -> Result<Writer<'a>, Fault> {
         let lock = private::create_dir(&self.folder)
-            .and_then(|()| private::open(&self.folder.join("lock")));
-        let lock = lock
-            .and_then(|lock| lock.lock().map(|()| lock))
+            .and_then(|()| private::open(&self.folder.join(LOCK)))
             .map_err(Fault::journal)?;
+        let has_waited = lock.try_lock().is_err();
+        if has_waited {
+            lock.lock().map_err(Fault::journal)?;
+        }
         let mut writer = Writer {
             journal: self,
             author: Author::Recovery,
             undoing: None,
             remarks: RefCell::default(),
+            made: RefCell::default(),
+            has_waited,
             lock,
         };
         writer.settle_abandoned()?;
@@ -126,12 +175,16 @@ pub struct Writer<'a> {
     undoing: Option<Change>,
     /// For the change that is being made.
     remarks: RefCell<Vec<String>>,
+    /// The parts of the group that is being made.
+    made: RefCell<Vec<Change>>,
+    has_waited: bool,
     lock: File,
 }
 
 impl Drop for Writer<'_> {
     fn drop(&mut self) {
         let _ = std::fs::remove_file(self.journal.folder.join(INCOMING));
+        let _ = self.journal.blobs.commit();
         // Closing is not enough while a child that is just starting holds a copy of the handle.
         let _ = self.lock.unlock();
     }
@@ -150,6 +203,13 @@ impl Writer<'_> {
             Some(layout) => layout.failure(target, fault),
             None => fault.into().at(target.real()),
         }
+    }
+
+    fn shown(&self, real: &Path) -> String {
+        self.layout().map_or_else(
+            || escaped(real.as_os_str()).into_owned(),
+            |layout| layout.shown(real),
+        )
     }
 
     /// A path from the journal, if this author may still change it.
@@ -212,10 +272,12 @@ impl Writer<'_> {
             plan.emptied_folders = undoing.plan.made_folders.clone();
         }
 
+        let paths: Vec<PathBuf> = plan.paths().map(Path::to_owned).collect();
+        self.flush_near(&paths);
         let saved = self.incoming_length(&plan)?;
         let room = self.find_room(rows::cost(&plan, saved))?;
         let undoes = self.undoing.as_ref().map(|undoing| undoing.id);
-        let mut change = self.journal.begin(plan, self.author, undoes, saved)?;
+        let mut change = self.journal.begin(plan, self.author.by(), undoes, saved)?;
         let attempt = || {
             self.file_incoming(&change)?;
             for folder in change.plan.made_folders.iter().rev() {
@@ -236,7 +298,10 @@ impl Writer<'_> {
         };
         warn_if_unsettled(&change, settled);
         change.remarks = self.remarks.take();
-        outcome.map(|()| change)
+        self.flush_near(&paths);
+        outcome?;
+        self.made.borrow_mut().push(change.clone());
+        Ok(change)
     }
 
     fn remark(&self, sentence: String) {

@@ -37,14 +37,20 @@ impl Writer<'_> {
     }
 
     fn settle(&self, change: &Change) -> Result<(), Fault> {
-        let made = change.plan.made_folders.last();
-        let outermost = made.map_or(change.path(), PathBuf::as_path);
-        let emptied = change.plan.emptied_folders.last();
-        let emptied = emptied.filter(|emptied| outermost.starts_with(emptied));
         // On a drive that is not mounted, everything would look deleted. It stays pending until then.
         change
             .paths()
             .try_for_each(|path| self.journal.require_drive(path))?;
+        if let Action::Batch(batch) = &change.plan.action {
+            self.resume_batch(change, batch)?;
+        }
+        if change.is_of_many() {
+            return self.journal.end(change, State::Done);
+        }
+        let made = change.plan.made_folders.last();
+        let outermost = made.map_or(change.path(), PathBuf::as_path);
+        let emptied = change.plan.emptied_folders.last();
+        let emptied = emptied.filter(|emptied| outermost.starts_with(emptied));
         Target::new(emptied.map_or(outermost, PathBuf::as_path)).in_parent()?;
         match self.verdict(change)? {
             Verdict::Made => self.finish(change, State::Done),
@@ -172,7 +178,7 @@ impl Writer<'_> {
 
     /// Removes the change's temporary files, and those of `folders` that are empty.
     fn tidy(&self, change: &Change, folders: &[PathBuf]) -> io::Result<()> {
-        for path in change.paths() {
+        for path in change.paths().filter(|_| !change.is_of_many()) {
             let Some(Ok(dir)) = path.parent().map(fs::open_dir) else {
                 continue;
             };

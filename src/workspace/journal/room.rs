@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Change, Journal, Writer,
+    Author, Change, Journal, Writer,
     change::{Action, Plan},
 };
 use crate::{
@@ -17,7 +17,7 @@ const RECENT: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 /// A copy is large above this part of the journal: 16 MiB of 2 GiB.
 const LARGE_PART: u64 = 128;
 /// Large copies leave this part free, so that they never hold up small changes.
-const RESERVED_PART: u64 = 8;
+pub(super) const RESERVED_PART: u64 = 8;
 /// Folders that a build or a package manager makes again.
 const BUILD_OUTPUT: &[&str] = &[
     ".gradle",
@@ -40,16 +40,18 @@ const BUILD_OUTPUT: &[&str] = &[
 impl Plan {
     fn is_build_output(&self) -> bool {
         self.kind == Kind::Folder
+            && self.action.outline().is_none()
             && !self.is_displaced
             && BUILD_OUTPUT.iter().any(|name| self.path.ends_with(name))
     }
 
     /// Whether the journal may hold the only copy of somebody's work.
     fn destroys_work(&self) -> bool {
-        match self.action {
+        match &self.action {
+            Action::Batch(batch) => batch.replaces_files,
             Action::Create { .. } | Action::Append { .. } | Action::Move { .. } => false,
             Action::Rewrite { .. } => !self.is_interim,
-            Action::Delete { .. } | Action::Truncate { .. } => true,
+            Action::Delete { .. } | Action::Truncate { .. } | Action::Group { .. } => true,
         }
     }
 }
@@ -82,20 +84,30 @@ impl Room {
 }
 
 impl Writer<'_> {
-    /// Refuses a client's change that would push out a recent only copy. The owner's changes push
-    /// out nothing.
+    /// A client's change pushes out a recent only copy only with the owner's approval. The owner's
+    /// changes push out nothing.
     pub(super) fn find_room(&self, bytes: u64) -> Result<Room, Fault> {
-        let Some(budget) = self.layout().map(Layout::journal_bytes) else {
+        let Author::Client {
+            layout,
+            may_push_out,
+            ..
+        } = self.author
+        else {
             return Ok(Room::default());
         };
-        let room = self.journal.room_for(bytes, budget);
-        let room = room.map_err(Fault::journal)?;
-        let cost = match self.named(room.needed.iter()) {
-            _ if room.is_too_large => "its copy is larger than the journal".to_owned(),
-            Some(names) => format!("its copy would push out that of {names}"),
-            None => return Ok(room),
-        };
-        Err(Fault::NoRoom(cost))
+        let budget = layout.journal_bytes();
+        self.journal.drop_snapshots(bytes, budget, &[])?;
+        let room = self.journal.room_for(bytes, budget)?;
+        if room.is_too_large {
+            let why = "its copy is larger than the journal. The owner can do this on the machine.";
+            return Err(Fault::NoRoom(why.to_owned()));
+        }
+        if let Some(names) = self.named(room.needed.iter()) {
+            may_push_out(&names).map_err(|next| {
+                Fault::NoRoom(format!("its copy would push out that of {names}. {next}"))
+            })?;
+        }
+        Ok(room)
     }
 
     /// Once `change` is made. Says what recent copies went, and which would go next.
@@ -104,11 +116,16 @@ impl Writer<'_> {
             return Ok(());
         };
         self.journal.discard(room.changes())?;
+        self.journal.sweep(budget)?;
         let recent = |room: &Room| self.named(room.changes().filter(|change| change.is_recent()));
         if let Some(names) = recent(room) {
             self.remark(format!("To make room, {names} can no longer be undone"));
         }
-        let next = self.journal.room_for(change.bytes, budget);
+        let next = self.journal.room_among(
+            self.journal.size().map_err(Fault::journal)?,
+            change.bytes,
+            budget,
+        );
         if let Some(names) = recent(&next.map_err(Fault::journal)?) {
             self.remark(format!(
                 "The journal is nearly full: another change of this size would push out {names}"
@@ -126,22 +143,35 @@ impl Writer<'_> {
             }
             _ => change.id.to_string(),
         };
-        let changes: Vec<_> = changes.collect();
-        let names: Vec<_> = changes.iter().copied().take(MAX_NAMED).map(name).collect();
-        match changes.len() - names.len() {
-            _ if names.is_empty() => None,
-            0 => Some(names.join(", ")),
-            more => Some(format!("{} and {more} more", names.join(", "))),
-        }
+        listed(changes.map(name))
+    }
+}
+
+/// Such as `a, b, c and 4 more`. `None` for no names.
+pub fn listed(mut all: impl Iterator<Item = String>) -> Option<String> {
+    let names: Vec<_> = all.by_ref().take(MAX_NAMED).collect();
+    match all.count() {
+        _ if names.is_empty() => None,
+        0 => Some(names.join(", ")),
+        more => Some(format!("{} and {more} more", names.join(", "))),
     }
 }
 
 impl Journal {
-    fn room_for(&self, bytes: u64, budget: u64) -> rusqlite::Result<Room> {
+    /// As much as goes unasked, towards room for `bytes`.
+    pub(super) fn discard_spare(&self, bytes: u64, budget: u64) -> Result<(), Fault> {
+        self.discard(&self.room_for(bytes, budget)?.spare)
+    }
+
+    fn room_for(&self, bytes: u64, budget: u64) -> Result<Room, Fault> {
+        (self.room_among(self.used()?, bytes, budget)).map_err(Fault::journal)
+    }
+
+    fn room_among(&self, used: u64, bytes: u64, budget: u64) -> rusqlite::Result<Room> {
         let small = budget / LARGE_PART;
         let is_small = bytes <= small;
         let limit = budget - if is_small { 0 } else { budget / RESERVED_PART };
-        let mut excess = (self.size()? + bytes).saturating_sub(limit);
+        let mut excess = (used + bytes).saturating_sub(limit);
         let mut room = Room {
             is_too_large: bytes > limit,
             ..Room::default()

@@ -5,8 +5,9 @@ use std::{path::Path, time::Duration};
 use rusqlite::{Connection, OptionalExtension, Params, Row, params};
 
 use super::{
-    Author, Change, ChangeId, Digest, Journal,
+    Change, ChangeId, Digest, Journal,
     change::{Action, Plan, State},
+    recording::Changed,
 };
 use crate::{
     store::{Json, clock},
@@ -26,7 +27,11 @@ const MAX_CHANGES_BETWEEN_EDITS: i64 = 32;
 
 /// How much of the journal a change takes, with a copy of `saved` bytes.
 pub(super) fn cost(plan: &Plan, saved: u64) -> u64 {
-    saved + plan.diff.len() as u64 + OVERHEAD
+    let stored = match &plan.action {
+        Action::Batch(batch) => batch.bytes,
+        _ => saved,
+    };
+    stored + plan.diff.len() as u64 + OVERHEAD
 }
 
 fn change(row: &Row) -> rusqlite::Result<Change> {
@@ -72,7 +77,8 @@ impl Journal {
         wanted: impl Fn(&Change) -> bool,
     ) -> rusqlite::Result<Vec<Change>> {
         let before = before.map_or(i64::MAX, |id| id.0);
-        self.select("id < ? AND state != 'pending'", [before], most, wanted)
+        let condition = "id < ? AND state != 'pending' AND part_of IS NULL";
+        self.select(condition, [before], most, wanted)
     }
 
     pub fn find(&self, id: ChangeId) -> rusqlite::Result<Option<Change>> {
@@ -83,8 +89,7 @@ impl Journal {
 
     /// The grant's latest change that still holds and is not itself an undo.
     pub fn latest_of(&self, grant: &str) -> rusqlite::Result<Option<Change>> {
-        let condition =
-            "grant_id = ? AND state != 'pending' AND undoes IS NULL AND undone_by IS NULL";
+        let condition = "grant_id = ? AND state != 'pending' AND part_of IS NULL AND undoes IS NULL AND undone_by IS NULL";
         Ok(self.select(condition, [grant], 1, |_| true)?.pop())
     }
 
@@ -94,15 +99,40 @@ impl Journal {
         self.select(condition, [], usize::MAX, Change::is_recent)
     }
 
-    /// The changes in, at or above `change`'s path that came after it and still hold.
-    pub(super) fn built_on(&self, change: &Change) -> rusqlite::Result<Vec<Change>> {
-        let overlaps = |later: &Change| {
-            let mut paths = later.paths().filter(|_| !later.plan.is_displaced);
-            paths.any(|path| path.starts_with(change.path()) || change.path().starts_with(path))
+    /// The changes in, at or above `path` that came after `change` and still hold.
+    pub(super) fn built_on(&self, change: &Change, path: &Path) -> rusqlite::Result<Vec<Change>> {
+        let is_near = |later: &Change| {
+            (later.paths()).any(|other| other.starts_with(path) || path.starts_with(other))
+                && !later.parts().contains(&change.id)
         };
-        let condition = "id > ?1 AND state != 'pending' AND undone_by IS NULL
+        let condition = "id > ?1 AND state != 'pending' AND part_of IS NULL AND undone_by IS NULL
             AND (undoes IS NULL OR undoes < ?1)";
-        self.select(condition, [change.id.0], usize::MAX, overlaps)
+        let mut later = self.select(condition, [change.id.0], usize::MAX, is_near)?;
+        later.retain(|later| {
+            let mut changed = Changed::default();
+            changed.add(self, later).is_ok() && changed.overlap(path)
+        });
+        Ok(later)
+    }
+
+    pub(super) fn newest(&self) -> Result<i64, Fault> {
+        let newest = self.store.read(|rows| {
+            rows.prepare_cached("SELECT coalesce(max(id), 0) FROM changes")?
+                .query_row([], |row| row.get(0))
+        });
+        newest.map_err(Fault::journal)
+    }
+
+    /// A group is undone when all its parts are.
+    pub(super) fn settle_groups(&self) -> rusqlite::Result<()> {
+        self.store.write_lazily(|rows| {
+            rows.execute_batch(
+                "UPDATE changes AS whole SET undone_by = (
+                     SELECT iif(count(*) = count(undone_by), max(undone_by), NULL)
+                     FROM changes WHERE part_of = whole.id
+                 ) WHERE id IN (SELECT part_of FROM changes WHERE part_of IS NOT NULL)",
+            )
+        })
     }
 
     /// Whether the last change to the file was an edit that left it with this content.
@@ -165,15 +195,11 @@ impl Journal {
     pub(super) fn begin(
         &self,
         plan: Plan,
-        author: Author,
+        (grant, author): (Option<&str>, &str),
         undoes: Option<ChangeId>,
         saved: u64,
     ) -> Result<Change, Fault> {
-        let (grant, author) = match author {
-            Author::Client { grant, name, .. } => (Some(grant.to_owned()), name.to_owned()),
-            Author::Owner => (None, "owner".to_owned()),
-            Author::Recovery => (None, "edgeward's recovery".to_owned()),
-        };
+        let (grant, author) = (grant.map(str::to_owned), author.to_owned());
         let (at, bytes) = (clock::now_ms(), cost(&plan, saved));
         let undone = undoes.map(|id| id.0);
         let id = self.store.write(|rows| {
@@ -211,10 +237,19 @@ impl Journal {
         let ended = self.store.write_lazily(|rows| {
             rows.prepare_cached("UPDATE changes SET state = ?, plan = ? WHERE id = ?")?
                 .execute(params![state, Json(&change.plan), change.id.0])?;
+            for part in change.parts() {
+                for update in [
+                    "UPDATE changes SET part_of = ?1 WHERE id = ?2",
+                    "UPDATE changes SET undone_by = ?1 WHERE undone_by = ?2",
+                ] {
+                    (rows.prepare_cached(update)?).execute([change.id.0, part.0])?;
+                }
+            }
             // Undoing an undo puts the change before it back in force, and so on down the chain.
             let mut mark = rows
                 .prepare_cached("UPDATE changes SET undone_by = ? WHERE id = ? RETURNING undoes")?;
-            let undone = change.undoes.filter(|_| state == State::Done);
+            let undone =
+                (change.undoes).filter(|_| state == State::Done && change.parts().is_empty());
             let (mut next, mut is_undone) = (undone.map(|id| id.0), true);
             while let Some(id) = next {
                 next = mark
@@ -245,10 +280,14 @@ impl Journal {
 
     /// The file goes first, so that none is ever left without a row.
     fn delete(&self, rows: &Connection, id: ChangeId) -> rusqlite::Result<()> {
-        let _ = std::fs::remove_file(self.saved(id));
-        rows.prepare_cached("DELETE FROM changes WHERE id = ?")?
-            .execute([id.0])
-            .map(drop)
+        let has_file = std::fs::remove_file(self.saved(id)).is_ok();
+        let bytes = (rows.prepare_cached("DELETE FROM changes WHERE id = ? RETURNING bytes")?)
+            .query_row([id.0], |row| row.get::<_, i64>(0))
+            .optional()?;
+        if !has_file && self.blobs.exist() {
+            let _ = self.blobs.release(bytes.unwrap_or(0) as u64);
+        }
+        Ok(())
     }
 
     pub(super) fn forget_expired(&self, rows: &Connection) -> rusqlite::Result<()> {

@@ -1,9 +1,9 @@
 //! Reversing a change. The reversal is an ordinary change, so it can be undone in turn.
 
-use std::io;
+use std::{io, path::Path};
 
 use super::{Change, ChangeId, Original, Writer, change::Action};
-use crate::workspace::{Access, Fault, PathError, escaped};
+use crate::workspace::{Access, Fault, PathError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum UndoError {
@@ -13,6 +13,14 @@ pub enum UndoError {
     Unknown(ChangeId),
     #[error("{0} was already undone by {1}. Undo that one to bring it back.")]
     Undone(ChangeId, ChangeId),
+    #[error("{0} and all later changes of its client are already undone.")]
+    NothingSince(ChangeId),
+    #[error("There is nothing to undo. Give the id of a change that still holds.")]
+    Nothing,
+    #[error("Nothing was undone: {0} needs the owner's approval by itself. Undo one at a time.")]
+    Unapproved(ChangeId),
+    #[error("The changes were undone, but are listed one by one: {0}")]
+    Ungrouped(#[from] PathError),
     #[error("{0} was not undone: {1}")]
     Path(ChangeId, PathError),
     #[error("{0} was not undone: {1}")]
@@ -22,23 +30,26 @@ pub enum UndoError {
 }
 
 impl Writer<'_> {
-    /// With `force`, later changes to the file don't stop it; they are saved, as always.
-    pub fn undo(&mut self, id: ChangeId, force: bool) -> Result<Change, UndoError> {
+    pub(super) fn visible(&self, id: ChangeId) -> Result<Change, UndoError> {
         let is_visible = |change: &Change| {
             self.layout()
                 .is_none_or(|layout| change.is_visible_in(layout))
         };
-        let change = self
-            .journal
-            .find(id)?
-            .filter(is_visible)
-            .ok_or(UndoError::Unknown(id))?;
-        if let Some(by) = change.undone_by {
-            return Err(UndoError::Undone(id, by));
-        }
+        (self.journal.find(id)?.filter(is_visible)).ok_or(UndoError::Unknown(id))
+    }
+
+    /// `change` is no group.
+    pub(super) fn undo_one(&mut self, change: &Change, force: bool) -> Result<Change, UndoError> {
+        let (id, mut path) = (change.id, change.path().to_owned());
         let diff = reversed(&self.journal.diff(id)?);
         self.undoing = Some(change.clone());
-        let undone = self.reverse(&change, force, if force { "" } else { &diff });
+        let undone = match &change.plan.action {
+            Action::Batch(batch) => self.reverse_batch(batch, force).map_err(|obstacle| {
+                path.clone_from(&obstacle.0);
+                self.at(obstacle)
+            }),
+            _ => self.reverse(change, force, if force { "" } else { &diff }),
+        };
         self.undoing = None;
         undone.or_else(|error| {
             let is_gone = matches!(
@@ -46,7 +57,7 @@ impl Writer<'_> {
                 Fault::Missing { .. } | Fault::IsFolder | Fault::Gone
             ) || is_not_found(&error.fault);
             Err(if is_gone || matches!(error.fault, Fault::ChangedSince) {
-                UndoError::Outdated(id, self.why_outdated(&change, is_gone)?)
+                UndoError::Outdated(id, self.why_outdated(change, &path, is_gone)?)
             } else {
                 UndoError::Path(id, error)
             })
@@ -54,24 +65,26 @@ impl Writer<'_> {
     }
 
     /// What has happened to a change's path since, and the ways on.
-    fn why_outdated(&self, change: &Change, is_gone: bool) -> rusqlite::Result<String> {
-        let path = self.layout().map_or_else(
-            || escaped(change.path().as_os_str()).into_owned(),
-            |layout| layout.shown(change.path()),
-        );
+    fn why_outdated(
+        &self,
+        change: &Change,
+        real: &Path,
+        is_gone: bool,
+    ) -> rusqlite::Result<String> {
+        let path = self.shown(real);
         let what = if is_gone {
             "has been moved or deleted since"
         } else {
             "has changed since"
         };
-        let cause = match self.named(self.journal.built_on(change)?.iter()) {
+        let cause = match self.named(self.journal.built_on(change, real)?.iter()) {
             Some(later) => format!(". First undo what came later, in this order: {later}"),
             None if change.is_interrupted() => {
                 ", or was left half written when edgeward stopped".to_owned()
             }
-            None => ", and the journal has no later change to it: a command or another program did that, which undo can't take back".to_owned(),
+            None => ", and the journal has no later change to it: another program did that, which undo can't take back".to_owned(),
         };
-        let way_on = if is_gone {
+        let way_on = if is_gone && !change.is_of_many() {
             "`--force` makes no difference until it is there again.".to_owned()
         } else {
             forced(change)
@@ -106,6 +119,9 @@ impl Writer<'_> {
                 let saved = saved.map_err(|fault| self.error(now.target, fault))?;
                 self.append(now, saved, diff)
             }),
+            Action::Batch(_) | Action::Group { .. } => {
+                Err(Fault::journal("it is no single change").at(change.path()))
+            }
         }
     }
 
@@ -153,6 +169,9 @@ fn forced(change: &Change) -> String {
             "cut off all after its first {offset} bytes, later additions too. The journal would keep a copy of those"
         ),
         Action::Truncate { .. } => format!("add what {id} cut off to its end"),
+        Action::Batch(_) | Action::Group { .. } => format!(
+            "put each path of {id} back as it was before. The journal would keep a copy of them as they are now"
+        ),
         Action::Move { .. } => "move it back as it is now".to_owned(),
         Action::Rewrite { .. } | Action::Delete { .. } => format!(
             "replace all of it with what it held before {id}. The journal would keep a copy of it as it is now"

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     platform::fs::{self, Kind, Stamp},
     workspace::{
-        Access, Folder, Layout, Level, Workspace, WorkspaceSpec,
+        Access, Folder, Inventory, Layout, Level, Workspace, WorkspaceSpec,
         listing::{FolderCache, first_files, for_each_name},
         rules::Group,
     },
@@ -184,16 +184,27 @@ impl Sources {
         }
         paths.drain(..).for_each(|path| self.look_at(&path));
         let roots: Vec<_> = layout.roots().map(|root| root.real.to_path_buf()).collect();
-        let inventory = self.strict.inventory(&roots);
-        paths.extend(inventory.work_trees().map(|top| top.join(GIT_CONFIGS[0])));
+        // The first full walk opens every file, and calls need not wait for that.
+        if self.state.lock().last_survey.is_none() {
+            self.look_at_all(self.strict.inventory_by_names(&roots));
+            self.end_wait(started, Some(Instant::now() + LATER_WAIT / 5));
+        }
+        self.look_at_all(self.strict.inventory(&roots));
+        self.end_wait(started, None);
+    }
+
+    fn look_at_all(&self, inventory: Inventory) {
+        let mut paths = Vec::from_iter(inventory.work_trees().map(|top| top.join(GIT_CONFIGS[0])));
         paths.extend(GIT_CONFIGS.map(|config| self.workspace.home().join(config)));
         for found in inventory.protected {
             paths.extend(files_of_store(&found.path, found.group));
         }
         paths.iter().for_each(|path| self.look_at(path));
+    }
 
+    fn end_wait(&self, started: Instant, awaited_until: Option<Instant>) {
         let mut state = self.state.lock();
-        state.awaited_until = None;
+        state.awaited_until = awaited_until;
         state.last_survey = Some((Instant::now(), started.elapsed()));
         self.surveyed.notify_all();
     }

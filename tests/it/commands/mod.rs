@@ -14,6 +14,8 @@ mod sandbox;
 #[cfg(target_os = "linux")]
 mod shell;
 mod tasks;
+#[cfg(target_os = "linux")]
+mod undo;
 
 use std::{
     os::unix::fs::PermissionsExt,

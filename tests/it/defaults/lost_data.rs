@@ -43,7 +43,7 @@ async fn a_refused_undo_names_the_cause_and_what_force_would_do(user: User) {
             mcp.err("undo_change", json!({"id": id})).await,
         ] {
             let refusal = refusal.split_whitespace().collect::<Vec<_>>().join(" ");
-            assert_has(&refusal, "a command or another program did that");
+            assert_has(&refusal, "another program did that");
             assert_has(&refusal, effect);
             assert_lacks(&refusal, "First undo");
         }

@@ -236,12 +236,15 @@ async fn what_runs_unasked_is_not_changed(user: User) {
         "echo x >>app/scripts/linked",
         "echo x >app/.vscode/settings.json",
         "rm app/lefthook.yml",
-        "echo . >other/.git/commondir",
+        "echo . >othe?/.git/HEAD",
         "mv other moved",
         "rm -rf app/.git",
         "cat app/lefthook.yml",
     ];
     assert_eq!(working(&mcp, ".", &tries).await, ["cat app/lefthook.yml"]);
+    let in_a_copy = works(&mcp, ".", &sh("cd other; echo . >.git/commondir")).await;
+    assert_has(&in_a_copy, "Not kept");
+    assert!(!world.shared.join("other/.git/commondir").exists());
 }
 
 async fn what_runs_unasked_does_not_stay_without_approval(user: User) {

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::{
     access::approvals::{Request, Subject},
     tools::{Call, ToolError},
-    workspace::{Layout, PathError, Review},
+    workspace::{Layout, PathError, Proposal, Review},
 };
 
 /// Passes if the steps touch nothing that asks, or if the owner has approved exactly them.
@@ -46,6 +46,25 @@ pub fn to_move(call: &Call, layout: &Layout, from: &Path, to: &Path) -> Result<(
     require(call, layout, words(layout, "move", &[from, to]), |review| {
         review.rename(from, to)
     })
+}
+
+/// The journal is full, and a change would push out the only copies of these others.
+pub fn to_push_out(call: &Call, layout: &Layout, changes: &str) -> Result<(), String> {
+    let first = layout.roots().next();
+    let request = Request {
+        operation: None,
+        argv: ["make", "room", "in", "the", "journal"]
+            .map(str::to_owned)
+            .into(),
+        cwd: first.map(|root| root.real.clone()).unwrap_or_default(),
+    };
+    let why = "The journal is full. To make room, these are dropped, and then can't be undone";
+    let subject = Subject {
+        change: Some(Proposal::of_loss(why, [changes.to_owned()])),
+        ..Subject::from(&request)
+    };
+    let approved = call.approval(subject, "That needs the owner's approval.");
+    approved.map_err(|refusal| refusal.to_string())
 }
 
 impl Call {

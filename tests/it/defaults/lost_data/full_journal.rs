@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::read;
 use crate::{
+    commands::approve,
     files::edit,
     support::{Mcp, Process, User, World, assert_has, for_every_user},
 };
@@ -83,9 +84,16 @@ async fn a_recent_only_copy_is_not_pushed_out_unasked(user: User) {
         "would push out that of change-2 (deleted film-1)",
     );
     assert!(!delete("note").await.is_error);
+    approve(&world, &refusal.text).await;
+    assert_has(
+        &delete("target").await.text,
+        "change-2 (deleted film-1) can no longer be undone",
+    );
+    world.write("other", vec![0; 2500 << 10]);
+    assert!(delete("other").await.is_error);
 
     let age = "UPDATE changes SET at = at - 8 * 86400000";
     world.store().execute(age, []).unwrap();
-    assert!(!delete("target").await.is_error);
+    assert!(!delete("other").await.is_error);
     assert_thesis_comes_back(&world).await;
 }

@@ -298,7 +298,7 @@ async fn the_owners_own_checkout_stays_while_a_task_runs(user: User) {
         ""
     );
     assert_has(
-        &run_in(&mcp, ".", &sh("cd app; git log")).await.text,
+        &run_in(&mcp, ".", &sh("cd ap?; git log")).await.text,
         "set `cwd`",
     );
 }

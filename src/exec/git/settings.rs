@@ -1,0 +1,111 @@
+//! A repository's config on its way into the sandbox, and what a command made of it on the way back.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::LazyLock,
+};
+
+use regex::bytes::Regex;
+
+use super::{harmless, plumbing::Plumbing, repository::write_setting};
+use crate::exec::ExecError;
+
+/// Lists the URLs that a command wrote. The owner's credentials go to those only with approval.
+pub(super) const CLIENT_URL: &str = "edgeward.clienturl";
+/// Each takes a run of git.
+const MAX_CHANGED: usize = 200;
+
+/// Without the tokens that people keep in URLs and headers, and with `added`.
+pub(super) fn for_sandbox(config: &[u8], added: &[(&str, &str)]) -> Vec<u8> {
+    static CREDENTIALS: LazyLock<Result<Regex, regex::Error>> =
+        LazyLock::new(|| Regex::new(r"(?i-u)(https?://)[^/\s]*@|(extraheader\s*=).*"));
+    let mut text = String::from("\n");
+    for (key, value) in added {
+        write_setting(&mut text, &format!("{key}\n{value}"));
+    }
+    let config = (CREDENTIALS.as_ref()).map(|found| found.replace_all(config, b"$1$2"));
+    [&config.unwrap_or_default(), text.as_bytes()].concat()
+}
+
+/// The URLs among `settings` that are not yet listed as a client's, as settings that list them.
+pub(super) fn marks<'a>(settings: impl Iterator<Item = &'a String> + Clone) -> Vec<String> {
+    let urls = (settings.clone().filter_map(|it| it.split_once('\n')))
+        .filter(|(key, _)| key.ends_with(".url"));
+    let marks: BTreeSet<_> = urls
+        .map(|(_, url)| format!("{CLIENT_URL}\n{url}"))
+        .collect();
+    let is_new = |mark: &String| settings.clone().all(|known| known != mark);
+    marks.into_iter().filter(is_new).collect()
+}
+
+fn by_key(settings: &[String]) -> BTreeMap<&str, Vec<&String>> {
+    let mut all = BTreeMap::<_, Vec<_>>::new();
+    for setting in settings {
+        let key = setting.split('\n').next().unwrap_or_default();
+        all.entry(key).or_default().push(setting);
+    }
+    all
+}
+
+impl Plumbing {
+    /// Each as `KEY\nVALUE`. Includes are listed, and not followed.
+    pub(super) fn settings_in(&self, file: &Path) -> Result<Vec<String>, ExecError> {
+        let listing = self.command(["config", "--list", "-z", "--file", "-"]);
+        let listing = listing.input_file(file).text()?;
+        Ok(listing.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// The `real` config with the settings that differ between `old` and `new`; or the keys of
+    /// those that are not harmless, since a part of a change may be worse than none.
+    pub(super) fn carry_over(
+        &self,
+        real: &[u8],
+        old: &[u8],
+        new: &Path,
+    ) -> Result<Result<Vec<u8>, Vec<String>>, ExecError> {
+        let draft = self.view.join("draft");
+        std::fs::write(&draft, old)?;
+        let (old, new) = (self.settings_in(&draft)?, self.settings_in(new));
+        let Ok(new) = new else {
+            return Ok(Err(vec!["git can't read it".to_owned()]));
+        };
+        let (old, new) = (by_key(&old), by_key(&new));
+        let mut changed: BTreeSet<&str> = old.keys().chain(new.keys()).copied().collect();
+        changed.retain(|key| old.get(key) != new.get(key));
+        let is_harmful = |key: &&&str| {
+            let mut settings = old.get(*key).into_iter().chain(new.get(*key)).flatten();
+            changed.len() > MAX_CHANGED
+                || **key == CLIENT_URL
+                || settings.any(|setting| !harmless::is_harmless_setting(setting))
+        };
+        let harmful: Vec<_> = (changed.iter().filter(is_harmful))
+            .map(|key| (*key).to_owned())
+            .collect();
+        if !harmful.is_empty() {
+            return Ok(Err(harmful));
+        }
+        std::fs::write(&draft, real)?;
+        let edit = |words: &[&str]| {
+            let start = ["config".as_ref(), "--file".as_ref(), draft.as_os_str()];
+            let args = start.into_iter().chain(words.iter().map(AsRef::as_ref));
+            self.command(args).writing(&self.view).text()
+        };
+        for key in changed.iter().filter(|key| old.contains_key(*key)) {
+            // It fails for a setting that only the sandbox had.
+            let _ = edit(&["--unset-all", "--", key]);
+        }
+        let added = changed
+            .iter()
+            .filter_map(|key| new.get(key))
+            .flatten()
+            .copied();
+        let known = old.get(CLIENT_URL).into_iter().flatten().copied();
+        let marks = marks(added.clone().chain(known));
+        for setting in added.chain(&marks) {
+            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+            edit(&["--add", "--", key, value])?;
+        }
+        Ok(Ok(std::fs::read(draft)?))
+    }
+}
