@@ -15,13 +15,26 @@ async function ask(command) {
   return id;
 }
 
+// A request that appears under a finger takes no press at first.
+await page.evaluate(() => {
+  const observer = new MutationObserver(() => {
+    const allow = document.querySelector(".requests .primary");
+    if (allow) observer.disconnect();
+    allow?.click();
+  });
+  observer.observe(document.body, { childList: true, subtree: true });
+});
+await ask("touch sudden");
+await button("Allow once").click({ trial: true });
+assert.equal((await json("approvals", "list")).approvals.length, 1);
+
 // A script keeps its lines, a name its letters, and the buttons come after the last line.
 await ask(`sh -c '${"echo \"checking\"\n".repeat(40)}rm -rf proj'`);
 await ask("touch ملف.txt हिन्दी");
 await see("ملف.txt", waiting);
 await see("हिन्दी", waiting);
 const lastLine = await waiting.getByText(/^\W*rm -rf proj'?$/).boundingBox();
-assert.ok(lastLine.y < (await button("Allow once").first().boundingBox()).y);
+assert.ok(lastLine.y < (await button("Allow once", row("rm -rf proj")).boundingBox()).y);
 await see(/Waits until \d/, waiting);
 await lookEveryWay(page, "requests-two");
 await press("Deny all");
@@ -42,7 +55,7 @@ assert.match(await call("run_cmd", { command: "touch ملف.txt हिन्द�
 await ask("touch always");
 await press("Always allow");
 await confirm("Always allow");
-await see("Allowed.");
+await waiting.waitFor({ state: "detached" });
 assert.equal(await row("touch always").count(), 0);
 await go("Access", "Commands");
 await press("Remove exactly touch always");

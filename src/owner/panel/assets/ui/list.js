@@ -51,7 +51,8 @@ function List({ rows, whenNone }) {
   const withheld = rows.length - shown.current.filter(({ isGone }) => !isGone).length;
 
   const order = shown.current.map(({ key }) => key).join("\n");
-  const [settled, setSettled] = useState({ order });
+  // A whole list can appear under a finger too.
+  const [settled, setSettled] = useState({ order: "" });
   useEffect(() => {
     const timer = setTimeout(() => setSettled({ order }), SETTLE_MS);
     return () => clearTimeout(timer);
