@@ -151,3 +151,29 @@ async fn a_request_is_closed_when_its_folder_turns_read_only() {
     let is_closed = async || (listed(&world).await["approvals"] == json!([])).then_some(());
     crate::support::eventually("it to be closed", is_closed).await;
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_whole_line_can_be_allowed_for_good_or_with_its_project() {
+    let (world, _instance, mcp) = machine().await;
+    let line = "mkdir -p a && touch a/b";
+    let id = asks(&mcp, line).await;
+    world
+        .run(&["approvals", "allow", &id, "--always"])
+        .await
+        .ok();
+    for _ in 0..2 {
+        mcp.ok("run_cmd", json!({"command": line})).await;
+    }
+
+    let phone = Phone::signed_in(&world).await;
+    let link = format!("/approve/{}", asks(&mcp, "mkdir one && mkdir two").await);
+    let (_, shown) = page(phone.get(&link)).await;
+    assert_has(&shown, "<span>mkdir one &#38;&#38; mkdir two\n");
+    assert_has(&shown, r#"value="project""#);
+    let (_, allowed) = page(phone.post(&link).form(&[("answer", "project")])).await;
+    assert_has(&allowed, "any command in a project");
+    mcp.ok("run_cmd", json!({"command": "mkdir three"})).await;
+    page(phone.post(&link).form(&[("answer", "denied")])).await;
+    asks(&mcp, "mkdir four").await;
+}
