@@ -61,6 +61,22 @@ await confirm("Undo anyway");
 await see("Undid the change to newer.txt.");
 assert.ok(!existsSync(resolve(SHARED, "newer.txt")));
 
+// A run is taken back whole or not at all, with what its commands changed.
+const other = await newClient("builder");
+await edgeward("commands", "add", "cp");
+await other("write_file", { path: "source.txt", content: "4\n" });
+await other("run_cmd", { command: "cp source.txt built.txt" });
+write("source.txt", "edited since\n");
+await go("Activity", "Runs");
+await row("builder").getByRole("link").click();
+await see("built.txt", page.getByRole("region", { name: "Files" }));
+await press("Take this run back");
+await confirm("Cancel");
+assert.deepEqual([read("source.txt"), read("built.txt")], ["edited since\n", "4\n"]);
+write("source.txt", "4\n");
+await doubleClickActsOnce(button("Take this run back"), "Took back 2 changes by builder.");
+assert.ok(!["source.txt", "built.txt"].some((name) => existsSync(resolve(SHARED, name))));
+
 for (const words of ["make one", "make two", "sleep"]) await edgeward("commands", "add", words);
 await go("Access", "Commands");
 await doubleClickActsOnce(button("Remove make one"), "Removed make one.");

@@ -4,7 +4,7 @@
 import { h } from "preact";
 import { useState } from "preact/hooks";
 import { read } from "../api.js";
-import { dotted, lastName, when } from "../format.js";
+import { count, dotted, lastName, when } from "../format.js";
 import { live } from "../live.js";
 import { button, search } from "../ui/controls.js";
 import { dialog } from "../ui/dialogs.js";
@@ -29,13 +29,13 @@ function Changes() {
 }
 
 /** @param {Change} change */
-function describe({ id, at, author, action, path, moved_from, undoes, undone_by }) {
-  const name = lastName(path);
+function describe({ id, at, author, action, path, moved_from, command, files, undoes, undone_by }) {
+  const name = files > 1 ? `${count(files, "file")} in ${lastName(path)}` : lastName(path);
   const show = () => dialog(name, () => comparison([id]), { wide: true });
   const takeBack = async () => (await undo([id])) && `Undid the change to ${name}.`;
   return {
     key: id,
-    title: [code(name), badge(action), undone_by && badge("Undone", "good")],
+    title: [code(command ?? name), badge(command ? count(files, "file") : action), undone_by && badge("Undone", "good")],
     detail: [h("div", {}, dotted(named(author), when(at), id, undoes && `undoes ${undoes}`)), moved_from && `${moved_from} → `, path],
     // A spent button keeps its place, so that no other slides under the pointer.
     actions: [button("Diff", show, { "aria-label": `Diff of ${id}` }), button("Undo", takeBack, { "aria-label": `Undo ${id}`, disabled: Boolean(undone_by) })],

@@ -8,23 +8,17 @@ import { confirmed } from "../ui/dialogs.js";
 const OFFERS_FORCE = /(The owner's )?`[^`]*--force` would/;
 
 /**
- * The newest first. Tells whether it was done.
+ * All of them, or none. Tells whether it was done.
  * @param {string[]} ids
  */
 export async function undo(ids) {
-  for (const id of ids.toReversed()) if (!(await undoOne(id))) return false;
-  return true;
-}
-
-/** @param {string} id */
-async function undoOne(id) {
   try {
-    await perform("changes.undo", { id });
+    await perform("changes.undo", { ids });
   } catch (error) {
     const refusal = messageOf(error);
     if (!OFFERS_FORCE.test(refusal)) throw error;
     if (!(await confirmed("It has changed since", refusal.replace(OFFERS_FORCE, "Undoing it anyway would"), "Undo anyway"))) return false;
-    await perform("changes.undo", { id, force: true });
+    await perform("changes.undo", { ids, force: true });
   }
   return true;
 }
