@@ -25,5 +25,7 @@ mod tools;
 mod workspace;
 
 fn main() -> std::process::ExitCode {
-    platform::process::run_as_helper().unwrap_or_else(cli::main)
+    platform::process::run_as_helper()
+        .or_else(exec::run_as_shim)
+        .unwrap_or_else(cli::main)
 }

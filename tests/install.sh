@@ -3,7 +3,7 @@
 
 clients=$PWD/tests/clients
 tools=$PWD/target/tools
-PATH=$clients/.node/bin:$PATH:$tools/checkers/bin:/usr/sbin:/sbin
+PATH=$clients/.node/bin:$PATH:$tools/checkers/bin:$tools/installers/bin:/usr/sbin:/sbin
 
 step() { printf '\n== %s\n' "$1"; }
 has() { command -v "$1" >/dev/null; }
@@ -69,6 +69,10 @@ install_programs caddy:caddy cc:gcc chromium:chromium curl:curl dig:bind9-dnsuti
   file:file git:git haproxy:haproxy hostname:hostname ip:iproute2 minisign:minisign mount:mount nginx:nginx-light pebble:pebble \
   perl:perl ps:procps /usr/bin/python3:python3 python3:python3-venv script:bsdutils \
   shellcheck:shellcheck strace:strace systemd-analyze:systemd useradd:passwd \
+  {mvn,keytool}:maven /usr/bin/pip3:python3-pip ssh:openssh-client sshd:openssh-server \
   {nsenter,prlimit,setpriv,unshare}:util-linux
 install_node
 install_clients
+if ! { has go && has pnpm && has uv; }; then
+  install_from_conda "$tools/installers" "go, pnpm and uv on PATH" go-nocgo uv pnpm nodejs=22
+fi

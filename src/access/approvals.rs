@@ -307,6 +307,27 @@ impl Approvals {
         (self.store).write(|db| db.execute(update, params![id, Json(wider)]).map(drop))
     }
 
+    /// Undoes [`Self::use_up`], for a host or a fetch. It expires when it would have.
+    pub fn give_back(&self, used: &Approval) -> rusqlite::Result<()> {
+        let subject = Subject {
+            reach: used.reach.clone(),
+            ..Subject::from(&used.request)
+        };
+        let [created, expires] = [used.created, used.expires].map(|at| at.as_millisecond());
+        let insert = "INSERT OR IGNORE INTO approvals VALUES (?1, ?2, ?3, ?4, ?5, ?6)";
+        self.store.write(|db| {
+            let row = params![
+                used.id,
+                used.grant,
+                Json(&subject),
+                used.state,
+                created,
+                expires
+            ];
+            db.execute(insert, row).map(drop)
+        })
+    }
+
     /// Tells whether this one was allowed once, and has now been used.
     pub fn use_up(&self, id: &str) -> rusqlite::Result<bool> {
         let delete = "DELETE FROM approvals WHERE id = ?1 AND state = ?2";

@@ -124,7 +124,17 @@ impl Approval {
             ..Choice::new(Answer::Always, "Always allow all package registries")
                 .noting("Every client’s commands may reach npm, PyPI, crates.io and their like.")
         };
+        // One registry is seldom enough, since its downloads come from another host.
+        let for_registries = |answer, label| {
+            let registries = card.registries;
+            registries.then(|| Choice {
+                registries,
+                ..Choice::new(answer, label)
+            })
+        };
         let choices = [
+            for_registries(Answer::Once, "Allow all package registries once"),
+            for_registries(Answer::Hour, "Allow all package registries for an hour"),
             Some(Choice::new(Answer::Once, "Allow once")),
             (card.hour).then(|| Choice::new(Answer::Hour, "Allow for an hour")),
             self.project.as_ref().map(|project| {

@@ -33,7 +33,7 @@ pub struct Push {
 }
 
 /// The three lists are for people, and say so where they are cut.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RefUpdate {
     /// In full, as `refs/heads/main`.
     pub name: String,
@@ -112,6 +112,36 @@ impl Reach {
         }
     }
 
+    /// Whether an answer to this one is an answer to `wanted` too.
+    pub fn covers(&self, wanted: &Self) -> bool {
+        match (self, wanted) {
+            (
+                Self::Host { rule, .. },
+                Self::Host {
+                    rule: asked,
+                    is_registry,
+                    ..
+                },
+            ) => rule == asked || *rule == HostRule::Registries && *is_registry,
+            (
+                Self::Fetch { url, protected },
+                Self::Fetch {
+                    url: asked,
+                    protected: files,
+                },
+            ) => url == asked && files.iter().all(|file| protected.contains(file)),
+            (Self::Push(push), Self::Push(asked)) => {
+                let is_same = |(one, other): (&RefUpdate, &RefUpdate)| {
+                    (&one.name, &one.old, &one.new) == (&other.name, &other.old, &other.new)
+                };
+                push.url == asked.url
+                    && push.updates.len() == asked.updates.len()
+                    && push.updates.iter().zip(&asked.updates).all(is_same)
+            }
+            _ => false,
+        }
+    }
+
     /// The same request for all registries, if it is for one of them.
     pub fn for_all_registries(&self) -> Option<Self> {
         match self {
@@ -171,11 +201,16 @@ fn fetch_card(url: &RemoteUrl, protected: &[String]) -> Card {
         facts.push(("Secret files".to_owned(), protected.join(", ")));
     }
     Card {
-        wish: "clone or fetch a repository".to_owned(),
+        wish: match protected {
+            [] => "clone or fetch a repository",
+            _ => "fetch secret files",
+        }
+        .to_owned(),
         facts,
         caution: "Git signs in there as you. The chat never sees your credentials, but can read all that the repository holds, secret files included.".to_owned(),
         hour: true,
-        always: Some(format!("Every client that can change files may fetch {url}.")),
+        always: (protected.is_empty())
+            .then(|| format!("Every client that can change files may fetch {url}.")),
         ..Card::default()
     }
 }

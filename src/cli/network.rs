@@ -1,7 +1,9 @@
 //! `network`.
 
 use super::{Exit, Session, output};
-use crate::owner::network::{AllowNetwork, Kind, ListNetwork, Network, RemoveNetwork, Rule};
+use crate::owner::network::{
+    AllowNetwork, ClosePort, Kind, ListNetwork, Network, OpenPort, RemoveNetwork, Rule,
+};
 
 /// Choose where sandboxed commands may connect, fetch and push
 #[derive(clap::Subcommand)]
@@ -18,6 +20,27 @@ pub enum Command {
     /// List what is allowed, and the ports on which clients' servers listen
     #[command(after_help = "Example:\n  edgeward network list --json")]
     List,
+    /// Make a client's server reachable on this machine's loopback
+    #[command(after_help = "Example:\n  edgeward network open 3000")]
+    Open {
+        #[command(flatten)]
+        server: Server,
+        /// The port on this machine, if it is to be another; 0 picks a free one
+        #[arg(long, value_name = "PORT")]
+        at: Option<u16>,
+    },
+    /// Take that back
+    #[command(after_help = "Example:\n  edgeward network close 3000")]
+    Close(Server),
+}
+
+#[derive(clap::Args)]
+pub struct Server {
+    /// The port that the server listens on
+    port: u16,
+    /// The client's name or id, if several have a server on that port
+    #[arg(long)]
+    client: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -49,6 +72,17 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Allow(which) => session.perform(AllowNetwork(which.into())).await?,
         Command::Remove(which) => session.perform(RemoveNetwork(which.into())).await?,
         Command::List => session.perform(ListNetwork {}).await?,
+        Command::Open {
+            server: Server {
+                port,
+                client: grant,
+            },
+            at,
+        } => session.perform(OpenPort { grant, port, at }).await?,
+        Command::Close(Server {
+            port,
+            client: grant,
+        }) => session.perform(ClosePort { grant, port }).await?,
     };
     session.show(&network, print)
 }
@@ -67,4 +101,13 @@ fn print(network: &Network) {
     ] {
         output::fields(label, rules.iter().map(output::clean));
     }
+    let servers = network.ports.iter().map(|server| {
+        let state = match server.opened {
+            Some(at) => format!("open at http://127.0.0.1:{at}/"),
+            None => format!("reach it with `edgeward network open {}`", server.port),
+        };
+        let client = output::clean(&server.client);
+        format!("{} of {client} ({}): {state}", server.port, server.grant)
+    });
+    output::fields("Servers", servers);
 }

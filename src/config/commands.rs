@@ -121,7 +121,7 @@ impl std::fmt::Display for Rights {
             (true, _) if self.read_only => f.write_str("unconfined, taken as read-only"),
             (true, _) => f.write_str("unconfined"),
             (false, true) => write!(f, "{files}, network"),
-            (false, false) => write!(f, "{files}, no network"),
+            (false, false) => write!(f, "{files}, allowed hosts only"),
         }
     }
 }

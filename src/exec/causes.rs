@@ -18,7 +18,7 @@ const MAX_LINES: usize = 50;
 const MAX_CAUSES: usize = 3;
 
 const NETWORK_SIGNS: &str = "network is unreachable|could not resolve|couldn't resolve|name resolution|\
-    failed to lookup address|connection refused|eai_again|enotfound|enetunreach|econnrefused";
+    failed to lookup address|connection refused|couldn't connect|eai_again|enotfound|enetunreach|econnrefused";
 const READ_ONLY_SIGNS: &str = "read-only file system|erofs";
 const DENIED_SIGNS: &str = "permission denied|operation not permitted|eacces|eperm";
 const BUSY_SIGNS: &str = "resource busy|ebusy";
@@ -26,7 +26,7 @@ const MISSING_SIGNS: &str = "no such file|enoent|cannot find|not found";
 const INPUT_SIGNS: &str = "eoferror|not a tty|not a terminal|inappropriate ioctl|/dev/tty|\
     terminal is required|requires a terminal|failed tty get|error opening terminal";
 
-const NETWORK: &str = "It has no network; the owner can allow that with `edgeward commands add 'PREFIX' --network`, or `network = true` in an operation.";
+const NETWORK: &str = "Its only way out is the proxy in $HTTPS_PROXY (Node obeys that with NODE_USE_ENV_PROXY=1), and its localhost has only your own tasks' servers. On the machine, the owner can add a local service with `edgeward network allow 127.0.0.1:PORT`, or give a program the whole network with `edgeward commands add 'PREFIX' --network`.";
 const SOCKETS: &str = "It can't reach the machine's Unix sockets, such as Docker's. The owner can allow that with `edgeward commands add 'PREFIX' --unconfined`.";
 const ROOT: &str =
     "It can't become root. Ask the owner to do that step, or install into the project.";

@@ -167,6 +167,7 @@ impl Context {
                 folders,
             });
         }
+        self.pass_on_network_settings(&mut command, rights.network || !confined);
         command.temp = Some(temp);
         Ok(Job {
             confined: confined.then_some(rights),

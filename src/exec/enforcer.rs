@@ -252,21 +252,7 @@ impl Enforced {
         found
             .protected
             .retain(|found| !hold::made_key(&context, found).is_some_and(|mark| mark.exists()));
-        // Writing these in place would change the owner's cache. An installer replaces them.
-        if !rights.network {
-            let is_listed = |package: &&PathBuf| {
-                plan.write
-                    .iter()
-                    .any(|listed| listed == *package || Some(&**listed) == package.parent())
-            };
-            plan.frozen.extend(Vec::from_iter(
-                found
-                    .hard_linked
-                    .iter()
-                    .filter(|package| !is_listed(package))
-                    .cloned(),
-            ));
-        }
+        super::hard_links::guard(&found, &argv, rights.network, plan);
         let covered = cover(&context, &found, plan);
 
         // A cache that the owner has listed in `commands.write` is written as it is.

@@ -8,6 +8,7 @@ use super::{
     Context, Input,
     causes::Evidence,
     enforcer::{self, Enforcer},
+    network,
     new_secrets::SecretWatch,
     process::Command,
     streams::Streams,
@@ -110,14 +111,17 @@ impl Job {
         }
     }
 
-    async fn run_enforced(&mut self, task: &Task) -> io::Result<Outcome> {
+    async fn run_enforced(&mut self, task: &Arc<Task>) -> io::Result<Outcome> {
         let Some((request, command)) = self.enforcer.take().zip(self.steps.first_mut()) else {
             return self.run_steps(task).await;
         };
+        let gateway = network::open(&request, command, task).await?;
         let enforcer = Enforcer::begin(request, command, task)
             .await
             .map_err(io::Error::other)?;
+        let _writer = command.sandbox.as_ref().map(network::Writer::of);
         let outcome = enforcer.watch(task, self.run_steps(task)).await;
+        drop(gateway);
         let printed = [Stream::Out, Stream::Err].map(|it| task.output().sample(it).to_owned());
         let failed = !outcome.as_ref().is_ok_and(Outcome::is_success);
         let finishing = enforcer.finish(printed.concat(), failed, self.way_back.take());

@@ -14,9 +14,11 @@ mod enforcer;
 mod environment;
 mod expand;
 mod git;
+mod hard_links;
 mod hold;
 mod job;
 mod line;
+mod network;
 mod new_secrets;
 mod operations;
 mod overview;
@@ -40,6 +42,7 @@ pub use confinement::{Confinement, sandbox_finding, why_unconfined};
 pub use decide::Decision;
 use edgeward_ingress::Origin;
 pub use job::Job;
+pub use network::{Network, Ports, run_as_shim};
 pub use programs::is_client_writable;
 pub use rules::names as default_commands;
 pub use script::Script;
@@ -126,13 +129,13 @@ impl Exec {
 }
 
 /// The client whose command it is, and the means to ask the owner on its behalf.
-#[allow(dead_code, reason = "no command asks while it runs yet")]
 pub struct Caller {
     pub permit: Permit,
     pub approvals: Approvals,
     pub origin: Origin,
     /// For what the command prints.
     pub masker: Masker,
+    pub line: network::Line,
     /// Files the request to move a file that was set aside back in place, and words it.
     pub way_back: enforcer::WayBack,
 }

@@ -21,8 +21,8 @@ fn reach(rights: Rights, config: &Config) -> &'static str {
         _ if rights.unconfined || !config.commands.sandbox => "unconfined",
         (true, true) => "read-only, with network",
         (true, false) => "with network",
-        (false, true) => "read-only, no network",
-        (false, false) => "no network",
+        (false, true) => "read-only, allowed hosts only",
+        (false, false) => "allowed hosts only",
     }
 }
 

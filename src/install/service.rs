@@ -27,9 +27,10 @@ const STOP_TIME: Duration = Duration::from_secs(30);
 const STEADY_TIME: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(200);
 /// Passed on beside `PATH`. None of them holds a secret.
-const PASSED_ON: [&str; 4] = [
+const PASSED_ON: [&str; 5] = [
     "EDGEWARD_PROGRAM_DIRS",
     "LANG",
+    "NODE_EXTRA_CA_CERTS",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
 ];

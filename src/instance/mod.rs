@@ -13,6 +13,7 @@ use crate::{
     },
     audit::Audit,
     config::{Config, Settings, file::through_link},
+    exec::Network,
     providers::Providers,
     store::Store,
     tasks::{Outcome, Task, Tasks},
@@ -32,6 +33,7 @@ pub struct AppState {
     pub pause: Pause,
     pub approvals: Approvals,
     pub tasks: Tasks,
+    pub network: Network,
     pub providers: Providers,
     pub tools: Arc<ToolState>,
 }
@@ -49,6 +51,7 @@ impl AppState {
         let tools = ToolState::new(store.clone(), &settings, Box::new(providers.clone()));
         let at_work = (providers.clone(), tasks.clone());
         Ok(Self {
+            network: Network::new(&settings, policy.clone(), audit.clone()),
             policy,
             audit,
             authority: Authority::open(store.clone(), move |grant, reason| {

@@ -248,6 +248,7 @@ impl Dispatcher {
             state: Arc::clone(&self.app.tools),
             approvals: self.app.approvals.clone(),
             tasks: self.app.tasks.clone(),
+            network: self.app.network.clone(),
             cancel,
             deadline: Instant::now() + limit - WRAP_UP.min(limit / 4),
             origin: caller.origin.clone(),

@@ -86,6 +86,8 @@ fn actions() -> Vec<Registered> {
         Registered::of::<network::ListNetwork>(),
         Registered::of::<network::AllowNetwork>(),
         Registered::of::<network::RemoveNetwork>(),
+        Registered::of::<network::OpenPort>(),
+        Registered::of::<network::ClosePort>(),
         Registered::of::<notify::ListTargets>(),
         Registered::of::<notify::AddTarget>(),
         Registered::of::<notify::ShowLink>(),

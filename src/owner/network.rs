@@ -1,6 +1,8 @@
 //! Where confined commands may connect, fetch and push, and the ports of their servers.
 
-use anyhow::ensure;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut};
 use ts_rs::TS;
@@ -12,6 +14,7 @@ use crate::{
         file,
         network::{HostRule, PushRule, RemoteUrl},
     },
+    exec::Ports,
 };
 
 #[derive(Serialize, Deserialize, TS)]
@@ -19,6 +22,17 @@ pub struct Network {
     pub hosts: Vec<String>,
     pub fetch: Vec<String>,
     pub push: Vec<String>,
+    pub ports: Vec<ServerPort>,
+}
+
+/// One on which a client's server listens, on that client's own loopback.
+#[derive(Serialize, Deserialize, TS)]
+pub struct ServerPort {
+    pub grant: String,
+    pub client: String,
+    pub port: u16,
+    /// The port of the machine's loopback that leads to it.
+    pub opened: Option<u16>,
 }
 
 fn network(owner: &Owner) -> Network {
@@ -26,7 +40,20 @@ fn network(owner: &Owner) -> Network {
         rules.iter().map(ToString::to_string).collect()
     }
     let config = &owner.app.policy.current().config.network;
+    let mut ports = Vec::new();
+    for loopback in owner.app.network.loopbacks() {
+        ports.extend(
+            (loopback.servers().into_iter()).map(|(port, opened)| ServerPort {
+                grant: loopback.grant.clone(),
+                client: loopback.client.clone(),
+                port,
+                opened,
+            }),
+        );
+    }
+    ports.sort_by_key(|server| (server.port, server.grant.clone()));
     Network {
+        ports,
         hosts: texts(&config.hosts),
         fetch: texts(&config.fetch),
         push: texts(&config.push),
@@ -89,6 +116,7 @@ impl Rule {
     pub(super) fn all_for(reach: &Reach) -> Option<Vec<Self>> {
         let (kind, rules) = match reach {
             Reach::Host { rule, .. } => (Kind::Host, vec![rule.to_string()]),
+            Reach::Fetch { protected, .. } if !protected.is_empty() => return None,
             Reach::Fetch { url, .. } => (Kind::Fetch, vec![url.to_string()]),
             Reach::Push(push) => {
                 let rules = push.rules()?;
@@ -190,6 +218,85 @@ impl Action for RemoveNetwork {
             (places.into_iter().rev()).for_each(|at| file::remove(list, at));
             Ok(())
         })?;
+        Ok(network(owner))
+    }
+}
+
+/// `client` is a grant's id or name, and is needed only if several have a server on that port.
+fn loopback_with(owner: &Owner, port: u16, client: Option<&str>) -> anyhow::Result<Arc<Ports>> {
+    let mut loopbacks = owner.app.network.loopbacks();
+    loopbacks.retain(|one| {
+        client.is_none_or(|client| one.grant == client || one.client == client)
+            && one.servers().contains_key(&port)
+    });
+    ensure!(
+        loopbacks.len() < 2,
+        "several clients have a server on port {port}; name one with --client. `edgeward network list` shows them"
+    );
+    loopbacks.pop().with_context(|| {
+        format!(
+            "no client's server listens on port {port}; `edgeward network list` shows those that do"
+        )
+    })
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct OpenPort {
+    pub grant: Option<String>,
+    pub port: u16,
+    /// The machine's port, if it is to be another. 0 picks a free one.
+    pub at: Option<u16>,
+}
+
+impl Action for OpenPort {
+    const NAME: &'static str = "network.open";
+    type Output = Network;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
+    }
+
+    fn change(&self) -> Option<String> {
+        Some(self.port.to_string())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Network> {
+        let loopback = loopback_with(owner, self.port, self.grant.as_deref())?;
+        let at = self.at.unwrap_or(self.port);
+        loopback.open(self.port, at).await.map_err(|error| {
+            anyhow::anyhow!(
+                "port {at} of this machine can't be used ({error}); choose another with --at"
+            )
+        })?;
+        Ok(network(owner))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ClosePort {
+    pub grant: Option<String>,
+    pub port: u16,
+}
+
+impl Action for ClosePort {
+    const NAME: &'static str = "network.close";
+    type Output = Network;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
+    fn change(&self) -> Option<String> {
+        Some(self.port.to_string())
+    }
+
+    fn is_brake(&self) -> bool {
+        true
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Network> {
+        let loopback = loopback_with(owner, self.port, self.grant.as_deref())?;
+        ensure!(loopback.close(self.port), "port {} is not open", self.port);
         Ok(network(owner))
     }
 }

@@ -53,6 +53,10 @@ pub fn run_as_helper() -> Option<ExitCode> {
             let failed = super::sandbox::linux::try_namespaces().is_err();
             Some(u8::from(failed).into())
         }
+        #[cfg(target_os = "linux")]
+        super::sandbox::loopback::HOLDER_ARGUMENT => {
+            Some(u8::from(super::sandbox::loopback::hold().is_err()).into())
+        }
         _ => None,
     }
 }

@@ -13,7 +13,7 @@ use edgeward_common::secret::random_id;
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rmcp::model::CallToolResult;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::{Ending, Identity, Outcome, Recheck, Record, Stream, output::Output, record::log_path};
@@ -22,6 +22,7 @@ use crate::access::{permit::Principal, policy::Policy};
 /// Of calls whose text the command has not begun to read.
 const MAX_UNREAD_INPUTS: usize = 8;
 const END_OF_INPUT: u8 = 4;
+const MAX_NOTES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum InputError {
@@ -53,6 +54,9 @@ pub struct Task {
     /// As JSON.
     pub(super) result: OnceLock<Vec<u8>>,
     recheck: Mutex<Recheck>,
+    /// Known before it ends, and then part of its ending.
+    notes: Mutex<Vec<String>>,
+    alerts: Notify,
     stop: CancellationToken,
     stop_reason: OnceLock<Outcome>,
     ending: OnceLock<(Timestamp, Ending)>,
@@ -78,6 +82,8 @@ impl Task {
             unsaved: Mutex::default(),
             result: OnceLock::new(),
             recheck: Mutex::new(recheck),
+            notes: Mutex::default(),
+            alerts: Notify::new(),
             stop: CancellationToken::new(),
             stop_reason: OnceLock::new(),
             ending: OnceLock::new(),
@@ -94,6 +100,7 @@ impl Task {
         if let Some(reason) = self.stop_reason.get() {
             ending.outcome = reason.clone();
         }
+        ending.notes.splice(..0, self.notes());
         self.output().finish();
         let _ = self.ending.set((Timestamp::now(), ending));
     }
@@ -101,6 +108,31 @@ impl Task {
     pub fn write(&self, stream: Stream, bytes: &[u8]) {
         self.output().write(stream, bytes);
         self.done.send_modify(|_| {});
+    }
+
+    /// Tells whether it is new.
+    pub fn note(&self, text: &str) -> bool {
+        let mut notes = self.notes.lock();
+        let is_new = notes.len() < MAX_NOTES && !notes.iter().any(|note| note == text);
+        notes.extend(is_new.then(|| text.to_owned()));
+        is_new
+    }
+
+    /// A note for which a call stops waiting, such as a link for the owner.
+    pub fn alert(&self, text: &str) {
+        if self.note(text) {
+            self.alerts.notify_one();
+        }
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        self.notes.lock().clone()
+    }
+
+    /// Ends a moment after an alert that no call has seen, since the work often ends by then too.
+    pub async fn alerted(&self) {
+        self.alerts.notified().await;
+        tokio::time::sleep(Duration::from_secs(3)).await;
     }
 
     pub fn output(&self) -> MutexGuard<'_, Output> {

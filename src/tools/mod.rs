@@ -29,7 +29,7 @@ use crate::{
         policy::Policy,
     },
     config::Settings,
-    exec::Exec,
+    exec::{Exec, Network},
     store::Store,
     tasks::{Identity, Tasks},
     workspace::{Workspace, masking::Sources},
@@ -127,6 +127,7 @@ pub struct Call {
     pub state: Arc<ToolState>,
     pub approvals: Approvals,
     pub tasks: Tasks,
+    pub network: Network,
     /// Fires when the caller goes away or the time is up.
     pub cancel: CancellationToken,
     /// Answer by then; the dispatcher gives up just after.

@@ -9,6 +9,7 @@ mod files;
 mod gate;
 mod install;
 mod layers;
+mod network;
 mod owner;
 mod probing;
 mod providers;

@@ -170,6 +170,23 @@ mod tests {
     use super::*;
 
     #[test]
+    fn fuzz_remote_url() {
+        let seeds = [
+            "https://me:pw@a.test:8/b.git/",
+            "ssh://git@a.test:22/~/b",
+            "a.test:b",
+            "../b",
+        ];
+        edgeward_fuzz::text(seeds, |typed| {
+            if let Ok(url) = typed.parse::<RemoteUrl>() {
+                assert!(!url.as_str().starts_with('-') && !url.as_str().contains(char::is_control));
+                let again = url.as_str().parse::<RemoteUrl>();
+                assert_eq!(again.map(|again| again.transport), Ok(url.transport));
+            }
+        });
+    }
+
+    #[test]
     fn a_url_has_one_spelling_and_names_no_program() {
         for (typed, spelt) in [
             (

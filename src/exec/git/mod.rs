@@ -31,6 +31,7 @@ use edgeward_common::text::printable;
 pub use opening::Hint;
 use plumbing::Plumbing;
 pub use pool::Pool;
+pub use repository::Repository;
 pub use scratch::Scratch;
 
 use super::{

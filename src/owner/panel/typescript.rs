@@ -104,6 +104,8 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<network::ListNetwork>()
         .add::<network::AllowNetwork>()
         .add::<network::RemoveNetwork>()
+        .add::<network::OpenPort>()
+        .add::<network::ClosePort>()
         .add::<edge::RemoveEdge>()
         .add::<edge_form::KeptUploads>()
         .add::<edge_form::PickEdge>()

@@ -6,6 +6,8 @@ mod aliases;
 mod landlock;
 #[cfg(target_os = "linux")]
 pub(super) mod linux;
+#[cfg_attr(not(target_os = "linux"), path = "machine_loopback.rs")]
+pub(super) mod loopback;
 #[cfg(target_os = "linux")]
 mod mounts;
 #[cfg(target_os = "linux")]
@@ -20,6 +22,7 @@ pub mod system;
 
 use std::path::PathBuf;
 
+pub use loopback::Loopback;
 use serde::{Deserialize, Serialize};
 
 /// All that one command may touch. Paths are absolute, and a granted one has no link in it.
@@ -109,6 +112,10 @@ pub const CAN_MOUNT: bool = cfg!(target_os = "linux");
 pub enum Network {
     #[default]
     None,
+    /// The network namespace of this process, which holds a [`Loopback`].
+    LoopbackOf(u32),
+    /// Of the machine's loopback.
+    OnlyPort(u16),
     AllButPort(u16),
 }
 

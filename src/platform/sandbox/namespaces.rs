@@ -1,24 +1,40 @@
 //! Gives a command mounts of its own, and a network with nothing on it.
 #![allow(clippy::disallowed_methods, reason = "it writes to /proc")]
 
-use std::{io, net::UdpSocket, os::fd::AsRawFd};
+use std::{
+    io,
+    net::UdpSocket,
+    os::fd::{AsFd, AsRawFd},
+};
 
-use rustix::thread::UnshareFlags;
+use rustix::{
+    process::{Pid, PidfdFlags},
+    thread::{ThreadNameSpaceType, UnshareFlags},
+};
 
 use super::{Network, Plan, mounts};
 
 pub fn enter(plan: &Plan) -> io::Result<()> {
-    let offline = plan.network == Network::None;
-    let network = if offline {
-        UnshareFlags::NEWNET
-    } else {
-        UnshareFlags::empty()
-    };
-    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC | network)?;
-    if offline {
-        raise_loopback()?;
+    match plan.network {
+        Network::None | Network::OnlyPort(_) => enter_empty_network()?,
+        Network::LoopbackOf(holder) => join_network_of(holder)?,
+        Network::AllButPort(_) => {}
     }
+    unshare(UnshareFlags::NEWNS | UnshareFlags::NEWIPC)?;
     mounts::arrange(plan)
+}
+
+pub fn enter_empty_network() -> io::Result<()> {
+    unshare(UnshareFlags::NEWNET)?;
+    raise_loopback()
+}
+
+fn join_network_of(holder: u32) -> io::Result<()> {
+    let holder = Pid::from_raw(holder.cast_signed()).ok_or(io::ErrorKind::InvalidInput)?;
+    let holder = rustix::process::pidfd_open(holder, PidfdFlags::empty())?;
+    let join = |kinds| rustix::thread::move_into_thread_name_spaces(holder.as_fd(), kinds);
+    let network = ThreadNameSpaceType::NETWORK;
+    Ok(join(network).or_else(|_| join(network | ThreadNameSpaceType::USER))?)
 }
 
 #[allow(unsafe_code)]

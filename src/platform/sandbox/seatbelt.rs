@@ -120,6 +120,12 @@ pub fn arguments(plan: &Plan) -> Vec<OsString> {
             .push_str("(allow system-socket (socket-domain AF_UNIX))\n");
         profile.rule("allow network-bind network-outbound", "(subpath @)", temp);
     }
+    if let Network::OnlyPort(port) = plan.network {
+        let _ = writeln!(
+            profile.text,
+            "(allow network-outbound (remote ip \"localhost:{port}\"))\n(allow mach-lookup (global-name \"com.apple.trustd.agent\"))"
+        );
+    }
     if let Network::AllButPort(port) = plan.network {
         let _ = writeln!(
             profile.text,

@@ -155,6 +155,7 @@ fn context(call: &Call, cwd: Option<&str>, line: &str) -> Result<Context, ToolEr
         permit: call.permit.clone(),
         approvals: call.approvals.clone(),
         origin: call.origin.clone(),
+        line: call.network.for_line(),
         masker: (call.masker(Some(&context.working_folder(line)))).for_output_of(line),
         way_back: Arc::new(move |aside, place| {
             (asker.ask_to_move(aside, place)).unwrap_or_else(|error| error.to_string())
@@ -251,7 +252,10 @@ async fn follow(call: &Call, task: &Arc<Task>, background: bool) -> Reply {
         let until = until.min(Instant::now() + TERMINAL_WAIT);
         let _ = timeout_at(until, task.ended_or_quiet(AT_PROMPT_AFTER)).await;
     } else if !background {
-        let _ = timeout_at(until, task.ended()).await;
+        tokio::select! {
+            _ = timeout_at(until, task.ended()) => {}
+            () = task.alerted() => {}
+        }
     }
     let ended = !background && task.ending().is_some();
     if ended || !call.tasks.keep(task).await {
@@ -265,11 +269,7 @@ async fn follow(call: &Call, task: &Arc<Task>, background: bool) -> Reply {
         Some(ending) => ending.outcome.to_string(),
     };
     let next = match ending {
-        None => Some(super::tasks::how_to_wait(
-            id,
-            output.end(),
-            task.has_terminal(),
-        )),
+        None => Some(super::tasks::how_to_wait(Some(&**task), id, output.end())),
         Some(_) if output.is_cut() => Some(format!(
             "The output is cut. `task_output` with id {id} and cursor 0 pages through all of it."
         )),

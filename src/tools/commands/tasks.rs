@@ -20,14 +20,17 @@ const ANSWER_WAIT: Duration = Duration::from_secs(5);
 const ANSWERED_AFTER: Duration = Duration::from_millis(500);
 const MAX_INPUT_BYTES: usize = 64 << 10;
 
-pub fn how_to_wait(id: &str, cursor: u64, has_terminal: bool) -> String {
-    let (typing, seconds) = match has_terminal {
+/// After the notes that the task has so far.
+pub fn how_to_wait(task: Option<&Task>, id: &str, cursor: u64) -> String {
+    let (typing, seconds) = match task.is_some_and(Task::has_terminal) {
         true => ("`task_input` to type, ", 5),
         false => ("", 40),
     };
-    format!(
+    let mut notes = task.map(Task::notes).unwrap_or_default();
+    notes.push(format!(
         "Call {typing}`task_output` with id {id}, cursor {cursor} and waitSeconds {seconds} for more, or `task_cancel` to end it."
-    )
+    ));
+    notes.join("]\n[")
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -56,9 +59,11 @@ impl Tool for TaskOutput {
             let wait = Duration::from_secs(self.wait_seconds.unwrap_or_default().into());
             let until = call.deadline.min(Instant::now() + wait);
             let a_page_on = cursor.saturating_add(RESULT_BYTES as u64);
-            call.cancel
-                .run_until_cancelled(timeout_at(until, task.ended_or_past(a_page_on)))
-                .await;
+            tokio::select! {
+                _ = timeout_at(until, task.ended_or_past(a_page_on)) => {}
+                () = task.alerted() => {}
+                () = call.cancel.cancelled() => {}
+            }
         }
         call.blocking(move |call| read(call, &self.id, cursor))
             .await
@@ -82,13 +87,13 @@ fn read(call: &Call, id: &str, cursor: u64) -> Result<Reply, ToolError> {
     };
     let running = running(call, id);
     running.iter().for_each(|task| task.note_read(next));
-    let has_terminal = running.as_ref().is_some_and(|task| task.has_terminal());
     let screen = running
+        .as_ref()
         .filter(|_| left == 0)
         .and_then(|task| task.output().screen());
     let text = with_screen(&text, screen);
     let advice = match (left, &task.ending) {
-        (0, None) => Some(how_to_wait(id, next, has_terminal)),
+        (0, None) => Some(how_to_wait(running.as_deref(), id, next)),
         (0, Some(_)) => None,
         _ => Some(format!(
             "{left} more bytes. Call `task_output` with id {id} and cursor {next} for them."

@@ -61,6 +61,11 @@ impl Masker {
         masked
     }
 
+    /// Whether it holds a value from one of the owner's secret files. The look of one is not enough.
+    pub fn holds_known(&self, text: &[u8]) -> bool {
+        self.known.find(text).next().is_some()
+    }
+
     pub fn mask_string(&self, text: &mut String) {
         if let Cow::Owned(masked) = self.mask(text.as_bytes()) {
             *text = String::from_utf8_lossy(&masked).into_owned();

@@ -31,6 +31,7 @@ const SIGNED_IN: &str = r#"
     folders.list {}
     folders.remove {"path": "/nowhere"}
     health {}
+    network.close {"port": 3000}
     network.list {}
     network.remove {"rule": "example.com"}
     notify.list {}
@@ -86,6 +87,7 @@ const MACHINE: &str = r#"
     folders.add {"path": "/nowhere", "read_only": true}
     folders.forget_mount {"path": "/nowhere"}
     network.allow {"rule": "127.0.0.1:21999"}
+    network.open {"port": 3000}
     notify.add {"kind": "webhook", "url": "http://127.0.0.1:21999/"}
     operations.switch {"names": ["disk"], "on": true, "unconfined": true}
     panel.link {}

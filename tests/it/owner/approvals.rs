@@ -256,11 +256,16 @@ async fn a_request_says_whether_it_has_the_network() {
         assert_has(&world.run(&["approvals", "list"]).await.ok(), on_terminal);
     };
     let command = asks(&mcp, "mkdir made").await;
-    shows(&command, "With no network", "writes, no network").await;
+    shows(
+        &command,
+        "only the hosts that you allow",
+        "writes, allowed hosts only",
+    )
+    .await;
     let set = async |key, value| world.run(&["config", "set", key, value]).await.ok();
     set("operations.recipes.wipe.network", "true").await;
     let operation = id_in(&mcp.err("run_operation", json!({"id": "wipe"})).await);
-    shows(&operation, "With the network", "writes, network").await;
+    shows(&operation, "With the whole network", "writes, network").await;
     set("commands.sandbox", "false").await;
     shows(&command, "Unconfined", "unconfined").await;
 }

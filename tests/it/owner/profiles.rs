@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::support::{Mcp, World, assert_has};
 
 /// A call that works for a profile that may make it, and whether `observe` may.
-fn calls(task: &str) -> Vec<(&'static str, Value, bool)> {
+fn calls(task: &str, request: &str) -> Vec<(&'static str, Value, bool)> {
     vec![
         ("overview", json!({}), true),
         ("read_text_file", json!({"path": "a.txt"}), true),
@@ -38,6 +38,7 @@ fn calls(task: &str) -> Vec<(&'static str, Value, bool)> {
         ("task_input", json!({"id": task, "text": "\n"}), false),
         ("task_cancel", json!({"id": task}), true),
         ("run_operation", json!({"id": "touch"}), false),
+        ("wait_for_approval", json!({"id": request}), false),
         (
             "task_board",
             json!({"action": "create", "title": "x"}),
@@ -59,6 +60,19 @@ async fn start_task(mcp: &Mcp) -> String {
         .unwrap()
         .as_str()
         .to_owned()
+}
+
+/// Empty for a client that can't ask.
+async fn approved_request(world: &World, mcp: &Mcp) -> String {
+    let asked = mcp
+        .err("write_file", json!({"path": ".envrc", "content": "true"}))
+        .await;
+    let Some((_, rest)) = asked.split_once("/approve/") else {
+        return String::new();
+    };
+    let id = rest.split(' ').next().unwrap();
+    world.run(&["approvals", "allow", id]).await.ok();
+    id.to_owned()
 }
 
 fn files(world: &World) -> Vec<(String, Vec<u8>)> {
@@ -93,7 +107,8 @@ async fn walk(profile: &str) -> (World, crate::support::Process, Mcp) {
         world.client("walker", profile).await,
         world.client("widest", "autonomous").await,
     );
-    let (before, calls) = (files(&world), calls(&start_task(&mcp).await));
+    let request = approved_request(&world, &mcp).await;
+    let (before, calls) = (files(&world), calls(&start_task(&mcp).await, &request));
 
     let names = |tools: Vec<Value>| {
         tools
