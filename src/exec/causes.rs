@@ -153,7 +153,7 @@ impl Context {
             Some(Level::Ask) if is_writable && holds(&plan.frozen) => format!(
                 "The owner's tools run what `{name}` holds, so no command can change it. Use `edit_file` or `write_file`, which ask the owner."
             ),
-            Some(Level::NoWrite) if was_writing || !is_readable => format!(
+            Some(Level::NoWrite) if was_writing => format!(
                 "The owner's tools run what `{name}` holds, so only the owner can change it."
             ),
             _ if is_writable && holds(&plan.frozen) => format!(
@@ -185,7 +185,8 @@ impl Context {
                 let is_common = |name: &&std::ffi::OsStr| {
                     SHARED_BY_PROGRAMS.iter().any(|common| name == common)
                 };
-                let depth = 1 + inside.iter().take_while(is_common).count();
+                let is_plain = !inside.as_os_str().as_encoded_bytes().starts_with(b".");
+                let depth = 1 + usize::from(is_plain) + inside.iter().take_while(is_common).count();
                 self.home()
                     .join(PathBuf::from_iter(inside.iter().take(depth)))
             }

@@ -34,6 +34,9 @@ impl Context {
         if !CAN_MOUNT {
             return Ok(());
         }
+        // Its time tells when the client was last here.
+        let _ = std::fs::File::open(self.client_folder())
+            .and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
         let cache = self.home().join(".cache");
         let _ = std::fs::create_dir(&cache);
         for (place, name) in [(cache, "cache"), (PathBuf::from("/tmp"), TMP)] {

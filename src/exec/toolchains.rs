@@ -66,12 +66,16 @@ impl Context {
                 }
             }
         }
-        let homes = programs.iter().filter_map(|program| program.parent());
-        folders.extend(
-            homes
-                .filter(|folder| folder.ends_with("bin"))
-                .map(Path::to_owned),
-        );
+        for folder in programs.iter().filter_map(|program| program.parent()) {
+            // A script from npm needs its package, and the others beside that.
+            let packages = folder
+                .ancestors()
+                .filter(|above| above.ends_with("node_modules"));
+            paths.extend(packages.last().map(Path::to_owned));
+            if folder.ends_with("bin") || self.is_installation(folder) {
+                folders.push(folder.to_owned());
+            }
+        }
         folders.sort();
         folders.dedup();
         paths.extend(programs);
@@ -93,7 +97,7 @@ impl Context {
         paths
     }
 
-    /// Whether the folder around a `bin` is a program's own, as an unpacked Go or JDK is, and is
+    /// Whether the folder around a program or its `bin` is a program's own, as an unpacked Go or JDK is, and is
     /// neither one of the owner's projects nor `~/.local`.
     fn is_installation(&self, prefix: &Path) -> bool {
         let has = |name: &&str| prefix.join(name).exists();

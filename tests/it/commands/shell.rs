@@ -101,6 +101,14 @@ async fn a_toolchain_works_wherever_it_is_installed() {
     );
     world.write(world.home.join("diary"), SECRET);
     world.write("tool", "");
+    let packages = world.home.join("js/node_modules");
+    world.write(packages.join("other/name"), "packaged\n");
+    let packaged = script(
+        &world,
+        packages.join("one/cli"),
+        "cat ~/js/node_modules/other/name",
+    );
+    std::os::unix::fs::symlink(packaged, world.bin.join("packaged")).unwrap();
     by_hand(
         &world,
         "ln -s ~/apps/linked/bin/linked \"$PWD/tool\" ../bin/",
@@ -117,8 +125,12 @@ async fn a_toolchain_works_wherever_it_is_installed() {
     world.set("PATH", std::env::join_paths(path).unwrap());
     world.set("UNPACKED_HOME", apps.join("unpacked"));
     let (_instance, mcp) = develop(&world).await;
-    let works = stdout(&mcp, "unpacked && linked && basename $UNPACKED_HOME").await;
-    assert_eq!(works, "unpacked\nlinked\nunpacked\n");
+    let works = stdout(
+        &mcp,
+        "unpacked && linked && packaged && basename $UNPACKED_HOME",
+    )
+    .await;
+    assert_eq!(works, "unpacked\nlinked\npackaged\nunpacked\n");
     fails(&mcp, "project").await;
     fails(&mcp, "cat ~/apps/unpacked/data/credentials.json").await;
     // The owner's link leads through a place that a command can change.
