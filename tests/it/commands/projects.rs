@@ -1,4 +1,5 @@
-//! The real job: find a failing test, fix it and see it pass, with only the test command added.
+//! The real job: find a failing test, fix it and see it pass, with only the test command added,
+//! or in the shell, with a commit on a branch.
 
 use super::*;
 use crate::support::assert_has;
@@ -47,13 +48,46 @@ const PYTHON: Project = Project {
     ],
 };
 
-async fn fix(project: &Project, user: User) {
+const GO: Project = Project {
+    command: "go test ./...",
+    files: &[
+        (
+            "sums.go",
+            "package sums\n\nfunc Add(a, b int) int { return a - b }\n",
+        ),
+        (
+            "sums_test.go",
+            "package sums\n\nimport \"testing\"\n\nfunc Test_adds_up(t *testing.T) { if Add(2, 3) != 5 { t.Fail() } }\n",
+        ),
+        ("go.mod", "module example.com/sums\n\ngo 1.16\n"),
+    ],
+};
+const JAVA: Project = Project {
+    command: "javac -d build *.java && java -ea -cp build Check",
+    files: &[
+        (
+            "Sums.java",
+            "class Sums { static int add(int a, int b) { return a - b; } }\n",
+        ),
+        (
+            "Check.java",
+            "class Check { public static void main(String[] none) throws Exception { java.io.File.createTempFile(\"sums\", null); assert Sums.add(2, 3) == 5 : \"adds_up\"; } }\n",
+        ),
+    ],
+};
+
+fn machine_with_toolchains(user: User) -> World {
     let mut world = machine_of(user);
     let rustup = std::env::var_os("RUSTUP_HOME").map_or_else(
         || std::env::home_dir().unwrap().join(".rustup"),
         PathBuf::from,
     );
     world.set("RUSTUP_HOME", rustup);
+    world
+}
+
+async fn fix(project: &Project, user: User) {
+    let world = machine_with_toolchains(user);
     for (name, text) in project.files {
         world.write(name, text);
     }
@@ -99,4 +133,71 @@ async fn node() {
 #[tokio::test]
 async fn python() {
     fix_as_everyone(&PYTHON).await;
+}
+
+/// The project is one of several in the shared folder, and nothing is added or approved.
+async fn fix_and_commit(project: &Project) {
+    let world = machine_with_toolchains(User::Root);
+    for (name, text) in project.files {
+        world.write(format!("sums/{name}"), text);
+    }
+    world.write(
+        "sums/.gitignore",
+        "/target\n/build\n__pycache__\nCargo.lock\n",
+    );
+    world.write(
+        world.home.join(".gitconfig"),
+        "[user]\nname = Owner\nemail = owner@example.com\n",
+    );
+    by_hand(
+        &world,
+        "git init -q other; cd sums; git init -qb main; git add -A; git commit -qm Start",
+    )
+    .await;
+    let _instance = world.start_local().await;
+    let mcp = world.client("dev", "develop").await;
+
+    let test = project.command;
+    let failed = to_the_end(&mcp, &format!("cd sums && {test}")).await;
+    assert!(failed.is_error, "{}", failed.text);
+    assert_has(&failed.text, "adds_up");
+    assert_lacks(&failed.text, "sandbox");
+    let line = format!(
+        "cd sums && git switch -c fix && git grep -l 'a - b' | xargs perl -pi -e 's/a - b/b + a + 0/' && {test} && git add -A && git commit -m 'Add, not subtract'"
+    );
+    let passed = to_the_end(&mcp, &line).await;
+    assert!(!passed.is_error, "{}", passed.text);
+    let owners_view = "cd sums; git fsck --no-progress; git status -sb; git log --format='%an: %s' --name-only main..";
+    assert_eq!(
+        by_hand(&world, owners_view).await,
+        format!(
+            "## fix\nOwner: Add, not subtract\n\n{}\n",
+            project.files[0].0
+        )
+    );
+}
+
+#[tokio::test]
+async fn rust_in_the_shell() {
+    fix_and_commit(&RUST).await;
+}
+
+#[tokio::test]
+async fn node_in_the_shell() {
+    fix_and_commit(&NODE).await;
+}
+
+#[tokio::test]
+async fn python_in_the_shell() {
+    fix_and_commit(&PYTHON).await;
+}
+
+#[tokio::test]
+async fn go_in_the_shell() {
+    fix_and_commit(&GO).await;
+}
+
+#[tokio::test]
+async fn java_in_the_shell() {
+    fix_and_commit(&JAVA).await;
 }
