@@ -83,6 +83,7 @@ impl Context {
         }
         let why = match self.by_rules(line, input, profile) {
             Ok(only_reads) => {
+                let input = if only_reads { Input::None } else { input };
                 let mut script = Script::of_line(self, client, line, input, None)?;
                 script.only_reads = only_reads;
                 let has_expansion = line.commands().any(Simple::has_expansion);
