@@ -66,7 +66,7 @@ install_clients() {
 has cargo || lacks "Rust 1.95 or later: https://rustup.rs"
 { cargo clippy --version && cargo fmt --version; } >/dev/null 2>&1 || rustup component add clippy rustfmt
 install_programs caddy:caddy cc:gcc chromium:chromium curl:curl dig:bind9-dnsutils faketime:faketime \
-  file:file git:git go:golang-go haproxy:haproxy hostname:hostname ip:iproute2 \
+  file:file git:git haproxy:haproxy hostname:hostname ip:iproute2 \
   javac:default-jdk-headless minisign:minisign mount:mount nginx:nginx-light pebble:pebble \
   perl:perl ps:procps /usr/bin/python3:python3 python3:python3-venv script:bsdutils \
   shellcheck:shellcheck strace:strace systemd-analyze:systemd useradd:passwd \
