@@ -77,7 +77,8 @@ struct Run {
     baseline: Baseline,
     #[serde(default)]
     scratches: Vec<Scratch>,
-    recording: Option<i64>,
+    #[serde(default)]
+    recording: i64,
 }
 
 /// What was done once a command had ended.
@@ -210,7 +211,7 @@ pub fn recover(context: Context) {
         let run = run.and_then(|json| serde_json::from_slice::<Run>(&json).ok());
         let seen = record.metadata().and_then(|found| found.modified());
         runs.extend(run.zip(seen.ok()).map(|(run, seen)| {
-            let recording = run.recording.and_then(|id| context.journal.resume(id));
+            let recording = context.journal.resume(run.recording);
             (run, seen, recording)
         }));
         leftovers.push(entry.path());
@@ -270,16 +271,22 @@ impl Enforced {
         let guarded: Vec<PathBuf> = guarded.collect();
         let opened = context.open_repositories(&argv, &found, temp.path(), plan)?;
         command.env.extend(opened.variables);
-        let undoable = Undoable::begin(&context, &argv, &writable, &guarded, plan)?;
         let run = Run {
-            baseline: Baseline::of(writable, read_only, known),
+            baseline: Baseline::of(writable.clone(), read_only, known),
             scratches: opened.scratches,
-            recording: undoable.as_ref().map(|undoable| undoable.recording.id),
+            recording: fs::nanoseconds(SystemTime::now()),
         };
-        let saved = serde_json::to_vec(&run).map_err(io::Error::from);
-        if let Err(error) =
-            saved.and_then(|json| private::replace(&temp.path().join(RECORD), &json))
-        {
+        let json = serde_json::to_vec(&run).map_err(io::Error::from)?;
+        // Both wait for the disk.
+        let (undoable, saved) = std::thread::scope(|scope| {
+            let save = || private::replace(&temp.path().join(RECORD), &json);
+            let saving = std::thread::Builder::new().spawn_scoped(scope, save);
+            let begun = Undoable::begin(&context, run.recording, &argv, &writable, &guarded, plan);
+            let joined = saving.and_then(|it| it.join().map_err(|_| io::ErrorKind::Other)?);
+            (begun, joined)
+        });
+        let undoable = undoable?;
+        if let Err(error) = saved {
             run.finish(&context, undoable.as_ref().map(|it| &it.recording), None);
             return Err(error.into());
         }

@@ -32,6 +32,7 @@ impl Undoable {
     /// freezes, unless the owner has approved its loss.
     pub fn begin(
         context: &Context,
+        id: i64,
         argv: &[String],
         writable: &[PathBuf],
         guarded: &[PathBuf],
@@ -49,6 +50,7 @@ impl Undoable {
             cwd: context.cwd.clone(),
         };
         let command = Command {
+            id,
             grant: &client.grant,
             client: &client.name,
             line: &request.command_line(),

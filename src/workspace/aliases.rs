@@ -80,6 +80,7 @@ fn find(protection: &Protection, folder: &Path) -> Vec<Alias> {
             Kind::Link if is_named() || protection.suspecting(folder, name).is_some() => {
                 links.push(folder.join(name));
             }
+            Kind::Folder if name.len() == 2 && folder.ends_with(".git/objects") => {}
             Kind::Folder if is_named() => inner.push(folder.join(name)),
             _ => {}
         }

@@ -45,7 +45,7 @@ impl Journal {
         blobs::decode(&self.blobs.get(batch.steps)?)
     }
 
-    /// Stores the steps, which are in order of path. They are on the disk when this returns.
+    /// Stores the steps, which are in order of path.
     pub(super) fn batch(&self, steps: &mut [Step], outline: Outline) -> Result<Batch, Fault> {
         for step in steps.iter_mut().filter(|step| step.is_index()) {
             step.staged = step.after.as_ref().and_then(|after| self.staged(after));
@@ -65,7 +65,7 @@ impl Journal {
             replaces_files: !seen.is_empty(),
             is_lossy: false,
         };
-        self.blobs.sync().map(|()| batch)
+        self.blobs.commit().map(|()| batch)
     }
 
     fn staged(&self, index: &Node) -> Option<super::Digest> {
@@ -105,6 +105,7 @@ impl Writer<'_> {
         }
         let outline = Outline::of_steps(tops.clone(), &steps, true);
         let plan = self.journal.batch(&mut steps, outline).map_err(at_top)?;
+        self.journal.blobs.sync().map_err(at_top)?;
         if let Some(names) = listed(left.iter().map(|path| self.shown(path))) {
             self.remark(format!(
                 "Left in place, since the journal could not bring back all that is there: {names}"

@@ -229,6 +229,12 @@ impl Blobs {
         Ok(bytes)
     }
 
+    /// Not if that can't be told.
+    pub fn lack(&self, id: BlobId) -> bool {
+        let query = "SELECT 1 FROM blobs WHERE id = ?";
+        (self.read(|database| database.prepare_cached(query)?.exists([id.0]))).is_ok_and(|has| !has)
+    }
+
     /// `None` for a large one.
     fn row(&self, id: BlobId) -> Result<Option<Vec<u8>>, Fault> {
         let found = self.read(|database| {

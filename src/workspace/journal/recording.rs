@@ -42,6 +42,8 @@ const MAX_CHANGES_SINCE_MOVE: i64 = 500;
 
 /// A command that is about to start.
 pub struct Command<'a> {
+    /// Any that no other running command has. [`Journal::resume`] takes it.
+    pub id: i64,
     pub grant: &'a str,
     pub client: &'a str,
     pub line: &'a str,
@@ -111,7 +113,7 @@ pub struct Recorded {
 /// Of one command. If it is not finished, the next start does that.
 pub struct Recording {
     journal: Journal,
-    pub id: i64,
+    id: i64,
 }
 
 impl Journal {
@@ -161,7 +163,7 @@ impl Journal {
         let paths = coverage::fewer(unsaved, &tops);
         let is_allowed = !paths.is_empty() && may_lose(&paths);
         let record = Record {
-            id: fs::nanoseconds(SystemTime::now()),
+            id: command.id,
             grant: command.grant.to_owned(),
             client: command.client.to_owned(),
             line: command.line.chars().take(MAX_LINE_CHARS).collect(),
@@ -243,6 +245,7 @@ impl Journal {
     /// before [`Self::recover`], which finishes all others.
     pub fn resume(&self, id: i64) -> Option<Recording> {
         let records = self.blobs.exist().then(|| self.records().ok())??;
+        let _ = (self.writer(Author::Recovery)).and_then(|_alone| self.discard_without_steps());
         let record = records.into_iter().find(|record| record.id == id)?;
         let seen = self.folder.join(LOCK).metadata().ok()?.modified().ok()?;
         self.running.lock().push(Running {
@@ -253,6 +256,17 @@ impl Journal {
             recorded: Recorded::default(),
         });
         Some(self.handle(id))
+    }
+
+    /// A command's row does not wait for its steps to reach the disk. If a power cut took those, it
+    /// also left the recording open, which now makes the change anew.
+    fn discard_without_steps(&self) -> Result<(), Fault> {
+        let Some(oldest) = self.records()?.iter().map(|record| record.newest).min() else {
+            return Ok(());
+        };
+        let lacks_steps = |change: &Change| matches!(&change.plan.action, Action::Batch(batch) if self.blobs.lack(batch.steps));
+        let lost = self.select("id > ?", [oldest], usize::MAX, lacks_steps);
+        self.discard(&lost.map_err(Fault::journal)?)
     }
 
     pub(super) fn finish_abandoned(&self) -> Result<(), Fault> {

@@ -356,6 +356,30 @@ async fn a_timeout_or_a_crash_leaves_it_undoable_and_later_work_apart() {
 }
 
 #[tokio::test]
+async fn a_power_cut_that_takes_a_changes_steps_leaves_it_undoable() {
+    let mut project = Project::new("").await;
+    let first = project.tree();
+    project.start("rm src/a.txt", "").await;
+    let (state, synced) = ("~/.edgeward/journal/contents.db", "../../synced");
+    project
+        .by_hand(&format!("mkdir {synced}; cp {state} {state}-wal {synced}"))
+        .await;
+    project.world.write("go", "");
+    eventually("its change", async || {
+        let listed = project.mcp.ok("list_changes", json!({})).await;
+        listed.contains("change-1").then_some(())
+    })
+    .await;
+    project.instance.kill().await;
+    project
+        .by_hand(&format!("rm {state}*; cp {synced}/* ~/.edgeward/journal"))
+        .await;
+    project.restart().await;
+    project.mcp.ok("undo_change", json!({})).await;
+    project.assert_tree(&first, "after the undo");
+}
+
+#[tokio::test]
 async fn a_client_brings_back_nothing_that_runs_unasked() {
     let project = Project::new("").await;
     let task = project
