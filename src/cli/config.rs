@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{
     Exit, Session,
     output::{self, clean},
-    status::edge_in_words,
+    status::print_edges,
 };
 use crate::{
     config::{StartFlags, variables::Source},
@@ -80,9 +80,13 @@ async fn set(key: String, value: Option<String>, session: &Session) -> Exit {
 
 fn check(session: &Session) -> Exit {
     match session.resolve(StartFlags::default()) {
-        Ok(_) => session.show(&json!({"ok": true, "faults": []}), |_| {
-            output::line("The settings are in order.");
-        }),
+        Ok((settings, config)) => {
+            let warnings = config.crowded_out_by(&settings.edge(&config).spec);
+            session.show(&json!({"ok": true, "faults": []}), |_| {
+                output::line("The settings are in order.");
+                output::findings(&warnings);
+            })
+        }
         Err(faults) if session.json => {
             output::json(
                 &json!({"ok": false, "faults": format!("{faults:#}").lines().collect::<Vec<_>>()}),
@@ -97,7 +101,7 @@ fn print_all(shown: &Shown) {
     output::field("Config file", clean(shown.file.display()));
     let env_file = shown.env_file.as_deref().unwrap_or("none".as_ref());
     output::field("Env file", clean(env_file.display()));
-    output::field("Edge", edge_in_words(&shown.edge));
+    print_edges(&shown.edge, &shown.added_edges);
     output::line("");
     let rows = shown.settings.iter().map(|setting| {
         let when = if setting.needs_restart {

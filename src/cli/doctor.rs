@@ -81,12 +81,15 @@ fn print(checkup: &Checkup) {
         .flat_map(|probe| probe.by_hand.clone())
         .collect();
     print_findings(&report.findings, &by_hand);
+    let working = report.working_edges();
+    let still_open = format!(" Clients still get in through: {}.", working.join(", "));
     let meaning = match report.state {
         State::Ready if probes.iter().all(|probe| probe.stages.is_empty()) => {
             " No client has called a tool yet."
         }
         State::Ready => " Clients can reach this machine; none has called a tool yet.",
-        State::Verified => " A client's tool call has worked through this edge.",
+        State::Verified => " A client's tool call has worked.",
+        _ if !working.is_empty() => &still_open,
         _ => "",
     };
     output::line(format_args!(

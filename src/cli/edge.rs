@@ -49,7 +49,11 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Add(flags) => {
             let spec = named(&flags, "add", session)?;
             return session.show(&session.perform(AddEdge { spec }).await?, |change| {
-                output::line("Added the edge.");
+                output::line(if change.removed.is_empty() {
+                    "Added the edge."
+                } else {
+                    "Added the edge, in place of the earlier one: there is one edge of each kind."
+                });
                 print_edge(change);
             });
         }
@@ -95,7 +99,7 @@ fn print_forgotten(change: &EdgeChange) {
 fn print_removed(edge: &EdgeRemoved) {
     let title = edge.kind.title();
     output::line(if edge.removed {
-        format!("Removed the edge: {title}.")
+        format!("Removed the added edge: {title}.")
     } else {
         format!("There is no such added edge: {title}.")
     });
@@ -121,7 +125,7 @@ fn print_edge(change: &EdgeChange) {
     let public = origin.filter(|origin| !origin.is_loopback());
     if change.edge.kind == EdgeKind::OpenAi {
         output::field("In ChatGPT", "add a connector that uses this tunnel");
-    } else if let Some(origin) = origin {
+    } else if let Some(origin) = public.or(origin.filter(|_| change.edge.source != Source::Added)) {
         let note = match (public, change.edge.kind) {
             (None, _) => " (not public)",
             (_, EdgeKind::Quick) => " (temporary)",

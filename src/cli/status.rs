@@ -67,6 +67,10 @@ pub fn edge_in_words(edge: &EdgeReport) -> String {
     format!("{}, {why}", edge.kind.title())
 }
 
+pub fn print_edges(first: &EdgeReport, added: &[EdgeReport]) {
+    output::fields("Edge", [first].into_iter().chain(added).map(edge_in_words));
+}
+
 pub fn print_addresses(status: &Status) {
     let edges = &status.report.edges;
     for EdgeSummary { edge, state, .. } in edges {
@@ -75,7 +79,7 @@ pub fn print_addresses(status: &Status) {
         output::field("Edge", edge_in_words(edge) + &state.unwrap_or_default());
         let public = edge.origin.as_ref().filter(|origin| !origin.is_loopback());
         let note = match (public, edge.kind) {
-            (None, _) if edge.source == Source::Added => continue,
+            (None, _) if edges.len() > 1 => continue,
             (None, _) => " (not public)",
             (_, EdgeKind::Quick) => " (temporary: it changes whenever the tunnel restarts)",
             _ => "",
@@ -110,7 +114,14 @@ pub fn print_advice(status: &Status) {
         output::wrapped(&status.next_step, 6)
     ));
     if edge.source == Source::Default && edge.phase == Phase::Blocked {
-        let others = "Local clients work meanwhile. Other ways to a public URL: --quick or --tunnel (cloudflared), --acme, or PUBLIC_ORIGIN for your own proxy.";
+        let others = match status.report.edges.len() {
+            1 => {
+                "Local clients work meanwhile. Other ways to a public URL: --quick or --tunnel (cloudflared), --acme, or PUBLIC_ORIGIN for your own proxy."
+            }
+            _ => {
+                "Added edges run meanwhile. To do without Funnel, make one of them the first: `edgeward edge save`, with the flags that added it."
+            }
+        };
         output::line(format_args!(
             "      {DIM}{}{DIM:#}",
             output::wrapped(others, 6)

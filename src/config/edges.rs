@@ -1,5 +1,6 @@
 //! The edges in `config.toml`: `[edge]`, and the `[[added_edges]]` beside it.
 
+use edgeward_common::finding::{Code, Finding, Severity};
 use edgeward_ingress::{Choice, EdgeKind, EdgeSpec, Source};
 use toml_edit::DocumentMut;
 
@@ -17,6 +18,29 @@ impl Config {
             spec: spec.clone(),
             source,
         })
+    }
+
+    /// A warning for each added edge that does not run because `first` has its kind or origin.
+    pub fn crowded_out_by(&self, first: &EdgeSpec) -> Vec<Finding> {
+        let is_out = |added: &&EdgeSpec| *added != first && added.clashes_with(first);
+        let warning = |added: &EdgeSpec| {
+            let (kind, title) = (added.kind(), first.kind().title());
+            let message = format!(
+                "The added edge `{kind}` does not run, since the first edge ({title}) has the same kind or origin."
+            );
+            let remedy = format!(
+                "Forget it with `edgeward edge remove {kind}`, or pick another first edge."
+            );
+            Finding {
+                severity: Severity::Warning,
+                ..Finding::new(Code::ConfigInvalid, message, remedy)
+            }
+        };
+        self.added_edges
+            .iter()
+            .filter(is_out)
+            .map(warning)
+            .collect()
     }
 }
 

@@ -62,6 +62,12 @@ impl ConfigFile {
             .and_then(|span| text.get(..span.start))
             .unwrap_or_default();
         let line = before.matches('\n').count() + 1;
+        let message = match message {
+            "invalid type: map, expected a sequence" => {
+                "expected a list, not a table; a list of tables needs double brackets: [[…]]"
+            }
+            other => other,
+        };
         anyhow!(
             "{}:{line}: {}",
             self.path.display(),

@@ -176,8 +176,11 @@ impl Edges {
                 Err(error) => failure = Err(error),
             }
         }
-        if (unwanted.iter()).any(|edge| edge.kind() == EdgeKind::External) {
+        let is_proxy = |edge: &Supervisor| edge.kind() == EdgeKind::External;
+        if unwanted.iter().any(is_proxy) {
             running[0].saw_proxy();
+        } else if running[1..].iter().any(is_proxy) {
+            running[0].forget_proxy();
         }
         self.0.running.send_replace(running);
         failure

@@ -1,7 +1,7 @@
 //! The report that `status` and `doctor` share. It never holds a secret.
 
 use edgeward_common::finding::Finding;
-use edgeward_ingress::{Choice, EdgeReport, State};
+use edgeward_ingress::{Choice, EdgeKind, EdgeReport, State};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -10,7 +10,7 @@ pub const SCHEMA: u32 = 1;
 #[derive(Clone, Debug, Serialize, Deserialize, TS)]
 pub struct Report {
     pub schema: u32,
-    /// The first edge's, but healthy only while all the others are too.
+    /// The first edge's, but healthy only while all are, and then verified if any is.
     pub state: State,
     /// The edge that the precedence picked.
     pub edge: EdgeReport,
@@ -44,10 +44,12 @@ impl Report {
     pub fn of(edges: Vec<EdgeSummary>) -> Self {
         let first = &edges[0];
         let any_is_down = edges.iter().any(|edge| !edge.state.is_healthy());
+        let any_is_verified = edges.iter().any(|edge| edge.state == State::Verified);
         let mut report = Self {
             schema: SCHEMA,
             state: match first.state {
                 State::Ready | State::Verified if any_is_down => State::NeedsAttention,
+                State::Ready if any_is_verified => State::Verified,
                 state => state,
             },
             edge: first.edge.clone(),
@@ -63,6 +65,15 @@ impl Report {
             }));
         }
         Self { edges, ..report }
+    }
+
+    /// The kinds of the edges through which a hosted client gets in now.
+    pub fn working_edges(&self) -> Vec<String> {
+        let edges = self.edges.iter().filter(|one| one.state.is_healthy());
+        let kinds = edges.map(|one| one.edge.kind);
+        (kinds.filter(|kind| *kind != EdgeKind::Local))
+            .map(|kind| kind.to_string())
+            .collect()
     }
 
     /// Each goes after the findings of its severity that are already there.

@@ -42,6 +42,7 @@ pub struct Restored {
     pub made: jiff::Timestamp,
     /// What a start with no flag or `PUBLIC_ORIGIN` now picks.
     pub edge: EdgeReport,
+    pub added_edges: Vec<EdgeReport>,
     /// Where the state that it replaced is kept.
     pub replaced: Option<PathBuf>,
     /// The passphrase and the clients are this machine's latest, and not the backup's.
@@ -133,9 +134,11 @@ impl CheckedBackup {
         if store_file::is_paused(&store).unwrap_or_default() {
             notes.push("Clients are paused, until `edgeward resume`.".to_owned());
         }
+        let edges = edgeward_ingress::choose(None, None, config.edge).with(&config.added_edges);
         Ok(Restored {
             made: self.contents.made,
-            edge: EdgeReport::not_running(&edgeward_ingress::choose(None, None, config.edge)),
+            edge: EdgeReport::not_running(&edges[0]),
+            added_edges: edges[1..].iter().map(EdgeReport::not_running).collect(),
             replaced: (!was_empty).then_some(kept),
             kept_access: latest == Latest::Present,
             notes,

@@ -1,13 +1,12 @@
 //! What a client needs in order to connect, and how far recent ones got.
 
 use clap::ValueEnum;
-use edgeward_ingress::Origin;
 use qrcode::{QrCode, render::svg};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use ts_rs::TS;
 
-use super::{Action, Level, Owner, edge::in_force};
+use super::{Action, Level, Owner, edge::mcp_url};
 use crate::{config::Places, health::attempts::Attempt, mcp::INSTRUCTIONS};
 
 #[derive(Serialize, Deserialize)]
@@ -24,11 +23,6 @@ pub struct Credentials {
     pub client_id: String,
     pub client_secret: String,
     pub passphrase: String,
-}
-
-fn mcp_url(owner: &Owner) -> String {
-    let local = Origin::loopback(owner.app.settings.gate);
-    format!("{}/mcp", in_force(owner).origin.unwrap_or(local))
 }
 
 impl Action for GetCredentials {

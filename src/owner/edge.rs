@@ -165,12 +165,17 @@ impl Action for AddEdge {
                 other.kind().title()
             )));
         }
+        let is_replaced =
+            |added: &&EdgeSpec| added.kind() == self.spec.kind() && **added != self.spec;
+        let replaced = current.config.added_edges.iter().filter(is_replaced);
+        let removed = replaced.map(EdgeSpec::kind).collect();
         let edge = Choice {
             spec: self.spec,
             source: Source::Added,
         };
         policy.edit(|document| edges::save(document, &edge))?;
-        EdgeChange::apply(owner, &edge.spec, before).await
+        let change = EdgeChange::apply(owner, &edge.spec, before).await?;
+        Ok(EdgeChange { removed, ..change })
     }
 }
 
@@ -315,6 +320,16 @@ impl Action for TurnEdgeOff {
 /// The first of [`all_in_force`].
 pub fn in_force(owner: &Owner) -> EdgeReport {
     all_in_force(owner).swap_remove(0)
+}
+
+/// The URL to give a client: that of the first edge that has a public one, or else the local one.
+pub fn mcp_url(owner: &Owner) -> String {
+    let origins = all_in_force(owner)
+        .into_iter()
+        .filter_map(|edge| edge.origin);
+    let origin = origins.min_by_key(Origin::is_loopback);
+    let local = || Origin::loopback(owner.app.settings.gate);
+    format!("{}/mcp", origin.unwrap_or_else(local))
 }
 
 /// The running edges, or those that a launch would run.

@@ -34,6 +34,8 @@ pub struct Shown {
     pub file: PathBuf,
     pub env_file: Option<PathBuf>,
     pub edge: EdgeReport,
+    #[serde(default)]
+    pub added_edges: Vec<EdgeReport>,
     pub settings: Vec<Setting>,
     pub saved: Config,
     /// Why the file on disk is not the one in force.
@@ -75,10 +77,12 @@ impl Action for ShowConfig {
 
     async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
         let (settings, policy) = (&owner.app.settings, owner.app.policy.current());
+        let mut edges = super::edge::all_in_force(owner);
         Ok(Shown {
             file: settings.config_file.path.clone(),
             env_file: settings.env_file.clone(),
-            edge: super::edge::in_force(owner),
+            edge: edges.remove(0),
+            added_edges: edges,
             settings: Variable::iter()
                 .map(|variable| setting(owner, &policy.config, variable))
                 .collect(),

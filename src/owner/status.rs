@@ -60,25 +60,26 @@ impl Action for GetStatus {
         report.add(unavailable.map(|folder| Finding::folder_unavailable(&folder.path)));
         report.add(own_findings(owner, &folders));
         report.add(super::changes::findings(owner));
+        let policy = app.policy.current();
+        report.add(policy.config.crowded_out_by(&policy.edge.spec));
         if is_impaired && report.state.is_healthy() {
             report.state = State::NeedsAttention;
         }
-        report.add(exec::sandbox_finding(&app.policy.current().config));
+        report.add(exec::sandbox_finding(&policy.config));
         let providers = app.providers.all();
         let providers: Vec<_> = providers.iter().map(|one| one.summary()).collect();
         report.add(providers.iter().flat_map(Summary::findings));
-        let origin = live.edges.first().origin();
         let grants = app.authority.grants()?;
         let approvals = app.approvals.list()?;
         let mut status = Status {
             report,
-            url: format!("{origin}/mcp"),
+            url: super::edge::mcp_url(owner),
             local_url: format!("{}/mcp", live.contact.gate),
             panel: live.contact.panel.clone(),
             next_step: String::new(),
             paused: app.pause.is_on(),
             folders,
-            confinement: Confinement::of(&app.policy.current().config),
+            confinement: Confinement::of(&policy.config),
             providers,
             clients: grants
                 .iter()
@@ -151,7 +152,7 @@ fn next_step(status: &Status) -> String {
         (State::Verified, ..) => "Nothing. A client is connected and its calls work.",
         (_, _, Phase::Starting) => "Wait for the edge to come up; `edgeward status` shows how far it is.",
         (_, _, Phase::Off) => "Nothing is published. Pick an edge with `edgeward edge save`.",
-        (_, EdgeKind::Local, _) if status.clients == 0 => "Connect a local client: `edgeward bridge --config` prints its settings.",
+        (_, EdgeKind::Local, _) if status.clients == 0 && report.edges.len() == 1 => "Connect a local client: `edgeward bridge --config` prints its settings.",
         (_, EdgeKind::OpenAi, _) => "In ChatGPT, add a connector that uses this tunnel.",
         _ if status.clients == 0 => "Add the MCP URL to your chat as a custom connector, and approve it with your passphrase.",
         _ => "Ask a connected client to call `overview`.",

@@ -74,7 +74,7 @@ impl<'a> Connection<'a> {
     pub async fn open(&self, request: &Request) -> (Exchange, Times) {
         let times = OnceLock::new();
         let attempt = async || {
-            *self.watch.handshake.lock() = Handshake::default();
+            let earlier = std::mem::take(&mut *self.watch.handshake.lock());
             let started = Instant::now();
             let outcome = tokio::select! {
                 outcome = self.fetch(request) => outcome,
@@ -92,6 +92,10 @@ impl<'a> Connection<'a> {
                     .filter(|_| outcome.is_ok())
                     .map(|verified| verified.elapsed()),
             });
+            if began.is_none() && outcome.is_ok() {
+                // It went over the connection of the try before.
+                *self.watch.handshake.lock() = earlier;
+            }
             (outcome, ())
         };
         let (exchange, ()) = self.persist(&request.url, attempt).await;

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     cli::{
         output::{self, clean},
-        status::edge_in_words,
+        status::print_edges,
     },
     install::{
         backup, repair,
@@ -115,7 +115,7 @@ pub async fn restore(file: &Path, wait: WaitFlag, session: &Session) -> Exit {
             output::line(format_args!("What it replaced is kept in {replaced}."));
         }
         print_sentences(&restored.notes);
-        output::field("Edge", edge_in_words(&restored.edge));
+        print_edges(&restored.edge, &restored.added_edges);
         match health {
             Some(health) => print_health(health),
             None if restored.kept_access => drop(output::line("Start it with `edgeward`.")),

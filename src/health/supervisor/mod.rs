@@ -239,7 +239,11 @@ impl Supervisor {
 
     /// A tool call succeeded.
     pub(super) fn saw_success(&self, caller: &Caller) {
-        if caller.route == Route::Edge(self.kind()) || self.kind() == EdgeKind::Local {
+        let own_route = match self.kind() {
+            EdgeKind::Local => Route::Local,
+            kind => Route::Edge(kind),
+        };
+        if caller.route == own_route {
             let epoch = self.0.status.borrow().epoch;
             self.0.known.lock().called_in = Some(epoch);
         }

@@ -22,6 +22,11 @@ impl Supervisor {
         *self.0.proxy_seen.lock() = Some(Instant::now());
     }
 
+    /// The owner's proxy is an edge again.
+    pub fn forget_proxy(&self) {
+        *self.0.proxy_seen.lock() = None;
+    }
+
     pub(super) fn proxy_finding(&self) -> Option<Finding> {
         let seen = (*self.0.proxy_seen.lock())?;
         (self.is_private() && seen.elapsed() < REPORTED_FOR).then(|| {

@@ -56,10 +56,14 @@ async fn a_broken_first_edge_is_reported_and_the_added_one_does_not_take_its_pla
         &finding(&world, "tailscale_missing", "blocked").await,
         "Edge funnel: ",
     );
-    assert_eq!(
-        kinds_become(&world, &["quick"]).await["edge"]["kind"],
-        "funnel"
-    );
+    let status = kinds_become(&world, &["quick"]).await;
+    assert_eq!(status["edge"]["kind"], "funnel");
+    let url = format!("{}/mcp", status["edges"][1]["origin"].as_str().unwrap());
+    assert_eq!(status["url"], url);
+    assert_eq!(world.json(&["credentials"]).await["url"], url);
+    let said = world.run(&["status"]).await.stdout;
+    assert_has(&said, "Added edges run meanwhile");
+    assert_lacks(&said, "(not public)");
 }
 
 #[tokio::test]
@@ -86,6 +90,26 @@ async fn edges_that_clash_are_refused_with_the_reason() {
     );
     world.write_config(&"[[added_edges]]\nkind = \"quick\"\n".repeat(2));
     assert_has(&world.run(&["config", "check"]).await.failed(2), "keep one");
+    world.write_config("[added_edges]\nkind = \"quick\"\n");
+    let said = world.run(&["config", "check"]).await.failed(2);
+    assert_has(&said, "double brackets");
+}
+
+#[tokio::test]
+async fn an_added_edge_is_neither_replaced_nor_left_out_in_silence() {
+    let world = World::new();
+    let add = async |origin| world.run(&["edge", "add", "--origin", origin]).await.ok();
+    assert_lacks(&add("one.example.com").await, "in place of");
+    assert_has(&add("two.example.com").await, "in place of");
+
+    let proxy = |table, origin| format!("{table}\nkind = \"external\"\norigin = \"{origin}\"\n");
+    world.write_config(&(proxy("[edge]", HOST) + &proxy("[[added_edges]]", "two.example.com")));
+    let warning = "`external` does not run";
+    assert_has(&world.run(&["config", "check"]).await.ok(), warning);
+    let _instance = world.start(&[]).await;
+    assert_has(&world.json(&["status"]).await.to_string(), warning);
+    world.run(&["edge", "remove", "external"]).await.ok();
+    assert_lacks(&world.json(&["status"]).await.to_string(), warning);
 }
 
 #[tokio::test]
@@ -121,7 +145,9 @@ async fn a_backup_has_each_edge_with_its_secret_and_no_client_reads_that() {
     }
     std::fs::remove_dir_all(world.state_dir()).unwrap();
 
-    world.run(&["restore", backup.to_str().unwrap()]).await.ok();
+    for args in [["restore", backup.to_str().unwrap()], ["config", "show"]] {
+        assert_has(&world.run(&args).await.ok(), "MCP Tunnel, added");
+    }
     standins.install::<TunnelClient>();
     let _instance = world.start(&[]).await;
     kinds_become(&world, &["cloudflare", "openai"]).await;

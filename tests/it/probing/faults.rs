@@ -320,3 +320,10 @@ async fn endless_and_hostile_replies_are_cut_and_escaped() {
         .iter()
         .for_each(|raw| assert_lacks(message, raw));
 }
+
+#[tokio::test]
+async fn a_retry_over_the_same_connection_keeps_what_its_handshake_showed() {
+    let (lab, _instance) = Lab::own_edge("location /mcp { proxy_pass http://127.0.0.1:1; }").await;
+    let report = lab.doctor_finds("edge_origin_down").await;
+    assert_has(&report["stages"][3].to_string(), "valid until");
+}

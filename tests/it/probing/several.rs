@@ -108,6 +108,7 @@ async fn each_edge_has_its_own_origin_grants_state_and_history() {
         (&json!("external"), &json!(2))
     );
     assert_eq!(status["edges"][1]["origin"], format!("https://{NAME}"));
+    assert_eq!(status["state"], "verified");
     let doctor = lab.finds_nothing(&["doctor"]).await;
     assert_eq!(doctor["added_edges"][0]["kind"], "cloudflare");
     assert_eq!(doctor["added_edges"][0]["stages"][1]["mark"], "passed");
@@ -120,6 +121,7 @@ async fn each_edge_has_its_own_origin_grants_state_and_history() {
     assert_eq!(status["edges"][0]["findings"], json!([]));
     let said = world.run(&["doctor"]).await.stdout;
     assert_has(&said, "Edge cloudflare: ");
+    assert_has(&said, "Clients still get in through: external.");
     assert_has(&said, "(Cloudflare Tunnel, added)");
     let metrics = http().get(format!("{}/metrics", world.panel())).send();
     let metrics = metrics.await.unwrap().text().await.unwrap();
@@ -201,4 +203,20 @@ async fn off_stops_them_all() {
     assert!(runs.iter().all(|run| !standins.is_alive(run)));
     let config = std::fs::read_to_string(world.state_dir().join("config.toml")).unwrap();
     assert_lacks(&config, "cloudflare");
+}
+
+#[tokio::test]
+async fn a_proxy_that_is_added_after_off_is_an_edge_like_any_other() {
+    let mut lab = Lab::new(NAME).await;
+    lab.proxy("proxy_set_header Host $host;").await;
+    let world = &lab.world;
+    world.run(&["edge", "save", "--origin", NAME]).await.ok();
+    let _instance = lab.start(&[]).await;
+    world.run(&["edge", "off"]).await.ok();
+    world.run(&["edge", "add", "--origin", NAME]).await.ok();
+    let client = lab.outside_client().await;
+    client.ok("overview", json!({})).await;
+    let status = lab.state_becomes("verified").await;
+    assert_lacks(&status.to_string(), "proxy_still_forwards");
+    assert_eq!(status["edges"][0]["state"], "ready");
 }

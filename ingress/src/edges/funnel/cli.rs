@@ -32,7 +32,7 @@ impl Tailscale {
         path.map(|path| Self { path }).ok_or_else(|| {
             Finding::new(
                 Code::TailscaleMissing,
-                "Tailscale is not installed, so there is no public URL. Clients on this machine still work.",
+                "Tailscale is not installed, so Funnel has no public URL. Clients on this machine still work.",
                 "Install it from https://tailscale.com/download and log in; edgeward then goes on by itself. \
                  For a URL with no account, install cloudflared and run `edgeward --quick`.",
             )

@@ -62,12 +62,12 @@ function hosted(name, { steps, fields, needsSecret }) {
   const region = live(
     () => Promise.all([read("connect.guide"), read("status")]),
     ([{ qr_code }, { edges, local_url }]) => {
-      if (name === "ChatGPT" && edges[0].kind === "openai") return empty("In ChatGPT, create a connector and pick your tunnel. It needs no URL and no passphrase.");
+      if (name === "ChatGPT" && edges.some(({ kind }) => kind === "openai")) return empty("In ChatGPT, create a connector and pick your tunnel. It needs no URL and no passphrase.");
       const [url, ...others] = edges.flatMap(({ origin }) => (origin ? `${origin}/mcp` : [])).filter((url) => url !== local_url);
       if (!url) return h("p", { class: "empty" }, `${name} needs a public URL, and there is none yet. `, h("a", { href: "#settings/edges" }, "Pick an edge"), ".");
       const howTo = h("ol", { class: "steps" }, [...steps, APPROVE].map((step) => h("li", {}, step)));
       return [
-        h("div", { class: "beside" }, howTo, !isRemote && url === `${edges[0].origin}/mcp` && qrCode(qr_code, "The URL, for your phone")),
+        h("div", { class: "beside" }, howTo, !isRemote && qrCode(qr_code, "The URL, for your phone")),
         h("div", {}, fields(url), !isRemote && credentials(secrets)),
         needsSecret && onMachine("The client id and secret are shown"),
         others.length > 0 && hint(`Your other edges work too: \`${others.join("`, `")}\``),

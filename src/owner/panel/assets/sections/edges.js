@@ -26,7 +26,7 @@ export function edges([offered]) {
     return { status, all: status.edges.map((edge, index) => ({ ...edge, ...healths[index] })) };
   };
   return live(load, ({ status, all }) => [
-    card("Edges", "Clients reach this machine through any of these. A client stays with the URL that it was given.", list(all, "", (edge) => describe(edge, all))),
+    card("Edges", "Clients reach this machine through any of these. A client stays with the URL that it was given.", list(all, "", (edge) => describe(edge, all, status.local_url))),
     card("Add or switch", "It takes effect at once, and is saved for the next start.", onMachine("Edges are added, switched and removed", h(EdgeForm, { status, offered }))),
     !isRemote && keptSecrets(),
   ]);
@@ -35,13 +35,16 @@ export function edges([offered]) {
 /**
  * @param {Edge} edge
  * @param {Edge[]} all
+ * @param {string} localUrl
  */
-function describe({ kind, source, origin, phase, state, findings, history }, all) {
+function describe({ kind, source, origin, phase, state, findings, history }, all, localUrl) {
+  // An edge with no name of its own reports the gate's.
+  const hasUrl = origin && (kind === "local" || `${origin}/mcp` !== localUrl);
   const name = EDGE_NAMES[kind];
   const { label, tone } = STATES[state];
   const isChecking = state === "needs_attention" && findings.every(({ severity }) => severity === "info");
   const remove = async () => {
-    if (!(await confirmed(`Remove ${name}?`, origin ? `Clients that use ${origin} stop working.` : "It is stopped and forgotten.", "Remove"))) return;
+    if (!(await confirmed(`Remove ${name}?`, hasUrl ? `Clients that use ${origin} stop working.` : "It is stopped and forgotten.", "Remove"))) return;
     const { left_users_handler } = await perform("edge.remove", { kind });
     if (left_users_handler) return { message: "Removed, but Funnel still leads here, through a handler that you made.", tone: "warn" };
     return kind === "external" ? { message: "Removed. Stop your proxy too, since edgeward can't.", tone: "warn" } : `Removed ${name}.`;
@@ -49,7 +52,7 @@ function describe({ kind, source, origin, phase, state, findings, history }, all
   return {
     key: kind,
     title: [name, isChecking ? badge(phase === "up" ? "Checking" : "Starting", "warn") : badge(label, tone), badge(SOURCES[source])],
-    detail: origin && code(`${origin}/mcp`),
+    detail: hasUrl && code(`${origin}/mcp`),
     body: [
       findings.length > 0 && h("div", { class: "inset" }, findingList(findings)),
       source !== "added" && tone !== "good" && h(WayBack, {}),
