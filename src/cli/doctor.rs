@@ -68,7 +68,8 @@ fn print(checkup: &Checkup) {
             probes.get(place).map_or(&[], |probe| &probe.stages),
         );
     }
-    if report.state.is_healthy() && !checkup.clients.is_empty() {
+    let working = report.working_edges();
+    if (report.state.is_healthy() || !working.is_empty()) && !checkup.clients.is_empty() {
         output::line(format_args!("\n{BOLD}Recent clients{BOLD:#}"));
         checkup
             .clients
@@ -81,7 +82,6 @@ fn print(checkup: &Checkup) {
         .flat_map(|probe| probe.by_hand.clone())
         .collect();
     print_findings(&report.findings, &by_hand);
-    let working = report.working_edges();
     let still_open = format!(" Clients still get in through: {}.", working.join(", "));
     let meaning = match report.state {
         State::Ready if probes.iter().all(|probe| probe.stages.is_empty()) => {

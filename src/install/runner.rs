@@ -111,6 +111,40 @@ pub struct Health {
     pub state: State,
     pub url: String,
     pub findings: Vec<Finding>,
+    /// Empty from a version that runs only one edge.
+    #[serde(default)]
+    pub edges: Vec<EdgeHealth>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct EdgeHealth {
+    /// Text, since a later version may have more kinds.
+    kind: String,
+    state: State,
+}
+
+impl Health {
+    /// Whether waiting would change nothing: what does not work needs the owner.
+    pub fn is_final(&self) -> bool {
+        let states = || self.edges.iter().map(|edge| edge.state);
+        let is_blocked = states()
+            .chain([self.state])
+            .any(|state| state == State::Blocked);
+        self.state.is_healthy()
+            || (is_blocked && states().all(|state| state.is_healthy() || state == State::Blocked))
+    }
+
+    /// Edge by edge, so that one that was down hides no harm to another.
+    pub fn is_worse_than(&self, before: &Self) -> bool {
+        let has_lost_an_edge = !self.edges.is_empty()
+            && (before.working()).any(|kind| self.working().all(|other| other != kind));
+        !self.state.is_healthy() && (before.state.is_healthy() || has_lost_an_edge)
+    }
+
+    fn working(&self) -> impl Iterator<Item = &String> {
+        let working = self.edges.iter().filter(|edge| edge.state.is_healthy());
+        working.map(|edge| &edge.kind)
+    }
 }
 
 impl Runner {

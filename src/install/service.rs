@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 use edgeward_common::{private, secret::digest_of};
-use edgeward_ingress::State;
 
 use super::{
     layout::SERVICE_RECORD,
@@ -223,7 +222,7 @@ impl Service {
                     if health.pid != pid {
                         return self.failure("ended right after it started");
                     }
-                    let is_final = health.state.is_healthy() || health.state == State::Blocked;
+                    let is_final = health.is_final();
                     if since.elapsed() >= STEADY_TIME && (is_final || since.elapsed() >= patience) {
                         return Ok(health);
                     }

@@ -242,12 +242,12 @@ fn check_no_worse(now: &Health, before: Option<&Health>, version: &str) -> anyho
         "the service runs version {}",
         now.version
     );
-    if now.state.is_healthy() || !before.is_some_and(|before| before.state.is_healthy()) {
+    if !before.is_some_and(|before| now.is_worse_than(before)) {
         return Ok(());
     }
     let cause = now.findings.first().map_or("", |finding| &finding.message);
     Err(anyhow!(
-        "the service was healthy, and its state is now \"{}\". {cause}",
+        "an edge was healthy, and the service's state is now \"{}\". {cause}",
         now.state.in_words()
     ))
 }

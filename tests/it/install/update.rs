@@ -184,10 +184,16 @@ async fn a_version_that_runs_and_cannot_be_reached_is_undone() {
         &format!("exec '{real}' --origin https://mcp.example.com"),
     );
     releases.publish(&machine.world, "9.9.9", unreachable).await;
-    let error = releases.update(&machine, &["--wait", "1"]).await.failed(1);
-    assert_has(&error, "was healthy, and its state is now");
-    assert_eq!(machine.versions().await, both(VERSION));
+    let is_undone = async || {
+        let error = releases.update(&machine, &["--wait", "1"]).await.failed(1);
+        assert_has(&error, "an edge was healthy");
+        assert_eq!(machine.versions().await, both(VERSION));
+    };
+    is_undone().await;
     machine.run(&["service", "status"]).await.ok();
+    // Also beside an edge that was down already: there is no Tailscale here.
+    machine.run(&["edge", "add", "--funnel"]).await.ok();
+    is_undone().await;
 }
 
 #[tokio::test]

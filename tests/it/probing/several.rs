@@ -121,6 +121,7 @@ async fn each_edge_has_its_own_origin_grants_state_and_history() {
     assert_eq!(status["edges"][0]["findings"], json!([]));
     let said = world.run(&["doctor"]).await.stdout;
     assert_has(&said, "Edge cloudflare: ");
+    assert_has(&said, "Recent clients");
     assert_has(&said, "Clients still get in through: external.");
     assert_has(&said, "(Cloudflare Tunnel, added)");
     let metrics = http().get(format!("{}/metrics", world.panel())).send();
