@@ -75,6 +75,14 @@ await press("Allow the package registries");
 await press("Remove *.example.com");
 await see("Removed *.example.com.");
 
+write("serve.sh", "exec python3 -m http.server 8123 --bind 127.0.0.1\n");
+await call("run_cmd", { command: "bash serve.sh", background: true });
+await press("Open port 8123");
+assert.match(await (await fetch(await card("Ports").getByRole("link").getAttribute("href"))).text(), /serve\.sh/);
+await lookEveryWay(page, "tour-port");
+await press("Close port 8123");
+await see("Closed port 8123.");
+
 await go("Access", "Operations");
 await page.getByRole("button", { name: /^Turn on/ }).first().click();
 await page.getByRole("button", { name: /^Turn off/ }).waitFor();

@@ -42,6 +42,8 @@ const DEEDS = new Map(
     "folders.add": "Shared a folder",
     "folders.remove": "Stopped sharing a folder",
     network: "Allowed on the network",
+    "network.close": "Closed a port",
+    "network.open": "Opened a port",
     "network.remove": "Took off the network list",
     notify: "Changed the notices",
     operations: "Switched an operation",
