@@ -16,17 +16,13 @@ IDENTITY = ["-c", "user.name=Bench", "-c", "user.email=bench@example.com"]
 
 def git(project, *args):
     settings = {"PATH": os.environ["PATH"], "HOME": project.parent}
-    subprocess.run(
-        ["git", "-c", "gc.auto=0", *args], cwd=project, env=settings, check=True
-    )
+    subprocess.run(["git", "-c", "gc.auto=0", *args], cwd=project, env=settings, check=True)
 
 
 def make_project(project, files, size):
     for number in range(files):
         folder = number // FILES_IN_A_FOLDER
-        file = (
-            project / f"{folder // 400}/{folder // 20 % 20}/{folder % 20}/{number}.txt"
-        )
+        file = project / f"{folder // 400}/{folder // 20 % 20}/{folder % 20}/{number}.txt"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(f"{number:015d}\n" * (size // 16))
     git(project, "init", "-q")
@@ -56,13 +52,9 @@ def lines(client, project):
         "one that replaces it, with `sed -i`",
         timed(f"sed -i 2d {file}", f"changed {file}", 10),
     )
-    undos = [
-        milliseconds(lambda: client.expect("undoing", "undo_change")) for _ in range(10)
-    ]
+    undos = [milliseconds(lambda: client.expect("undoing", "undo_change")) for _ in range(10)]
     yield "`undo_change` of that", statistics.median(undos)
-    commit = (
-        f"echo x >>{file} && git add -A && git {' '.join(IDENTITY)} commit -qm Next"
-    )
+    commit = f"echo x >>{file} && git add -A && git {' '.join(IDENTITY)} commit -qm Next"
     yield "a line that also commits", timed(commit, "updated .git", 5)
     yield "`git add -A` before and after, without edgeward", median(with_git, 10)
 
