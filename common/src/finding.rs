@@ -165,6 +165,7 @@ pub enum Code {
     StateUnwritable,
     AuditUnwritable,
     AuditDamaged,
+    NoticeUndelivered,
     ProxyStillForwards,
     GateOnNetwork,
     GateUnreachable,
@@ -223,6 +224,7 @@ impl Code {
             | DiskLow
             | NoFolder
             | AuditDamaged
+            | NoticeUndelivered
             | ProxyStillForwards
             | Paused
             | VersionMismatch

@@ -74,11 +74,12 @@ impl Policy {
 /// The union of the launch's folders and the saved ones. Where both name one, read-only wins.
 fn folders(settings: &Settings, config: &Config) -> Vec<Folder> {
     let launched = settings.roots.iter().map(|path| (path.clone(), false));
-    let saved = config.folders.iter().map(|saved| {
-        (
-            expand_home(&saved.path, &settings.places.home),
-            saved.read_only,
-        )
+    let is_launched = |path: &std::path::Path| {
+        (settings.roots.iter()).any(|root| through_link(root) == through_link(path))
+    };
+    let saved = config.folders.iter().filter_map(|saved| {
+        let path = expand_home(&saved.path, &settings.places.home);
+        (!saved.until_writable || is_launched(&path)).then_some((path, saved.read_only))
     });
     let mut folders: Vec<Folder> = Vec::new();
     for (path, read_only) in launched.chain(saved) {

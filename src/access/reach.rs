@@ -18,6 +18,9 @@ pub enum Reach {
     },
     Fetch {
         url: RemoteUrl,
+        /// The owner has configured it as a remote.
+        #[serde(default)]
+        is_owners: bool,
         /// The secret files that the command would get.
         protected: Vec<String>,
     },
@@ -124,10 +127,11 @@ impl Reach {
                 },
             ) => rule == asked || *rule == HostRule::Registries && *is_registry,
             (
-                Self::Fetch { url, protected },
+                Self::Fetch { url, protected, .. },
                 Self::Fetch {
                     url: asked,
                     protected: files,
+                    ..
                 },
             ) => url == asked && files.iter().all(|file| protected.contains(file)),
             (Self::Push(push), Self::Push(asked)) => {
@@ -165,7 +169,7 @@ impl Reach {
                 is_registry,
                 command,
             } => host_card(rule, *is_registry, command),
-            Self::Fetch { url, protected } => fetch_card(url, protected),
+            Self::Fetch { url, protected, .. } => fetch_card(url, protected),
             Self::Push(push) => push_card(push),
         };
         let values = card.facts.iter_mut().map(|(_, value)| value);

@@ -108,6 +108,11 @@ pub struct Entry {
     pub reason: Option<String>,
 }
 
+/// With a space in place of its line break, a second command would pass for an argument.
+fn on_one_line(subject: &str) -> String {
+    printable(&subject.trim().replace('\n', " ↵ "), MAX_SUBJECT_CHARS)
+}
+
 impl Entry {
     /// Something that happened just now on the machine itself, and went well.
     pub fn new(kind: Kind, who: &str, action: &str, subject: &str) -> Self {
@@ -118,7 +123,7 @@ impl Entry {
             grant: None,
             edge: "local".to_owned(),
             action: printable(action, 100),
-            subject: printable(subject, MAX_SUBJECT_CHARS),
+            subject: on_one_line(subject),
             outcome: Outcome::Ok,
             duration_us: None,
             flagged: false,
@@ -127,7 +132,7 @@ impl Entry {
     }
 
     pub fn set_subject(&mut self, subject: &str) {
-        self.subject = printable(subject, MAX_SUBJECT_CHARS);
+        self.subject = on_one_line(subject);
     }
 
     /// Keeps the first two sentences. What follows is advice, an approval's link, or a quote

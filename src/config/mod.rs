@@ -48,7 +48,7 @@ pub struct SavedFolder {
     pub path: PathBuf,
     #[serde(default)]
     pub read_only: bool,
-    /// It was saved only to make a launch's folder read-only, and goes when that is lifted.
+    /// It only makes a launch's folder read-only, shares nothing by itself, and goes when that is lifted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub until_writable: bool,
 }

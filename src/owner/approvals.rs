@@ -176,13 +176,16 @@ impl Action for AnswerApproval {
         let approval = owner.app.approvals.find(&self.id).ok().flatten();
         match (self.answer, approval.and_then(|approval| approval.reach)) {
             (Answer::Deny, _) => Level::SignedIn,
+            (_, Some(Reach::Host { rule, .. })) => Level::to_connect(&rule),
+            // This also comes before any push to a remote that is not the owner's.
             (
                 _,
-                Some(Reach::Host {
-                    rule: HostRule::Address(_),
+                Some(Reach::Fetch {
+                    url,
+                    is_owners: false,
                     ..
                 }),
-            ) => Level::Machine,
+            ) => Level::to_use_remote(&url),
             (Answer::Once | Answer::Hour, _) | (Answer::Always, Some(_)) => Level::FreshProof,
             (Answer::Always | Answer::Project, _) => Level::to_allow(Rights::default(), owner),
         }

@@ -170,6 +170,10 @@ impl Action for ShowChange {
         let journal = journal(owner);
         let change = journal.find(self.id)?.ok_or(UndoError::Unknown(self.id))?;
         let mut diff = journal.diff(self.id)?;
+        // As in `compare`: the owner may be on a phone.
+        let policy = owner.app.policy.current();
+        let masker = owner.app.tools.masker(&policy, change.path().parent());
+        masker.mask_string(&mut diff);
         if change.is_of_many() {
             let compared = CompareChanges { ids: vec![self.id] }.run(owner).await?;
             for file in compared.files {
@@ -198,27 +202,51 @@ pub struct UndoChange {
     pub force: bool,
 }
 
+impl UndoChange {
+    fn named(&self) -> Vec<ChangeId> {
+        self.id.iter().chain(&self.ids).copied().collect()
+    }
+}
+
 impl Action for UndoChange {
     const NAME: &'static str = "changes.undo";
     const WORKS_WITHOUT_CONFIG: bool = true;
     type Output = Shown;
 
-    fn level(&self, _: &Owner) -> Level {
-        Level::SignedIn
+    /// To undo an undo brings a client's work back, and force overwrites the owner's own.
+    fn level(&self, owner: &Owner) -> Level {
+        let writer = journal(owner).writer(Author::Owner).ok();
+        let chosen = writer.and_then(|writer| writer.chosen(&self.named(), self.since).ok());
+        let layout = owner.app.policy.current().workspace.layout();
+        let is_shared = |path: &Path| layout.roots().any(|root| path.starts_with(&root.real));
+        let needed = |change: &Change| {
+            if !self.force && change.undoes.is_none() {
+                Level::SignedIn
+            } else if change.paths().all(is_shared) {
+                Level::FreshProof
+            } else {
+                Level::Machine
+            }
+        };
+        let highest = chosen.iter().flatten().map(needed).max();
+        highest.unwrap_or(if self.force {
+            Level::FreshProof
+        } else {
+            Level::SignedIn
+        })
     }
 
     fn change(&self) -> Option<String> {
         let forced = if self.force { ", forced" } else { "" };
-        let ids = self.id.iter().chain(&self.ids).map(ChangeId::to_string);
+        let ids = self.named().into_iter().map(|id| id.to_string());
         let named: Vec<_> = (ids.chain(self.since.map(|id| format!("since {id}")))).collect();
         Some(format!("{}{forced}", named.join(" ")))
     }
 
-    async fn run(mut self, owner: &Owner) -> anyhow::Result<Shown> {
+    async fn run(self, owner: &Owner) -> anyhow::Result<Shown> {
         let writer = journal(owner).writer(Author::Owner);
         let mut writer = writer.map_err(|fault| anyhow::anyhow!("the file {fault}"))?;
-        self.ids.extend(self.id);
-        let changes = writer.chosen(&self.ids, self.since)?;
+        let changes = writer.chosen(&self.named(), self.since)?;
         Ok(writer.undo(&changes, self.force, |_, _| Ok(()))?.into())
     }
 }

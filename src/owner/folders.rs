@@ -142,14 +142,8 @@ impl Action for AddFolder {
     const NAME: &'static str = "folders.add";
     type Output = Folders;
 
-    fn level(&self, owner: &Owner) -> Level {
-        let Self { path, read_only } = self;
-        let is_shared = |shared: &Shared| same(owner, &shared.path, path);
-        if *read_only && list(owner).folders.iter().any(is_shared) {
-            Level::SignedIn
-        } else {
-            Level::Machine
-        }
+    fn level(&self, _: &Owner) -> Level {
+        Level::Machine
     }
 
     fn change(&self) -> Option<String> {
@@ -204,8 +198,13 @@ impl Action for SetFolderAccess {
     const NAME: &'static str = "folders.access";
     type Output = Folders;
 
-    fn level(&self, owner: &Owner) -> Level {
-        self.0.level(owner)
+    fn level(&self, _: &Owner) -> Level {
+        let AddFolder { path: _, read_only } = self.0;
+        if read_only {
+            Level::SignedIn
+        } else {
+            Level::Machine
+        }
     }
 
     fn change(&self) -> Option<String> {

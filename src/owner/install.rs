@@ -124,6 +124,9 @@ fn put_first(owner: &Owner, folders: Vec<SavedFolder>) -> anyhow::Result<()> {
             if folder.read_only {
                 file::set_in(&mut table, "read_only", true.into());
             }
+            if !folder.until_writable {
+                table.remove("until_writable");
+            }
             tables.insert(0, table);
         }
         for mut table in tables {

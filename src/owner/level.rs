@@ -4,7 +4,15 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::Owner;
-use crate::{access::permit::Profile, config::commands::Rights, exec::Confinement};
+use crate::{
+    access::permit::Profile,
+    config::{
+        commands::Rights,
+        network::{HostRule, RemoteUrl},
+    },
+    exec::Confinement,
+    providers::is_nearby,
+};
 
 /// Each asks for more than the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, TS)]
@@ -24,6 +32,23 @@ impl Level {
         match profile {
             Profile::Observe | Profile::Operate | Profile::Develop => Self::FreshProof,
             Profile::Autonomous => Self::Machine,
+        }
+    }
+
+    /// An address opens the machine itself, or its local network.
+    pub fn to_connect(rule: &HostRule) -> Self {
+        match rule {
+            HostRule::Address(_) => Self::Machine,
+            HostRule::Registries | HostRule::Name { .. } => Self::FreshProof,
+        }
+    }
+
+    /// Git reaches it from outside the sandbox. A folder counts only if it is the owner's own remote.
+    pub fn to_use_remote(url: &RemoteUrl) -> Self {
+        if url.host().is_some_and(|host| is_nearby(&host)) {
+            Self::Machine
+        } else {
+            Self::FreshProof
         }
     }
 

@@ -172,16 +172,18 @@ impl Action for AllowNetwork {
     const NAME: &'static str = "network.allow";
     type Output = Network;
 
-    /// An address opens the machine itself, or its local network.
+    /// A rule that can't be read is refused by `run`.
     fn level(&self, _: &Owner) -> Level {
-        let Rule { kind, rule } = &self.0;
-        match kind {
-            Kind::Host => match rule.trim().parse() {
-                Ok(HostRule::Address(_)) => Level::Machine,
-                Ok(HostRule::Registries | HostRule::Name { .. }) | Err(_) => Level::FreshProof,
-            },
-            Kind::Fetch | Kind::Push => Level::FreshProof,
-        }
+        let rule = self.0.rule.trim();
+        let level = match self.0.kind {
+            Kind::Host => rule.parse().ok().as_ref().map(Level::to_connect),
+            Kind::Fetch => rule.parse().ok().as_ref().map(Level::to_use_remote),
+            Kind::Push => {
+                let remote = rule.parse::<PushRule>().ok().and_then(|rule| rule.remote);
+                remote.as_ref().map(Level::to_use_remote)
+            }
+        };
+        level.unwrap_or(Level::FreshProof)
     }
 
     fn change(&self) -> Option<String> {

@@ -1,6 +1,7 @@
 //! Where the owner's notices go.
 
 use anyhow::{Context, ensure};
+use edgeward_common::finding::{Code, Finding};
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
@@ -41,6 +42,24 @@ fn list(owner: &Owner) -> anyhow::Result<Targets> {
     let targets = targets::list(&owner.app.store)?.into_iter();
     let targets = targets.map(ShownTarget::from).collect();
     Ok(Targets { targets })
+}
+
+/// For `status`: an alarm that goes nowhere can't say so itself.
+pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
+    let finding = |Target {
+                       id, address, last, ..
+                   }| {
+        let (server, why) = (address.redacted(), last?.error?);
+        Some(Finding::new(
+            Code::NoticeUndelivered,
+            format!("The last notice to {server} did not arrive: {why}."),
+            format!(
+                "Try it with `edgeward notify test {id}`. If its URL is dead, remove it and add a new one."
+            ),
+        ))
+    };
+    let all = targets::list(&owner.app.store).unwrap_or_default();
+    all.into_iter().filter_map(finding).collect()
 }
 
 fn find(owner: &Owner, id: &str) -> anyhow::Result<Target> {

@@ -60,6 +60,7 @@ impl Action for GetStatus {
         report.add(unavailable.map(|folder| Finding::folder_unavailable(&folder.path)));
         report.add(own_findings(owner, &folders));
         report.add(super::changes::findings(owner));
+        report.add(super::notify::findings(owner));
         let policy = app.policy.current();
         report.add(policy.config.crowded_out_by(&policy.edge.spec));
         if is_impaired && report.state.is_healthy() {

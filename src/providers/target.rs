@@ -188,7 +188,7 @@ fn remote(url: &str, secrets: &Secrets) -> Result<Target, String> {
 }
 
 /// On this machine, its local network or its tailnet.
-pub fn is_nearby(host: &Host<&str>) -> bool {
+pub fn is_nearby(host: &Host<impl AsRef<str>>) -> bool {
     const LOCAL_ZONES: [&str; 6] = [
         ".localhost",
         ".local",
@@ -198,7 +198,8 @@ pub fn is_nearby(host: &Host<&str>) -> bool {
         ".ts.net",
     ];
     let address = match *host {
-        Host::Domain(name) => {
+        Host::Domain(ref name) => {
+            let name = name.as_ref().trim_end_matches('.');
             return !name.contains('.') || LOCAL_ZONES.iter().any(|zone| name.ends_with(zone));
         }
         Host::Ipv4(address) => IpAddr::from(address),

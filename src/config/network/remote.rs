@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use edgeward_common::text::disturbs_line;
 use percent_encoding::percent_decode_str;
-use url::Url;
+use url::{Host, Url};
 
 const MAX_URL_BYTES: usize = 1_000;
 const FORMS: &str =
@@ -81,6 +81,16 @@ impl RemoteUrl {
 
     pub fn as_str(&self) -> &str {
         &self.text
+    }
+
+    /// None for a folder.
+    pub fn host(&self) -> Option<Host> {
+        let login = match self.transport {
+            Transport::Folder => return None,
+            Transport::Web => return Some(Url::parse(&self.text).ok()?.host()?.to_owned()),
+            Transport::Ssh => self.text.trim_start_matches("ssh://").split(':').next()?,
+        };
+        Host::parse(login.rsplit('@').next()?).ok()
     }
 }
 

@@ -10,7 +10,10 @@ function onClick(button, step, isWanted = () => true) {
     if (isBusy) return;
     isBusy = true;
     await step().catch((error) => {
-      Object.assign(document.querySelector("#trouble"), { textContent: error.message, hidden: false });
+      // So fetch says that nothing came back, and json() that the edge answered in edgeward's place.
+      const isUnanswered = error instanceof TypeError || error instanceof SyntaxError;
+      const textContent = isUnanswered ? "edgeward did not answer. Check this device’s connection, and try again." : error.message;
+      Object.assign(document.querySelector("#trouble"), { textContent, hidden: false });
       document.querySelector("form details")?.setAttribute("open", "");
     });
     isBusy = false;
@@ -24,6 +27,7 @@ async function submitWithTouch(button) {
   const fields = new URLSearchParams(new FormData(form, button));
   fields.set("passkey", "ask");
   const asked = await fetch(form.getAttribute("action") ?? location.pathname, { method: "POST", body: fields, redirect: "manual" });
+  if (asked.status >= 500) throw new TypeError();
   const { challenge } = await asked.json().catch(() => ({}));
   // With no challenge the page is out of date, and the gate's next one says how.
   if (challenge) form.elements.passkey.value = await touch(challenge);
@@ -43,8 +47,11 @@ async function acceptInvitation() {
 }
 
 for (const button of canUsePasskeys ? document.querySelectorAll("[data-passkey]") : []) {
+  if (!button.form.elements.passkey) continue;
   button.hidden = false;
   onClick(button, () => submitWithTouch(button), () => button.dataset.passkey === "only" || !button.form.elements.passphrase.value);
 }
 for (const button of document.querySelectorAll("[data-enrol]")) onClick(button, acceptInvitation);
 if (canUsePasskeys) document.querySelector("[data-fold]")?.removeAttribute("open");
+// Back and reload then show the request as it stands, and don't send the last answer again.
+if (location.pathname.startsWith("/approve/")) history.replaceState(null, "", location.href);

@@ -36,6 +36,14 @@ await lookEveryWay(page, "tour-run");
 await card("Files").getByText("long.txt").click();
 await Promise.all([see("-old 199"), see("+new 199")]);
 
+// Many files leave the commands within reach, and an escape in a name is not taken for a folder.
+const writer = await newClient("writer");
+for (const name of ["a\\b", "c", "d"]) await writer("write_file", { path: `many/${name}`, content: "line\n".repeat(120) });
+await go("Home");
+await card("Latest work").getByRole("link", { name: /a\\+b/ }).click();
+await see("+120", card("Files"));
+assert.equal(await card("Files").locator("details[open]").count(), 2);
+
 await go("Connect", "Gemini Enterprise");
 assert.match(await copy("Client secret"), /^ews_/);
 assert.equal(await copy("Token URL"), "https://mcp.example.com/token");

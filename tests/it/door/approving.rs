@@ -177,3 +177,10 @@ async fn a_whole_line_can_be_allowed_for_good_or_with_its_project() {
     page(phone.post(&link).form(&[("answer", "denied")])).await;
     asks(&mcp, "mkdir four").await;
 }
+
+#[tokio::test]
+async fn a_scripts_second_line_does_not_pass_for_an_argument_in_the_audit() {
+    let (world, _instance, mcp) = machine().await;
+    asks(&mcp, "echo one\nrm -rf proj").await;
+    assert_has(&world.run(&["audit"]).await.ok(), "echo one ↵ rm -rf proj");
+}

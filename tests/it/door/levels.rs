@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::phone::*;
-use crate::support::assert_lacks;
+use crate::support::{assert_has, assert_lacks};
 
 /// It shows, narrows or undoes.
 const SIGNED_IN: &str = r#"
@@ -56,8 +56,11 @@ const FRESH_PROOF: &str = r#"
     approvals.answer {"id": "x", "answer": "once"}
     approvals.answer {"id": "x", "answer": "hour"}
     approvals.answer {"id": "x", "answer": "project"}
+    changes.undo {"id": "change-1", "force": true}
     clients.change {"id": "tester", "change": {"profile": "develop"}}
     network.allow {"rule": "example.com"}
+    network.allow {"kind": "fetch", "rule": "git@example.com:app.git"}
+    network.allow {"kind": "push", "rule": "main"}
     notify.add {"kind": "ntfy", "url": "https://ntfy.example.com/"}
     notify.link {"id": "x"}
     notify.remove {"id": "x"}
@@ -85,10 +88,15 @@ const MACHINE: &str = r#"
     edge.uploads {}
     folders.access {"path": "SHARED"}
     folders.add {"path": "/nowhere", "read_only": true}
+    folders.add {"path": "SHARED", "read_only": true}
     folders.forget_mount {"path": "/nowhere"}
     network.allow {"rule": "127.0.0.1:21999"}
+    network.allow {"kind": "fetch", "rule": "http://127.0.0.1:21999/app.git"}
+    network.allow {"kind": "fetch", "rule": "me@localhost:private"}
+    network.allow {"kind": "push", "rule": "main to ssh://127.0.0.1:21999/app"}
     network.open {"port": 3000}
     notify.add {"kind": "webhook", "url": "http://127.0.0.1:21999/"}
+    notify.add {"kind": "webhook", "url": "https://localhost.:21999/"}
     operations.switch {"names": ["disk"], "on": true, "unconfined": true}
     panel.link {}
     preview {"operation": "folders.add", "parameters": {"path": "/nowhere"}}
@@ -151,4 +159,79 @@ async fn each_operation_asks_for_just_its_level() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[tokio::test]
+async fn bringing_work_back_takes_proof_and_stays_in_the_shared_folders() {
+    let (world, _instance, mcp) = machine().await;
+    let fresh = Phone::signed_in(&world).await;
+    let (signed_in, _) = Phone::with_passkey(&world).await;
+    let other = world.dir.join("other");
+    std::fs::create_dir(&other).unwrap();
+    let (folder, file) = (other.to_str().unwrap(), other.join("made.txt"));
+    world.run(&["folders", "add", folder]).await.ok();
+    mcp.ok("write_file", json!({"path": file, "content": "text"}))
+        .await;
+    let undo =
+        async |phone: &Phone, id: &str| phone.call("changes.undo", json!({"id": id})).await.1;
+
+    assert_eq!(undo(&signed_in, "change-1").await["id"], "change-2");
+    assert_eq!(undo(&signed_in, "change-2").await["code"], "needs_proof");
+    assert_eq!(undo(&fresh, "change-2").await["id"], "change-3");
+    world.run(&["undo", "change-3"]).await.ok();
+    world.run(&["folders", "remove", folder]).await.ok();
+    assert_eq!(undo(&fresh, "change-4").await["code"], "machine_only");
+    assert!(!file.exists());
+}
+
+#[tokio::test]
+async fn no_diff_shows_a_secret_that_a_client_is_not_shown() {
+    let (world, _instance, mcp) = machine().await;
+    let token = format!("ghp_{}abc123", "aB3dE5gH7j".repeat(3));
+    world.write("settings.js", format!("const token = \"{token}\";\n"));
+    mcp.ok("delete_path", json!({"path": "settings.js"})).await;
+    let phone = Phone::signed_in(&world).await;
+    for (name, parameters) in [
+        ("changes.show", json!({"id": "change-1"})),
+        ("changes.compare", json!({"ids": ["change-1"]})),
+    ] {
+        let shown = phone.call(name, parameters).await.1.to_string();
+        assert_has(&shown, "-const token");
+        assert_lacks(&shown, &token);
+    }
+}
+
+#[tokio::test]
+async fn making_a_launchs_folder_read_only_does_not_share_it_for_good() {
+    let (world, mut instance, _) = machine().await;
+    let narrowed = json!({"path": world.shared, "read_only": true});
+    let phone = Phone::signed_in(&world).await;
+    assert_eq!(phone.call("folders.access", narrowed).await.0, 200);
+    instance.kill().await;
+    let mut instance = start(&world).await;
+    let folders = async || world.json(&["folders", "list"]).await["folders"].take();
+    assert_eq!(folders().await[0]["read_only"], true);
+    instance.kill().await;
+    let _instance = world.start(&["--origin", ORIGIN]).await;
+    assert_eq!(folders().await, json!([]));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_clients_own_remote_on_the_machine_is_allowed_only_there() {
+    let (world, _instance, _) = machine().await;
+    let mcp = world.client("developer", "develop").await;
+    let phone = Phone::signed_in(&world).await;
+    for (url, code) in [
+        ("me@localhost:private", json!("machine_only")),
+        ("git@git.test:app.git", Value::Null),
+    ] {
+        mcp.call("run_cmd", json!({"command": format!("git clone {url}")}))
+            .await;
+        let waiting = world.json(&["approvals", "list"]).await;
+        let mut waiting = waiting["approvals"].as_array().unwrap().iter();
+        let request = waiting.find(|request| request["argv"][1] == url).unwrap();
+        let once = json!({"id": request["id"], "answer": "once"});
+        assert_eq!(phone.call("approvals.answer", once).await.1["code"], code);
+    }
 }

@@ -136,6 +136,9 @@ async fn sign_ins_and_new_passkeys_are_told_after_an_outage_but_no_answered_requ
     Client::public(&world, CLAUDE).await.sign_in().await;
     Phone::with_passkey(&world).await;
     assert_has(&world.run(&["notify", "list"]).await.ok(), "503");
+    let doctor = world.run(&["doctor"]).await.stdout;
+    assert_has(&doctor, "notice_undelivered");
+    assert_lacks(&doctor, "s3cret");
     sink.answer_with(200);
     sink.notice("sign_in", 2).await;
     let told = json!(sink.notices("sign_in")).to_string();
@@ -147,5 +150,6 @@ async fn sign_ins_and_new_passkeys_are_told_after_an_outage_but_no_answered_requ
         assert_has(&told, part);
     }
     assert!(sink.notices("approval").is_empty());
+    assert_lacks(&world.run(&["status"]).await.stdout, "notice_undelivered");
     assert_lacks(&instance.stderr(), "s3cret");
 }

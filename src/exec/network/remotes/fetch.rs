@@ -173,7 +173,11 @@ impl Session {
             printable(&protected.join(", "), 300)
         );
         let url = self.remote.url.clone();
-        let wanted = Reach::Fetch { url, protected };
+        let wanted = Reach::Fetch {
+            url,
+            is_owners: true,
+            protected,
+        };
         let admit = move |gateway: &Gateway| match gateway.is_approved(&wanted)? {
             true => Ok(()),
             false => Err(gateway.ask(wanted, &why, "run that command again")),

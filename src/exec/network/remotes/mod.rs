@@ -111,7 +111,7 @@ impl Session {
             if is_owners && (service == Service::Push || gateway.fetches_freely()) {
                 return Ok(true);
             }
-            gateway.admit_remote(url, may_go_direct && service == Service::Fetch)
+            gateway.admit_remote(url, is_owners, may_go_direct && service == Service::Fetch)
         };
         if !gateway.blocking(admit).await?? {
             return Ok(None);
@@ -157,12 +157,18 @@ impl Gateway {
     }
 
     /// False if git should first try through the proxy, as anyone. Blocks.
-    fn admit_remote(&self, url: RemoteUrl, may_go_direct: bool) -> Result<bool, Refusal> {
+    fn admit_remote(
+        &self,
+        url: RemoteUrl,
+        is_owners: bool,
+        may_go_direct: bool,
+    ) -> Result<bool, Refusal> {
         let policy = self.network().0.policy.current();
         let why = format!("Git was stopped at {url}, which needs the owner's approval.");
         let (is_listed, host) = (policy.config.network.fetch.contains(&url), web_host(&url));
         let wanted = Reach::Fetch {
             url,
+            is_owners,
             protected: Vec::new(),
         };
         if is_listed || self.is_approved(&wanted)? {

@@ -41,8 +41,11 @@ export function duration(ms) {
  */
 export const count = (number, noun) => `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 
-/** @param {string} path */
-export const lastName = (path) => path.split(/[/\\]/).findLast(Boolean) ?? path;
+/**
+ * A backslash parts names only on Windows. Elsewhere it starts an escape.
+ * @param {string} path
+ */
+export const lastName = (path) => path.split(path.startsWith("/") ? "/" : /[/\\]/).findLast(Boolean) ?? path;
 
 /**
  * Spells out the characters that could hide or reorder what a client wrote.

@@ -28,12 +28,6 @@ const PAGES = [
   { name: "settings", title: "Settings", draw: settings },
 ];
 
-/** The short addresses that notices link to. */
-const SHORTCUTS = new Map([
-  ["edge", "settings/edges"],
-  ["devices", "settings/devices"],
-]);
-
 const address = new Store("");
 
 /**
@@ -67,8 +61,7 @@ function noAnswer() {
 }
 
 function SignedIn() {
-  const typed = address.use();
-  const [name, ...rest] = (SHORTCUTS.get(typed) ?? typed).split("/");
+  const [name, ...rest] = address.use().split("/");
   const page = PAGES.find((page) => page.name === name) ?? PAGES[0];
   const { data: status } = useLive(() => read("status"));
   // An app on the home screen can stay open through an update.

@@ -8,8 +8,7 @@ import { count, visible } from "../format.js";
 import { live } from "../live.js";
 import { badge, code, empty, hint } from "../ui/parts.js";
 
-/** Past these, files start folded. */
-const MAX_OPEN_FILES = 20;
+/** Of all files together. Those that don't fit start folded. */
 const MAX_OPEN_LINES = 300;
 
 /** @type {Record<string, string>} */
@@ -29,7 +28,7 @@ export function diffLines(unified) {
  * @param {string[]} paths
  */
 function commonFolder(paths) {
-  const folders = paths[0].match(/[^/\\]*[/\\](?=.)/g) ?? [];
+  const folders = paths[0].match(paths[0].startsWith("/") ? /[^/]*\/(?=.)/g : /[^/\\]*[/\\](?=.)/g) ?? [];
   while (!paths.every((path) => path.startsWith(folders.join("")) && path !== folders.join(""))) folders.pop();
   return folders.join("");
 }
@@ -41,11 +40,14 @@ const tally = ([added, removed]) => h("span", { class: "tally" }, added > 0 && h
 function drawFiles({ files, left_out }) {
   if (files.length === 0) return empty("Every file ended as it began.");
   const folder = commonFolder(files.flatMap(({ path, moved_from }) => [path, moved_from ?? path]));
-  const drawFile = (/** @type {FileDiff} */ { path, fate, moved_from, diff, lines, note }, /** @type {number} */ index) => {
+  let room = MAX_OPEN_LINES;
+  const drawFile = (/** @type {FileDiff} */ { path, fate, moved_from, diff, lines, note }) => {
     const name = [moved_from && `${moved_from.slice(folder.length)} → `, path.slice(folder.length)];
     const heading = [h("code", {}, name), fate !== "changed" && badge(fate, TONES[fate]), lines && tally(lines)];
     if (!diff && !note) return h("div", { class: "file", key: path }, h("div", { class: "name" }, heading));
-    const open = index < MAX_OPEN_FILES && diff.split("\n").length <= MAX_OPEN_LINES;
+    const { length } = diff.split("\n");
+    const open = length <= room;
+    if (open) room -= length;
     return h("details", { class: "file", key: path, open }, h("summary", { class: "name" }, heading), note && hint(note), diff && diffLines(diff));
   };
   return [h("p", { class: "hint" }, "In ", code(folder)), h("div", { class: "files" }, files.map(drawFile)), left_out > 0 && hint(`And ${count(left_out, "more path")}.`)];
