@@ -33,6 +33,7 @@ use plumbing::Plumbing;
 pub use pool::Pool;
 pub use repository::Repository;
 pub use scratch::Scratch;
+pub(super) use settings::CLIENT_URL;
 
 use super::{
     Context, ExecError, Job,

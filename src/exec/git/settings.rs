@@ -12,7 +12,7 @@ use super::{harmless, plumbing::Plumbing, repository::write_setting};
 use crate::exec::ExecError;
 
 /// Lists the URLs that a command wrote. The owner's credentials go to those only with approval.
-pub(super) const CLIENT_URL: &str = "edgeward.clienturl";
+pub const CLIENT_URL: &str = "edgeward.clienturl";
 /// Each takes a run of git.
 const MAX_CHANGED: usize = 200;
 
@@ -37,6 +37,14 @@ pub(super) fn marks<'a>(settings: impl Iterator<Item = &'a String> + Clone) -> V
         .collect();
     let is_new = |mark: &String| settings.clone().all(|known| known != mark);
     marks.into_iter().filter(is_new).collect()
+}
+
+/// The owner's URL stays theirs under another name, unless they have said to push elsewhere.
+fn repeats_url(setting: &str, before: &[String]) -> bool {
+    let url = setting.split_once('\n').unwrap_or_default().1;
+    let mut remotes = (before.iter()).filter_map(|it| it.strip_prefix("remote.")?.split_once('\n'));
+    remotes.clone().all(|(key, _)| !key.ends_with(".pushurl"))
+        && remotes.any(|(key, known)| key.ends_with(".url") && known == url)
 }
 
 fn by_key(settings: &[String]) -> BTreeMap<&str, Vec<&String>> {
@@ -86,6 +94,8 @@ impl Plumbing {
             return Ok(Err(harmful));
         }
         std::fs::write(&draft, real)?;
+        // Not `old`, where taking out what looks like a token may have made another URL of one.
+        let before = self.settings_in(&draft)?;
         let edit = |words: &[&str]| {
             let start = ["config".as_ref(), "--file".as_ref(), draft.as_os_str()];
             let args = start.into_iter().chain(words.iter().map(AsRef::as_ref));
@@ -100,8 +110,9 @@ impl Plumbing {
             .filter_map(|key| new.get(key))
             .flatten()
             .copied();
-        let known = old.get(CLIENT_URL).into_iter().flatten().copied();
-        let marks = marks(added.clone().chain(known));
+        let is_mark = |setting: &&String| setting.split('\n').next() == Some(CLIENT_URL);
+        let unknown = added.clone().filter(|it| !repeats_url(it, &before));
+        let marks = marks(unknown.chain(before.iter().filter(is_mark)));
         for setting in added.chain(&marks) {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
             edit(&["--add", "--", key, value])?;

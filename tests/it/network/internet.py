@@ -125,7 +125,10 @@ class Handler(BaseHTTPRequestHandler):
 class Site(Handler):
     def do_GET(self):
         place = self.headers["Host"] + self.path
-        if ".git/" in self.path:
+        if self.path.startswith("/moved/"):
+            target = "https://git.test" + self.path.removeprefix("/moved")
+            self.answer(302, headers=[("Location", target)])
+        elif ".git/" in self.path:
             self.git()
         elif self.path == "/hello":
             self.answer(200, f"hello from {self.headers['Host']}\n")

@@ -383,3 +383,106 @@ async fn a_worktree_a_submodule_and_a_shallow_clone_have_the_owners_remotes_too(
     let deepen = "cd ../shallow && git fetch --unshallow && git rev-list --count HEAD";
     assert_has(&works(&mcp, deepen).await, "\n5\n");
 }
+
+#[tokio::test]
+async fn only_the_owners_remote_may_redirect() {
+    let lab = Lab::new().await;
+    lab.store_password().await;
+    lab.make_project("https://other.test/moved/app.git").await;
+    lab.make_remote("private").await;
+    let (_instance, mcp) = lab.serve().await;
+    works(&mcp, "git fetch").await;
+    let clone = "git clone https://other.test/moved/private.git";
+    lab.approve(&fails(&mcp, clone).await, "").await;
+    assert_has(&fails(&mcp, clone).await, "It redirects");
+    assert_lacks(&lab.internet.stdout(), "GET /private.git");
+}
+
+#[tokio::test]
+async fn a_token_for_the_owners_remote_goes_to_no_other_url() {
+    let lab = Lab::new().await;
+    lab.make_project(HTTPS).await;
+    let (_instance, mcp) = lab.serve().await;
+    lab.owner("network allow --fetch https://other.test/app.git")
+        .await;
+    let header =
+        r#"http.extraHeader "Authorization: Basic $(printf me:hunter2-git-token | base64)""#;
+    for setting in [
+        "credential.helper '!echo username=me; echo password=hunter2-git-token; true'".to_owned(),
+        header.to_owned(),
+        format!("--global {header}"),
+    ] {
+        let lines =
+            format!("cd app; git config --unset http.extraHeader || true; git config {setting}");
+        by_hand(&lab.world, &lines).await;
+        works(&mcp, "git fetch").await;
+        let refused = fails(&mcp, "git fetch https://other.test/app.git").await;
+        assert_has(&refused, "It asks for a password");
+    }
+}
+
+#[tokio::test]
+async fn plain_http_goes_through_the_proxy_unless_the_owner_has_named_the_url() {
+    let lab = over_https().await;
+    lab.make_remote("public").await;
+    let (_instance, mcp) = lab.serve().await;
+    lab.owner("network allow *.site.test").await;
+    works(&mcp, "git ls-remote http://api.site.test/public.git").await;
+    let inner = "http://inner.site.test/public.git";
+    let list = format!("git ls-remote {inner}");
+    assert_has(&fails(&mcp, &list).await, "a private network");
+    assert!(lab.waiting().await.is_empty());
+    lab.owner(&format!("network allow --fetch {inner}")).await;
+    works(&mcp, &list).await;
+}
+
+#[tokio::test]
+async fn always_holds_for_a_push_from_a_clone_that_the_chat_made() {
+    let lab = over_https().await;
+    lab.make_remote("private").await;
+    let (_instance, mcp) = lab.serve().await;
+    let clone = "git clone https://git.test/private.git";
+    lab.approve(&fails(&mcp, clone).await, "").await;
+    works(&mcp, clone).await;
+    let push = "cd private && git commit --allow-empty -m More && git push";
+    lab.approve(&fails(&mcp, push).await, "").await;
+    lab.approve(&fails(&mcp, push).await, "--always").await;
+    for _ in 0..2 {
+        works(&mcp, push).await;
+    }
+    // The rule is none for fetching: only the "once" that the pushes did not need is left.
+    works(&mcp, "git -C private fetch").await;
+    assert_has(&fails(&mcp, "git -C private fetch").await, "/approve/");
+}
+
+#[tokio::test]
+async fn the_owners_remote_stays_theirs_under_another_name() {
+    let lab = over_https().await;
+    let (_instance, mcp) = lab.serve().await;
+    works(&mcp, "git remote rename origin upstream").await;
+    works(&mcp, "git fetch upstream").await;
+
+    lab.owner("network allow --push *").await;
+    by_hand(
+        &lab.world,
+        "git -C app remote set-url --push upstream no:push",
+    )
+    .await;
+    works(&mcp, &format!("git remote add again {HTTPS}")).await;
+    assert_has(&fails(&mcp, "git push again main:new").await, "/approve/");
+}
+
+#[tokio::test]
+async fn no_spelling_makes_a_commands_url_the_owners() {
+    let lab = over_https().await;
+    lab.make_remote("private").await;
+    let (_instance, mcp) = lab.serve().await;
+    works(&mcp, "git remote add a 'https://x?@git.test/private.git'").await;
+    works(&mcp, "git remote add b https://git.test/private.git").await;
+    assert_has(&fails(&mcp, "git fetch b").await, "/approve/");
+    let in_new_repository =
+        "git init -q new && git -C new remote add origin https:git.test/private.git";
+    works(&mcp, in_new_repository).await;
+    assert_has(&fails(&mcp, "cd new && git fetch").await, "/approve/");
+    assert_lacks(&lab.internet.stdout(), "private");
+}

@@ -41,7 +41,11 @@ const SSH: &str =
     "ssh -o BatchMode=yes -o ControlMaster=no -o ClearAllForwardings=yes -o ForwardAgent=no";
 
 /// What git or ssh says, and what that means.
-const CAUSES: [(&[&str], &str); 3] = [
+const CAUSES: [(&[&str], &str); 4] = [
+    (
+        &["returned error: 30"],
+        "It redirects, and the owner's approval holds for no other URL. Use the repository's present URL, in full; most end in `.git`.",
+    ),
     (
         &["Host key verification failed"],
         "The machine does not know this host's key, or it has changed. The owner must connect once with `ssh`, on the machine.",

@@ -61,19 +61,12 @@ pub async fn serve(gateway: &Arc<Gateway>, stream: TcpStream) {
         return drop(wire.answer(&answer).await);
     };
     let _turn = gateway.git_turns.acquire().await;
-    let (action, url) = match service {
-        Service::Fetch => ("git.fetch", hello.url.as_str()),
-        Service::Push => ("git.push", hello.url.as_str()),
+    let action = match service {
+        Service::Fetch => "git.fetch",
+        Service::Push => push::ACTION,
     };
-    let record = |error: anyhow::Error| {
-        let outcome = match error.is::<Refusal>() {
-            true => Outcome::Refused,
-            false => Outcome::Failed,
-        };
-        let why = format!("{error:#}");
-        gateway.record(action, url, outcome, &why);
-        why
-    };
+    let url = hello.url.as_str();
+    let record = |error: anyhow::Error| gateway.record_error(action, url, &error);
     let (answer, session) = match Session::open(gateway, &hello, service).await {
         Ok(Some(session)) => (Answer::Served, Some(session)),
         Ok(None) => (Answer::Direct, None),
@@ -105,13 +98,13 @@ impl Session {
             return Ok(None);
         };
         let (url, is_owners) = (remote.url.clone(), remote.name.is_some());
-        let may_go_direct = hello.may_go_direct;
+        let may_go_direct = hello.may_go_direct && service == Service::Fetch;
         let admit = move |gateway: &Gateway| {
             // A push is judged when its commits are known.
             if is_owners && (service == Service::Push || gateway.fetches_freely()) {
                 return Ok(true);
             }
-            gateway.admit_remote(url, is_owners, may_go_direct && service == Service::Fetch)
+            gateway.admit_remote(url, is_owners, service, may_go_direct)
         };
         if !gateway.blocking(admit).await?? {
             return Ok(None);
@@ -127,6 +120,17 @@ impl Session {
 }
 
 impl Gateway {
+    /// Gives it in words.
+    fn record_error(&self, action: &str, subject: &str, error: &anyhow::Error) -> String {
+        let outcome = match error.is::<Refusal>() {
+            true => Outcome::Refused,
+            false => Outcome::Failed,
+        };
+        let why = format!("{error:#}");
+        self.record(action, subject, outcome, &why);
+        why
+    }
+
     /// As a test suite starts one, on the client's loopback. Blocks.
     fn is_own_server(&self, url: &RemoteUrl) -> bool {
         let address = web_host(url).and_then(|host| host.address());
@@ -161,17 +165,40 @@ impl Gateway {
         &self,
         url: RemoteUrl,
         is_owners: bool,
+        service: Service,
         may_go_direct: bool,
     ) -> Result<bool, Refusal> {
         let policy = self.network().0.policy.current();
-        let why = format!("Git was stopped at {url}, which needs the owner's approval.");
-        let (is_listed, host) = (policy.config.network.fetch.contains(&url), web_host(&url));
+        let rules = &policy.config.network;
+        let has_push_rule = (rules.push.iter()).any(|rule| rule.remote.as_ref() == Some(&url));
+        if rules.fetch.contains(&url) || service == Service::Push && has_push_rule {
+            return Ok(true);
+        }
+        // With no certificate to check, a harmless name may lead to any server of this machine or
+        // its network. So only the proxy, which judges addresses, may go there.
+        if !is_owners && url.as_str().starts_with("http://") {
+            return match may_go_direct {
+                true => Ok(false),
+                false => Err(Refusal(format!(
+                    "{url} can't be used anonymously, and edgeward signs in only over HTTPS or SSH. Use such a URL, or ask the owner to name this one with `edgeward network allow --fetch`."
+                ))),
+            };
+        }
+        let why = match service {
+            Service::Fetch => {
+                format!("Git was stopped at {url}, which needs the owner's approval.")
+            }
+            Service::Push => format!(
+                "{url} is not one of the owner's remotes, so they must let git read it before they are asked about the push."
+            ),
+        };
+        let host = web_host(&url);
         let wanted = Reach::Fetch {
             url,
             is_owners,
             protected: Vec::new(),
         };
-        if is_listed || self.is_approved(&wanted)? {
+        if self.is_approved(&wanted)? {
             return Ok(true);
         }
         match host {

@@ -24,7 +24,7 @@ use crate::{
     exec::network::{Gateway, consent::Refusal},
 };
 
-const ACTION: &str = "git.push";
+pub const ACTION: &str = "git.push";
 /// Hosts keep many more, such as one for each pull request, which nobody pushes to.
 const OFFERED: [&str; 3] = ["refs/heads/", "refs/tags/", "refs/notes/"];
 const MAX_UPDATES: usize = 100;
@@ -67,12 +67,7 @@ impl Session {
         let (report, messages) = match self.push(updates, &sent, is_atomic).await {
             Ok(done) => done,
             Err(error) => {
-                let outcome = match error.is::<Refusal>() {
-                    true => Outcome::Refused,
-                    false => Outcome::Failed,
-                };
-                let why = format!("{error:#}");
-                self.gateway.record(ACTION, &subject, outcome, &why);
+                let why = self.gateway.record_error(ACTION, &subject, &error);
                 (Report::new(), format!("edgeward: {why}"))
             }
         };

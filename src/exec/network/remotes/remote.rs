@@ -18,11 +18,15 @@ use crate::{
         expand_home,
         network::{RemoteUrl, Transport},
     },
-    exec::{Context, git::Repository, is_client_writable, network::Gateway, programs::real},
+    exec::{
+        Context,
+        git::{CLIENT_URL, Repository},
+        is_client_writable,
+        network::Gateway,
+        programs::real,
+    },
 };
 
-/// In a repository's config, it lists the URLs that a command has put there.
-const CLIENTS_URL: &str = "edgeward.clienturl";
 /// The starts of the settings that say how to reach a remote.
 const FOR_CONNECTING: [&str; 4] = ["credential.", "http.", "core.sshcommand", "ssh.variant"];
 
@@ -67,9 +71,8 @@ impl Remote {
             None if is_folder => return Ok(None),
             None => (None, hello.url.clone(), None),
         };
-        let is_partial = config.0.iter().any(|(key, _)| key.ends_with(".promisor"));
-        let mut settings = config.0;
-        settings.retain(|(key, _)| FOR_CONNECTING.iter().any(|start| key.starts_with(start)));
+        let is_partial = config.all.iter().any(|(key, _)| key.ends_with(".promisor"));
+        let settings = config.for_connecting(name.is_some());
         Ok(Some(Self {
             url,
             name,
@@ -113,7 +116,11 @@ fn login_in(url: &str) -> Option<(String, Option<String>)> {
 }
 
 /// All that the owner's git obeys, in order.
-struct Settings(Vec<(String, String)>);
+struct Settings {
+    all: Vec<(String, String)>,
+    /// How many come before the repository's own.
+    global: usize,
+}
 
 impl Settings {
     async fn read(context: &Context, repository: Option<&Repository>) -> anyhow::Result<Self> {
@@ -123,22 +130,41 @@ impl Settings {
             "GIT_DIR",
             repository.map_or(nowhere, |found| &found.git_dir),
         );
-        git.args(["config", "--list", "-z"]);
+        git.args(["config", "--list", "--show-scope", "-z"]);
         // Its complaint may quote a line that holds a token.
         let listing = mirror::text(git).await.map_err(|_| {
             anyhow!("The owner's git settings can't be read. `git config --list` shows them why.")
         })?;
-        let settings = listing.split_terminator('\0').map(|setting| {
+        let fields = Vec::from_iter(listing.split_terminator('\0'));
+        let scopes = fields.iter().step_by(2);
+        let global = scopes.take_while(|scope| !["local", "worktree"].contains(*scope));
+        let all = fields.iter().skip(1).step_by(2).copied().map(|setting| {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
             (key.to_owned(), value.to_owned())
         });
-        Ok(Self(settings.collect()))
+        Ok(Self {
+            all: all.collect(),
+            global: global.count(),
+        })
+    }
+
+    /// A stranger's server gets no token that was meant for the owner's remotes, and can't send git
+    /// on to one that takes the owner's credentials.
+    fn for_connecting(self, is_owners_remote: bool) -> Vec<(String, String)> {
+        let mut settings = self.all;
+        if !is_owners_remote {
+            settings.truncate(self.global);
+            settings.retain(|(key, _)| key != "http.extraheader");
+            settings.push(("http.followredirects".to_owned(), "false".to_owned()));
+        }
+        settings.retain(|(key, _)| FOR_CONNECTING.iter().any(|start| key.starts_with(start)));
+        settings
     }
 
     /// The subsection and the value of each `SECTION.*.NAME`.
     fn all(&self, section: &str, name: &str) -> Vec<(&str, &str)> {
         let (start, end) = (format!("{section}."), format!(".{name}"));
-        let settings = self.0.iter().filter_map(|(key, value)| {
+        let settings = self.all.iter().filter_map(|(key, value)| {
             Some((key.strip_prefix(&start)?.strip_suffix(&end)?, &**value))
         });
         settings.collect()
@@ -168,7 +194,7 @@ impl Settings {
                         .ok()
                         .is_some_and(|other: RemoteUrl| url.parse() == Ok(other))
             };
-            (self.0.iter()).any(|(key, value)| key == CLIENTS_URL && is_same(value))
+            (self.all.iter()).any(|(key, value)| key == CLIENT_URL && is_same(value))
         };
         remotes.retain(|(_, url, _)| !is_clients(url));
         remotes
