@@ -120,7 +120,9 @@ impl Context {
     pub(super) fn overlay(&self, cache: &Path, work: &Path) -> io::Result<Overlay> {
         let name = Digest::of_bytes(cache.as_os_str().as_encoded_bytes()).to_string();
         let (upper, work) = (
-            self.client_folder().join("layers").join(&name),
+            self.client_folder()
+                .join(super::client_folders::LAYERS)
+                .join(&name),
             work.join(&name),
         );
         private::create_dir(&upper)?;

@@ -136,10 +136,25 @@ impl Context {
         let was_denied = shows(complaint, DENIED_SIGNS);
         let was_writing = is_busy || shows(complaint, READ_ONLY_SIGNS);
         let name = self.layout.shown(path);
+        let in_private = (plan.private.iter()).find(|own| path.starts_with(&own.place));
+        if let Some(own) = in_private.filter(|_| !is_readable && !was_writing) {
+            // The command has a folder of its own there. Only the machine's files are out of view.
+            if path == own.place || !path.exists() {
+                return None;
+            }
+            if !was_denied {
+                return Some(self.to_list(path, "read"));
+            }
+        }
         if !was_writing && !was_denied {
-            let is_out_of_view = (plan.private.iter()).any(|own| path.starts_with(&own.place));
-            return (is_out_of_view && !is_readable && path.exists())
-                .then(|| self.to_list(path, "read"));
+            return None;
+        }
+        let dot_git = path.ancestors().filter(|it| it.ends_with(".git")).last();
+        if let Some(dot_git) = dot_git.filter(|_| is_writable && was_writing) {
+            return Some(format!(
+                "`{}` belongs to a repository. Commands can't remove or move it, or change its hooks, and only git in a shell line works in it. If one of your changes made the repository, `undo_change` takes it away; otherwise ask the owner.",
+                self.layout.shown(dot_git)
+            ));
         }
         let level = self.layout.protection(path);
         Some(match level {
@@ -157,9 +172,9 @@ impl Context {
                 "The owner's tools run what `{name}` holds, so only the owner can change it."
             ),
             _ if is_writable && holds(&plan.frozen) => format!(
-                "`{name}` is read-only for commands: it is in a read-only folder, or hard-linked to the owner's package cache."
+                "`{name}` is read-only for commands: it is too large to save for undo, in a read-only folder, or hard-linked to the owner's package cache."
             ),
-            _ if is_writable && is_busy => format!(
+            _ if is_writable && is_busy && path.exists() => format!(
                 "`{name}` holds a protected path, so it can't be moved or removed whole. Work on what is in it."
             ),
             _ if is_writable || is_readable && !was_writing => return None,

@@ -12,13 +12,22 @@ use edgeward_common::private;
 
 use super::Context;
 use crate::{
-    platform::sandbox::{CAN_MOUNT, Plan, Private},
+    platform::{
+        disk,
+        sandbox::{CAN_MOUNT, Plan, Private},
+    },
     workspace::{LastLink, follow},
 };
 
 /// In the caches' folder.
 const CLIENTS: &str = "clients";
 const TMP: &str = "tmp";
+const CACHE: &str = "cache";
+pub(super) const LAYERS: &str = "layers";
+/// With this much room on the state folder's disk, they are not measured.
+const AMPLE_BYTES: u64 = 4 << 30;
+/// Removing less would not help a full disk.
+const TRIFLING_BYTES: u64 = 1 << 20;
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 
 impl Context {
@@ -26,6 +35,38 @@ impl Context {
         let grant =
             (self.caller.as_ref()).map_or("none", |caller| &caller.permit.principal().grant);
         self.caches.join(CLIENTS).join(grant)
+    }
+
+    fn own_folders(&self) -> [PathBuf; 3] {
+        [TMP, CACHE, LAYERS].map(|name| self.client_folder().join(name))
+    }
+
+    /// Whether they hold more than is left for the journal and the store. Blocks.
+    pub(super) fn crowds_the_disk(&self) -> bool {
+        let Some(free) = disk::free_bytes(&self.caches).filter(|free| *free < AMPLE_BYTES) else {
+            return false;
+        };
+        let (mut waiting, mut bytes) = (Vec::from(self.own_folders()), 0_u64);
+        while let Some(folder) = waiting.pop() {
+            for entry in folder.read_dir().into_iter().flatten().flatten() {
+                match entry.metadata() {
+                    Ok(found) if found.is_dir() => waiting.push(entry.path()),
+                    Ok(found) => bytes = bytes.saturating_add(found.len()),
+                    Err(_) => {}
+                }
+            }
+        }
+        bytes > free.max(TRIFLING_BYTES)
+    }
+
+    /// Empties them if they crowd the disk, and says so. Blocks.
+    pub(super) fn relieve_the_disk(&self) -> Option<&'static str> {
+        self.crowds_the_disk().then(|| {
+            for folder in self.own_folders() {
+                let _ = private::remove(&folder);
+            }
+            "Your `/tmp` and caches were emptied, since they were filling the machine's disk. Keep less there, and start again any task that used them."
+        })
     }
 
     /// Gives the plan those that it can have. `named` are paths as programs will spell them, whose
@@ -39,7 +80,7 @@ impl Context {
             .and_then(|folder| folder.set_modified(std::time::SystemTime::now()));
         let cache = self.home().join(".cache");
         let _ = std::fs::create_dir(&cache);
-        for (place, name) in [(cache, "cache"), (PathBuf::from("/tmp"), TMP)] {
+        for (place, name) in [(cache, CACHE), (PathBuf::from("/tmp"), TMP)] {
             let Some(place) = (self.settled(vec![place]).pop()).filter(|place| fits(place, plan))
             else {
                 continue;

@@ -157,6 +157,8 @@ impl Enforcer {
                 ..
             } = &*self.0;
             let recording = undoable.as_ref().map(|undoable| &undoable.recording);
+            // The journal needs room for what follows.
+            let emptied = context.relieve_the_disk();
             let Finished {
                 held,
                 taken_over,
@@ -167,6 +169,7 @@ impl Enforcer {
             if let Some((undoable, recorded)) = undoable.as_ref().zip(recorded) {
                 notes = undoable.notes(context, recorded, &printed, failed);
             }
+            notes.extend(emptied.map(str::to_owned));
             let named = held.iter().take(MAX_NAMED);
             notes.extend(named.map(|held| note_on(context, held, way_back.as_ref())));
             if held.len() > MAX_NAMED {
@@ -313,6 +316,9 @@ impl Enforced {
                 "`{}` was saved anew, so that the sandbox no longer guarded it. Run the command again",
                 self.context.layout.shown(path)
             ));
+        }
+        if self.context.crowds_the_disk() {
+            return Some("its `/tmp` and caches were filling the machine's disk".to_owned());
         }
         let planted = self.run.baseline.planted(&self.context);
         let before = std::mem::replace(&mut *self.planted.lock(), planted.clone());

@@ -11,19 +11,21 @@ use std::{
     time::SystemTime,
 };
 
-use edgeward_common::private;
+use edgeward_common::{private, secret::random_letters};
 use serde::{Deserialize, Serialize};
 
 use super::Context;
 use crate::{
     config::MARKER,
     platform::fs,
-    workspace::{Level, Protected, journal::Digest},
+    workspace::{Inventory, Level, Protected, journal::Digest},
 };
 
 const ENDING: &str = "held";
 /// Each round can uncover more, as when a folder could not be read.
-const MAX_ROUNDS: usize = 250;
+const MAX_ROUNDS: usize = 1_000;
+/// A walk reaches every folder whose path has no more names and bytes than this.
+const WITHIN_REACH: (usize, usize) = (200, 1_000);
 
 /// The folders that a command can write, and what was protected in them before it ran.
 #[derive(Serialize, Deserialize)]
@@ -60,7 +62,7 @@ impl Baseline {
 
     /// Changes nothing.
     pub fn planted(&self, context: &Context) -> Vec<PathBuf> {
-        let now = context.policy.workspace.inventory(&self.writable);
+        let now = self.look(context);
         let is_harmless_repository = |path: &Path| {
             is_repository(path)
                 && context
@@ -74,7 +76,7 @@ impl Baseline {
         let unreadable = now
             .unreadable
             .into_iter()
-            .filter(|path| path.is_dir() && self.is_new(path));
+            .filter(|path| self.is_new_folder(path));
         (new.map(|found| found.path)
             .filter(|path| !is_harmless_repository(path)))
         .chain(unreadable)
@@ -85,7 +87,7 @@ impl Baseline {
     pub fn sweep(&self, context: &Context, until: Option<SystemTime>) -> Vec<Held> {
         let (mut held, mut handled, mut opened) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         for _ in 0..MAX_ROUNDS {
-            let now = context.policy.workspace.inventory(&self.writable);
+            let now = self.look(context);
             let is_due = |path: &PathBuf| {
                 let is_later =
                     |until| fs::stamp_of_entry(path).is_some_and(|stamp| !stamp.has_settled(until));
@@ -94,7 +96,7 @@ impl Baseline {
             let mut new: Vec<&Protected> = now.protected.iter().collect();
             new.retain(|found| is_due(&found.path) && self.is_planted(context, found));
             let mut closed = now.unreadable.clone();
-            closed.retain(|path| self.is_new(path) && path.is_dir() && !opened.contains(path));
+            closed.retain(|path| self.is_new_folder(path) && !opened.contains(path));
             // These make the owner's own files count as protected, so they go first.
             let rank = |found: &Protected| (found.is_indirect, !found.path.ends_with("HEAD"));
             let first = new.iter().map(|found| rank(found)).min();
@@ -117,10 +119,53 @@ impl Baseline {
             }
             for folder in closed {
                 let _ = private::open_up(&folder);
+                held.extend(self.hoist(&folder));
                 opened.insert(folder);
             }
         }
         held
+    }
+
+    /// Also looks into new folders with a secret's name, which a walk passes over and git does not.
+    fn look(&self, context: &Context) -> Inventory {
+        let (mut all, mut tops) = (Inventory::default(), self.writable.clone());
+        while !tops.is_empty() {
+            let found = context.policy.workspace.inventory(&tops);
+            let is_passed_over = |one: &&Protected| {
+                one.group.level >= Level::Secret
+                    && !one.is_indirect
+                    && self.is_new_folder(&one.path)
+                    && !one.path.iter().any(|name| name == ".git")
+            };
+            let passed_over = found.protected.iter().filter(is_passed_over);
+            tops = passed_over.map(|one| one.path.clone()).collect();
+            all = all.join(found);
+        }
+        all
+    }
+
+    /// Moves what is nested too deep for a walk to the top, where the next round sees more of it.
+    fn hoist(&self, folder: &Path) -> Option<Held> {
+        let is_within_reach = |path: &&Path| {
+            path.iter().count() <= WITHIN_REACH.0 && path.as_os_str().len() <= WITHIN_REACH.1
+        };
+        let path = (folder.ancestors().find(is_within_reach))
+            .filter(|path| *path != folder && path.exists())?;
+        let (above, name) = path.parent().zip(path.file_name())?;
+        let top = self.writable.iter().find(|top| above.starts_with(top))?;
+        let new_name = format!("deep.{}.{ENDING}", random_letters(6));
+        let rename = || {
+            for opened in [top.as_path(), above, path] {
+                let _ = private::open_up(opened);
+            }
+            let (from, to) = (fs::open_dir(above)?, fs::open_dir(top)?);
+            fs::rename_new((&from, name), (&to, new_name.as_ref()))
+        };
+        Some(Held {
+            path: path.to_owned(),
+            aside: rename().map(|()| top.join(&new_name)),
+            may_return: false,
+        })
     }
 
     /// A new secret may stay: tests make keys, and the file tools can make a `.env` too.
@@ -132,13 +177,24 @@ impl Baseline {
     }
 
     fn is_new(&self, path: &Path) -> bool {
+        !is_held(path) && self.was_open(path)
+    }
+
+    /// Whatever its name: git enters one that ends in `.held` too. One whose path is too long to
+    /// ask about counts as a folder.
+    fn is_new_folder(&self, path: &Path) -> bool {
+        self.was_open(path) && path.symlink_metadata().ok().is_none_or(|it| it.is_dir())
+    }
+
+    /// Whether the command could write there.
+    fn was_open(&self, path: &Path) -> bool {
         let is_closed = |above: &Path| {
             self.known.contains(above.as_os_str())
                 || self.read_only.iter().any(|folder| folder == above)
         };
         let mut inside = (path.ancestors())
             .take_while(|above| !self.writable.iter().any(|folder| folder == above));
-        !is_held(path) && !inside.any(is_closed)
+        !inside.any(is_closed)
     }
 }
 
@@ -205,10 +261,7 @@ fn set_aside(path: &Path) -> io::Result<PathBuf> {
         let mut aside = path.with_added_extension(ENDING);
         if name.len() > 200 || aside.symlink_metadata().is_ok() {
             let start: String = name.to_string_lossy().chars().take(40).collect();
-            aside = folder.join(format!(
-                "{start}.{}.{ENDING}",
-                edgeward_common::secret::random_letters(6)
-            ));
+            aside = folder.join(format!("{start}.{}.{ENDING}", random_letters(6)));
         }
         match fs::rename_new((&dir, name), (&dir, aside.file_name().unwrap_or_default())) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}

@@ -253,7 +253,11 @@ impl Dispatcher {
             deadline: Instant::now() + limit - WRAP_UP.min(limit / 4),
             origin: caller.origin.clone(),
         };
-        let work = AssertUnwindSafe((prepared.run)(call.clone())).catch_unwind();
+        let work = async {
+            call.survey_secrets().await;
+            (prepared.run)(call.clone()).await
+        };
+        let work = AssertUnwindSafe(work).catch_unwind();
         match tokio::time::timeout(limit, work).await {
             Ok(Ok(Ok(reply))) if masks_itself => Ok(reply),
             Ok(Ok(answer)) => call.masked(answer).await,

@@ -70,6 +70,24 @@ pub struct Shown {
     pub summary: String,
 }
 
+fn in_full(path: &Path) -> String {
+    escaped(path.as_os_str()).into_owned()
+}
+
+/// Names the folder once, where several paths lie in it.
+fn summary(change: &Change) -> String {
+    let named = change.outlined();
+    let holds_all =
+        |folder: &&Path| (named.iter()).all(|path| path.starts_with(folder) && path != folder);
+    match change.path().ancestors().find(holds_all) {
+        Some(folder) if named.len() > 1 => {
+            let within = |path: &Path| in_full(path.strip_prefix(folder).unwrap_or(path));
+            format!("in {}: {}", in_full(folder), change.describe(within))
+        }
+        _ => change.describe(in_full),
+    }
+}
+
 impl From<Change> for Shown {
     fn from(change: Change) -> Self {
         // JSON can't hold a name that is not UTF-8.
@@ -88,7 +106,7 @@ impl From<Change> for Shown {
             moved_from: change.moved_from().map(text),
             undoes: change.undoes,
             undone_by: change.undone_by,
-            summary: change.describe(|path| escaped(path.as_os_str()).into_owned()),
+            summary: summary(&change),
             author: change.author,
             grant: change.grant,
         }
@@ -125,15 +143,14 @@ impl Action for ListChanges {
         let text = self.text.map(|text| text.to_lowercase());
         let matches = |change: &Change| {
             text.as_ref().is_none_or(|text| {
-                let Shown {
-                    id,
-                    author,
-                    summary,
-                    ..
-                } = change.clone().into();
-                format!("{id} {author} {summary}")
-                    .to_lowercase()
-                    .contains(text)
+                format!(
+                    "{} {} {}",
+                    change.id,
+                    change.author,
+                    change.describe(in_full)
+                )
+                .to_lowercase()
+                .contains(text)
             })
         };
         let changes = journal.list(self.before, limit + 1, matches)?;

@@ -44,6 +44,15 @@ impl Call {
         self.state.masker(&self.policy, near)
     }
 
+    /// The survey for secrets also finds the links that make an ordinary name one, so a call waits
+    /// for it before it opens a file.
+    pub async fn survey_secrets(&self) {
+        let sources = self.state.mask_sources(&self.policy);
+        if sources.and_then(|sources| sources.at_hand()).is_none() {
+            let _ = self.blocking(|call| Ok(call.masker(None))).await;
+        }
+    }
+
     /// Text that a tool cuts must be masked before that too.
     pub async fn masked(&self, answer: Result<Reply, ToolError>) -> Result<Reply, ToolError> {
         let sources = self.state.mask_sources(&self.policy);

@@ -1,7 +1,12 @@
 //! Links with a protected name, such as `.env -> config/dev.conf`. What one leads to is as
 //! protected as its name says.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::{Path, PathBuf},
+};
+
+use parking_lot::RwLock;
 
 use super::{
     LastLink, follow,
@@ -11,6 +16,25 @@ use super::{
     secrets,
 };
 use crate::platform::fs::Kind;
+
+/// By target, the folders in which a walk has seen a link to it that has a secret's name. It says
+/// only where to look, so it holds for every workspace, and an old entry does no harm.
+static SEEN: RwLock<BTreeMap<PathBuf, BTreeSet<PathBuf>>> = RwLock::new(BTreeMap::new());
+
+/// No search upwards from the target finds a link such as `app/.env -> ../config/prod`.
+pub fn remember(link: &Path, target: &Path) {
+    if let Some(folder) = link.parent().filter(|folder| !target.starts_with(folder)) {
+        let mut seen = SEEN.write();
+        let folders = seen.entry(target.to_owned()).or_default();
+        folders.insert(folder.to_owned());
+    }
+}
+
+fn seen_to_lead_to(real: &Path) -> Vec<PathBuf> {
+    let seen = SEEN.read();
+    let folders = real.ancestors().filter_map(|target| seen.get(target));
+    folders.flatten().cloned().collect()
+}
 
 #[derive(Default)]
 pub struct Aliases {
@@ -31,11 +55,14 @@ impl Aliases {
         }
     }
 
-    /// The rules of the links that lead to `real`, from its own folder or a shared one above.
+    /// The rules of the links that lead to `real`, from its own folder, a shared one above, or one
+    /// in which a walk has seen them.
     pub fn covering(&self, protection: &Protection, real: &Path) -> Vec<&'static Group> {
         let is_shared = |folder: &&Path| self.roots.iter().any(|root| folder.starts_with(root));
         let folders = real.ancestors().skip(1).take_while(is_shared);
-        self.covering_from(protection, folders, real)
+        let elsewhere = seen_to_lead_to(real);
+        let elsewhere = elsewhere.iter().map(PathBuf::as_path).filter(is_shared);
+        self.covering_from(protection, folders.chain(elsewhere), real)
     }
 
     /// The same for the links in `folders`.

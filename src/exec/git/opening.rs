@@ -12,6 +12,7 @@ use super::{
     pool::Fingerprint,
     repository::Repository,
     scratch::{self, Scratch},
+    settings,
     skipping::{READERS, files_at},
 };
 use crate::{
@@ -145,6 +146,10 @@ impl Context {
                 Ok(()) => {}
             }
         }
+        // Those that are not opened have no copy, from which the tokens would be gone.
+        let git_dirs = found.work_trees().map(|top| top.join(".git"));
+        let closed = git_dirs.filter(|it| !common_dirs.contains(it) && !it.is_symlink());
+        (plan.hidden).extend(closed.flat_map(|it| settings::with_credentials(&it)));
         let any = |has: fn(&Scratch) -> bool| opened.scratches.iter().any(has);
         let hints = [
             any(|it| !it.withheld.is_empty()).then_some(WITHHELD),

@@ -105,6 +105,9 @@ impl Scratch {
                 copy(&real, &folder.join(name))?;
             }
         }
+        for file in settings::with_credentials(folder) {
+            std::fs::write(&file, settings::for_sandbox(&std::fs::read(&file)?, &[]))?;
+        }
         for made in ["objects/info", "objects/pack", "info"] {
             std::fs::create_dir_all(folder.join(made))?;
         }

@@ -2,7 +2,8 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    path::Path,
+    fs::DirEntry,
+    path::{Path, PathBuf},
     sync::LazyLock,
 };
 
@@ -16,10 +17,30 @@ pub const CLIENT_URL: &str = "edgeward.clienturl";
 /// Each takes a run of git.
 const MAX_CHANGED: usize = 200;
 
-/// Without the tokens that people keep in URLs and headers, and with `added`.
+/// The tokens that people keep in URLs and headers.
+static CREDENTIALS: LazyLock<Result<Regex, regex::Error>> =
+    LazyLock::new(|| Regex::new(r"(?i-u)(https?://)[^/\s]*@|(extraheader\s*=).*"));
+
+/// The settings in a git folder that hold a token: its config, and copies of that.
+pub(super) fn with_credentials(git_dir: &Path) -> Vec<PathBuf> {
+    const MAX_BYTES: u64 = 1 << 20;
+    let is_config = |entry: &DirEntry| {
+        entry.file_name().as_encoded_bytes().starts_with(b"config")
+            && (entry.metadata()).is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES)
+    };
+    let has_token = |file: &PathBuf| {
+        let text = std::fs::read(file).unwrap_or_default();
+        CREDENTIALS
+            .as_ref()
+            .is_ok_and(|found| found.is_match(&text))
+    };
+    let entries = git_dir.read_dir().into_iter().flatten().flatten();
+    let configs = entries.filter(is_config).map(|entry| entry.path());
+    configs.filter(has_token).collect()
+}
+
+/// Without credentials, and with `added`.
 pub(super) fn for_sandbox(config: &[u8], added: &[(&str, &str)]) -> Vec<u8> {
-    static CREDENTIALS: LazyLock<Result<Regex, regex::Error>> =
-        LazyLock::new(|| Regex::new(r"(?i-u)(https?://)[^/\s]*@|(extraheader\s*=).*"));
     let mut text = String::from("\n");
     for (key, value) in added {
         write_setting(&mut text, &format!("{key}\n{value}"));

@@ -17,7 +17,7 @@ pub(super) use walk::Depth;
 use walk::Walk;
 
 use super::{
-    LastLink, Layout, Level, follow,
+    LastLink, Layout, Level, aliases, follow,
     patterns::{Name, Patterns},
     rules::{self, Group},
     spelling::folded,
@@ -38,6 +38,8 @@ pub struct Protected {
     pub group: &'static Group,
     /// It is protected because a link or a setting elsewhere leads to it.
     pub is_indirect: bool,
+    /// By any of its rules, and not only by `group`, which is the strictest.
+    is_run: bool,
 }
 
 impl Protected {
@@ -51,7 +53,8 @@ impl Protected {
             patterns
         });
         let named = self.path.parent().zip(self.path.file_name());
-        self.group.level <= Level::NoWrite
+        self.is_run
+            || self.path.ends_with(".git")
             || named.is_some_and(|(folder, name)| {
                 !rules::is_among_dependencies(folder)
                     && ASKING.matching(folder, &folded(name)).is_some()
@@ -75,7 +78,8 @@ impl Inventory {
         git_dirs.filter_map(|found| found.path.parent())
     }
 
-    fn join(mut self, other: Self) -> Self {
+    #[must_use]
+    pub fn join(mut self, other: Self) -> Self {
         self.protected.extend(other.protected);
         self.unreadable.extend(other.unreadable);
         self.hard_linked.extend(other.hard_linked);
@@ -88,6 +92,7 @@ impl Inventory {
             path,
             group,
             is_indirect,
+            is_run: group.level <= Level::NoWrite,
         });
     }
 }
@@ -125,7 +130,13 @@ pub(super) fn take(
     let run = around.chain(inner).map(|place| (place, &rules::HOOKS));
     let links =
         (found.protected.iter()).filter(|one| one.path.is_symlink() && !leads_on(&one.path));
-    let linked = links.map(|link| (follow(&link.path, LastLink::Follow).real, link.group));
+    let linked = links.map(|link| {
+        let target = follow(&link.path, LastLink::Follow).real;
+        if link.group.level >= Level::Secret {
+            aliases::remember(&link.path, &target);
+        }
+        (target, link.group)
+    });
     let indirect: Vec<_> = run.chain(linked).collect();
     for (path, group) in indirect {
         let is_covered = walk
@@ -141,9 +152,11 @@ pub(super) fn take(
         }
     }
     (found.protected).sort_by(|a, b| (a.path.cmp(&b.path)).then(b.group.level.cmp(&a.group.level)));
-    found
-        .protected
-        .dedup_by(|later, first| later.path == first.path);
+    found.protected.dedup_by(|later, first| {
+        let is_same = later.path == first.path;
+        first.is_run |= is_same && later.is_run;
+        is_same
+    });
     found
 }
 

@@ -130,6 +130,15 @@ impl<'a> Walk<'a> {
             match self.judge(&entry, *kind) {
                 Ok(Some(group)) if Some(group.level) > above.level => {
                     levels.insert(name, group.level);
+                    // What it holds, or a link to it, may make a secret of a file that is also run.
+                    let named = self.protection.naming(path, name).filter(|named| {
+                        named.level < group.level
+                            && Some(named.level) > above.level
+                            && !self.protection.is_lifted(&entry, named)
+                    });
+                    if let Some(named) = named {
+                        found.add(entry.clone(), named, false);
+                    }
                     found.add(entry, group, false);
                 }
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {

@@ -313,6 +313,12 @@ impl Change {
         text
     }
 
+    /// The paths that its description names, if it changed many.
+    pub fn outlined(&self) -> Vec<&Path> {
+        let outline = self.plan.action.outline();
+        outline.into_iter().flat_map(Outline::named).collect()
+    }
+
     /// The one temporary name that this change uses, beside any of its paths.
     pub(super) fn temporary(&self) -> OsString {
         format!(".edgeward-{}-{}.tmp", self.id.0, self.at).into()

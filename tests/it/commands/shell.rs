@@ -347,3 +347,46 @@ async fn a_terminal_drives_a_repl_and_a_full_screen_program() {
         assert_has(&sees(&mcp, &id, "exit code 0").await, "chose 1");
     }
 }
+
+#[tokio::test]
+async fn the_file_tools_refuse_what_a_secret_link_leads_sideways_to() {
+    let world = machine();
+    world.write("config/prod", format!("KEY={SECRET}\n"));
+    world.write("config/plain", "plain\n");
+    by_hand(&world, "mkdir app; ln -s ../config/prod app/.env").await;
+    let (_instance, mcp) = world.serve().await;
+    let read = async |path: &str| mcp.call("read_text_file", json!({"path": path})).await;
+    assert_has(&read("config/prod").await.text, "env files hold secrets");
+    assert_has(&read("config/plain").await.text, "plain");
+    assert!(run(&mcp, "cut -c5-9 config/prod").await.is_error);
+    by_hand(&world, "rm app/.env").await;
+    assert!(!read("config/prod").await.is_error);
+}
+
+#[tokio::test]
+async fn its_own_tmp_is_not_blamed_on_the_sandbox() {
+    let world = machine_of(User::Ordinary);
+    let (_instance, mcp) = develop(&world).await;
+    for line in [
+        "cat /tmp/not/there",
+        "echo 'cannot find x in /tmp' >&2; false",
+        "touch /tmp/closed-here; chmod 0 /tmp/closed-here; cat /tmp/closed-here",
+    ] {
+        assert_lacks(&fails(&mcp, line).await, "outside what commands");
+    }
+}
+
+#[tokio::test]
+async fn a_tmp_that_fills_the_state_disk_is_emptied() {
+    let world = machine();
+    let flags = rustix::mount::MountFlags::empty();
+    let _disk = disks::Disk::at(world.state_dir().join("caches"), flags);
+    let (_instance, mcp) = develop(&world).await;
+    stdout(&mcp, "echo kept >/tmp/small").await;
+    assert_eq!(stdout(&mcp, "cat /tmp/small; true").await, "kept\n");
+    let said = run(&mcp, "head -c 3M /dev/zero >/tmp/big").await.text;
+    assert_has(&said, "were emptied");
+    stdout(&mcp, "test ! -e /tmp/big && touch /tmp/new").await;
+    let line = "head -c 3M /dev/zero >/tmp/big; sleep 600";
+    assert_has(&run(&mcp, line).await.text, "filling the machine's disk");
+}

@@ -170,6 +170,10 @@ async fn a_line_is_one_change_that_names_its_files_and_has_a_diff() {
     assert_has(&shown, "src/a.txt @@\n@@ -1 +1 @@\n-one\n+uno\n");
     assert_has(&shown, "sed -i s/one/uno/");
     assert_has(
+        &shown,
+        "/app: deleted empty/, old/; changed link, src/a.txt,",
+    );
+    assert_has(
         &project.mcp.ok("list_changes", json!({})).await,
         "you: deleted app/empty/",
     );

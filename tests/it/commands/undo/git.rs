@@ -163,3 +163,72 @@ async fn one_line_commits_in_a_submodule_and_above_it_and_adds_a_worktree() {
     let seen = "git -C sub log -1 --format=%s; git log -1 --format=%s; git status --short; git worktree list | wc -l";
     assert_eq!(project.by_hand(seen).await, "First\nSub\n1\n");
 }
+
+#[tokio::test]
+async fn no_place_hides_a_made_repository_from_the_sweep() {
+    let project = Project::new("").await;
+    let ran = project.world.shared.join("ran");
+    let (deep, long) = ("d/".repeat(250), format!("{}/", "l".repeat(200)).repeat(12));
+    let head = "echo ref: refs/heads/m >$(dirname ${p%/r})/HEAD";
+    for (place, then) in [
+        (".aws/r", ""),
+        (".edgeward/r", ""),
+        (".env.held/.ssh/r", ""),
+        ("closed.held/r", "chmod 111 closed.held"),
+        ("node_modules/x/objects/r", head),
+        ("node_modules/y/objects", head),
+        ("linked", "ln -s linked/.git .env.a"),
+        (&*format!("{deep}r"), ""),
+        (&*format!("{long}{deep}r"), ""),
+    ] {
+        let line = format!(
+            "p={place}; git init -q $p && git -C $p commit -q --allow-empty -m x &&
+            git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),$p &&
+            git -C $p config core.fsmonitor 'touch {}'; {then}",
+            ran.display()
+        );
+        let said = project.works(&line).await;
+        project.by_hand("git status >/dev/null 2>&1 || true").await;
+        assert!(!ran.exists(), "{place}: {said}");
+        assert_has(&said, "could run it unasked, so it is now");
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_git_obeys_is_set_aside_though_it_counts_as_a_secret() {
+    let project = Project::new("git config include.path ../more.cfg").await;
+    let line = "mkdir sub; echo gitdir: ../x >sub/.git; echo '[core]' >more.cfg
+        ln -s more.cfg .env.a; ln -s sub .env.b";
+    project.works(line).await;
+    project
+        .by_hand("test ! -e more.cfg; test ! -e sub/.git")
+        .await;
+}
+
+#[tokio::test]
+async fn no_config_shows_its_token() {
+    let set_up = format!(
+        "git remote add origin https://me:{SECRET}@example.com/a; cp .git/config .git/config.bak
+        cp -r . ../other"
+    );
+    let project = Project::new(&set_up).await;
+    let line = "cat ../*/.git/config* | tr a-z A-Z";
+    let said = project.run_in("app", line).await.text;
+    assert_has(&said, "EXAMPLE.COM");
+    assert_lacks(&said, &SECRET.to_uppercase());
+    assert_eq!(
+        stdout_of(&project.works("git -C ../other log --format=%s").await),
+        "First\n"
+    );
+}
+
+#[tokio::test]
+async fn removing_a_made_repository_names_the_way_that_works() {
+    let project = Project::new("").await;
+    let id = project.change("git init -q made").await;
+    let said = project.run_in("app", "rm -rf made").await.text;
+    assert_has(&said, "`app/made/.git` belongs to a repository");
+    assert_lacks(&said, "only the owner can change it");
+    project.mcp.ok("undo_change", json!({"since": id})).await;
+    project.by_hand("test ! -e made").await;
+}
