@@ -10,7 +10,7 @@ export type AuditKind = "call" | "sign_in" | "owner" | "repair";
 export type AuditOutcome = "ok" | "failed" | "refused" | "started";
 export type AuditRow = { id: number, at: string, kind: AuditKind, who: string, grant: string | null, edge: string, action: string, subject: string, outcome: AuditOutcome, duration_us: number | null, flagged: boolean, reason: string | null, };
 export type Callbacks = { callbacks: string[], };
-export type Change = { id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
+export type Change = { id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, command: string | null, files: number, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
 export type ChangeId = string;
 export type Changed = { also: Array<Client>, state: ClientState, twins: Array<string>, id: string, kind: GrantKind, name: string, profile: Profile, folders: Array<string>, client_id: string | null, audience: Origin | null, scope: string | null, created: string, last_used: string | null, expires: string | null, revoked: string | null, };
 export type Changes = { changes: Array<Change>, has_older: boolean, };
@@ -52,7 +52,7 @@ export type Incident = { at: string, } & ({ "kind": "probe", verdict: Verdict, c
 export type KeptUpload = { flag: FileFlag, in_use: boolean, };
 export type LocalRecipe = { client: string, place: string, text: string, };
 export type Mark = "passed" | "warned" | "failed" | "unchecked";
-export type Network = { hosts: Array<string>, fetch: Array<string>, push: Array<string>, };
+export type Network = { hosts: Array<string>, fetch: Array<string>, push: Array<string>, ports: Array<ServerPort>, };
 export type NewToken = { token: string, id: string, kind: GrantKind, name: string, profile: Profile, folders: Array<string>, client_id: string | null, audience: Origin | null, scope: string | null, created: string, last_used: string | null, expires: string | null, revoked: string | null, };
 export type Operations = { operations: Array<Recipe>, };
 export type Origin = string;
@@ -61,7 +61,7 @@ export type Picked = { saved_before: unknown, saved: unknown, edge: EdgeReport, 
 export type Prefix = string;
 export type ProbeStage = { step: Step, mark: Mark, ms: number | null, detail: string, };
 export type Profile = "observe" | "operate" | "develop" | "autonomous";
-export type Proposal = { why: string, diff: string, digest: string, };
+export type Proposal = { why: string, diff: string, digest: string, is_loss: boolean, };
 export type Provider = { allows_all: boolean, tools: Array<ToolView>, digest: string, secrets: Array<string>, stderr: Array<string>, name: string, source: string, state: ProviderState, fault: string | null, pid: number | null, revision: string | null, restarts: number, served: number, read_only: number, held_back: number, };
 export type ProviderList = { providers: Array<Provider>, left_over: Array<string>, };
 export type ProviderState = "off" | "starting" | "ready" | "down" | "blocked";
@@ -76,6 +76,7 @@ export type Rights = { network?: boolean, read_only?: boolean, unconfined?: bool
 export type Run = { grant: string, client: string, started: string, ended: string, commands: number, changes: number, undone: number, paths: Array<string>, };
 export type RunDetails = { run: Run, commands: Array<AuditRow>, changes: Array<ChangeId>, standing: Array<ChangeId>, };
 export type Runs = { runs: Array<Run>, has_older: boolean, };
+export type ServerPort = { grant: string, client: string, port: number, opened: number | null, };
 export type Session = { browser: string | null, has_passkey: boolean, can_enrol: boolean, };
 export type SetPaused = { paused: boolean, };
 export type Severity = "error" | "warning" | "info";
@@ -96,7 +97,7 @@ export type Tasks = { tasks: Array<Task>, };
 export type ToolView = { tool: string, name: string, description: string, standing: Standing, allowed: boolean, read_only: boolean, claims_read_only: boolean, flagged: boolean, difference: Array<string>, };
 export type Verdict = "reachable" | "unreachable" | "inconclusive";
 export type Waiting = { approvals: Array<ShownApproval>, standing: Array<ShownApproval>, denied: Array<ShownApproval>, };
-export type WithDiff = { diff: string, id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
+export type WithDiff = { diff: string, id: ChangeId, at: string, author: string, grant: string | null, action: string, path: string, command: string | null, files: number, moved_from: string | null, undoes: ChangeId | null, undone_by: ChangeId | null, interrupted: boolean, summary: string, };
 
 export interface Actions {
   "session.get": Session;
@@ -136,6 +137,8 @@ export interface Actions {
   "network.list": Network;
   "network.allow": Network;
   "network.remove": Network;
+  "network.open": Network;
+  "network.close": Network;
   "edge.remove": EdgeRemoved;
   "edge.uploads": Array<KeptUpload>;
   "edge.pick": Picked;
