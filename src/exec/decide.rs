@@ -57,7 +57,10 @@ impl Context {
     }
 
     pub fn decide(&self, text: &str, input: Input, client: &Permit) -> Result<Decision, ExecError> {
-        let line = Line::parse(text).map_err(|error| ExecError::Refused(error.to_string()))?;
+        let rules = self.rules_for(client.principal().profile);
+        let allowed = Vec::from_iter(rules.filter_map(program_of));
+        let line =
+            Line::parse(text, &allowed).map_err(|error| ExecError::Refused(error.to_string()))?;
         let mut decision = self.decide_on(text, &line, input, client)?;
         let is_lone_cd = line.lone().is_some_and(|command| command.program() == "cd");
         for (applies, note) in [(line.detaches, DETACHED), (is_lone_cd, LONE_CD)] {
@@ -189,7 +192,7 @@ impl Context {
 
     /// Where a line works, which a leading `cd` decides.
     pub fn working_folder(&self, text: &str) -> PathBuf {
-        Line::parse(text).map_or_else(|_| self.cwd.clone(), |line| self.working_in(&line).cwd)
+        Line::parse(text, &[]).map_or_else(|_| self.cwd.clone(), |line| self.working_in(&line).cwd)
     }
 
     fn working_in(&self, line: &Line) -> Self {
@@ -384,9 +387,7 @@ impl Context {
     /// Names the rules for the same program, as `npm install` to one who typed `npm i`.
     fn with_near_rules(&self, why: String, argv: &[String], profile: Profile) -> String {
         const MAX_NAMED: usize = 5;
-        let near = self.rules_for(profile).filter(
-            |added| matches!(&added.what, Allowed::Prefix(prefix) if prefix.words[0] == argv[0]),
-        );
+        let near = (self.rules_for(profile)).filter(|added| program_of(added) == Some(&argv[0]));
         let named = near.take(MAX_NAMED).map(|added| {
             let exactly = if added.exact {
                 " (exactly so, with no input)"
@@ -402,5 +403,12 @@ impl Context {
                 printable(&argv.join(" "), 80)
             ),
         }
+    }
+}
+
+fn program_of(added: &Added) -> Option<&str> {
+    match &added.what {
+        Allowed::Prefix(prefix) => Some(&prefix.words[0]),
+        Allowed::Scripts(_) => None,
     }
 }

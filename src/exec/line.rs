@@ -11,7 +11,7 @@ use crate::config::commands::split::{SplitError, Word, split};
 /// The tokenizer recurses at these, or looks for a here-document. It gets a stand-in for each, and
 /// [`split`] then judges them inside their word.
 const STAND_INS: [(char, char); 3] = [('$', '\u{1}'), ('`', '\u{2}'), ('<', '\u{3}')];
-/// Only a shell has these.
+/// Only a shell has these, unless the owner has allowed a program of that name.
 const SHELL_WORDS: &str = "! . [[ { alias case command declare eval exec exit export for function if \
     local popd pushd read set source time trap type ulimit umask unset until wait while";
 
@@ -64,17 +64,17 @@ impl Simple {
         self.words.iter().any(|word| word.has_expansion)
     }
 
-    fn needs_shell(&self) -> bool {
+    fn needs_shell(&self, allowed: &[&str]) -> bool {
         let program = self.program();
         self.words.is_empty()
             || program.contains('=')
-            || SHELL_WORDS.split(' ').any(|word| word == program)
+            || SHELL_WORDS.split(' ').any(|word| word == program) && !allowed.contains(&program)
     }
 }
 
 impl Line {
-    /// Fails only for what no shell would run either.
-    pub fn parse(text: &str) -> Result<Self, SplitError> {
+    /// Fails only for what no shell would run either. `allowed` are the programs that have rules.
+    pub fn parse(text: &str, allowed: &[&str]) -> Result<Self, SplitError> {
         // Quotes nest inside it.
         let substitutes = text.contains("$(");
         let (pipelines, detaches) = match split(text) {
@@ -83,7 +83,8 @@ impl Line {
                     words,
                     ..Simple::default()
                 };
-                let is_plain = !(command.needs_shell() || substitutes && command.has_expansion());
+                let is_plain =
+                    !(command.needs_shell(allowed) || substitutes && command.has_expansion());
                 let pipeline = Pipeline {
                     after: None,
                     commands: vec![command],
@@ -95,7 +96,7 @@ impl Line {
                 let tokens = tokens(text).unwrap_or_default();
                 let has = |wanted: &str| tokens.iter().any(|token| token.to_str() == wanted);
                 let detaches = has("&") && !has("wait") && !has("kill") && !text.contains("<<");
-                (pipelines(&tokens), detaches)
+                (pipelines(&tokens, allowed), detaches)
             }
             Err(error) => return Err(error),
         };
@@ -151,7 +152,7 @@ fn swapped(text: &str, pairs: [(char, char); 3]) -> String {
     text.chars().map(swap).collect()
 }
 
-fn pipelines(tokens: &[Token]) -> Option<Vec<Pipeline>> {
+fn pipelines(tokens: &[Token], allowed: &[&str]) -> Option<Vec<Pipeline>> {
     let (mut all, mut pipeline, mut command) = (Vec::new(), Pipeline::default(), Simple::default());
     let mut tokens = tokens.iter().peekable();
     let mut number = None;
@@ -182,7 +183,7 @@ fn pipelines(tokens: &[Token]) -> Option<Vec<Pipeline>> {
             "\n" if command == Simple::default() => {
                 return (pipeline == Pipeline::default() && !all.is_empty()).then_some(all);
             }
-            _ if command.needs_shell() || command.has_expansion() => return None,
+            _ if command.needs_shell(allowed) || command.has_expansion() => return None,
             "|" => pipeline.commands.push(take(&mut command)),
             "&&" | "||" | ";" | "\n" => {
                 pipeline.commands.push(take(&mut command));
@@ -220,7 +221,7 @@ mod tests {
     /// In one spelling, with each command's routes where they are not the usual.
     fn read(text: &str) -> Option<String> {
         let mut shown = String::new();
-        for pipeline in Line::parse(text).ok()?.pipelines? {
+        for pipeline in Line::parse(text, &[]).ok()?.pipelines? {
             shown += pipeline
                 .after
                 .map_or(";", |success| if success { "&&" } else { "||" });
@@ -262,10 +263,13 @@ mod tests {
         let lines = "a > b,a < b,a &,a 3>/dev/null,a >&3,(a),a $B,a $(b),a `b`,a \"$(b)\",a \"$B\" | c,\
             A=1 b,a; export B,if a; then b; fi,a &&,a |,; a,a;; b,a <<E\nb\nE,a <(b),2>&1,a | \u{1}";
         for text in lines.split(',') {
-            assert!(Line::parse(text).unwrap().pipelines.is_none(), "{text}");
+            assert!(
+                Line::parse(text, &[]).unwrap().pipelines.is_none(),
+                "{text}"
+            );
         }
         assert!(
-            Line::parse(&"$(".repeat(30_000))
+            Line::parse(&"$(".repeat(30_000), &[])
                 .unwrap()
                 .pipelines
                 .is_none()
@@ -274,18 +278,18 @@ mod tests {
 
     #[test]
     fn a_leading_folder_is_found_in_any_line() {
-        let folder = |text| Line::parse(text).unwrap().folder.map(|word| word.text);
+        let folder = |text| Line::parse(text, &[]).unwrap().folder.map(|word| word.text);
         assert_eq!(folder("cd 'a b' && for x in *; do :; done").unwrap(), "a b");
         assert_eq!(folder("git -C a commit -m 'x; y' > z").unwrap(), "a");
         assert_eq!(folder("ls; cd a").or(folder("cd $A && ls")), None);
     }
 
     fn holds(text: &str) {
-        let Ok(line) = Line::parse(text) else {
+        let Ok(line) = Line::parse(text, &[]) else {
             return;
         };
         for command in line.commands() {
-            assert!(!command.needs_shell());
+            assert!(!command.needs_shell(&[]));
             let has_syntax = |word: &Word| word.text.contains(['|', '&', ';', '<', '>', '(', '`']);
             assert!(text.contains(['\'', '"', '\\']) || !command.words.iter().any(has_syntax));
         }

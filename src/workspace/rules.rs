@@ -71,8 +71,11 @@ pub static ENV: Group = Group {
     patterns: ".env, .env.*, .env-*, .env_*, *.env, .dev.vars, .dev.vars.*, .envrc.local, .envrc.private,
         .secrets, .secret, .Renviron, local.settings.json",
     ambiguous: ".envrc, .envrc.*, .flaskenv, env.json, *.env.json, .env*.json, env.yml, env.yaml, mise.local.toml,
-        .mise.local.toml, mise/config.toml, *.postman_environment.json",
+        .mise.local.toml, mise/config.toml, *.postman_environment.json, go.env",
 };
+
+/// Part of every Go installation, which finds no module without it. Its content decides.
+pub const GO_ENV: &str = "go.env";
 
 /// An env file with one of these among the parts of its name is a template.
 pub const ENV_TEMPLATES: &[&str] = &[
