@@ -22,6 +22,10 @@ pub enum Event {
     /// With no passkey.
     BrowserSignedIn,
     NewPasskey,
+    #[allow(dead_code)]
+    ProviderSignInLapsed {
+        name: String,
+    },
     EdgeDown {
         edge: EdgeKind,
         cause: Code,

@@ -7,6 +7,7 @@ mod access;
 mod audit;
 mod cli;
 mod config;
+mod documents;
 mod events;
 mod exec;
 mod gate;

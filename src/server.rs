@@ -156,6 +156,8 @@ fn gate(owner: &Arc<Owner>, edges: &Edges, attempt_log: &AttemptLog) -> Gate {
         approvals: app.approvals.clone(),
         audit: app.audit.clone(),
         policy: app.policy.clone(),
+        pause: app.pause.clone(),
+        tools: Arc::clone(&app.tools),
         edges: edges.clone(),
         supervisor: edges.first(),
         socket: Socket::Shared,

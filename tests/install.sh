@@ -71,7 +71,8 @@ install_programs caddy:caddy cc:gcc chromium:chromium curl:curl dig:bind9-dnsuti
   perl:perl ps:procps /usr/bin/python3:python3 python3:python3-venv script:bsdutils \
   shellcheck:shellcheck strace:strace systemd-analyze:systemd useradd:passwd \
   {mvn,keytool}:maven /usr/bin/pip3:python3-pip ssh:openssh-client sshd:openssh-server \
-  {nsenter,prlimit,setpriv,unshare}:util-linux
+  gs:ghostscript heif-enc:libheif-examples qpdf:qpdf localc:libreoffice-calc loimpress:libreoffice-impress \
+  lowriter:libreoffice-writer {nsenter,prlimit,setpriv,unshare}:util-linux
 install_node
 install_clients
 if ! { has go && has pnpm && has uv; }; then

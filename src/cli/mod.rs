@@ -29,7 +29,7 @@ use session::Session;
 
 use crate::{
     config::{Faults, Places},
-    tools::files::{pdf, read_image},
+    documents,
 };
 
 #[derive(Parser)]
@@ -111,9 +111,13 @@ enum Command {
     #[command(flatten)]
     Install(install::Command),
     #[command(hide = true)]
-    PdfText,
+    DocumentText,
     #[command(hide = true)]
-    FitImage,
+    FitImage {
+        page: usize,
+        #[command(flatten)]
+        converter: documents::Converter,
+    },
 }
 
 /// What a command returns. An error exits 1, or 2 if it is [`Faults`].
@@ -132,9 +136,9 @@ pub fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Exit {
     let runtime = match &cli.command {
-        Some(Command::PdfText) => return Ok(success_if(pdf::print_text())),
-        Some(Command::FitImage) => {
-            return Ok(read_image::print_picture().map(|()| ExitCode::SUCCESS)?);
+        Some(Command::DocumentText) => return Ok(success_if(documents::print_text())),
+        Some(Command::FitImage { page, converter }) => {
+            return Ok(documents::picture::print(*page, converter).map(|()| ExitCode::SUCCESS)?);
         }
         Some(_) if cli.start.is_used() => {
             let fault =
@@ -194,7 +198,9 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Config(command) => config::run(command, session).await,
         Command::Bridge(args) => bridge::run(args, session).await,
         Command::Install(command) => install::run(command, session).await,
-        Command::PdfText | Command::FitImage => unreachable!("they run before the runtime starts"),
+        Command::DocumentText | Command::FitImage { .. } => {
+            unreachable!("they run before the runtime starts")
+        }
     }
 }
 

@@ -183,6 +183,19 @@ async fn file(State(gate): Shared, Path(name): Path<String>, headers: HeaderMap)
     }
 }
 
+/// For another page of the gate that only the owner may see. It comes back to `path`.
+pub(super) fn sign_in_page(gate: &Gate, path: &str) -> Response {
+    if gate.door_is_open() {
+        return sign_in_form(gate, Some(path), None);
+    }
+    let advice = "This page needs it. On the machine, run “edgeward config set panel.remote true”.";
+    pages::notice(
+        StatusCode::FORBIDDEN,
+        "Signing in from afar is turned off",
+        advice,
+    )
+}
+
 fn sign_in_form(gate: &Gate, next: Option<&str>, retry: Option<Retry>) -> Response {
     let proof = ProofFields::new(gate, &HeaderMap::new(), retry);
     pages::form(&SignInPage { proof, next }, retry)

@@ -47,6 +47,12 @@ impl Connection {
         self.trusted.store(true, Ordering::Relaxed);
     }
 
+    /// A response that is still being sent keeps it open, as a new request would.
+    pub fn note_progress(&self) {
+        self.started.fetch_add(1, Ordering::Relaxed);
+        self.ended.fetch_add(1, Ordering::Relaxed);
+    }
+
     /// Ends once no request has arrived or been running for a whole period.
     async fn gone_quiet(&self) {
         let (mut period, mut seen) = (FIRST_REQUEST_TIME, 0);

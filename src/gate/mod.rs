@@ -16,6 +16,7 @@ mod proof;
 mod register;
 pub mod sockets;
 mod token;
+mod transfer;
 mod tunnel;
 mod unread;
 
@@ -36,6 +37,7 @@ use crate::{
     access::{
         approvals::Approvals,
         oauth::{self, Authority, Grant},
+        pause::Pause,
         policy::LivePolicy,
     },
     audit::{Audit, Entry, Kind, Outcome},
@@ -47,6 +49,7 @@ use crate::{
         supervisor::{Socket, Supervisor},
     },
     mcp::{Endpoint, Route},
+    tools::ToolState,
 };
 
 /// As one edge sees it.
@@ -56,6 +59,8 @@ pub struct Gate {
     pub approvals: Approvals,
     pub audit: Audit,
     pub policy: LivePolicy,
+    pub pause: Pause,
+    pub tools: Arc<ToolState>,
     pub edges: Edges,
     /// Of the edge whose requests it serves, and where they arrive.
     pub supervisor: Supervisor,
@@ -116,6 +121,7 @@ impl Gate {
             .route("/favicon.ico", get(pages::favicon));
         api.merge(pages)
             .merge(door::router(&gate))
+            .merge(transfer::router(&gate))
             .fallback(pages::not_found)
             .layer(from_fn_with_state(Arc::clone(&gate), guards::private))
             .layer(from_fn_with_state(Arc::clone(&gate), echo::answer))

@@ -75,6 +75,10 @@ impl Message {
                 );
                 ("sign_in", text, "settings/devices")
             }
+            Event::ProviderSignInLapsed { name } => {
+                let text = format!("The provider {name} needs you to sign in again.");
+                ("provider_sign_in", text, "access/providers")
+            }
             Event::EdgeDown { edge, cause } => {
                 let text = format!(
                     "An edge is down, and was not repaired within a minute: {}. Cause: {cause}.",

@@ -18,6 +18,7 @@ const LATEST_RETRY: Duration = Duration::from_secs(5 * 60);
 #[derive(Clone, PartialEq)]
 enum Topic {
     Edge(EdgeKind),
+    Provider(String),
     Other(std::mem::Discriminant<Event>),
 }
 
@@ -25,6 +26,7 @@ impl Topic {
     fn of(event: &Event) -> Self {
         match event {
             Event::EdgeDown { edge, .. } | Event::EdgeUp { edge, .. } => Self::Edge(*edge),
+            Event::ProviderSignInLapsed { name } => Self::Provider(name.clone()),
             other => Self::Other(std::mem::discriminant(other)),
         }
     }

@@ -1,4 +1,4 @@
-//! What `doctor` asks of the file system. Where the system can't say, the answer is `None`.
+//! A disk's room and a file's mode. Where the system can't say, the answer is `None`.
 
 use std::{fs::Metadata, path::Path};
 
@@ -35,4 +35,21 @@ pub fn mode(metadata: &Metadata) -> Option<u32> {
 #[cfg(not(unix))]
 pub fn mode(_metadata: &Metadata) -> Option<u32> {
     None
+}
+
+/// Does nothing with `None`, or where files have no mode.
+pub fn set_mode(file: &std::fs::File, mode: Option<u32>) -> std::io::Result<()> {
+    #[cfg(unix)]
+    if let Some(mode) = mode {
+        file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
+    }
+    #[cfg(not(unix))]
+    let _ = (file, mode);
+    Ok(())
+}
+
+/// The mode that lets whoever may read the file run it too. `None` if it has that already.
+pub fn executable_mode(metadata: &Metadata) -> Option<u32> {
+    let mode = mode(metadata).filter(|mode| mode & 0o100 == 0)?;
+    Some(mode | ((mode & 0o444) >> 2))
 }

@@ -123,3 +123,12 @@ pub fn limit_self(memory_bytes: u64, cpu: Duration) {
     #[cfg(not(unix))]
     let _ = (memory_bytes, cpu);
 }
+
+/// For a child whose stdin is a file, so that it can seek.
+pub fn stdin_as_file() -> io::Result<std::fs::File> {
+    #[cfg(unix)]
+    let copy = std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
+    #[cfg(windows)]
+    let copy = std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
+    copy.map(Into::into)
+}

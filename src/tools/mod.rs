@@ -63,6 +63,8 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     };
     /// A successful answer is masked already, and need not be searched for secrets again.
     const MASKS_ITSELF: bool = false;
+    /// The parameters that ChatGPT may fill with a file of the chat.
+    const FILE_PARAMETERS: &'static [&'static str] = &[];
 
     /// The path, command or id for the audit. Never file contents.
     fn subject(&self) -> String;

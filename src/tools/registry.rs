@@ -32,10 +32,15 @@ impl Registered {
             .read_only(T::EFFECT == Effect::Reads)
             .destructive(matches!(T::EFFECT, Effect::Destroys | Effect::Runs))
             .open_world(T::EFFECT == Effect::Runs);
+        let mut definition = model::Tool::new(T::NAME, T::DESCRIPTION, input_schema::<T>())
+            .with_title(T::TITLE)
+            .with_annotations(annotations);
+        if !T::FILE_PARAMETERS.is_empty() {
+            let meta = [("openai/fileParams".to_owned(), T::FILE_PARAMETERS.into())];
+            definition.meta = Some(model::MetaObject(meta.into_iter().collect()));
+        }
         Self {
-            definition: model::Tool::new(T::NAME, T::DESCRIPTION, input_schema::<T>())
-                .with_title(T::TITLE)
-                .with_annotations(annotations),
+            definition,
             profile: T::PROFILE,
             effect: T::EFFECT,
             masks_itself: T::MASKS_ITSELF,
@@ -66,7 +71,7 @@ impl Registered {
     }
 }
 
-/// Models write null or "" for what they mean to leave out, 2.0 for 2, and JSON inside a string.
+/// Models write null, "" or 0 for what they mean to leave out, 2.0 for 2, and JSON inside a string.
 fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
     let required = schema.get("required").and_then(Value::as_array);
     arguments.retain(|name, value| {
@@ -88,7 +93,7 @@ fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
             *value = (number as i64).into();
         }
         let is_required = required.is_some_and(|names| names.iter().any(|known| known == name));
-        !value.is_null() && (is_required || *value != "")
+        !value.is_null() && (is_required || *value != "" && *value != 0)
     });
 }
 

@@ -23,6 +23,9 @@ use crate::{config::expand_home, platform::fs::Kind};
 /// How long the links to folders and places are taken to lead where they did.
 const TRUSTED_FOR: Duration = Duration::from_secs(1);
 
+/// Finds the rule that covers a real path.
+pub(super) type Rule = fn(&Protection, &Path) -> Option<&'static Group>;
+
 pub struct Layout {
     /// What this caller may see.
     roots: Vec<Root>,
@@ -219,10 +222,14 @@ impl Layout {
 
     /// The policy itself, on a real path.
     pub(super) fn permits(&self, real: &Path, access: Access) -> Result<(), Fault> {
+        self.permits_by(Protection::of, real, access)
+    }
+
+    pub(super) fn permits_by(&self, rule: Rule, real: &Path, access: Access) -> Result<(), Fault> {
         let root = innermost(&self.roots, real)
             .ok_or_else(|| self.outside())?
             .require()?;
-        self.unprotected(real, access)?;
+        refuse(rule(self.rules(access), real))?;
         if access != Access::Read && root.read_only {
             return Err(Fault::ReadOnly {
                 folder: escaped(root.named.as_os_str()).into_owned(),

@@ -195,7 +195,15 @@ impl Protection {
 
     /// The strictest rule that covers a real path, or any folder above it.
     pub fn of(&self, real: &Path) -> Option<&'static Group> {
-        let marked = real.ancestors().find_map(|folder| self.marking(folder));
+        self.marking(real).or_else(|| self.of_file(real))
+    }
+
+    /// The same for what is no folder, and so has no marker of its own.
+    pub fn of_file(&self, real: &Path) -> Option<&'static Group> {
+        let marked = real
+            .ancestors()
+            .skip(1)
+            .find_map(|folder| self.marking(folder));
         let named = self.of_names(real).into_iter();
         marked.or_else(|| strictest(named.chain(self.of_links_to(real))))
     }

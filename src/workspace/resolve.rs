@@ -11,8 +11,10 @@ use cap_std::fs::Metadata;
 
 use super::{
     Fault, Layout, PathError, Target,
+    layout::Rule,
     links::{LastLink, follow},
     listing::for_each_name,
+    protection::Protection,
     rules,
     spelling::folded,
 };
@@ -106,12 +108,16 @@ impl Layout {
     }
 
     pub(super) fn judge(&self, absolute: &Path, access: Access) -> Result<PathBuf, Fault> {
+        self.judge_by(Protection::of, absolute, access)
+    }
+
+    fn judge_by(&self, rule: Rule, absolute: &Path, access: Access) -> Result<PathBuf, Fault> {
         let last = match access {
             Access::Rename => LastLink::Keep,
             Access::Read | Access::Write => LastLink::Follow,
         };
         let followed = follow(absolute, last);
-        if let Err(fault) = self.permits(&followed.real, access) {
+        if let Err(fault) = self.permits_by(rule, &followed.real, access) {
             for root in self.all_roots() {
                 if absolute.starts_with(&root.named) {
                     root.require()?;
@@ -141,6 +147,17 @@ impl Layout {
     /// Opens an ordinary file to read.
     pub fn open(&self, target: &Target) -> Result<(File, Metadata), PathError> {
         self.open_for(target, Access::Read)
+    }
+
+    /// [`Self::resolve`] and [`Self::open`] in one, which need not ask what a folder there holds.
+    pub fn open_named(&self, typed: &str) -> Result<(Target, (File, Metadata)), PathError> {
+        let real = (self.absolute(typed, None))
+            .and_then(|absolute| self.judge_by(Protection::of_file, &absolute, Access::Read));
+        let target = Target::new(real.map_err(|fault| fault.at(typed))?);
+        match self.open(&target) {
+            Ok(opened) => Ok((target, opened)),
+            Err(failure) => self.resolve(typed, None, Access::Read).and(Err(failure)),
+        }
     }
 
     /// Opens it to read, having checked what it holds for `access`.

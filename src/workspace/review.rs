@@ -15,7 +15,7 @@ use ts_rs::TS;
 
 use super::{
     Access, Fault, Layout, Level, PathError, Target, escaped,
-    journal::{Digest, Hasher},
+    journal::{Digest, Hasher, Selection},
     rules::Group,
     secrets::{self, Nearby},
     spelling::folded,
@@ -194,6 +194,23 @@ impl<'a> Review<'a> {
                 ));
             }
             self.compare(&arrival, group, b"", &contents(path)?)
+        })
+        .map_err(|fault| self.error(from, fault))
+    }
+
+    pub fn copy(&mut self, from: &Path, to: &Path, selection: &Selection) -> Result<(), PathError> {
+        let destination = self.top(to);
+        for_each_leaf(from, &mut |path, kind| {
+            let below: PathBuf = path.iter().skip(from.iter().count()).collect();
+            let arrival: PathBuf = to.iter().chain(&below).collect();
+            match self
+                .asking(&destination, &arrival)
+                .filter(|_| selection.has(&below))
+            {
+                None => Ok(()),
+                Some(group) if kind == Kind::Link => self.link(&arrival, group, &path.read_link()?),
+                Some(group) => self.compare(&arrival, group, b"", &contents(path)?),
+            }
         })
         .map_err(|fault| self.error(from, fault))
     }

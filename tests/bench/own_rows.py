@@ -18,6 +18,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode, urlsplit
 
+import document_rows
 from client import HELLO, median, message, milliseconds, text_of
 from data import numbered_lines, photo
 from servers import Edgeward
@@ -47,6 +48,7 @@ def measure(binary, data, source):
         with Edgeward(binary, [work, *filter(None, [source])]) as server:
             client = server.connect()
             yield from reading(client, work)
+            yield from document_rows.measure(client, work)
             yield from changing(client, work)
             yield from arranging(client, work)
             if source:

@@ -1,4 +1,4 @@
-//! The gate's HTML pages. They load nothing, and need their one script only for passkeys.
+//! The gate's HTML pages. They load nothing, and need their one script only for passkeys and uploads.
 
 mod approval;
 
@@ -24,7 +24,8 @@ pub const ICON: &str = include_str!("icon.svg");
 const STYLE: &str = include_str!("style.css");
 const SCRIPT: &str = concat!(
     include_str!("../../owner/panel/assets/passkey.js"),
-    include_str!("forms.js")
+    include_str!("forms.js"),
+    include_str!("upload.js")
 );
 
 /// No `form-action`: Chromium applies it to the redirect to the client, and to the client's own.
@@ -113,6 +114,17 @@ pub struct SignInPage<'a> {
 #[derive(Template)]
 #[template(path = "enrol.html", config = "src/gate/pages/askama.toml")]
 pub struct EnrolPage;
+
+#[derive(Template)]
+#[template(path = "transfer.html", config = "src/gate/pages/askama.toml")]
+pub struct TransferPage<'a> {
+    pub id: &'a str,
+    pub client: &'a str,
+    pub path: String,
+    /// Its name and size. Without one, the page takes uploads.
+    pub download: Option<(String, String)>,
+    pub left_out: u64,
+}
 
 #[derive(Template)]
 #[template(path = "notice.html", config = "src/gate/pages/askama.toml")]

@@ -9,13 +9,18 @@ use std::{
 
 use cap_std::fs::Metadata;
 
-use super::must_stop;
+use super::{
+    must_stop,
+    text::{Format, Named},
+};
 use crate::{
+    platform::disk,
     tools::{Call, Reply, ToolError},
     workspace::{
         Access, Layout, PathError, Target,
         journal::{Author, Change, Digest, Original, Writer},
         masking::Masker,
+        size,
     },
 };
 
@@ -66,6 +71,8 @@ pub struct Existing<'a> {
     target: &'a Target,
     file: File,
     metadata: Metadata,
+    /// The mode that a rewrite gives it, if that is another.
+    pub new_mode: Option<u32>,
 }
 
 impl<'a> Existing<'a> {
@@ -77,6 +84,7 @@ impl<'a> Existing<'a> {
             target,
             file,
             metadata,
+            new_mode: None,
         };
         let writable = existing.original().check_writable();
         writable.map_err(|fault| layout.failure(target, fault))?;
@@ -118,6 +126,29 @@ impl<'a> Existing<'a> {
         Ok(bytes)
     }
 
+    /// All of it, if it is small enough to edit.
+    pub fn whole(&self) -> Result<Vec<u8>, ToolError> {
+        if self.length() > MAX_EDITED_BYTES as u64 {
+            return Err(ToolError::Refused(format!(
+                "`{}` is {}, and a file to edit is at most 32 MiB. write_file can still append to it.",
+                self.name(),
+                size(self.length())
+            )));
+        }
+        self.read(0, MAX_EDITED_BYTES)
+    }
+
+    /// `None` if it is binary.
+    pub fn format(&self, head: &[u8], named: Named) -> Result<Option<Format>, ToolError> {
+        let confirm = |format: Format| self.reading(0, |file| format.confirmed(file));
+        Format::of_head(head, named).map(confirm).transpose()
+    }
+
+    pub fn make_executable(&mut self) -> Result<(), ToolError> {
+        self.new_mode = disk::executable_mode(&self.reading(0, File::metadata)?);
+        Ok(())
+    }
+
     pub fn expect(&self, sha256: Option<&str>) -> Result<(), ToolError> {
         let Some(expected) = sha256 else {
             return Ok(());
@@ -149,7 +180,7 @@ impl<'a> Existing<'a> {
         new: &[u8],
         report: Report,
     ) -> Result<Reply, ToolError> {
-        if old == Some(new) {
+        if old == Some(new) && self.new_mode.is_none() {
             return Ok(Reply::text(format!(
                 "`{}` already has this content; nothing was changed.",
                 self.name()
@@ -160,7 +191,13 @@ impl<'a> Existing<'a> {
         }
         let digest = Digest::of_bytes(new);
         report.after(self.layout, Some(&digest), |diff| {
-            writer.rewrite(&self.original(), Cursor::new(new), &digest, diff)
+            writer.rewrite(
+                &self.original(),
+                Cursor::new(new),
+                &digest,
+                self.new_mode,
+                diff,
+            )
         })
     }
 }
@@ -198,6 +235,16 @@ impl Report {
 /// For new text that is not ASCII, in a file that is not UTF-8.
 pub fn mixed_encodings(name: &str) -> ToolError {
     ToolError::Failed(format!(
-        "`{name}` is not UTF-8 and its encoding is unknown, so only ASCII can be added without damaging it. Nothing was changed. Keep to ASCII, or ask the user to convert the file."
+        "`{name}` is not UTF-8 and its encoding is unknown, so only ASCII can be added without damaging it. Nothing was changed. Set `encoding`, such as windows-1252, gbk or shift_jis."
+    ))
+}
+
+/// For a file that has no [`Document`](super::text::Document) in its format.
+pub fn not_valid(name: &str, format: Option<Format>) -> ToolError {
+    let what = format.map_or("binary".to_owned(), |format| {
+        format!("not valid {}, or damaged", format.name())
+    });
+    ToolError::Failed(format!(
+        "`{name}` is {what}, so it can't be edited as text. Nothing was changed. If you gave `encoding`, check it."
     ))
 }

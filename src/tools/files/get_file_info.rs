@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{
     must_stop,
-    text::{self, Format, endings::Ending},
+    text::{Format, endings::Ending},
 };
 use crate::{
     platform::fs::{self, Kind},
@@ -105,15 +105,28 @@ impl GetFileInfo {
 fn add_content(facts: &mut Facts, file: File, call: &Call) -> io::Result<()> {
     let mut source = BufReader::with_capacity(128 << 10, file);
     let head = source.fill_buf()?;
-    let format = (!text::is_binary(head)).then(|| Format::of_head(head));
-    facts.add("content", format.map_or("binary", Format::name));
+    let format = Format::of_head(head, None);
+    let content = match format {
+        Some(format) if format.is_unknown(head) => "not UTF-8",
+        _ => format.map_or("binary", Format::name),
+    };
+    facts.add("content", content);
     let start = format
         .map(|format| format.decode_part(head))
         .unwrap_or_default();
-    if let Some((_, Ending::CrLf)) = Ending::next(start.as_bytes(), 0) {
+    let format = format
+        .map(|format| format.confirmed(&mut source))
+        .transpose()?;
+    let has_cr_lines = format.is_some_and(|format| format.has_cr_lines);
+    if has_cr_lines {
+        facts.add("lines end with", "CR");
+    } else if let Some((_, Ending::CrLf)) = Ending::next(start.as_bytes(), 0) {
         facts.add("first line ends with", "CRLF");
     }
-    let counts_lines = format.is_some() && text::encoding_of(head).0 == encoding_rs::UTF_8;
+    let (counts_lines, end) = (
+        format.is_some_and(Format::is_utf8),
+        if has_cr_lines { b'\r' } else { b'\n' },
+    );
     let (mut hasher, mut newlines, mut last_line) = (Hasher::new(), 0, 0);
     while let chunk @ [.., last] = source.fill_buf()? {
         if must_stop(call) {
@@ -122,8 +135,8 @@ fn add_content(facts: &mut Facts, file: File, call: &Call) -> io::Result<()> {
             return Ok(());
         }
         hasher.add(chunk);
-        newlines += memchr::memchr_iter(b'\n', chunk).count();
-        last_line = usize::from(*last != b'\n');
+        newlines += memchr::memchr_iter(end, chunk).count();
+        last_line = usize::from(*last != end);
         let length = chunk.len();
         source.consume(length);
     }

@@ -9,12 +9,12 @@ mod find_path;
 mod get_file_info;
 mod history;
 mod list_directory;
-pub mod pdf;
-pub mod read_image;
+mod read_image;
 mod read_text_file;
 mod search;
 mod search_content;
 pub mod text;
+pub mod transfer;
 mod write_file;
 
 use std::sync::Arc;
@@ -28,9 +28,6 @@ use crate::{
     workspace::{PathError, journal::Journal},
 };
 
-/// Decoding a PDF or an image can take hundreds of megabytes.
-const DECODERS_AT_ONCE: usize = 2;
-
 pub fn tools() -> Vec<Registered> {
     vec![
         Registered::of::<read_text_file::ReadTextFile>(),
@@ -43,7 +40,9 @@ pub fn tools() -> Vec<Registered> {
         Registered::of::<edit_file::EditFile>(),
         Registered::of::<arrange::CreateDirectory>(),
         Registered::of::<arrange::MoveFile>(),
+        Registered::of::<arrange::CopyPath>(),
         Registered::of::<arrange::DeletePath>(),
+        Registered::of::<transfer::TransferFile>(),
         Registered::of::<history::ListChanges>(),
         Registered::of::<history::UndoChange>(),
     ]
@@ -51,9 +50,10 @@ pub fn tools() -> Vec<Registered> {
 
 pub struct FileState {
     pub journal: Journal,
+    pub links: transfer::Links,
     env_trust: EnvTrust,
     searches: Arc<search::Searches>,
-    decoders: Semaphore,
+    decoder: Arc<decoder::Decoder>,
     changes: Arc<Semaphore>,
 }
 
@@ -61,9 +61,10 @@ impl FileState {
     pub(super) fn new(store: Store, settings: &Settings) -> Self {
         Self {
             journal: Journal::open(store, &settings.places.state_dir),
+            links: transfer::Links::default(),
             env_trust: settings.env_trust(),
             searches: search::Searches::new(),
-            decoders: Semaphore::new(DECODERS_AT_ONCE),
+            decoder: decoder::Decoder::new(),
             changes: Arc::new(Semaphore::new(1)),
         }
     }

@@ -1,37 +1,44 @@
-//! `read_text_file`: a page of a text file or a PDF.
+//! `read_text_file`: a page of a text file or a document, or of each of several.
 
 use std::{
     fs::File,
-    io::{self, BufRead, BufReader, Seek},
+    io::{self, BufRead, BufReader, Cursor, Seek},
 };
 
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use cap_std::fs::Metadata;
+use rmcp::model::ContentBlock;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{
     answer::{MAX_CHARS, with_notes},
-    must_stop, pdf,
+    decoder::{self, Extracted},
+    must_stop,
     text::{
-        self,
+        self, Format, Named,
         page::{self, End, Page, Position},
     },
 };
 use crate::{
+    documents::{Converter, Kind},
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::{
-        Access,
         masking::{self, Masker},
         size,
     },
 };
 
+const MAX_PATHS: usize = 20;
+/// For the heading and the notes of each of several files.
+const MAX_FRAME_CHARS: usize = 1000;
+
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ReadTextFile {
     /// Absolute, ~/…, or from the first shared folder, as in every tool
-    path: String,
+    path: Option<String>,
+    /// Or up to 20 at once
+    paths: Option<Vec<String>>,
     /// Only the first N lines
     head: Option<u64>,
     /// Only the last N lines
@@ -42,28 +49,69 @@ pub struct ReadTextFile {
     limit: Option<u64>,
     /// To go on inside a very long line
     skip_bytes: Option<u64>,
+    /// If not UTF-8: windows-1252, gbk…
+    encoding: Option<String>,
 }
 
 impl Tool for ReadTextFile {
     const NAME: &'static str = "read_text_file";
     const TITLE: &'static str = "Read a text file";
-    const DESCRIPTION: &'static str =
-        "Read a text file or PDF of any size. A long one comes in pages; a note says how to go on.";
+    const DESCRIPTION: &'static str = "Read text, PDF, Office or .gz files, or list a zip or tar. A long one comes in pages; a note says how to go on.";
     const EFFECT: Effect = Effect::Reads;
     const MASKS_ITSELF: bool = true;
 
     fn subject(&self) -> String {
-        self.path.clone()
+        self.all_paths().join(", ")
     }
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
-        let part = self.part()?;
-        match call
-            .blocking(move |call| read(call, &self.path, part))
-            .await?
-        {
-            Outcome::Text(reply) => Ok(reply),
-            Outcome::Pdf(file, masker) => read_pdf(&call, file, masker, part).await,
+        let request = Request {
+            part: self.part()?,
+            named: text::named(self.encoding.as_deref())?,
+            max_chars: MAX_CHARS,
+        };
+        match &self.all_paths()[..] {
+            [path] => {
+                let read = request.read(&call, path).await?;
+                Ok(with_notes(read.text, &read.notes))
+            }
+            paths if (1..=MAX_PATHS).contains(&paths.len()) => request.read_all(&call, paths).await,
+            _ => Err(ToolError::Failed(format!(
+                "Give `path`, or 1 to {MAX_PATHS} `paths`."
+            ))),
+        }
+    }
+}
+
+impl ReadTextFile {
+    fn all_paths(&self) -> Vec<&str> {
+        let others = self.paths.iter().flatten();
+        let others = others.filter(|other| !other.is_empty() && self.path.as_ref() != Some(other));
+        self.path.iter().chain(others).map(String::as_str).collect()
+    }
+
+    fn part(&self) -> Result<Part, ToolError> {
+        let start = Position {
+            line: self.offset.unwrap_or(1).max(1),
+            byte: self.skip_bytes.unwrap_or(0),
+        };
+        match self.tail {
+            Some(_) if self.head.is_some() || start != (Position { line: 1, byte: 0 }) => {
+                Err(ToolError::Failed(
+                    "`tail` can't go with `head`, `offset` or `skipBytes`. Make two calls."
+                        .to_owned(),
+                ))
+            }
+            Some(lines) => Ok(Part::Last(lines.min(self.limit.unwrap_or(lines)))),
+            None => Ok(Part::From {
+                start,
+                lines: self
+                    .head
+                    .into_iter()
+                    .chain(self.limit)
+                    .min()
+                    .unwrap_or(u64::MAX),
+            }),
         }
     }
 }
@@ -74,131 +122,217 @@ enum Part {
     Last(u64),
 }
 
-impl Part {
-    /// `source` stands just past its BOM.
-    fn read(
-        self,
-        source: impl BufRead + Seek,
-        (encoding, bom): (&'static Encoding, usize),
-        masker: &Masker,
-        stop: &dyn Fn() -> bool,
-    ) -> io::Result<Page> {
-        match self {
-            Self::Last(lines) => page::tail(source, (encoding, bom), masker, lines, MAX_CHARS),
-            Self::From { start, lines } if encoding == UTF_8 => {
-                page::forward_masked(source, masker, start, lines, MAX_CHARS, stop)
-            }
-            Self::From { start, lines } => {
-                let decoded = DecodeReaderBytesBuilder::new()
-                    .encoding(Some(encoding))
-                    .bom_sniffing(false)
-                    .build(source);
-                let decoded = BufReader::new(decoded);
-                page::forward_masked(decoded, masker, start, lines, MAX_CHARS, stop)
-            }
-        }
-    }
+#[derive(Clone, Copy)]
+struct Request {
+    part: Part,
+    named: Named,
+    max_chars: usize,
+}
+
+struct Read {
+    text: String,
+    notes: Vec<String>,
+    is_cut: bool,
+}
+
+/// A document that is open, and may be read.
+struct Opened {
+    file: (File, Metadata),
+    kind: Kind,
+    name: String,
+    masker: Masker,
 }
 
 enum Outcome {
-    Text(Reply),
-    Pdf(File, Masker),
+    Text(Read),
+    Document(Box<Opened>),
 }
 
-impl ReadTextFile {
-    fn part(&self) -> Result<Part, ToolError> {
-        // Some models fill in every parameter, with 0 for those that they don't mean.
-        let [head, tail, limit, skip] =
-            [self.head, self.tail, self.limit, self.skip_bytes].map(|n| n.filter(|n| *n > 0));
-        let start = Position {
-            line: self.offset.unwrap_or(1).max(1),
-            byte: skip.unwrap_or(0),
-        };
-        match tail {
-            Some(_) if head.is_some() || start != (Position { line: 1, byte: 0 }) => {
-                Err(ToolError::Failed(
-                    "`tail` can't go with `head`, `offset` or `skipBytes`. Make two calls."
-                        .to_owned(),
-                ))
+impl Request {
+    /// Each has an equal share of the result, and what the short ones leave goes to the long ones.
+    async fn read_all(mut self, call: &Call, paths: &[&str]) -> Result<Reply, ToolError> {
+        let room = MAX_CHARS - paths.len() * MAX_FRAME_CHARS;
+        self.max_chars = room / paths.len();
+        let mut reads = Vec::new();
+        for path in paths {
+            reads.push(self.read(call, path).await);
+        }
+        let whole = reads.iter().flatten().filter(|read| !read.is_cut);
+        let taken: usize = whole.map(|read| read.text.chars().count()).sum();
+        let cut = reads.iter().flatten().filter(|read| read.is_cut).count();
+        self.max_chars = (room - taken) / cut.max(1);
+        for (path, read) in paths.iter().zip(&mut reads) {
+            if cut < paths.len() && !must_stop(call) && read.as_ref().is_ok_and(|read| read.is_cut)
+            {
+                *read = self.read(call, path).await;
             }
-            Some(lines) => Ok(Part::Last(lines.min(limit.unwrap_or(lines)))),
-            None => Ok(Part::From {
-                start,
-                lines: head.into_iter().chain(limit).min().unwrap_or(u64::MAX),
-            }),
+        }
+
+        let has_failed = reads.iter().all(Result::is_err);
+        let block = |(path, read): (&&str, Result<Read, ToolError>)| {
+            let (mut text, notes) = match read {
+                Ok(read) => (read.text, read.notes.join(" ")),
+                Err(error) => (String::new(), error.to_string()),
+            };
+            if !notes.is_empty() {
+                text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
+                text += &format!("[{notes}]\n");
+            }
+            format!(
+                "==> {} <==\n{text}",
+                edgeward_common::text::printable(path, 300)
+            )
+        };
+        let blocks: Vec<_> = paths.iter().zip(reads).map(block).collect();
+        if has_failed {
+            return Err(ToolError::Failed(blocks.concat()));
+        }
+        let blocks = blocks.into_iter().map(ContentBlock::text).collect();
+        call.masked(Ok(Reply::blocks(blocks))).await
+    }
+
+    async fn read(self, call: &Call, path: &str) -> Result<Read, ToolError> {
+        let path = path.to_owned();
+        match call.blocking(move |call| self.open(call, &path)).await? {
+            Outcome::Text(read) => Ok(read),
+            Outcome::Document(opened) => self.read_document(call, *opened).await,
         }
     }
-}
 
-fn read(call: &Call, path: &str, part: Part) -> Result<Outcome, ToolError> {
-    let layout = call.workspace.layout();
-    let target = layout.resolve(path, None, Access::Read)?;
-    let (file, metadata) = layout.open(&target)?;
-    let masker = call.masker(target.real().parent());
-    let failed = |error: io::Error| match error.kind() {
-        io::ErrorKind::TimedOut => ToolError::Failed(
-            "The time ran out on the way to that line. Use `tail` or search_content.".to_owned(),
-        ),
-        _ => layout.failure(&target, error).into(),
-    };
-    let mut source = BufReader::with_capacity(
-        metadata.len().clamp(text::HEAD as u64, 128 << 10) as usize,
-        file,
-    );
-    let head = source.fill_buf().map_err(failed)?;
-    if text::is_pdf(head) {
+    fn open(self, call: &Call, path: &str) -> Result<Outcome, ToolError> {
+        let layout = call.workspace.layout();
+        let (target, (file, metadata)) = layout.open_named(path)?;
+        let (masker, name) = (call.masker(target.real().parent()), || {
+            layout.shown(target.real())
+        });
+        let failed = |error: io::Error| match error.kind() {
+            io::ErrorKind::TimedOut => ToolError::Failed(
+                "The time ran out on the way to that line. Use `tail` or search_content."
+                    .to_owned(),
+            ),
+            _ => layout.failure(&target, error).into(),
+        };
+        let capacity = metadata.len().clamp(text::HEAD as u64, 128 << 10) as usize;
+        let mut source = BufReader::with_capacity(capacity, file);
+        let head = source.fill_buf().map_err(failed)?;
+        if let Some(format) = Format::of_head(head, self.named) {
+            let read = self.page(source, format, &masker, &|| must_stop(call));
+            return read.map(Outcome::Text).map_err(failed);
+        }
+        let Some(kind) = Kind::of(head) else {
+            let next = if image::guess_format(head).is_ok() || Converter::is_needed_for(head) {
+                "It is an image; use read_image."
+            } else {
+                "If it is UTF-16 without a BOM, set `encoding`. get_file_info gives its hash, and transfer_file sends it to the user."
+            };
+            let (name, size) = (name(), size(metadata.len()));
+            return Err(ToolError::Failed(format!(
+                "`{name}` is a binary file of {size}, not text. {next}"
+            )));
+        };
+        if decoder::unpacks_to_secret(&layout, target.real()) {
+            return Err(ToolError::Refused(format!(
+                "`{}` is protected, like the file that it unpacks to. Work without it.",
+                name()
+            )));
+        }
         source.rewind().map_err(failed)?;
-        return Ok(Outcome::Pdf(source.into_inner(), masker));
+        Ok(Outcome::Document(Box::new(Opened {
+            file: (source.into_inner(), metadata),
+            kind,
+            name: name(),
+            masker,
+        })))
     }
-    if text::is_binary(head) {
-        let next = match image::guess_format(head) {
-            Ok(_) => "It is an image; use read_image.",
-            Err(_) => {
-                "Only UTF-8, UTF-16 with a BOM and PDF can be read; get_file_info gives its hash."
+
+    async fn read_document(self, call: &Call, opened: Opened) -> Result<Read, ToolError> {
+        let Opened {
+            file,
+            kind,
+            name,
+            masker,
+        } = opened;
+        let (mut reached_start, mut has_enough) = (None, false);
+        let enough = |so_far: &Extracted| {
+            if let Part::From { start, lines } = self.part
+                && so_far.lines + 1 >= start.line
+            {
+                let from_start =
+                    so_far.text.len() - *reached_start.get_or_insert(so_far.text.len());
+                has_enough = so_far.lines >= start.line.saturating_add(lines)
+                    || from_start as u64 > start.byte.saturating_add(self.max_chars as u64 * 5);
             }
+            has_enough
         };
-        let (path, size) = (layout.shown(target.real()), size(metadata.len()));
-        return Err(ToolError::Failed(format!(
-            "`{path}` is a binary file of {size}, not text. {next}"
-        )));
+        let extracted = call.state.files.decoder.text(call, file, enough).await;
+        call.blocking(move |_| {
+            let extracted = extracted.borrow();
+            let is_late = !extracted.has_ended && !has_enough;
+            let late = is_late.then_some("the time ran out. The work goes on, so call again.");
+            let (trouble, mut text) = (extracted.trouble.as_deref().or(late), &extracted.text[..]);
+            if trouble.is_some() {
+                // Half a secret would not be masked.
+                text = &text[..memchr::memrchr(b'\n', text).map_or(text.len(), |at| at + 1)];
+            }
+            if let Some(why) = trouble.filter(|_| text.is_empty()) {
+                return Err(ToolError::Failed(format!("`{name}` can't be read: {why}")));
+            }
+            let format = match kind {
+                Kind::Gzip => Format::of_head(text, self.named),
+                _ => Some(Format::PLAIN),
+            };
+            let format = format.ok_or_else(|| {
+                ToolError::Failed(format!("`{name}` unpacks to a binary file, not text."))
+            })?;
+            let read = self.page(Cursor::new(text), format, &masker, &|| false);
+            let mut read = read.map_err(|_| ToolError::crashed())?;
+            (read.notes).extend(trouble.map(|why| format!("Its end can't be read: {why}")));
+            Ok(read)
+        })
+        .await
     }
-    let (encoding, bom) = text::encoding_of(head);
-    source.consume(bom);
-    let page = part.read(source, (encoding, bom), &masker, &|| must_stop(call));
-    let name = encoding.name();
-    let note =
-        (encoding != UTF_8).then(|| format!("Decoded from {name}; edits keep that encoding."));
-    Ok(Outcome::Text(reply(page.map_err(failed)?, note)))
+
+    fn page(
+        self,
+        mut source: impl BufRead + Seek,
+        format: Format,
+        masker: &Masker,
+        stop: &dyn Fn() -> bool,
+    ) -> io::Result<Read> {
+        let format = format.confirmed(&mut source)?;
+        let page = match self.part {
+            Part::Last(lines) => page::tail(source, format, masker, lines, self.max_chars),
+            Part::From { start, lines } => {
+                let text = format.decoding(source)?;
+                page::forward_masked(text, masker, start, lines, self.max_chars, stop)
+            }
+        }?;
+        Ok(Read {
+            notes: notes(&page, format),
+            is_cut: matches!(page.end, End::Cut(_) | End::CutAtStart),
+            text: if format.has_cr_lines {
+                page.text.replace('\n', "\r")
+            } else {
+                page.text
+            },
+        })
+    }
 }
 
-async fn read_pdf(call: &Call, file: File, masker: Masker, part: Part) -> Result<Reply, ToolError> {
-    let enough = |lines_so_far: u64, bytes_from_start: u64| match part {
-        Part::From { start, lines } => {
-            lines_so_far >= start.line.saturating_add(lines)
-                || bytes_from_start > start.byte.saturating_add(MAX_CHARS as u64 * 4)
-        }
-        Part::Last(_) => false,
-    };
-    let first_line = match part {
-        Part::From { start, .. } => start.line,
-        Part::Last(_) => 1,
-    };
-    let pdf::Extracted { text, trouble } = pdf::text(call, file, first_line, enough).await?;
-    call.blocking(move |_| {
-        let page = part.read(io::Cursor::new(text), (UTF_8, 0), &masker, &|| false);
-        let page = page.map_err(|_| ToolError::crashed())?;
-        Ok(reply(page, trouble.map(str::to_owned)))
-    })
-    .await
-}
-
-fn reply(page: Page, note: Option<String>) -> Reply {
-    let mut notes = Vec::from_iter(note);
+fn notes(page: &Page, format: Format) -> Vec<String> {
+    let (mut notes, name) = (Vec::new(), format.name());
+    if !format.is_utf8() {
+        notes.push(match (page.text.contains('\u{fffd}'), format.bom) {
+            (true, 0) => format!("Some bytes are not {name} and show as \u{fffd}, so that may be the wrong `encoding`."),
+            (_, 0) => format!("Decoded from {name}; give the same `encoding` to search or edit it."),
+            _ => format!("Decoded from {name}; edits keep that encoding."),
+        });
+    }
     if masking::holds_mask(&page.text) {
         notes.push("Secrets are masked. Keep each mask as it is when you change this file, and its secret stays.".to_owned());
     }
     if page.is_lossy {
-        notes.push("Some bytes are not UTF-8 and show as \u{fffd}. edit_file keeps them, but can't match them.".to_owned());
+        notes.push("Some bytes are not UTF-8 and show as \u{fffd}. Set `encoding`, such as windows-1252, gbk or shift_jis, to read, search and edit them.".to_owned());
     }
     notes.extend(match page.end {
         End::Whole if page.text.is_empty() => Some("The file is empty.".to_owned()),
@@ -217,5 +351,5 @@ fn reply(page: Page, note: Option<String>) -> Reply {
                 .to_owned(),
         ),
     });
-    with_notes(page.text, &notes)
+    notes
 }

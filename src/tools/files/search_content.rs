@@ -2,7 +2,8 @@
 
 use std::{
     collections::BTreeMap,
-    io,
+    fs::File,
+    io::{self, Cursor, Seek},
     ops::Range,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
@@ -12,12 +13,18 @@ use cap_std::fs::{Dir, Metadata};
 use parking_lot::RwLock;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tokio::runtime::Handle;
 
 use super::{
     answer::Lines,
-    search::{self, Filter, Folder, Grep, Hits, Omission, Pattern, Visitor, Walk, lowered_folder},
+    decoder,
+    search::{
+        self, Filter, Folder, Grep, Hits, Omission, Output, Pattern, Visitor, Walk, lowered_folder,
+    },
+    text,
 };
 use crate::{
+    documents,
     platform::fs::{self, Kind},
     tools::{Call, Effect, MAX_RESULT_CHARS, Reply, Tool, ToolError},
     workspace::{Access, Layout},
@@ -43,13 +50,14 @@ pub struct SearchContent {
     case_sensitive: Option<bool>,
     /// Also gitignored, build and dependency paths
     include_ignored: Option<bool>,
+    output: Option<Output>,
+    encoding: Option<String>,
 }
 
 impl Tool for SearchContent {
     const NAME: &'static str = "search_content";
     const TITLE: &'static str = "Search inside files";
-    const DESCRIPTION: &'static str =
-        "Search the text of files, like grep -rn. Gives path:line:text.";
+    const DESCRIPTION: &'static str = "Search the text of files, like grep -rn. Gives path:line:text. PDF and Office files only if path or glob names them.";
     const EFFECT: Effect = Effect::Reads;
 
     fn subject(&self) -> String {
@@ -76,13 +84,20 @@ impl SearchContent {
             .map(|path| layout.resolve(path, None, Access::Read))
             .transpose();
         let near = target.iter().flatten().next().map(|target| target.real());
-        let pattern = Pattern::new(
+        let mut pattern = Pattern::new(
             &self.query,
             self.literal == Some(true),
             self.case_sensitive == Some(true),
             context,
             call.masker(near.or(layout.roots().next().map(|root| &*root.real))),
         )?;
+        pattern.output = self.output.unwrap_or_default();
+        pattern.named = text::named(self.encoding.as_deref())?;
+        let documents = Documents {
+            call,
+            runtime: Handle::current(),
+            pattern: &pattern,
+        };
         let mut if_empty = if self.literal != Some(true)
             && self.query.contains(['(', '[', '$', '?', '+', '\\'])
         {
@@ -96,8 +111,11 @@ impl SearchContent {
         let files = match target? {
             Some(target) if layout.kind(&target)? != Kind::Folder => {
                 let ((file, _), real) = (layout.open(&target)?, target.real());
-                let hits =
+                let mut hits =
                     Grep::new(&pattern).search(&file, false, limit + 1, &|| walk.must_stop());
+                if hits.omission == Some(Omission::Document) {
+                    hits = documents.search(&walk, real, &file, limit + 1);
+                }
                 if let Some(omission) = hits.omission
                     && let Some((folder, name)) = real.parent().zip(real.file_name())
                 {
@@ -111,6 +129,7 @@ impl SearchContent {
                 let search = Search {
                     walk: &walk,
                     pattern: &pattern,
+                    documents,
                     filter: filter.transpose()?,
                     has_passed_a_file: AtomicBool::new(false),
                     limit,
@@ -124,13 +143,83 @@ impl SearchContent {
             }
         };
 
-        let (lines, cut_after) = render(&layout, &files, limit, context);
+        let ((lines, cut_after), unit) = match pattern.output {
+            Output::Lines => (render(&layout, &files, limit, context), "lines"),
+            output => (render_files(&layout, &files, limit, output), "files"),
+        };
         let cut = cut_after.map(|shown| {
             let more = search::how_to_see_more(shown, limit);
-            format!("Cut: stopped at {shown} matching lines, and there is more. {more}")
+            format!("Cut: stopped at {shown} matching {unit}, and there is more. {more}")
         });
         Ok(lines.reply(if_empty, &walk.notes(cut)))
     }
+}
+
+/// Searches the text that `read_text_file` gives, so that the line numbers are the same.
+struct Documents<'a> {
+    call: &'a Call,
+    runtime: Handle,
+    pattern: &'a Pattern,
+}
+
+impl Documents<'_> {
+    fn search(&self, walk: &Walk, real: &Path, file: &File, most: usize) -> Hits {
+        let reopen = || {
+            let mut file = file.try_clone()?;
+            let (mut head, metadata) = ([0; 4], Metadata::from_file(&file)?);
+            file.rewind()?;
+            fs::peek(&file, &mut head)?;
+            io::Result::Ok((documents::Kind::of(&head), (file, metadata)))
+        };
+        let Ok((kind, file)) = reopen() else {
+            return Hits::empty(Some(Omission::Unreadable));
+        };
+        if decoder::unpacks_to_secret(walk.layout, real) {
+            return Hits::empty(Some(Omission::Protected));
+        }
+        let decoder = &self.call.state.files.decoder;
+        let extracted = self
+            .runtime
+            .block_on(decoder.text(self.call, file, |_| false));
+        let extracted = extracted.borrow();
+        if walk.must_stop() {
+            return Hits::default();
+        }
+        let mut pattern = self.pattern.clone();
+        pattern.named = pattern
+            .named
+            .filter(|_| kind == Some(documents::Kind::Gzip));
+        let text = Cursor::new(&extracted.text);
+        let mut hits = Grep::new(&pattern).search(text, true, most, &|| walk.must_stop());
+        match hits.omission {
+            _ if extracted.trouble.is_some() => hits.omission = Some(Omission::PartOfDocument),
+            Some(Omission::Document) => hits.omission = Some(Omission::Binary),
+            _ => {}
+        }
+        hits
+    }
+}
+
+/// Also gives the number of files shown, if that was not all.
+fn render_files(
+    layout: &Layout,
+    files: &[(PathBuf, Hits)],
+    limit: usize,
+    output: Output,
+) -> (Lines, Option<usize>) {
+    let mut lines = Lines::default();
+    for (shown, (path, hits)) in files
+        .iter()
+        .filter(|(_, hits)| hits.matches > 0)
+        .enumerate()
+    {
+        let mut line = layout.shown(path);
+        line.extend((output == Output::Count).then(|| format!(":{}", hits.matches)));
+        if shown == limit || !lines.push(&line) {
+            return (lines, Some(shown));
+        }
+    }
+    (lines, None)
 }
 
 /// Also gives the number of matches shown, if that was not all.
@@ -170,6 +259,7 @@ fn render(
 struct Search<'a> {
     walk: &'a Walk<'a>,
     pattern: &'a Pattern,
+    documents: Documents<'a>,
     filter: Option<Filter>,
     has_passed_a_file: AtomicBool,
     limit: usize,
@@ -181,17 +271,22 @@ struct Search<'a> {
 #[derive(Default)]
 struct Found {
     files: BTreeMap<(usize, PathBuf, usize), (PathBuf, Hits)>,
-    matches: usize,
+    results: usize,
     chars: usize,
+}
+
+/// What a file counts for against `limit`: its lines if they are shown, and else itself.
+fn results(hits: &Hits) -> usize {
+    hits.matches.min(hits.lines.len().max(1))
 }
 
 impl Found {
     fn is_full(&self, limit: usize, without: &Hits) -> bool {
-        self.matches - without.matches > limit || self.chars - without.chars > MAX_RESULT_CHARS
+        self.results - results(without) > limit || self.chars - without.chars > MAX_RESULT_CHARS
     }
 
     fn add(&mut self, folder: &Folder, index: usize, path: PathBuf, hits: Hits, limit: usize) {
-        self.matches += hits.matches;
+        self.results += results(&hits);
         self.chars += hits.chars;
         self.files
             .insert((folder.start, folder.path.clone(), index), (path, hits));
@@ -201,7 +296,7 @@ impl Found {
             .is_some_and(|(_, (_, last))| self.is_full(limit, last))
             && let Some((_, (_, last))) = self.files.pop_last()
         {
-            self.matches -= last.matches;
+            self.results -= results(&last);
             self.chars -= last.chars;
         }
     }
@@ -239,6 +334,10 @@ impl Visitor for Search<'_> {
             {
                 continue;
             }
+            // A whole batch can take longer than the time that is left to answer in.
+            if self.walk.must_stop() {
+                return;
+            }
             if dir.is_none() {
                 self.has_passed_a_file.store(true, Ordering::Relaxed);
             }
@@ -271,12 +370,18 @@ impl Search<'_> {
     ) -> io::Result<Option<Omission>> {
         let name = folder.listing.name(index);
         let file = fs::open_file_in(dir, name)?;
-        let hits = grep.search(
+        let mut hits = grep.search(
             &file,
             folder.listing.dependable_on.is_some(),
             self.limit + 1,
             &|| self.walk.must_stop(),
         );
+        if hits.omission == Some(Omission::Document)
+            && (self.filter.as_ref()).is_some_and(|filter| filter.names_type_of(name))
+        {
+            hits =
+                (self.documents).search(self.walk, &folder.path.join(name), &file, self.limit + 1);
+        }
         let omission = hits.omission;
         if hits.matches > 0 {
             let path = folder.path.join(name);

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::{
     changing::{self, Existing, MAX_EDITED_BYTES, Report, asking, mixed_encodings},
     text::{
-        self, Document, Format, diff,
+        self, Document, Format, Named, diff,
         endings::{self, Ending},
     },
 };
@@ -33,6 +33,8 @@ pub struct WriteFile {
     expected_sha256: Option<String>,
     /// Only show the diff
     dry_run: Option<bool>,
+    encoding: Option<String>,
+    executable: Option<bool>,
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -91,9 +93,23 @@ impl WriteFile {
             Some(Mode::Append) => Self::append,
             _ => Self::overwrite,
         };
-        let existing = Existing::open(call, layout, &target)?;
+        let mut existing = Existing::open(call, layout, &target)?;
         existing.expect(expected)?;
+        if self.executable == Some(true) {
+            existing.make_executable()?;
+        }
         change(self, writer, &existing)
+    }
+
+    fn named(&self) -> Result<Named, ToolError> {
+        text::named(self.encoding.as_deref())
+    }
+
+    /// The content, for a file that had no text.
+    fn afresh(&self) -> Result<Vec<u8>, ToolError> {
+        let format = Format::of_new_file(self.named()?);
+        let text = masking::without_masks(format.without_own_bom(&self.content).as_bytes())?;
+        Ok(format.encode(text.to_vec())?)
     }
 
     fn report(&self, diff: String, remark: Option<&str>, omits_diff: bool) -> Report {
@@ -113,8 +129,8 @@ impl WriteFile {
         target: &Target,
         is_env_file: bool,
     ) -> Result<Reply, ToolError> {
-        let bytes = masking::without_masks(self.content.as_bytes())?;
-        let mut report = self.report(diff::unified(b"", bytes), None, true);
+        let bytes = &self.afresh()?;
+        let mut report = self.report(diff::unified(b"", self.content.as_bytes()), None, true);
         if !report.is_dry_run {
             asking::to_write(call, layout, target.real(), |_| bytes.to_vec())?;
         }
@@ -131,7 +147,7 @@ impl WriteFile {
             );
         }
         report.after(layout, Some(&Digest::of_bytes(bytes)), |diff| {
-            writer.create_file(target, bytes, diff)
+            writer.create_file(target, bytes, self.executable == Some(true), diff)
         })
     }
 
@@ -144,28 +160,43 @@ impl WriteFile {
         };
         let old = existing.read(0, most)?;
         let whole = is_small.then_some(&old[..]);
-        let Some(document) = Document::decode(&old) else {
-            let new = masking::without_masks(self.content.as_bytes())?;
-            let report = self.report(String::new(), Some("It was not text before."), false);
-            return existing.rewrite(writer, whole, new, report);
+        let format = existing.format(&old, self.named()?)?;
+        // A head may end inside a character.
+        let start = format.map(|format| whole.unwrap_or(&old[..format.bom]));
+        let document =
+            (start.zip(format)).and_then(|(bytes, format)| Document::decode_as(bytes, format));
+        let Some(document) = document else {
+            let report = self.report(
+                String::new(),
+                Some("It was not text in that encoding before."),
+                false,
+            );
+            return existing.rewrite(writer, whole, &self.afresh()?, report);
         };
-        let format = if is_small {
-            document.format
-        } else {
-            Format::of_head(&old)
-        };
+        let format = document.format;
+        let is_unknown = document.has_unknown_encoding || format.is_unknown(&old);
         // U+FFFD stands for bytes that the caller could not read, and would now destroy.
-        if format.is_legacy && self.content.contains('\u{fffd}') {
+        if is_unknown && self.content.contains('\u{fffd}') {
             return Err(mixed_encodings(&existing.name()));
         }
-        let content = format.without_own_bom(&self.content).as_bytes();
-        let mut new = Vec::with_capacity(content.len());
-        let remark = (format.is_legacy && !content.is_ascii())
+        let content = format.as_decoded(format.without_own_bom(&self.content));
+        let (content, mut new) = (content.as_bytes(), Vec::with_capacity(content.len()));
+        let remark = (is_unknown && !content.is_ascii())
             .then_some("It was in another encoding, and is now UTF-8.");
         let masker = existing.masker();
         let view = masker.view(&document.text);
-        endings::adapt(&view.shown, content, Ending::Lf, &mut new);
-        if is_small && new == *view.shown && new != content {
+        let around = Ending::last(
+            format
+                .decode_part(&old[..old.len().min(text::HEAD)])
+                .as_bytes(),
+        );
+        endings::adapt(
+            &view.shown,
+            content,
+            around.filter(|_| !is_small).unwrap_or(Ending::Lf),
+            &mut new,
+        );
+        if is_small && new == *view.shown && new != content && existing.new_mode.is_none() {
             return Ok(Reply::text(format!(
                 r#"`{}` already has this content, with CRLF endings; nothing was changed. To convert it, use edit_file to replace all "\r\n" with "\n"."#,
                 existing.name()
@@ -176,7 +207,7 @@ impl WriteFile {
         } else {
             String::new()
         };
-        let new = format.encode(view.restore(new)?);
+        let new = format.encode(view.restore(new)?)?;
         existing.rewrite(writer, whole, &new, self.report(diff, remark, false))
     }
 
@@ -188,16 +219,15 @@ impl WriteFile {
             MAX_EDITED_BYTES
         };
         let (name, head) = (existing.name(), existing.read(0, telling)?);
-        if text::is_binary(&head) {
+        let Some(format) = existing.format(&head, self.named()?)? else {
             return Err(ToolError::Failed(format!(
                 "`{name}` is binary, so text can't be appended to it. Nothing was changed."
             )));
-        }
-        let format = Format::of_head(&head);
-        if format.is_legacy && !self.content.is_ascii() {
+        };
+        if format.is_unknown(&head) && !self.content.is_ascii() {
             return Err(mixed_encodings(&name));
         }
-        if self.content.is_empty() {
+        if self.content.is_empty() && existing.new_mode.is_none() {
             return Ok(Reply::text("`content` is empty; nothing was changed."));
         }
         // An even offset keeps UTF-16 in step.
@@ -207,14 +237,16 @@ impl WriteFile {
         )?);
         let ending = Ending::last(tail.as_bytes())
             .or_else(|| Ending::last(format.decode_part(&head).as_bytes()));
-        let (mut added, mut bytes) = (Vec::new(), Vec::new());
+        let (mut added, content) = (Vec::new(), format.as_decoded(&self.content));
         let ending = ending.unwrap_or(Ending::Lf);
-        endings::adapt(b"", self.content.as_bytes(), ending, &mut added);
+        endings::adapt(b"", content.as_bytes(), ending, &mut added);
         let masker = existing.masker();
         let restored = masker.view(tail.as_bytes()).restore_appended(&added)?;
-        format.encode_into(&restored, &mut bytes);
-        let joins =
-            !tail.is_empty() && !tail.ends_with('\n') && !self.content.starts_with(['\r', '\n']);
+        let bytes = format.encode_part(restored)?;
+        let joins = !tail.is_empty()
+            && !tail.ends_with('\n')
+            && !content.is_empty()
+            && !self.content.starts_with(['\r', '\n']);
         let remark = joins
             .then_some("The file did not end with a newline, so this continues its last line.");
         // Counting the lines of a long log would take too long, so the diff has no line numbers.
@@ -222,6 +254,10 @@ impl WriteFile {
             .split_once('\n')
             .map(|(_, lines)| format!("@@ at the end @@\n{lines}"));
         let report = self.report(diff.unwrap_or_default(), remark, true);
+        if existing.new_mode.is_some() {
+            let old = existing.whole()?;
+            return existing.rewrite(writer, Some(&old), &[&old[..], &bytes].concat(), report);
+        }
         if !report.is_dry_run {
             existing.require_approval(|old| [old, &bytes].concat())?;
         }

@@ -156,6 +156,9 @@ pub(super) struct Plan {
     /// It changed nothing, but holds what another program saved during the change before it.
     #[serde(default)]
     pub is_displaced: bool,
+    /// For a rewrite that changes the mode too.
+    #[serde(default)]
+    pub old_mode: Option<u32>,
     /// It has a column of its own, so that lists need not read it.
     #[serde(skip)]
     pub diff: String,
@@ -171,6 +174,7 @@ impl Plan {
             emptied_folders: Vec::new(),
             is_interim: false,
             is_displaced: false,
+            old_mode: None,
             diff: diff.to_owned(),
         }
     }

@@ -15,7 +15,10 @@ use super::{
     displaced::end_of_save,
 };
 use crate::{
-    platform::fs::{self, Attributes, Kind, Lease, Stamp},
+    platform::{
+        disk,
+        fs::{self, Attributes, Kind, Lease, Stamp},
+    },
     workspace::{Fault, PathError, Target},
 };
 
@@ -106,12 +109,13 @@ pub(super) fn digest_of_end(file: &File, offset: u64) -> io::Result<Digest> {
 }
 
 impl Writer<'_> {
-    /// `after` is the digest of `new`.
+    /// `after` is the digest of `new`. With no `mode`, the file keeps its own.
     pub fn rewrite(
         &self,
         old: &Original,
         mut new: impl Read + Seek,
         after: &Digest,
+        mode: Option<u32>,
         diff: &str,
     ) -> Result<Change, PathError> {
         let mut attempt = |in_place: bool| {
@@ -140,14 +144,17 @@ impl Writer<'_> {
                 old_length: in_place.then_some(length),
             };
             let plan = Plan {
-                is_interim: is_interim.map_err(Fault::journal)? && self.undoing.is_none(),
+                old_mode: mode.and(disk::mode(&old.file.metadata()?)),
+                is_interim: is_interim.map_err(Fault::journal)?
+                    && self.undoing.is_none()
+                    && mode.is_none(),
                 ..Plan::new(old.target.real(), Kind::File, action, diff)
             };
             self.commit(plan, |change| {
                 if in_place {
-                    self.write_in_place(old, &mut new, change)
+                    self.write_in_place(old, &mut new, mode, change)
                 } else {
-                    self.replace(old, &mut new, change)
+                    self.replace(old, &mut new, mode, change)
                 }
             })
         };
@@ -197,7 +204,13 @@ impl Writer<'_> {
         }
     }
 
-    fn replace(&self, old: &Original, new: impl Read + Seek, change: &Change) -> Result<(), Fault> {
+    fn replace(
+        &self,
+        old: &Original,
+        new: impl Read + Seek,
+        mode: Option<u32>,
+        change: &Change,
+    ) -> Result<(), Fault> {
         let ((dir, name), temporary) = (old.target.in_parent()?, change.temporary());
         let mut file = fs::create_in(&dir, &temporary, true)?;
         let built = from(new, 0)
@@ -207,6 +220,7 @@ impl Writer<'_> {
                 attributes.modified = None;
                 attributes.apply(&file)
             })
+            .and_then(|()| disk::set_mode(&file, mode))
             .and_then(|()| file.sync_all());
         drop(file);
         if let Err(error) = built {
@@ -221,18 +235,21 @@ impl Writer<'_> {
         &self,
         old: &Original,
         new: impl Read + Seek,
+        mode: Option<u32>,
         change: &Change,
     ) -> Result<(), Fault> {
         let file = old.write_alone(|file| {
-            overwrite(file, new).map_err(|error| {
-                let put_back = self
-                    .open_old_bytes(change)
-                    .and_then(|(saved, _)| Ok(overwrite(file, saved).and(file.sync_all())?));
-                match put_back {
-                    Ok(()) => error.into(),
-                    Err(_) => Fault::Torn(error),
-                }
-            })
+            overwrite(file, new)
+                .and_then(|()| disk::set_mode(file, mode))
+                .map_err(|error| {
+                    let put_back = self
+                        .open_old_bytes(change)
+                        .and_then(|(saved, _)| Ok(overwrite(file, saved).and(file.sync_all())?));
+                    match put_back {
+                        Ok(()) => error.into(),
+                        Err(_) => Fault::Torn(error),
+                    }
+                })
         })?;
         file.sync_all().map_err(Fault::Torn)
     }

@@ -15,11 +15,14 @@ use super::{
     tree::{self, Entry, Spot, TreeHasher},
 };
 use crate::{
-    platform::fs::{self, Kind},
-    workspace::{Access, Fault, PathError, Target, secrets::Nearby, spelling::folded},
+    platform::{
+        disk,
+        fs::{self, Kind},
+    },
+    workspace::{Access, Fault, PathError, Target, rules, secrets::Nearby, spelling::folded},
 };
 
-const MAX_ENTRIES: u64 = 500_000;
+pub(super) const MAX_ENTRIES: u64 = 500_000;
 /// A move loses nothing, so it reads only this much to tell later whether the content has changed.
 pub const MOVE_BUDGET: u64 = 32 << 20;
 
@@ -29,11 +32,15 @@ impl Writer<'_> {
         &self,
         target: &Target,
         bytes: &[u8],
+        is_executable: bool,
         diff: &str,
     ) -> Result<Change, PathError> {
         let fill = |(dir, name): Spot| {
             let mut file = fs::create_in(dir, name, false)?;
             file.write_all(bytes)?;
+            if is_executable {
+                disk::set_mode(&file, disk::executable_mode(&file.metadata()?))?;
+            }
             Ok(file.sync_all()?)
         };
         let tree = TreeHasher::of_one(Kind::File, bytes);
@@ -56,12 +63,12 @@ impl Writer<'_> {
         self.create(target, deleted.plan.kind, tree.clone(), diff, |spot| {
             unpack_exactly(self.open_saved(deleted.id)?, spot, tree, u64::MAX)?;
             self.check_each(spot, target.real(), |entry| {
-                self.may_have(&entry.path_under(target.real()))
+                with_its_repository(spot, entry, self.may_have(&entry.path_under(target.real())))
             })
         })
     }
 
-    fn create(
+    pub(super) fn create(
         &self,
         target: &Target,
         kind: Kind,
@@ -110,7 +117,7 @@ impl Writer<'_> {
         let (mut bytes, mut entries, device) = (0, 0, top.0.dir_metadata()?.dev());
         let nearby = Nearby::of(real);
         self.check_each(top, real, |entry| {
-            self.may_take(entry, real, &nearby)?;
+            with_its_repository(top, entry, self.may_take(entry, real, &nearby))?;
             entries += 1;
             bytes += entry.content_length();
             match entry.kind {
@@ -152,9 +159,9 @@ impl Writer<'_> {
             let kind = tree::kind(source)?.ok_or(io::Error::from(io::ErrorKind::NotFound))?;
             let nearby = Nearby::of(from.real());
             self.check_each(source, from.real(), |entry| {
-                self.may_take(entry, from.real(), &nearby)?;
+                with_its_repository(source, entry, self.may_take(entry, from.real(), &nearby))?;
                 let arrival = entry.path_under(to.real());
-                self.may_have(&arrival).map_err(|fault| {
+                with_its_repository(source, entry, self.may_have(&arrival)).map_err(|fault| {
                     Fault::Holds(Box::new(self.error(&Target::new(arrival), fault)))
                 })
             })?;
@@ -247,6 +254,28 @@ impl Writer<'_> {
             None => Ok(()),
         }
     }
+}
+
+/// Git's own files may go along with the whole of their repository, since none of them changes.
+/// A worktree or submodule alone stays: its `.git` is a file that points elsewhere.
+fn with_its_repository(
+    (dir, name): Spot,
+    entry: &Entry,
+    verdict: Result<(), Fault>,
+) -> Result<(), Fault> {
+    let Err(Fault::Protected(group)) = &verdict else {
+        return verdict;
+    };
+    let has_git_folder = |folder: &Path| {
+        let found = dir.symlink_metadata(Path::new(name).join(folder).join(".git"));
+        found.is_ok_and(|found| found.is_dir())
+    };
+    let goes_along = [&rules::GIT, &rules::GIT_OBJECTS, &rules::HOOKS]
+        .iter()
+        .any(|own| group.is(own))
+        && entry.below.iter().any(|part| part == ".git")
+        && entry.below.ancestors().skip(1).any(has_git_folder);
+    if goes_along { Ok(()) } else { verdict }
 }
 
 fn must_be_free(target: &Target) -> Result<(), Fault> {

@@ -15,6 +15,13 @@ use crate::{
 
 impl Writer<'_> {
     /// `work` makes at least one change. If it fails, those that it has made are taken back.
+    pub fn together<E: From<PathError>>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<(), E>,
+    ) -> Result<Change, E> {
+        self.group(None, work)
+    }
+
     fn group<E: From<PathError>>(
         &mut self,
         undoes: Option<ChangeId>,

@@ -74,7 +74,7 @@ impl Writer<'_> {
                     metadata: &metadata,
                 };
                 let (saved, before) = self.open_old_bytes(change)?;
-                self.rewrite(&torn, saved, &before, "")
+                self.rewrite(&torn, saved, &before, None, "")
                     .map_err(|error| error.fault)?;
                 self.roll_back(change)
             }

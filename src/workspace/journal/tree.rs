@@ -132,6 +132,14 @@ pub fn digest_of_file(bytes: &[u8]) -> Digest {
     hasher.finish()
 }
 
+/// The same for bytes that are not in memory.
+pub fn digest_of_stream(bytes: impl Read, length: u64) -> io::Result<Digest> {
+    let mut hasher = TreeHasher::new();
+    hasher.heading(Path::new(""), Kind::File, length);
+    hasher.0.add_copy(bytes, &mut io::sink())?;
+    Ok(hasher.finish())
+}
+
 /// Past `budget` bytes of content, only the names and sizes count.
 pub fn digest(top: Spot, mut budget: u64) -> Result<Digest, Fault> {
     let mut hasher = TreeHasher::new();

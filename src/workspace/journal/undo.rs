@@ -109,7 +109,7 @@ impl Writer<'_> {
             Action::Rewrite { .. } => self.with_unchanged(change, force, |now| {
                 let saved = self.open_old_bytes(change);
                 let (saved, before) = saved.map_err(|fault| self.error(now.target, fault))?;
-                self.rewrite(now, saved, &before, diff)
+                self.rewrite(now, saved, &before, change.plan.old_mode, diff)
             }),
             Action::Append { offset, .. } => {
                 self.with_unchanged(change, force, |now| self.truncate(now, *offset, diff))

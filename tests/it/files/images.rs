@@ -18,8 +18,8 @@ fn encoded(image: impl Into<DynamicImage>, format: ImageFormat) -> Vec<u8> {
     bytes
 }
 
-async fn view(mcp: &Mcp, path: &str) -> (DynamicImage, String) {
-    let answer = mcp.call("read_image", json!({"path": path})).await;
+pub async fn view(mcp: &Mcp, arguments: serde_json::Value) -> (DynamicImage, String) {
+    let answer = mcp.call("read_image", arguments).await;
     let block = &answer.result["content"][0];
     let data = block["data"]
         .as_str()
@@ -64,6 +64,7 @@ async fn an_image_comes_upright_scaled_and_small() {
         ImageFormat::Gif,
         ImageFormat::WebP,
         ImageFormat::Bmp,
+        ImageFormat::Tiff,
     ];
     for format in formats {
         world.write(
@@ -73,13 +74,19 @@ async fn an_image_comes_upright_scaled_and_small() {
     }
     let (_instance, mcp) = world.serve().await;
 
-    let (photo, caption) = view(&mcp, "photo.jpg").await;
+    let (photo, caption) = view(&mcp, json!({"path": "photo.jpg"})).await;
     assert_eq!(caption, "photo.jpg: 100x2000, shown at 78x1568");
     assert!(photo.get_pixel(39, 9)[0] < 20 && photo.get_pixel(39, 1560)[0] > 235);
-    assert!(view(&mcp, "noise.png").await.0.get_pixel(9, 9)[0] > 235);
+    assert!(
+        view(&mcp, json!({"path": "noise.png"}))
+            .await
+            .0
+            .get_pixel(9, 9)[0]
+            > 235
+    );
     for format in formats {
         assert_eq!(
-            view(&mcp, &format!("{format:?}.jpg"))
+            view(&mcp, json!({"path": format!("{format:?}.jpg")}))
                 .await
                 .0
                 .get_pixel(2, 1),
@@ -107,4 +114,40 @@ async fn what_cannot_be_shown_gets_the_reason() {
     ] {
         assert_has(&mcp.err("read_image", json!({"path": path})).await, why);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_phones_photo_and_a_faxs_second_page_are_shown() {
+    let mut world = World::new();
+    let red_and_black =
+        RgbImage::from_fn(128, 64, |x, _| Rgb([if x < 64 { 255 } else { 0 }, 0, 0]));
+    world.write("a.png", encoded(red_and_black, ImageFormat::Png));
+    let script = "cd shared; heif-enc -o a.heic a.png
+        gs -q -sDEVICE=tiffg4 -g64x64 -o fax.tif -c 'showpage clippath fill showpage'";
+    let (_instance, mcp) = world.serve().await;
+    let mut shell = world.with_system_programs().program("sh");
+    crate::support::Output::of(shell.args(["-ec", script]))
+        .await
+        .ok();
+
+    for (page, brightness) in [(1, 255), (2, 0)] {
+        let (fax, caption) = view(&mcp, json!({"path": "fax.tif", "page": page})).await;
+        assert_eq!(caption, format!("fax.tif: 64x64, page {page} of 2"));
+        assert_eq!(fax.get_pixel(9, 9)[0], brightness);
+    }
+    let photo = json!({"path": "a.heic"});
+    assert_has(
+        &mcp.err("read_text_file", photo.clone()).await,
+        "read_image",
+    );
+    assert_has(
+        &mcp.err("read_image", photo.clone()).await,
+        "libheif-examples",
+    );
+    let converter = crate::support::program("heif-convert");
+    std::os::unix::fs::symlink(converter, world.bin.join("heif-convert")).unwrap();
+    let (photo, caption) = view(&mcp, photo).await;
+    assert_eq!(caption, "a.heic: 128x64");
+    assert!(photo.get_pixel(9, 9)[0] > 235 && photo.get_pixel(120, 9)[0] < 20);
 }

@@ -1,15 +1,21 @@
 //! The file tools.
 
+mod archives;
 #[cfg(unix)]
 mod containment;
 #[cfg(target_os = "linux")]
 mod crashes;
 #[cfg(target_os = "linux")]
 mod disks;
+mod encodings;
 mod images;
+mod office;
 mod pdf;
 mod reading;
+mod round_trips;
 mod searching;
+#[cfg(target_os = "linux")]
+mod transfer;
 mod undoing;
 mod writing;
 

@@ -398,7 +398,7 @@ async fn an_empty_result_names_its_likely_cause() {
     for (arguments, why) in [
         (json!({"query": "f", "glob": ".rs"}), "let none through"),
         (json!({"query": "f(x)"}), "set `literal`"),
-        (json!({"query": "café"}), "not even `.` matches (menu.csv)"),
+        (json!({"query": "café"}), "`encoding` decodes (menu.csv)"),
         (json!({"query": "caf.*noir"}), "not UTF-8"),
     ] {
         assert_has(&mcp.ok("search_content", arguments).await, why);

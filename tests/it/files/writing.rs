@@ -334,7 +334,7 @@ async fn the_definitions_leave_room_for_the_other_tools() {
     let bytes = json!(tools[place("read_text_file")..=place("undo_change")])
         .to_string()
         .len();
-    assert!(bytes < 8000, "{bytes}");
+    assert!(bytes < 9000, "{bytes}");
 }
 
 #[tokio::test]

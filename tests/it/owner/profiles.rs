@@ -30,6 +30,16 @@ fn calls(task: &str, request: &str) -> Vec<(&'static str, Value, bool)> {
             json!({"source": "b.txt", "destination": "c.txt"}),
             false,
         ),
+        (
+            "copy_path",
+            json!({"source": "c.txt", "destination": "d.txt"}),
+            false,
+        ),
+        (
+            "transfer_file",
+            json!({"path": "c.txt", "direction": "download"}),
+            false,
+        ),
         ("delete_path", json!({"path": "a.txt"}), false),
         ("list_changes", json!({}), true),
         ("undo_change", json!({}), false),

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::{
     access::approvals::{Request, Subject},
     tools::{Call, ToolError},
-    workspace::{Layout, PathError, Proposal, Review},
+    workspace::{Layout, PathError, Proposal, Review, journal::Selection},
 };
 
 /// Passes if the steps touch nothing that asks, or if the owner has approved exactly them.
@@ -65,6 +65,17 @@ pub fn to_push_out(call: &Call, layout: &Layout, changes: &str) -> Result<(), St
     };
     let approved = call.approval(subject, "That needs the owner's approval.");
     approved.map_err(|refusal| refusal.to_string())
+}
+
+pub fn to_copy(
+    call: &Call,
+    layout: &Layout,
+    (from, to): (&Path, &Path),
+    selection: &Selection,
+) -> Result<(), ToolError> {
+    require(call, layout, words(layout, "copy", &[from, to]), |review| {
+        review.copy(from, to, selection)
+    })
 }
 
 impl Call {

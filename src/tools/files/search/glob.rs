@@ -75,6 +75,8 @@ impl Glob {
 pub struct Filter {
     included: Vec<Glob>,
     excluded: Vec<Glob>,
+    /// The words of the included globs, among them the extensions that they spell out.
+    words: Vec<String>,
 }
 
 impl Filter {
@@ -90,6 +92,10 @@ impl Filter {
             c == ',' && braces == 0
         });
         for item in items.map(str::trim).filter(|item| !item.is_empty()) {
+            if !item.starts_with('!') {
+                let words = item.split(|c: char| !c.is_alphanumeric());
+                filter.words.extend(words.map(str::to_lowercase));
+            }
             let (globs, item) = match item.strip_prefix('!') {
                 Some(rest) => (&mut filter.excluded, rest),
                 None => (&mut filter.included, item),
@@ -107,6 +113,12 @@ impl Filter {
             }
         }
         Ok(filter)
+    }
+
+    /// Whether a file that passes was asked for by its type, and not just with all in its folder.
+    pub fn names_type_of(&self, name: &OsStr) -> bool {
+        let extension = std::path::Path::new(name).extension();
+        extension.is_some_and(|extension| self.words.contains(&lowered(extension)))
     }
 
     /// `folder` is a [`lowered_folder`].

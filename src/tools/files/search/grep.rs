@@ -2,19 +2,22 @@
 
 use std::{
     borrow::Cow,
-    fs::File,
     io::{self, BufReader, Read, Seek},
 };
 
-use encoding_rs::UTF_8;
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use super::Omission;
 use crate::{
-    tools::{MAX_RESULT_CHARS, ToolError, files::text},
+    documents,
+    tools::{
+        MAX_RESULT_CHARS, ToolError,
+        files::text::{self, Format, Named},
+    },
     workspace::masking::Masker,
 };
 
@@ -27,8 +30,19 @@ const SHOWN_OF_A_LINE: usize = 400;
 /// Held to search a file with longer lines than usual, or every thread could hold that much memory.
 static LONG_LINES: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Output {
+    #[default]
+    Lines,
+    Files,
+    Count,
+}
+
 #[derive(Clone)]
 pub struct Pattern {
+    pub output: Output,
+    pub named: Named,
     matcher: RegexMatcher,
     context: usize,
     /// Whether bytes in an unknown encoding could hide a match.
@@ -69,6 +83,8 @@ impl Pattern {
         })?;
         let needs_decoding = !query.is_ascii() || (!literal && query.contains('.'));
         Ok(Self {
+            output: Output::Lines,
+            named: None,
             matcher,
             context,
             needs_decoding,
@@ -94,7 +110,7 @@ pub struct Hits {
 }
 
 impl Hits {
-    fn empty(omission: Option<Omission>) -> Self {
+    pub fn empty(omission: Option<Omission>) -> Self {
         Self {
             omission,
             ..Self::default()
@@ -129,7 +145,7 @@ impl Grep {
     /// `reads_in_full` says that a short read is the end of the file, which saves a second one.
     pub fn search(
         &mut self,
-        mut file: &File,
+        mut file: impl Read + Seek,
         reads_in_full: bool,
         most: usize,
         must_stop: &dyn Fn() -> bool,
@@ -138,42 +154,49 @@ impl Grep {
             return Hits::empty(Some(Omission::Unreadable));
         };
         let head = &self.buffer[..length];
-        if text::is_binary(head) {
-            return Hits::empty(Some(Omission::Binary));
-        }
+        let Some(format) = Format::of_head(head, self.pattern.named) else {
+            let kind = documents::Kind::of(head);
+            return Hits::empty(Some(kind.map_or(Omission::Binary, |_| Omission::Document)));
+        };
         let (matcher, masker) = (&self.pattern.matcher, &self.pattern.masker);
-        let is_legacy = self.pattern.needs_decoding && text::Format::of_head(head).is_legacy;
+        let is_unknown = self.pattern.needs_decoding && format.is_unknown(head);
+        let output = self.pattern.output;
         let collector = || Collector {
             matcher,
-            hits: Hits::empty(is_legacy.then_some(Omission::NotUtf8)),
-            most,
+            hits: Hits::empty(is_unknown.then_some(Omission::NotUtf8)),
+            most: match output {
+                Output::Lines => most,
+                Output::Files => 1,
+                Output::Count => usize::MAX,
+            },
+            keeps_lines: output == Output::Lines,
         };
-        let rest = Stoppable { file, must_stop };
-        let mut search_masked = |searcher: &mut Searcher, sink: &mut Collector| {
-            file.rewind()?;
-            let decoded = DecodeReaderBytesBuilder::new()
-                .utf8_passthru(true)
-                .strip_bom(true)
-                .build(Stoppable { file, must_stop });
-            let masked = masker.reader(BufReader::with_capacity(FIRST_READ, decoded));
-            searcher.search_reader(matcher, masked, sink)
-        };
+        let mut file = Stoppable { file, must_stop };
+        let search_masked =
+            |searcher: &mut Searcher, file: &mut Stoppable<_>, sink: &mut Collector| {
+                file.rewind()?;
+                let format = format.confirmed(&mut *file)?;
+                let masked =
+                    masker.reader(format.decoding(BufReader::with_capacity(FIRST_READ, file))?);
+                searcher.search_reader(matcher, masked, sink)
+            };
 
         // Most files have no match, and are not masked. Only matches in the masked text count, or a
         // query could test a secret letter by letter.
         let mut sink = collector();
-        let is_whole = reads_in_full && length < FIRST_READ && text::encoding_of(head).0 == UTF_8;
-        let mut searched = if is_whole {
-            self.searcher.search_slice(matcher, head, &mut sink)
-        } else {
+        let is_plain = format.is_utf8() && !format.has_cr_lines;
+        let is_whole = reads_in_full && length < FIRST_READ && is_plain;
+        let mut searched = Ok(());
+        if is_whole {
+            searched = self.searcher.search_slice(matcher, head, &mut sink);
+        } else if is_plain {
             sink.most = 1;
-            self.searcher
-                .search_reader(matcher, head.chain(rest), &mut sink)
-        };
-        if !sink.hits.lines.is_empty() || self.pattern.seeks_masks {
+            searched = (self.searcher).search_reader(matcher, head.chain(&mut file), &mut sink);
+        }
+        if sink.hits.matches > 0 || self.pattern.seeks_masks || !is_plain {
             if !is_whole {
                 sink = collector();
-                searched = search_masked(&mut self.searcher, &mut sink);
+                searched = search_masked(&mut self.searcher, &mut file, &mut sink);
             } else if let Cow::Owned(masked) = masker.mask(head) {
                 sink = collector();
                 searched = self.searcher.search_slice(matcher, &masked, &mut sink);
@@ -185,7 +208,11 @@ impl Grep {
         {
             let _alone = LONG_LINES.lock();
             sink = collector();
-            searched = search_masked(&mut searcher(self.pattern.context, MAX_LINE), &mut sink);
+            searched = search_masked(
+                &mut searcher(self.pattern.context, MAX_LINE),
+                &mut file,
+                &mut sink,
+            );
         }
         if let Err(error) = searched {
             sink.hits.omission = Some(if error.raw_os_error().is_some() {
@@ -198,12 +225,18 @@ impl Grep {
     }
 }
 
-struct Stoppable<'a> {
-    file: &'a File,
+struct Stoppable<'a, F> {
+    file: F,
     must_stop: &'a dyn Fn() -> bool,
 }
 
-impl Read for Stoppable<'_> {
+impl<F: Seek> Seek for Stoppable<'_, F> {
+    fn seek(&mut self, to: io::SeekFrom) -> io::Result<u64> {
+        self.file.seek(to)
+    }
+}
+
+impl<F: Read> Read for Stoppable<'_, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if (self.must_stop)() {
             Ok(0)
@@ -217,10 +250,15 @@ struct Collector<'a> {
     matcher: &'a RegexMatcher,
     hits: Hits,
     most: usize,
+    keeps_lines: bool,
 }
 
 impl Collector<'_> {
     fn add(&mut self, line: Option<u64>, bytes: &[u8], is_match: bool) -> io::Result<bool> {
+        self.hits.matches += usize::from(is_match);
+        if !self.keeps_lines {
+            return Ok(self.hits.matches < self.most);
+        }
         let bytes = text::without_ending(bytes);
         let found = (is_match && bytes.len() > SHOWN_OF_A_LINE)
             .then(|| self.matcher.find(bytes).ok().flatten());
@@ -229,7 +267,6 @@ impl Collector<'_> {
             found.flatten().map_or(0, |found| found.start()),
             SHOWN_OF_A_LINE,
         );
-        self.hits.matches += usize::from(is_match);
         self.hits.chars += text.chars().count() + 1;
         self.hits.lines.push(Hit {
             line: line.unwrap_or_default(),

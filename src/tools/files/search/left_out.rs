@@ -20,6 +20,8 @@ pub enum Omission {
     Unreadable,
     Link,
     Binary,
+    Document,
+    PartOfDocument,
     LongLine,
     NotUtf8,
 }
@@ -32,10 +34,14 @@ impl Omission {
             Self::Unreadable => "paths that can't be read",
             Self::Link => "links, which are not followed",
             Self::Binary => "binary files",
-            Self::LongLine => "the rest of files with a line over 16 MiB",
-            Self::NotUtf8 => {
-                "all but ASCII in files that are not UTF-8, which not even `.` matches"
+            Self::Document => {
+                "documents and archives, which are searched when `path` or `glob` names them, as `*.pdf` does"
             }
+            Self::PartOfDocument => {
+                "documents that can't be read to their end; read_text_file says why"
+            }
+            Self::LongLine => "the rest of files with a line over 16 MiB",
+            Self::NotUtf8 => "all but ASCII in files that are not UTF-8, which `encoding` decodes",
         }
     }
 }

@@ -18,7 +18,7 @@ use std::{
 
 use cache::Cache;
 pub use glob::{Filter, Glob, lowered, lowered_folder};
-pub use grep::{Grep, Hits, Pattern};
+pub use grep::{Grep, Hits, Output, Pattern};
 pub use left_out::Omission;
 use listing::Listing;
 use tokio::sync::Semaphore;

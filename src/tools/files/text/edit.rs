@@ -221,7 +221,7 @@ mod tests {
             let bytes = file(&build(None, false));
             let document = Document::decode(&bytes).unwrap();
             let (text, count) = replace(&document.text, &build(None, true), &build(changed, true), false, 999).unwrap();
-            prop_assert_eq!((document.format.encode(text), count), (file(&build(changed, false)), 1));
+            prop_assert_eq!((document.format.encode(text).unwrap(), count), (file(&build(changed, false)), 1));
         }
     }
 }

@@ -1,40 +1,18 @@
 //! Text as files hold it: encodings, line endings, pages and edits.
 
 pub mod diff;
-mod document;
 pub mod edit;
 pub mod endings;
+mod format;
 pub mod nearest;
 pub mod page;
 #[cfg(test)]
 mod tests;
 
-pub use document::{Document, Format};
-use encoding_rs::{Encoding, UTF_8};
+pub use format::{Document, Format, Named, named};
 
 /// How much of a file's start decides what it is.
 pub const HEAD: usize = 8192;
-
-/// The encoding that a BOM names, or else UTF-8, and the length of the BOM.
-pub fn encoding_of(head: &[u8]) -> (&'static Encoding, usize) {
-    Encoding::for_bom(head).unwrap_or((UTF_8, 0))
-}
-
-pub fn is_binary(head: &[u8]) -> bool {
-    let head = &head[..head.len().min(HEAD)];
-    if encoding_of(head).0 == UTF_8 {
-        memchr::memchr(0, head).is_some() || is_pdf(head)
-    } else {
-        head.chunks_exact(2).any(|unit| unit == [0, 0])
-    }
-}
-
-pub fn is_pdf(head: &[u8]) -> bool {
-    // Web servers are known to put a BOM or a blank line before it.
-    head[encoding_of(head).1..]
-        .trim_ascii_start()
-        .starts_with(b"%PDF-")
-}
 
 /// Each with its ending.
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {

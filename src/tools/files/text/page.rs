@@ -2,10 +2,9 @@
 
 use std::io::{self, BufRead, Read, Seek, SeekFrom};
 
-use encoding_rs::{Encoding, UTF_8};
 use memchr::{memchr_iter, memrchr, memrchr_iter};
 
-use super::character_start;
+use super::{Format, character_start};
 use crate::workspace::masking::{CONTEXT_BYTES, CONTEXT_LINES, Masker};
 
 /// Where a page starts: a line, from 1, and a number of bytes of UTF-8 into it.
@@ -170,13 +169,13 @@ fn bytes_of_chars(bytes: &[u8], most: usize) -> usize {
 /// The last `lines` lines. It reads only the end, however long the text is.
 pub fn tail(
     mut source: impl Read + Seek,
-    (encoding, bom): (&'static Encoding, usize),
+    format: Format,
     masker: &Masker,
     lines: u64,
     max_chars: usize,
 ) -> io::Result<Page> {
     let end = source.seek(SeekFrom::End(0))?;
-    let mut window = 128 << 10;
+    let (mut window, bom) = (128 << 10, format.bom);
     loop {
         // Starting at an even offset keeps UTF-16 in step.
         let start = (end.saturating_sub(window) & !1).max(bom as u64);
@@ -186,10 +185,7 @@ pub fn tail(
             .by_ref()
             .take(end.saturating_sub(start))
             .read_to_end(&mut bytes)?;
-        if encoding != UTF_8 {
-            let (text, _) = encoding.decode_without_bom_handling(&bytes);
-            bytes = text.into_owned().into_bytes();
-        }
+        let bytes = format.decode(&bytes);
         // The first bytes only tell what a secret that goes on past them is.
         let context = if start == bom as u64 {
             0
@@ -265,7 +261,7 @@ mod tests {
             let page = forward(&bytes[..], Position { line: first as u64, byte: 0 }, count as u64, 1000, &|| false).unwrap();
             prop_assert_eq!(page.text, lines.iter().skip(first - 1).take(count).copied().collect::<String>());
             prop_assert_eq!(page.end, if first > lines.len() { End::Beyond(lines.len() as u64) } else { End::Whole });
-            let page = tail(io::Cursor::new(&bytes), (UTF_8, 0), &Masker::default(), count as u64, 1000).unwrap();
+            let page = tail(io::Cursor::new(&bytes), Format::PLAIN, &Masker::default(), count as u64, 1000).unwrap();
             prop_assert_eq!(page.text, lines[lines.len().saturating_sub(count)..].concat());
         }
     }

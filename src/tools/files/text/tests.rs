@@ -22,10 +22,10 @@ fn fuzz_edit() {
         let [old @ [_, ..], new, file] = parts[..] else {
             return;
         };
-        let Some(Document { text, format }) = Document::decode(file) else {
+        let Some(Document { text, format, .. }) = Document::decode(file) else {
             return;
         };
-        assert_eq!(format.encode(text.to_vec()), file);
+        assert_eq!(format.encode(text.to_vec()).unwrap(), file);
         let [old, new] = [old, new].map(String::from_utf8_lossy);
         let plain = |text: &[u8]| {
             with_lf(text)
@@ -89,7 +89,7 @@ fn fuzz_page() {
         let last = lines[lines.len().saturating_sub(count)..].concat();
         let page = page::tail(
             Cursor::new(bytes),
-            (UTF_8, 0),
+            Format::PLAIN,
             &Default::default(),
             count as u64,
             most,
