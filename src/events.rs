@@ -22,7 +22,6 @@ pub enum Event {
     /// With no passkey.
     BrowserSignedIn,
     NewPasskey,
-    #[allow(dead_code)]
     ProviderSignInLapsed {
         name: String,
     },

@@ -74,6 +74,7 @@ impl Server {
         tokio::spawn(app.tasks.clone().retry_saves());
         tokio::spawn(app.clone().close_requests_as_folders_go());
         tokio::spawn(watch_edits_and_expiries(app.clone()));
+        tokio::spawn(crate::install::sealing::follow(app.clone()));
 
         let events = app.store.events().subscribe();
         let attempt_log = AttemptLog::new(app.store.events().clone());
@@ -158,6 +159,7 @@ fn gate(owner: &Arc<Owner>, edges: &Edges, attempt_log: &AttemptLog) -> Gate {
         policy: app.policy.clone(),
         pause: app.pause.clone(),
         tools: Arc::clone(&app.tools),
+        providers: app.providers.clone(),
         edges: edges.clone(),
         supervisor: edges.first(),
         socket: Socket::Shared,

@@ -69,6 +69,8 @@ install_programs caddy:caddy cc:gcc chromium:chromium curl:curl dig:bind9-dnsuti
   file:file git:git haproxy:haproxy hostname:hostname ip:iproute2 \
   javac:default-jdk-headless minisign:minisign mount:mount nginx:nginx-light pebble:pebble \
   perl:perl ps:procps /usr/bin/python3:python3 python3:python3-venv script:bsdutils \
+  dbus-daemon:dbus-daemon dbus-send:dbus-bin gnome-keyring-daemon:gnome-keyring secret-tool:libsecret-tools \
+  visudo:sudo xev:x11-utils xterm:xterm Xvfb:xvfb \
   shellcheck:shellcheck strace:strace systemd-analyze:systemd useradd:passwd \
   {mvn,keytool}:maven /usr/bin/pip3:python3-pip ssh:openssh-client sshd:openssh-server \
   gs:ghostscript heif-enc:libheif-examples qpdf:qpdf localc:libreoffice-calc loimpress:libreoffice-impress \

@@ -174,6 +174,11 @@ pub enum Code {
     ProviderBlocked,
     ProviderDown,
     ProviderChanged,
+    ProviderToolUnfit,
+    ProviderSignInNeeded,
+    KeychainUnavailable,
+    DesktopGiven,
+    DesktopUnavailable,
     StoreDamaged,
     StoreTooNew,
     InstallRepairFailed,
@@ -230,6 +235,10 @@ impl Code {
             | VersionMismatch
             | ProviderBlocked
             | ProviderDown
+            | ProviderToolUnfit
+            | ProviderSignInNeeded
+            | DesktopGiven
+            | DesktopUnavailable
             | ProviderChanged => Severity::Warning,
             _ => Severity::Error,
         }

@@ -5,6 +5,7 @@ pub mod finding;
 pub mod glob;
 pub mod home;
 pub mod json;
+pub mod keychain;
 pub mod os_text;
 pub mod private;
 pub mod process;

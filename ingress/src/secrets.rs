@@ -10,7 +10,7 @@ use base64::{
     Engine,
     prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD},
 };
-use edgeward_common::text::printable;
+use edgeward_common::{keychain, text::printable};
 use secrecy::SecretString;
 use serde_json::Value;
 use uuid::Uuid;
@@ -18,6 +18,7 @@ use uuid::Uuid;
 use crate::{Code, Finding};
 
 const MAX_FILE_BYTES: u64 = 64 * 1024;
+const SEALED: &str = "is sealed, and";
 
 /// What cloudflared needs to run one named tunnel.
 pub(crate) struct TunnelSecret {
@@ -155,6 +156,9 @@ pub(crate) fn api_key(path: &Path) -> Result<SecretString, String> {
 
 /// The finding for a file that one of these readers has refused while an edge runs.
 pub(crate) fn unusable(fault: String) -> Finding {
+    if fault.contains(SEALED) {
+        return keychain::finding(&fault);
+    }
     Finding::new(
         Code::TunnelCredentialsMissing,
         fault,
@@ -187,6 +191,7 @@ fn read_text(path: &Path) -> Result<String, String> {
             "{name} is over 64 KiB, so it is not the right file."
         ));
     }
+    let bytes = keychain::open(bytes).map_err(|error| format!("{name} {SEALED} {error}."))?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }
 

@@ -60,6 +60,12 @@ impl Request {
         }
     }
 
+    /// Whether it is an operation that runs as root, for which an approval is good only once.
+    pub fn is_elevated(&self) -> bool {
+        let program = self.argv.first().map(Path::new);
+        self.operation.is_some() && program.is_some_and(|program| program.ends_with("sudo"))
+    }
+
     /// What [`Self::of_line`] was given.
     pub fn line(&self) -> Option<(&str, bool)> {
         match Vec::from_iter(self.argv.iter().map(String::as_str))[..] {

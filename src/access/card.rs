@@ -98,7 +98,12 @@ impl Approval {
             facts.push(("Terminal".to_owned(), typing));
         }
         if let Some(operation) = &self.request.operation {
-            let operation = format!("{}, marked as destructive", printable(operation, 200));
+            let mark = if request.is_elevated() {
+                "which runs as root"
+            } else {
+                "marked as destructive"
+            };
+            let operation = format!("{}, {mark}", printable(operation, 200));
             facts.push(("Operation".to_owned(), operation));
         }
         if lines.len() > 1 {
@@ -109,7 +114,7 @@ impl Approval {
             facts,
             lines,
             caution: "This allows exactly this command, in this folder.".to_owned(),
-            hour: true,
+            hour: !request.is_elevated(),
             always: (self.request.operation.is_none())
                 .then(|| "Every client that can change files may run exactly this command.".into()),
             registries: false,

@@ -39,6 +39,21 @@ pub enum Profile {
 
 crate::store::stored_by_name!(Profile);
 
+/// What a client may do with the desktop. At most one client has any of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(default)]
+pub struct DesktopRights {
+    pub screenshots: bool,
+    /// The mouse and the keyboard.
+    pub control: bool,
+}
+
+impl DesktopRights {
+    pub fn any(self) -> bool {
+        self.screenshots || self.control
+    }
+}
+
 /// An authenticated client, as its grant describes it.
 #[derive(Clone, Debug)]
 pub struct Principal {
@@ -49,6 +64,7 @@ pub struct Principal {
     pub profile: Profile,
     /// The folders that the grant is limited to. Empty means all shared folders.
     pub folders: Vec<PathBuf>,
+    pub desktop: DesktopRights,
 }
 
 impl Principal {

@@ -2,7 +2,7 @@
 
 use std::{io::IsTerminal, path::PathBuf};
 
-use super::{Exit, Session, output};
+use super::{Exit, Session, client_documents as documents, output};
 use crate::{
     access::permit::Profile,
     owner::{
@@ -27,6 +27,9 @@ pub enum TokenCommand {
         /// How long it lasts, such as 30d or 12h [default: never]
         #[arg(long, value_name = "TIME")]
         expires: Option<String>,
+        /// A browser extension's, such as chrome-extension://ID. The token then works only from there
+        #[arg(long)]
+        origin: Option<String>,
     },
 }
 
@@ -54,6 +57,8 @@ pub enum Command {
     /// Let a revoked bridge client in again
     #[command(after_help = "Example:\n  edgeward clients restore Cursor")]
     Restore { id: String },
+    #[command(subcommand)]
+    Documents(documents::Command),
 }
 
 pub async fn token(command: TokenCommand, session: &Session) -> Exit {
@@ -61,8 +66,9 @@ pub async fn token(command: TokenCommand, session: &Session) -> Exit {
         name,
         profile,
         expires,
+        origin,
     } = command;
-    session.show(&session.perform(CreateToken { name, profile, expires }).await?, |new| {
+    session.show(&session.perform(CreateToken { name, profile, expires, origin }).await?, |new| {
         output::line(&new.token);
         let id = &new.grant.id;
         output::note(format_args!("It is shown only now. Send it as `Authorization: Bearer …`; end it with `edgeward clients revoke {id}`."));
@@ -79,6 +85,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 }
             });
         }
+        Command::Documents(command) => return documents::run(command, session).await,
         Command::Revoke { id } => (id, Change::Revoke),
         Command::Restore { id } => (id, Change::Restore),
         Command::Profile { id, profile } => (id, Change::Profile(profile)),

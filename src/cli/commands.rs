@@ -11,6 +11,7 @@ use crate::{
             RemoveCommand, ShowTask, Which,
         },
         settings::widening::Preview,
+        sudoers::{self, ShowSudoers},
         usage,
     },
 };
@@ -111,6 +112,9 @@ pub enum Operations {
     /// List the catalogue and your own recipes
     #[command(after_help = "Example:\n  edgeward operations list --json")]
     List,
+    /// Print the sudoers lines that allow just the elevated operations that are on
+    #[command(after_help = "Example:\n  edgeward operations sudoers")]
+    Sudoers,
 }
 
 #[derive(clap::Subcommand)]
@@ -200,6 +204,15 @@ async fn operations(command: Operations, session: &Session) -> Exit {
             on: false,
             unconfined: false,
         },
+        Operations::Sudoers => {
+            return session.show(&session.perform(ShowSudoers {}).await?, |sudoers| {
+                output::line(sudoers.text.trim_end());
+                output::note(format_args!(
+                    "\nvisudo accepts these. Put them in place of what is there with `sudo visudo -f {}`.\nEvery program of yours can then run those commands as root; edgeward asks you each time.",
+                    sudoers::FILE
+                ));
+            });
+        }
         Operations::List => {
             return session.show(&session.perform(ListOperations {}).await?, print_operations);
         }
@@ -217,11 +230,24 @@ fn print_operations(list: &crate::owner::commands::Operations) {
         [
             operation.id.clone(),
             state.to_owned(),
-            operation.rights.to_string(),
+            if operation.elevated {
+                "root".to_owned()
+            } else {
+                operation.rights.to_string()
+            },
             operation.description.clone(),
         ]
     });
     output::table(["OPERATION", "STATE", "RIGHTS", "DOES"], rows);
+    if list
+        .operations
+        .iter()
+        .any(|operation| operation.enabled && operation.elevated)
+    {
+        output::line(
+            "Those that run as root need the lines that `edgeward operations sudoers` prints.",
+        );
+    }
 }
 
 async fn tasks(command: Tasks, session: &Session) -> Exit {

@@ -3,11 +3,14 @@
 mod approvals;
 mod audit;
 mod bridge;
+mod call;
 mod changes;
+mod client_documents;
 mod clients;
 mod commands;
 mod config;
 mod credentials;
+mod desktop;
 mod devices;
 mod doctor;
 mod edge;
@@ -108,6 +111,9 @@ enum Command {
     #[command(subcommand)]
     Config(config::Command),
     Bridge(bridge::Args),
+    Call(call::Args),
+    #[command(subcommand)]
+    Desktop(desktop::Command),
     #[command(flatten)]
     Install(install::Command),
     #[command(hide = true)]
@@ -197,6 +203,8 @@ async fn run_command(command: Command, session: &Session) -> Exit {
         Command::Journal(command) => changes::run(command, session).await,
         Command::Config(command) => config::run(command, session).await,
         Command::Bridge(args) => bridge::run(args, session).await,
+        Command::Call(args) => call::run(args, session).await,
+        Command::Desktop(command) => desktop::run(command, session).await,
         Command::Install(command) => install::run(command, session).await,
         Command::DocumentText | Command::FitImage { .. } => {
             unreachable!("they run before the runtime starts")

@@ -9,7 +9,7 @@ use std::{
 };
 
 pub use operations::{
-    CATALOGUE, CatalogueName, Kind, MAX_TIMEOUT_SECONDS, OperationsConfig, Recipe,
+    CATALOGUE, CatalogueName, Kind, MAX_TIMEOUT_SECONDS, OperationsConfig, Recipe, SERVICE_RESTART,
 };
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;

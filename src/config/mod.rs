@@ -8,10 +8,11 @@ pub mod network;
 mod parse;
 mod paths;
 pub mod providers;
+pub mod secrets;
 mod settings;
 pub mod variables;
 
-use std::{net::IpAddr, path::PathBuf};
+use std::{net::IpAddr, num::NonZeroU32, path::PathBuf, time::Duration};
 
 pub use edgeward_common::home::expand_home;
 use edgeward_ingress::{AddedEdges, EdgeSpec};
@@ -38,6 +39,7 @@ pub struct Config {
     pub network: network::NetworkConfig,
     pub operations: commands::OperationsConfig,
     pub providers: providers::ProvidersConfig,
+    pub secrets: secrets::SecretsConfig,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -58,9 +60,28 @@ pub struct SavedFolder {
 pub struct GateConfig {
     pub host: Option<IpAddr>,
     pub port: Option<u16>,
-    pub request_timeout_ms: Option<std::num::NonZeroU32>,
+    pub request_timeout_ms: Option<NonZeroU32>,
     /// OAuth callbacks beyond the built-in ones.
     pub callbacks: Vec<AddedCallback>,
+    /// Tool calls of one client.
+    pub calls_per_minute: Option<NonZeroU32>,
+    /// How long an OAuth access token lasts.
+    pub token_minutes: Option<NonZeroU32>,
+}
+
+impl GateConfig {
+    pub const DEFAULT_CALLS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(6_000).unwrap();
+    pub const LONGEST_TOKEN_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
+
+    pub fn calls_per_minute(&self) -> NonZeroU32 {
+        self.calls_per_minute
+            .unwrap_or(Self::DEFAULT_CALLS_PER_MINUTE)
+    }
+
+    pub fn token_lifetime(&self) -> Duration {
+        let minutes = self.token_minutes.map_or(60, u32::from);
+        Duration::from_secs(u64::from(minutes) * 60).min(Self::LONGEST_TOKEN_LIFETIME)
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
@@ -100,7 +121,7 @@ pub struct AcmeConfig {
 pub struct FilesConfig {
     /// Protections that the owner has lifted.
     pub unprotect: Vec<String>,
-    pub journal_mb: Option<std::num::NonZeroU32>,
+    pub journal_mb: Option<NonZeroU32>,
 }
 
 impl FilesConfig {

@@ -93,6 +93,14 @@ pub struct Choice {
     pub allow: Option<Vec<String>>,
     /// What the `observe` profile gets.
     pub read_only: Vec<String>,
+    /// Arguments that none of its tools may be given.
+    pub deny_arguments: Vec<String>,
+}
+
+impl Choice {
+    pub fn denies_all_that(&self, before: &Self) -> bool {
+        (before.deny_arguments.iter()).all(|name| self.deny_arguments.contains(name))
+    }
 }
 
 impl Source {
@@ -137,6 +145,8 @@ struct Written {
     allow: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     read_only: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    deny_arguments: Vec<String>,
 }
 
 impl TryFrom<Written> for SavedProvider {
@@ -148,6 +158,7 @@ impl TryFrom<Written> for SavedProvider {
             choice: Choice {
                 allow: written.allow,
                 read_only: written.read_only,
+                deny_arguments: written.deny_arguments,
             },
         })
     }
@@ -165,6 +176,7 @@ impl From<SavedProvider> for Written {
             url,
             allow: choice.allow,
             read_only: choice.read_only,
+            deny_arguments: choice.deny_arguments,
         }
     }
 }

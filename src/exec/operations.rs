@@ -5,11 +5,13 @@ use std::{collections::BTreeMap, path::Path, time::Duration};
 use edgeward_common::text::printable;
 use serde_json::{Map, Value};
 
-use super::{Context, ExecError, Job};
+use super::{Context, ExecError, Job, elevated};
 use crate::config::{
     commands::{Kind, Recipe},
     expand_home,
 };
+
+const SUDO_NOTE: &str = "If sudo wants a password, the owner has yet to install the lines that `edgeward operations sudoers` prints. Never ask for that password.";
 
 pub struct Filled {
     pub job: Job,
@@ -43,7 +45,13 @@ impl Context {
         argv[0] = expand_home(Path::new(&argv[0]), self.home())
             .to_string_lossy()
             .into_owned();
-        if let Some(cwd) = &recipe.cwd {
+        if recipe.elevated {
+            argv = elevated::through_sudo(&argv).map_err(|why| {
+                ExecError::Refused(format!("`{id}` can't run as root, because {why}."))
+            })?;
+            // Never a folder that a client can fill.
+            self.cwd = "/".into();
+        } else if let Some(cwd) = &recipe.cwd {
             let typed = cwd.expanded(self.home());
             let confined = self.policy.config.commands.sandbox && !recipe.unconfined;
             self.cwd = if confined {
@@ -59,6 +67,8 @@ impl Context {
             recipe.rights(),
         )?;
         job.needs_output = recipe.needs_output;
+        job.notes
+            .extend(recipe.elevated.then(|| SUDO_NOTE.to_owned()));
         job.plans()
             .for_each(|plan| self.open_own_folders(plan, &recipe.own_folders));
         for (name, template) in recipe.env.iter().rev() {
@@ -143,7 +153,7 @@ fn argument(template: &str, values: &BTreeMap<String, String>) -> Result<String,
 }
 
 /// In one pass, so that a value is never searched for placeholders. Other braces stay as they are.
-fn fill(template: &str, values: &BTreeMap<String, String>) -> String {
+pub(super) fn fill(template: &str, values: &BTreeMap<String, String>) -> String {
     let mut pieces = template.split('{');
     let mut filled = pieces.next().unwrap_or_default().to_owned();
     for piece in pieces {

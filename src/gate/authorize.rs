@@ -21,7 +21,9 @@ use super::{
 };
 use crate::{
     access::{
-        oauth::{Client, Consent, Error, Limits, OFFLINE_SCOPE, SCOPE, callbacks::Callback},
+        oauth::{
+            Client, Consent, DocumentUrl, Error, Limits, OFFLINE_SCOPE, SCOPE, callbacks::Callback,
+        },
         permit::Profile,
     },
     audit::Outcome,
@@ -79,6 +81,8 @@ pub async fn show(
     let Ok(Query(params)) = query else {
         return malformed();
     };
+    let client_id = params.client_id.as_deref().unwrap_or_default();
+    renew_document(&gate, client_id).await;
     blocking(move || {
         with_valid_request(&gate, &headers, &params, |request, _| {
             gate.attempt_log
@@ -87,6 +91,25 @@ pub async fn show(
         })
     })
     .await
+}
+
+/// If the fetch fails, the copy that is kept still serves.
+async fn renew_document(gate: &Gate, client_id: &str) {
+    let Ok(url) = DocumentUrl::try_from(client_id) else {
+        return;
+    };
+    let (authority, wanted) = (gate.authority.clone(), url.clone());
+    if blocking(move || authority.claim_renewal(&wanted))
+        .await
+        .unwrap_or_default()
+    {
+        let fetched = url.fetch(gate.origin().is_loopback()).await;
+        let authority = gate.authority.clone();
+        let renewed = blocking(move || anyhow::Ok(authority.renew_document(&fetched?)?));
+        if let Err(error) = renewed.await {
+            tracing::warn!("can't renew the client document {url}: {error:#}");
+        }
+    }
 }
 
 pub async fn decide(
@@ -133,14 +156,19 @@ fn with_valid_request(
     {
         Ok(Some(client)) => client,
         Ok(None) => {
-            gate.attempt_log.refused(
-                visitor(headers),
-                Step::Consent,
-                "Its client id is unknown.",
-                None,
-            );
-            let advice = "Remove the connector from your chat and add it again. If you pasted a client id, check it against “edgeward credentials”.";
-            return pages::notice(StatusCode::BAD_REQUEST, "This client is unknown", advice);
+            let (why, advice) = match DocumentUrl::try_from(params.client_id.as_deref().unwrap_or_default()) {
+                Ok(url) => (
+                    "Its metadata document has not been added; see `edgeward clients documents`.",
+                    format!("It names itself by the document {0}. If you trust it, run “edgeward clients documents add {0}” on the machine, and try again.", printable(url.as_str(), 200)),
+                ),
+                Err(_) => (
+                    "Its client id is unknown.",
+                    "Remove the connector from your chat and add it again. If you pasted a client id, check it against “edgeward credentials”.".to_owned(),
+                ),
+            };
+            gate.attempt_log
+                .refused(visitor(headers), Step::Consent, why, None);
+            return pages::notice(StatusCode::BAD_REQUEST, "This client is unknown", &advice);
         }
         Err(error) => return unavailable(error),
     };

@@ -15,10 +15,10 @@ use tokio::sync::Semaphore;
 
 use super::{Gate, Shared, authorization, guards, in_turn, pages};
 use crate::{
-    access::oauth::{self, SCOPE, Session},
+    access::oauth::{self, GrantKind, SCOPE, Session},
     gate::listener::Connection,
     health::attempts::Step,
-    mcp::Caller,
+    mcp::{Caller, Relayed},
 };
 
 /// Apart from the sign-in routes' turns, so that a call never waits behind a write.
@@ -65,6 +65,12 @@ pub async fn mcp(State(gate): Shared, request: Request) -> Response {
         }
         return challenge(&origin, &parts.uri, true);
     };
+    if guards::extension_of(&parts.headers) != session.grant.extension {
+        return guards::wrong_extension();
+    }
+    if session.grant.kind == GrantKind::Bridge {
+        parts.extensions.insert(Relayed);
+    }
     if session
         .grant
         .audience
@@ -121,7 +127,7 @@ pub async fn serve(gate: &Gate, session: &Session, parts: Parts, body: Body) -> 
 
 /// A request with no token gets no `error`, as RFC 6750 says; Grok gives up when it sees one.
 fn challenge(origin: &Origin, uri: &Uri, had_token: bool) -> Response {
-    let path = if uri.path() == "/" { "/" } else { "/mcp" };
+    let path = uri.path();
     let mut challenge = format!(
         r#"Bearer resource_metadata="{origin}/.well-known/oauth-protected-resource{path}", scope="{SCOPE}""#
     );

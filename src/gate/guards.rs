@@ -7,12 +7,15 @@ use axum::{
 };
 use edgeward_common::text::printable;
 use edgeward_ingress::Origin;
-use http::{HeaderValue, Method, StatusCode, Version, header};
+use http::{HeaderMap, HeaderValue, Method, StatusCode, Version, header};
 use url::Url;
 
 use super::{Gate, Shared, header_text, listener::host_of, pages};
 use crate::{
-    access::oauth::{self, callbacks::is_client_origin},
+    access::oauth::{
+        self,
+        callbacks::{extension_origin, is_client_origin},
+    },
     health::attempts::Step,
 };
 
@@ -80,7 +83,10 @@ pub async fn client_origins(State(gate): Shared, request: Request, next: Next) -
     let Some(origin) = request.headers().get(header::ORIGIN).cloned() else {
         return next.run(request).await;
     };
-    if !is_known_origin(&gate, &origin) {
+    // `/mcp` serves an extension only with the token that is bound to it.
+    let may_be_bound = extension_of(request.headers()).is_some()
+        && matches!(request.uri().path(), "/" | "/mcp" | "/mcp/");
+    if !may_be_bound && !is_known_origin(&gate, &origin) {
         let reason = format!(
             "It calls from a web page at {}. Only the origins of allowed callbacks may: see `edgeward callbacks add`.",
             printable(&String::from_utf8_lossy(origin.as_bytes()), 100)
@@ -127,6 +133,15 @@ fn is_known_origin(gate: &Gate, origin: &HeaderValue) -> bool {
         is_own(url.as_str(), &gate.origin())
             || is_client_origin(&url, &gate.policy.current().config.gate.callbacks)
     })
+}
+
+pub fn extension_of(headers: &HeaderMap) -> Option<String> {
+    extension_origin(header_text(headers, header::ORIGIN)?)
+}
+
+pub fn wrong_extension() -> Response {
+    let why = "A token that is bound to a browser extension works only from there, and an extension needs such a token: `edgeward token create NAME --origin ORIGIN`.\n";
+    (StatusCode::FORBIDDEN, why).into_response()
 }
 
 fn foreign_origin() -> Response {

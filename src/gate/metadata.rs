@@ -33,6 +33,12 @@ pub async fn root_resource(State(gate): Shared, headers: HeaderMap) -> impl Into
     resource_document(&gate.origin(), "/")
 }
 
+/// Claude wants the resource exactly as it was typed.
+pub async fn slashed_resource(State(gate): Shared, headers: HeaderMap) -> impl IntoResponse {
+    gate.discovered(&headers);
+    resource_document(&gate.origin(), "/mcp/")
+}
+
 fn resource_document(origin: &Origin, path: &str) -> impl IntoResponse + use<> {
     uncached(json!({
         "resource": format!("{origin}{path}"),
@@ -77,6 +83,7 @@ fn server_document(origin: &Origin) -> Value {
         "token_endpoint_auth_methods_supported": AUTH_METHODS,
         "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
         "code_challenge_methods_supported": ["S256"],
+        "client_id_metadata_document_supported": true,
         "authorization_response_iss_parameter_supported": true,
     })
 }

@@ -13,6 +13,7 @@ pub mod listener;
 mod metadata;
 mod pages;
 mod proof;
+mod provider_callback;
 mod register;
 pub mod sockets;
 mod token;
@@ -49,6 +50,7 @@ use crate::{
         supervisor::{Socket, Supervisor},
     },
     mcp::{Endpoint, Route},
+    providers::{CALLBACK_PATH, Providers},
     tools::ToolState,
 };
 
@@ -61,6 +63,7 @@ pub struct Gate {
     pub policy: LivePolicy,
     pub pause: Pause,
     pub tools: Arc<ToolState>,
+    pub providers: Providers,
     pub edges: Edges,
     /// Of the edge whose requests it serves, and where they arrive.
     pub supervisor: Supervisor,
@@ -100,6 +103,10 @@ impl Gate {
                 "/.well-known/oauth-protected-resource/",
                 get(metadata::root_resource),
             )
+            .route(
+                "/.well-known/oauth-protected-resource/mcp/",
+                get(metadata::slashed_resource),
+            )
             .route("/.well-known/openid-configuration", get(metadata::openid))
             .route("/.well-known/jwks.json", get(metadata::no_keys))
             .route("/register", post(register::register))
@@ -115,6 +122,7 @@ impl Gate {
             ));
         let pages = Router::new()
             .route("/authorize", get(authorize::show).post(authorize::decide))
+            .route(CALLBACK_PATH, get(provider_callback::finish))
             .route("/approve/{id}", get(approve::show).post(approve::decide))
             .layer(small_body)
             .layer(from_fn_with_state(Arc::clone(&gate), guards::own_origin))

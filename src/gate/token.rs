@@ -5,7 +5,10 @@ use axum::{
     extract::{State, rejection::FormRejection},
     response::{IntoResponse, Response},
 };
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD},
+};
 use edgeward_common::secret::Secret;
 use http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
@@ -23,6 +26,7 @@ pub struct Fields {
     grant_type: Option<String>,
     client_id: Option<String>,
     client_secret: Option<Secret>,
+    client_assertion: Option<Secret>,
     code: Option<Secret>,
     code_verifier: Option<Secret>,
     redirect_uri: Option<String>,
@@ -169,7 +173,17 @@ fn client(gate: &Gate, fields: &Fields) -> Result<Client, Error> {
         .authenticate_client(id, fields.client_secret.as_ref())
 }
 
-/// Our ids and secrets have no character that basic authentication would escape.
+/// ChatGPT and Gemini may name themselves only in a signed assertion. It is not verified, and so
+/// counts for no more than the `client_id` of a public client.
+fn subject_of(assertion: &Secret) -> Option<String> {
+    let claims = BASE64_URL_SAFE_NO_PAD
+        .decode(assertion.expose().split('.').nth(1)?)
+        .ok()?;
+    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
+    claims["sub"].as_str().map(str::to_owned)
+}
+
+/// Our secrets have no character that basic authentication would escape.
 fn with_basic_credentials(posted: Posted, headers: &HeaderMap) -> Result<Fields, Error> {
     let Form(mut fields) = posted.map_err(|_| {
         Error::request("Send application/x-www-form-urlencoded, with each parameter once.")
@@ -184,6 +198,7 @@ fn with_basic_credentials(posted: Posted, headers: &HeaderMap) -> Result<Fields,
                 Error::INVALID_CLIENT,
                 "The basic credentials are malformed.",
             ))?;
+        let id = &*percent_encoding::percent_decode_str(id).decode_utf8_lossy();
         if fields
             .client_id
             .as_deref()
@@ -196,5 +211,7 @@ fn with_basic_credentials(posted: Posted, headers: &HeaderMap) -> Result<Fields,
         (fields.client_id, fields.client_secret) =
             (Some(id.to_owned()), Some(secret.to_owned().into()));
     }
+    fields.client_id =
+        (fields.client_id.take()).or_else(|| subject_of(fields.client_assertion.as_ref()?));
     Ok(fields)
 }

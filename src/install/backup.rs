@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use super::{
     archive::{Writer, check_not_stopped},
     last_start::StartOverrides,
-    layout::{self, CONFIG, EDGE_SECRETS, JOURNAL_LOCK, PORTABLE},
-    save_edge, saved_config, store_file,
+    layout::{self, CONFIG, EDGE_SECRETS, JOURNAL_LOCK, PORTABLE, UPLOADS},
+    save_edge, saved_config, sealing, store_file,
 };
 use crate::{
     audit,
@@ -64,6 +64,10 @@ pub fn write(
         notes.push(audit::MENDED.to_owned());
     }
     snapshot_between_changes(state_dir, &snapshot, stop)?;
+    let unsealed = "no backup was written, because it needs the secrets as they are";
+    sealing::open_snapshot(&snapshot).context(unsealed)?;
+    let opened =
+        |path: &Path| sealing::opened_copy(&through_link(path), scratch.path()).context(unsealed);
     let unwritable = || format!("can't write {}", file.display());
     // Not hidden, since `kill -9` leaves it behind with the passphrase in it.
     let partial = tempfile::NamedTempFile::with_prefix_in("edgeward-backup-partial-", &folder)
@@ -82,9 +86,10 @@ pub fn write(
         ));
     }
     add(&mut writer, CONFIG, &config_file)?;
+    add(&mut writer, UPLOADS, &opened(&state_dir.join(UPLOADS))?)?;
     for name in PORTABLE
         .iter()
-        .filter(|name| **name != CONFIG && !EDGE_SECRETS.contains(name))
+        .filter(|name| ![CONFIG, UPLOADS].contains(name) && !EDGE_SECRETS.contains(name))
     {
         add(&mut writer, name, &through_link(&state_dir.join(name)))?;
     }
@@ -98,11 +103,7 @@ pub fn write(
                 "The edge's secret {secret} is missing, so it is not in the backup."
             ));
         }
-        add(
-            &mut writer,
-            layout::edge_secret(&edge),
-            &through_link(&secret),
-        )?;
+        add(&mut writer, layout::edge_secret(&edge), &opened(&secret)?)?;
     }
     writer.finish().with_context(unwritable)?;
     check_not_stopped(stop)?;

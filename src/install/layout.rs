@@ -27,6 +27,8 @@ pub const EDGE_SECRETS: [&str; 3] = [
     "edge-secret-cloudflare",
     "edge-secret-openai",
 ];
+/// The edges' secrets that were given in the panel.
+pub const UPLOADS: &str = "uploads";
 /// What `restore` and `rollback` took away, by date.
 pub const REPLACED: &str = "replaced";
 /// The previous binary, and the store as that one wrote it.
@@ -48,7 +50,7 @@ pub const PORTABLE: &[&str] = &[
     "edge",
     "journal",
     "tasks",
-    "uploads",
+    UPLOADS,
 ];
 /// What has happened on this machine stays true, so a restore keeps these if they are there.
 pub const MACHINE_HISTORY: [&str; 4] = [
@@ -70,6 +72,7 @@ const LOCAL: &[&str] = &[
     PROVIDERS,
     REPLACED,
     VERSIONS,
+    edgeward_common::keychain::KEY_NAME_FILE,
     "config.lock",
     LAST_GOOD,
     store::decisions::FILE_NAME,

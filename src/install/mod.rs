@@ -10,6 +10,7 @@ pub mod release;
 pub mod repair;
 pub mod restore;
 pub mod runner;
+pub mod sealing;
 pub mod service;
 mod service_log;
 pub mod store_file;

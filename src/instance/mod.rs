@@ -52,9 +52,9 @@ impl AppState {
         let at_work = (providers.clone(), tasks.clone());
         Ok(Self {
             network: Network::new(&settings, policy.clone(), audit.clone()),
-            policy,
+            policy: policy.clone(),
             audit,
-            authority: Authority::open(store.clone(), move |grant, reason| {
+            authority: Authority::open(store.clone(), policy, move |grant, reason| {
                 let (providers, tasks) = &at_work;
                 providers.end_calls(Some(grant), reason.why());
                 // After a narrowing, `recheck_tasks` ends only those that it concerns.

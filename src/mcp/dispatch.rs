@@ -15,8 +15,12 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+use super::rate::Rate;
 use crate::{
-    access::permit::{self, Permit, Principal, Profile},
+    access::{
+        permit::{self, Permit, Principal, Profile},
+        policy::Policy,
+    },
     audit::{Begun, Entry, Kind, Outcome},
     instance::AppState,
     tools::{
@@ -65,6 +69,7 @@ pub struct Dispatcher {
     tools: Vec<Registered>,
     app: AppState,
     slots: Semaphore,
+    rate: Rate,
     on_success: Box<dyn Fn(&Caller) + Send + Sync>,
 }
 
@@ -75,13 +80,15 @@ impl Dispatcher {
             tools: tools::built_in(),
             app,
             slots,
+            rate: Rate::default(),
             on_success: Box::new(on_success),
         }
     }
 
     /// A pause leaves the list as it is, since clients cache it.
     pub fn list(&self, principal: &Principal) -> ListToolsResult {
-        let usable = |tool: &&Registered| principal.may_use(tool.profile);
+        let usable =
+            |tool: &&Registered| principal.may_use(tool.profile) && (tool.is_for)(principal);
         let own = self.tools.iter().filter(usable);
         let own = own.map(|tool| tool.definition.clone()).collect();
         self.app
@@ -89,6 +96,11 @@ impl Dispatcher {
             .list_after(own, principal)
             .with_ttl_ms(TOOL_LIST_TTL_MS)
             .with_cache_scope(CacheScope::Private)
+    }
+
+    /// No built-in tool has arguments that are repeated as headers.
+    pub fn provider_tool(&self, name: &str) -> Option<rmcp::model::Tool> {
+        self.app.providers.find(name)?.definition()
     }
 
     fn look_up(&self, principal: &Principal, name: &str, arguments: JsonObject) -> Option<Wanted> {
@@ -172,6 +184,11 @@ impl Dispatcher {
             let permit =
                 permit::authorize(&caller.principal, wanted.profile, self.app.pause.is_on())
                     .map_err(|denied| ToolError::Refused(denied.to_string()))?;
+            let policy = self.app.policy.current();
+            self.rate.admit(
+                &caller.principal.grant,
+                policy.config.gate.calls_per_minute(),
+            )?;
             let mut prepared = wanted.prepared?;
             let slot = wanted.takes_slot.then(|| self.slots.try_acquire());
             let _slot = slot.transpose().map_err(|_| {
@@ -186,8 +203,15 @@ impl Dispatcher {
                 let (tell, told) = oneshot::channel();
                 (prepared, ending) = (detached(prepared, tell), Some(told));
             }
-            self.run(caller, permit, prepared, wanted.masks_itself, caller_gone)
-                .await
+            self.run(
+                caller,
+                permit,
+                policy,
+                prepared,
+                wanted.masks_itself,
+                caller_gone,
+            )
+            .await
         };
         let answer = answer.await;
         entry.set_reason(reason(&answer, is_built_in));
@@ -228,11 +252,11 @@ impl Dispatcher {
         &self,
         caller: &Caller,
         permit: Permit,
+        policy: Arc<Policy>,
         prepared: Prepared,
         masks_itself: bool,
         caller_gone: &CancellationToken,
     ) -> Result<Reply, ToolError> {
-        let policy = self.app.policy.current();
         let limit = policy.request_timeout;
         let cancel = caller_gone.child_token();
         let _stop_leftover_work = cancel.clone().drop_guard();

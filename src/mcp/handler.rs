@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
-        PaginatedRequestParams, ServerCapabilities, ServerConfig,
+        CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult, MetaObject,
+        PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
     },
     service::RequestContext,
 };
@@ -14,7 +14,23 @@ use rmcp::{
 use super::{Caller, Dispatcher, INSTRUCTIONS};
 
 #[derive(Clone)]
-pub(super) struct Handler(pub Arc<Dispatcher>);
+pub(super) struct Handler {
+    pub dispatcher: Arc<Dispatcher>,
+    /// Whether `Mcp-Param-*` headers must match the arguments.
+    pub checks_headers: bool,
+}
+
+fn ourselves() -> Implementation {
+    Implementation::new("edgeward", env!("CARGO_PKG_VERSION"))
+}
+
+/// Where there is no `initialize`, each result says who made it.
+fn sign(meta: &mut Option<MetaObject>, context: &RequestContext<RoleServer>) {
+    if (context.protocol_version()).is_some_and(|version| !version.has_initialize()) {
+        let key = "io.modelcontextprotocol/serverInfo".to_owned();
+        (meta.get_or_insert_default().0).insert(key, serde_json::json!(ourselves()));
+    }
+}
 
 fn caller(context: &RequestContext<RoleServer>) -> Result<&Caller, ErrorData> {
     let parts = context.extensions.get::<http::request::Parts>();
@@ -26,8 +42,12 @@ fn caller(context: &RequestContext<RoleServer>) -> Result<&Caller, ErrorData> {
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new("edgeward", env!("CARGO_PKG_VERSION")))
+            .with_server_info(ourselves())
             .with_instructions(INSTRUCTIONS)
+    }
+
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        (self.checks_headers).then(|| self.dispatcher.provider_tool(name))?
     }
 
     async fn list_tools(
@@ -41,7 +61,9 @@ impl ServerHandler for Handler {
                 None,
             ));
         }
-        Ok(self.0.list(&caller(&context)?.principal))
+        let mut list = self.dispatcher.list(&caller(&context)?.principal);
+        sign(&mut list.meta, &context);
+        Ok(list)
     }
 
     async fn call_tool(
@@ -50,10 +72,9 @@ impl ServerHandler for Handler {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let arguments = request.arguments.unwrap_or_default();
-        Ok(self
-            .0
-            .call(caller(&context)?, &request.name, arguments, &context.ct)
-            .await?
-            .into())
+        let call = (self.dispatcher).call(caller(&context)?, &request.name, arguments, &context.ct);
+        let mut result = call.await?;
+        sign(&mut result.meta, &context);
+        Ok(result.into())
     }
 }

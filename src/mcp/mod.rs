@@ -2,10 +2,11 @@
 
 mod dispatch;
 mod handler;
+mod rate;
 mod transport;
 
 pub use dispatch::{Caller, Dispatcher, Route};
-pub use transport::{Endpoint, MAX_REQUEST_BYTES, VERSION_HEADER, revision_headers};
+pub use transport::{Endpoint, MAX_REQUEST_BYTES, Relayed, VERSION_HEADER, revision_headers};
 
 /// Sent to every client, and offered for pasting since some drop it. At most 1,500 characters.
 pub const INSTRUCTIONS: &str = "\

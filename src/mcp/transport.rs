@@ -25,8 +25,13 @@ pub const VERSION_HEADER: &str = "mcp-protocol-version";
 const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const INVALID_REQUEST: i32 = -32600;
 
+/// Marks a request whose headers were made by edgeward, and not by its client.
+#[derive(Clone)]
+pub struct Relayed;
+
 pub struct Endpoint {
     rmcp: StreamableHttpService<Handler, NeverSessionManager>,
+    for_relayed: StreamableHttpService<Handler, NeverSessionManager>,
 }
 
 impl Endpoint {
@@ -38,9 +43,16 @@ impl Endpoint {
             .with_json_response(true)
             .with_max_request_body_bytes(MAX_REQUEST_BYTES)
             .disable_allowed_hosts();
-        let handler = Handler(dispatcher);
+        let service = |checks_headers| {
+            let handler = Handler {
+                dispatcher: Arc::clone(&dispatcher),
+                checks_headers,
+            };
+            StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config.clone())
+        };
         Self {
-            rmcp: StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config),
+            rmcp: service(true),
+            for_relayed: service(false),
         }
     }
 
@@ -60,12 +72,18 @@ impl Endpoint {
             // Boxed, or every request would carry the room that a batch needs.
             return Box::pin(self.serve_batch(parts, body)).await;
         }
-        mend_version_header(&mut parts.headers, &body);
+        mend_version_header(&mut parts, &body);
         self.serve_one(parts, body).await
     }
 
     async fn serve_one(&self, parts: Parts, body: Bytes) -> Response {
-        self.rmcp
+        let is_relayed = parts.extensions.get::<Relayed>().is_some();
+        let service = if is_relayed {
+            &self.for_relayed
+        } else {
+            &self.rmcp
+        };
+        service
             .handle(Request::from_parts(parts, Full::new(body)))
             .await
             .map(Body::new)
@@ -121,7 +139,8 @@ fn invalid_request(id: &Value, message: &str) -> Value {
 
 /// Claude has sent a 2025-11-25 header over a 2026-07-28 body. The specification says to refuse
 /// that; this one pairing is served instead, with the headers that the body's revision calls for.
-fn mend_version_header(headers: &mut HeaderMap, body: &[u8]) {
+fn mend_version_header(parts: &mut Parts, body: &[u8]) {
+    let headers = &mut parts.headers;
     if headers
         .get(VERSION_HEADER)
         .is_none_or(|version| version != "2025-11-25")
@@ -134,6 +153,7 @@ fn mend_version_header(headers: &mut HeaderMap, body: &[u8]) {
     {
         return;
     }
+    parts.extensions.insert(Relayed);
     headers.remove(VERSION_HEADER);
     for (name, value) in &revision_headers(&message) {
         headers.entry(name).or_insert_with(|| value.clone());

@@ -108,6 +108,7 @@ impl AnswerApproval {
     fn state_for(&self, approval: &Approval) -> State {
         match self.answer {
             Answer::Once => State::Once,
+            Answer::Hour if approval.request.is_elevated() => State::Once,
             Answer::Hour if matches!(approval.reach, Some(Reach::Push(_))) => State::Once,
             Answer::Hour | Answer::Project => State::Hour,
             Answer::Always => State::Always,

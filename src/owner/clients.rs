@@ -11,7 +11,7 @@ use ts_rs::TS;
 use super::{Action, Level, Live, Owner, folders::existing_folder, usage};
 use crate::{
     access::{
-        oauth::{Grant, GrantChange, StopReason},
+        oauth::{Grant, GrantChange, StopReason, callbacks::extension_origin},
         permit::Profile,
     },
     audit::Entry,
@@ -335,6 +335,8 @@ pub struct CreateToken {
     #[serde(default)]
     pub profile: Profile,
     pub expires: Option<String>,
+    /// A browser extension's, from which alone the token then works.
+    pub origin: Option<String>,
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -359,7 +361,13 @@ impl Action for CreateToken {
     async fn run(self, owner: &Owner) -> anyhow::Result<NewToken> {
         let expires = self.expires.as_deref().map_or(Ok(None), parse_expiry)?;
         let (authority, name) = (&owner.app.authority, checked_name(&self.name)?);
-        let (grant, token) = authority.create_token(name, self.profile, expires)?;
+        let extension = self.origin.as_deref().map(|typed| {
+            extension_origin(typed.trim()).ok_or_else(|| {
+                usage("the origin must be a browser extension's: chrome-extension://ID, moz-extension://UUID or safari-web-extension://UUID")
+            })
+        });
+        let (grant, token) =
+            authority.create_token(name, self.profile, expires, extension.transpose()?)?;
         Ok(NewToken {
             token: token.expose().to_owned(),
             grant,

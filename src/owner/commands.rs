@@ -263,6 +263,8 @@ pub struct Listed {
     /// If not, it is a recipe in `config.toml`.
     pub from_catalogue: bool,
     pub destructive: bool,
+    /// It runs as root.
+    pub elevated: bool,
     #[serde(flatten)]
     pub rights: Rights,
 }
@@ -279,6 +281,7 @@ fn list_operations(owner: &Owner) -> Operations {
         enabled: enabled.contains_key(id),
         from_catalogue: !config.recipes.contains_key(id),
         destructive: recipe.destructive,
+        elevated: recipe.elevated,
         rights: recipe.rights(),
         description: recipe.description,
         argv: recipe.argv,
@@ -350,6 +353,18 @@ impl Action for EnableOperations {
             }
             CatalogueName::try_from(name.clone()).map_err(usage)?;
             if self.on {
+                if let Some(obstacle) =
+                    crate::platform::root::obstacle().filter(|_| CATALOGUE[name].elevated)
+                {
+                    bail!("`{name}` needs root, and {obstacle}");
+                }
+                if name == crate::config::commands::SERVICE_RESTART
+                    && policy.config.operations.services.is_empty()
+                {
+                    bail!(
+                        "first name the services that it may restart: `edgeward config set operations.services nginx,postgresql`"
+                    );
+                }
                 require_sandbox(owner, self.unconfined || CATALOGUE[name].unconfined)?;
             }
         }

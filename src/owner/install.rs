@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Context;
-use edgeward_common::private;
+use edgeward_common::{keychain, private};
 use edgeward_ingress::{Choice, EdgeReport, EdgeSpec, Source};
 use serde::{Deserialize, Serialize};
 
@@ -79,7 +79,14 @@ impl Action for KeepForService {
                 return Ok(spec);
             };
             let edge = with_copied_secret(Choice { spec, source }, state_dir);
-            new_secret |= private::update(&state_dir.join(edge_secret(&edge)), &secret)?;
+            let (copy, secret) = (state_dir.join(edge_secret(&edge)), keychain::open(secret)?);
+            if !std::fs::read(&copy)
+                .is_ok_and(|kept| keychain::open(kept).is_ok_and(|kept| kept == secret))
+            {
+                let store = owner.app.policy.current().config.secrets.store;
+                private::replace(&copy, &store.keep(state_dir, secret)?)?;
+                new_secret = true;
+            }
             anyhow::Ok(edge.spec)
         };
         if let Some(spec) = self.edge {

@@ -4,10 +4,12 @@ pub mod activity;
 mod api;
 pub mod approvals;
 pub mod changes;
+pub mod client_documents;
 pub mod clients;
 pub mod commands;
 pub mod compare;
 pub mod connect;
+pub mod desktop;
 pub mod devices;
 pub mod edge;
 pub mod folders;
@@ -24,6 +26,7 @@ mod remote;
 pub mod runs;
 pub mod settings;
 pub mod status;
+pub mod sudoers;
 
 use std::sync::Arc;
 
@@ -52,6 +55,7 @@ fn actions() -> Vec<Registered> {
         Registered::of::<changes::ListChanges>(),
         Registered::of::<changes::ShowChange>(),
         Registered::of::<changes::UndoChange>(),
+        Registered::of::<client_documents::EditDocuments>(),
         Registered::of::<clients::ListClients>(),
         Registered::of::<clients::ChangeClient>(),
         Registered::of::<clients::CreateToken>(),
@@ -71,6 +75,9 @@ fn actions() -> Vec<Registered> {
         Registered::of::<devices::RemoveDevice>(),
         Registered::of::<devices::Invite>(),
         Registered::of::<devices::SetDoor>(),
+        Registered::of::<desktop::GiveDesktop>(),
+        Registered::of::<desktop::ShowDesktop>(),
+        Registered::of::<desktop::TakeDesktop>(),
         Registered::of::<edge::SaveEdge>(),
         Registered::of::<edge::AddEdge>(),
         Registered::of::<edge::RemoveEdge>(),
@@ -101,6 +108,9 @@ fn actions() -> Vec<Registered> {
         Registered::of::<providers::ListProviders>(),
         Registered::of::<providers::AddProvider>(),
         Registered::of::<providers::RemoveProvider>(),
+        Registered::of::<providers::LogIn>(),
+        Registered::of::<providers::AwaitLogin>(),
+        Registered::of::<providers::LogOut>(),
         Registered::of::<providers::ProviderTools>(),
         Registered::of::<providers::AcceptProvider>(),
         Registered::of::<providers::SetProviderSecrets>(),
@@ -112,6 +122,7 @@ fn actions() -> Vec<Registered> {
         Registered::of::<settings::widening::Preview>(),
         Registered::of::<status::GetStatus>(),
         Registered::of::<status::SetPaused>(),
+        Registered::of::<sudoers::ShowSudoers>(),
     ]
 }
 

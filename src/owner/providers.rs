@@ -14,7 +14,10 @@ use crate::{
         file,
         providers::{Choice, ProviderName, SavedProvider, Source},
     },
-    providers::{MAX_PROVIDERS, Provider, Secrets, view::Details},
+    providers::{
+        LoginOptions, MAX_PROVIDERS, Preset, Provider, Secrets,
+        view::{Details, SignIn},
+    },
 };
 
 fn named(owner: &Owner, name: &str) -> anyhow::Result<Arc<Provider>> {
@@ -63,7 +66,8 @@ impl Action for ListProviders {
     }
 }
 
-/// Connects once and pins what it finds. A provider that does not answer is not added.
+/// Connects once and pins what it finds. A provider that does not answer is not added; one that
+/// wants a sign-in is, and its tools are pinned after that.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct AddProvider {
@@ -76,6 +80,17 @@ pub struct AddProvider {
     /// None allows all.
     pub allow: Option<Vec<String>>,
     pub read_only: Vec<String>,
+    pub deny_arguments: Vec<String>,
+}
+
+impl AddProvider {
+    /// Takes the preset's command, and its tools unless others are named.
+    pub fn use_preset(&mut self, preset: Preset) -> anyhow::Result<()> {
+        let (command, choice) = preset.provider().map_err(anyhow::Error::msg)?;
+        (self.command, self.deny_arguments) = (command, choice.deny_arguments);
+        self.allow = self.allow.take().or(choice.allow);
+        Ok(())
+    }
 }
 
 impl Action for AddProvider {
@@ -98,11 +113,16 @@ impl Action for AddProvider {
         has_room(owner, &name)?;
         let tried = async {
             let definitions = providers.try_out(&name, &source, &self.secrets).await?;
-            let offered: Vec<&str> = definitions.keys().map(String::as_str).collect();
-            let known = |typed: &[String]| own_names(&name, typed, &offered);
+            let offered = definitions.iter().flat_map(|all| all.keys());
+            let offered: Vec<&str> = offered.map(String::as_str).collect();
+            let known = |typed: &[String]| match definitions {
+                Some(_) => own_names(&name, typed, &offered),
+                None => Ok(typed.to_vec()),
+            };
             let choice = Choice {
                 allow: self.allow.as_deref().map(known).transpose()?,
                 read_only: known(&self.read_only)?,
+                deny_arguments: self.deny_arguments.clone(),
             };
             anyhow::Ok((definitions, choice))
         };
@@ -113,6 +133,7 @@ impl Action for AddProvider {
             }
         });
         let (definitions, choice) = tried.with_context(|| format!("{name} was not added"))?;
+        let (wants_sign_in, definitions) = (definitions.is_none(), definitions.unwrap_or_default());
         let table = file::table_of(&SavedProvider { source, choice })?;
         owner.app.policy.edit(|document| {
             // Again, now that no other edit can come between.
@@ -121,7 +142,11 @@ impl Action for AddProvider {
             file::set(document, &format!("providers.{name}"), Some(table.into()))
         })?;
         let added = named(owner, name.as_str())?;
-        Ok(with_flags_audited(owner, added.details()))
+        let mut details = added.details();
+        if wants_sign_in {
+            details.summary.sign_in = Some(SignIn::Needed);
+        }
+        Ok(with_flags_audited(owner, details))
     }
 }
 
@@ -330,6 +355,119 @@ impl Action for SetProviderSecrets {
         secrets.update(self.secrets);
         secrets.check_fit(&provider.source).map_err(usage)?;
         providers.set_secrets(&provider.name, &secrets)?;
+        Ok(named(owner, &self.name)?.details())
+    }
+}
+
+/// Starts a sign-in by OAuth. It ends when the server sends the browser back to the gate.
+#[derive(Serialize, Deserialize)]
+pub struct LogIn {
+    pub name: String,
+    /// The browser is on another device, and comes back to the public origin.
+    #[serde(default)]
+    pub from_afar: bool,
+    #[serde(default)]
+    pub options: LoginOptions,
+}
+
+#[derive(Serialize, Deserialize, TS)]
+pub struct LoginPage {
+    pub url: String,
+}
+
+impl Action for LogIn {
+    const NAME: &'static str = "providers.login";
+    type Output = LoginPage;
+
+    /// An owner who is away can renew a sign-in as it was, but not make a new kind.
+    fn level(&self, owner: &Owner) -> Level {
+        let LoginOptions {
+            client_id,
+            client_secret: _,
+            scopes,
+        } = &self.options;
+        let is_renewal = named(owner, &self.name).is_ok_and(|found| found.has_signed_in());
+        if is_renewal && client_id.is_none() && scopes.is_empty() {
+            Level::FreshProof
+        } else {
+            Level::Machine
+        }
+    }
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<LoginPage> {
+        let (provider, live) = (named(owner, &self.name)?, owner.live()?);
+        let origin = if self.from_afar {
+            live.edges.origin_for_owner()
+        } else {
+            live.contact.gate.clone()
+        };
+        let page = (owner.app.providers).start_login(&provider, &origin, self.options);
+        Ok(LoginPage {
+            url: page.await?.into(),
+        })
+    }
+}
+
+/// Gives the provider once its sign-in has succeeded, and None while that is under way.
+#[derive(Serialize, Deserialize)]
+pub struct AwaitLogin {
+    pub name: String,
+    /// The address that the browser was sent to, if it could not reach the gate.
+    pub landed: Option<url::Url>,
+}
+
+impl Action for AwaitLogin {
+    const NAME: &'static str = "providers.await_login";
+    type Output = Option<Details>;
+
+    /// `landed` works only with the secret that `providers.login` gave out.
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
+    fn change(&self) -> Option<String> {
+        self.landed.as_ref().map(|_| self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Option<Details>> {
+        let providers = &owner.app.providers;
+        if let Some(landed) = self.landed
+            && providers.finish_login(landed).await.is_none()
+        {
+            return Err(usage(
+                "that is not the address of this sign-in's answer; copy all of it",
+            ));
+        }
+        let is_done = providers.has_logged_in(&named(owner, &self.name)?.name)?;
+        let provider = named(owner, &self.name)?;
+        Ok(is_done.then(|| provider.details()))
+    }
+}
+
+/// Deletes a provider's OAuth tokens.
+#[derive(Serialize, Deserialize)]
+pub struct LogOut {
+    pub name: String,
+}
+
+impl Action for LogOut {
+    const NAME: &'static str = "providers.logout";
+    type Output = Details;
+
+    fn level(&self, _: &Owner) -> Level {
+        Level::SignedIn
+    }
+
+    fn change(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+
+    async fn run(self, owner: &Owner) -> anyhow::Result<Details> {
+        (owner.app.providers).log_out(&named(owner, &self.name)?.name)?;
         Ok(named(owner, &self.name)?.details())
     }
 }

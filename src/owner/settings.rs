@@ -5,6 +5,7 @@ pub mod widening;
 use std::path::PathBuf;
 
 use anyhow::Context;
+use edgeward_common::keychain;
 use edgeward_ingress::EdgeReport;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
@@ -18,11 +19,17 @@ use crate::{
         AddedCallback, Config, file, saved_form,
         variables::{Source, Variable},
     },
+    install::sealing,
     store::Unwritable,
 };
 
 /// Keys that hold a list, which is typed with commas.
-const LISTS: [&str; 3] = ["gate.callbacks", "probe.resolvers", "files.unprotect"];
+const LISTS: [&str; 4] = [
+    "gate.callbacks",
+    "operations.services",
+    "probe.resolvers",
+    "files.unprotect",
+];
 /// The one variable that a running instance follows.
 const LIVE_VARIABLE: Variable = Variable::McpRequestTimeoutMs;
 
@@ -168,6 +175,16 @@ impl Action for SetConfig {
             );
             file::set(document, key, value)
         };
+        let moves_secrets = key.split('.').next() == Some("secrets");
+        if moves_secrets
+            && self
+                .value
+                .as_ref()
+                .is_some_and(|store| store.contains("keychain"))
+        {
+            let key = keychain::Key::for_sealing(&owner.app.settings.places.state_dir);
+            key.context("nothing was changed")?;
+        }
         let edited = if is_removal {
             remove_from_config(owner, change)
         } else {
@@ -180,6 +197,12 @@ impl Action for SetConfig {
                 usage(format!("{error:#}"))
             }
         })?;
+        if moves_secrets {
+            let moved = sealing::settle(&owner.app);
+            moved.context(
+                "the setting is saved, but the secrets stay where they are until this is fixed",
+            )?;
+        }
         Ok(Saved {
             key: key.to_owned(),
             in_force: variable.map(|variable| setting(owner, &policy.config, variable)),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
 use super::{
-    Action, Level, Owner,
+    Action, Level, Owner, desktop,
     folders::{self, Shared},
 };
 use crate::{
@@ -33,6 +33,8 @@ pub struct Status {
     pub folders: Vec<Shared>,
     pub confinement: Confinement,
     pub providers: Vec<Summary>,
+    /// The client that has it, if one has.
+    pub desktop: Option<desktop::Holder>,
     pub clients: usize,
     pub approvals_waiting: usize,
     pub version: String,
@@ -71,6 +73,9 @@ impl Action for GetStatus {
         let providers: Vec<_> = providers.iter().map(|one| one.summary()).collect();
         report.add(providers.iter().flat_map(Summary::findings));
         let grants = app.authority.grants()?;
+        let desktop = desktop::Holder::among(&grants);
+        report.add(desktop.iter().flat_map(desktop::Holder::findings));
+        report.add(crate::install::sealing::finding(app));
         let approvals = app.approvals.list()?;
         let mut status = Status {
             report,
@@ -82,6 +87,7 @@ impl Action for GetStatus {
             folders,
             confinement: Confinement::of(&policy.config),
             providers,
+            desktop,
             clients: grants
                 .iter()
                 .filter(|grant| grant.is_live() && live.edges.serve(grant))

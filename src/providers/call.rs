@@ -7,7 +7,7 @@ use std::{
 
 use rmcp::{
     ServiceError,
-    model::{CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, JsonObject},
+    model::{CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, JsonObject, Tool},
 };
 use tokio::time::timeout;
 
@@ -16,8 +16,8 @@ use super::{
     catalog::{self, Entry},
     fault::{describe, was_turned_away},
     provider::{MAX_CALLS_AT_ONCE, Session},
-    task,
-    view::Standing,
+    repair, task,
+    view::{SignIn, Standing},
 };
 use crate::{
     access::permit::{Principal, Profile},
@@ -50,6 +50,10 @@ impl Found {
         self.entry.read_only
     }
 
+    pub fn definition(&self) -> Option<Tool> {
+        (self.entry.is_served()).then(|| self.entry.served.clone())
+    }
+
     /// Its definition holds text that addresses the model.
     pub fn is_flagged(&self) -> bool {
         self.entry.suspicion.is_some()
@@ -65,6 +69,14 @@ impl Found {
             return Err(ToolError::Refused("This connection is limited to some folders, and a provider can't be held to those. Use the file tools, or ask the owner for a connection without that limit.".to_owned()));
         }
         self.admit(&self.entry)?;
+        let catalog = self.provider.catalog();
+        let mut denied = catalog.choice.deny_arguments.iter();
+        let is_given = |name: &&String| arguments.get(*name).is_some_and(|value| !value.is_null());
+        if let Some(denied) = denied.find(is_given) {
+            return Err(ToolError::Refused(format!(
+                "The owner does not allow the argument `{denied}`. Call again without it."
+            )));
+        }
         // Any other argument could be a file's contents.
         let path = arguments.get("path").and_then(|path| path.as_str());
         Ok(Prepared {
@@ -82,6 +94,10 @@ impl Found {
             Standing::Pinned => return Ok(()),
             Standing::New | Standing::Changed => format!(
                 "This tool is held back, because it is new or has changed since the owner accepted it. They can review it with `edgeward providers accept {name}`."
+            ),
+            Standing::Unfit => format!(
+                "This tool is held back, because {}. Only the provider's makers can fix that.",
+                entry.fault.as_deref().unwrap_or_default()
             ),
             Standing::Withdrawn => {
                 format!("The provider {name} no longer offers this tool. List the tools again.")
@@ -135,7 +151,10 @@ impl Found {
             answer = self.ask(&self.session().await?, request).await;
         }
         Err(ToolError::Failed(match answer {
-            Ok(CallToolResponse::Complete(result)) => return Ok(as_our_own(result)),
+            Ok(CallToolResponse::Complete(mut result)) => {
+                repair::result(&mut result, self.entry.output.as_ref());
+                return Ok(as_our_own(result));
+            }
             Err(ServiceError::McpError(error)) if ERRORS_OF_ONE_HOP.contains(&error.code) => {
                 format!(
                     "The provider {name} refused the way that edgeward called it ({}), so nothing was done. Use another tool.",
@@ -161,6 +180,12 @@ impl Found {
 
     async fn session(&self) -> Result<Session, ToolError> {
         let Some(session) = self.provider.session().await else {
+            let name = &self.provider.name;
+            if self.provider.summary().sign_in == Some(SignIn::Needed) {
+                return Err(ToolError::Failed(format!(
+                    "Nothing was done, because edgeward is not signed in to the provider {name}. Ask the owner to sign in, in the panel or with `edgeward providers login {name}`."
+                )));
+            }
             return Err(ToolError::Failed(format!(
                 "The provider {} is {}, so nothing was done. Try again in a minute; the owner sees why in `edgeward status`.",
                 self.provider.name,
@@ -200,8 +225,9 @@ impl Found {
 fn as_our_own(mut result: CallToolResult) -> CallToolResult {
     result.result_type = CallToolResult::success(Vec::new()).result_type;
     if let Some(meta) = &mut result.meta {
-        meta.0
-            .retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
+        meta.0.retain(|key, _| {
+            !key.starts_with("io.modelcontextprotocol/") && key != "progressToken"
+        });
     }
     result.meta.take_if(|meta| meta.0.is_empty());
     result

@@ -9,7 +9,10 @@ use edgeward_common::secret::digest_of;
 use rmcp::model::{JsonObject, ListToolsResult, MetaObject, Tool};
 use serde_json::{Value, json};
 
-use super::view::Standing;
+use super::{
+    repair::{self, OutputSchema},
+    view::Standing,
+};
 use crate::{
     access::permit::{Principal, Profile},
     config::providers::{Choice, ProviderName},
@@ -37,9 +40,12 @@ pub struct Catalog {
 pub struct Entry {
     /// The provider's own name for it.
     pub tool: String,
-    /// As clients see it. A tool that has changed still has its pinned definition here.
+    /// As clients see it, if they do.
     pub served: Tool,
+    pub output: Option<OutputSchema>,
     pub standing: Standing,
+    /// Why it is unfit.
+    pub fault: Option<String>,
     pub allowed: bool,
     pub read_only: bool,
     pub suspicion: Option<Suspicion>,
@@ -85,15 +91,23 @@ impl Catalog {
             let read_only = choice.read_only.contains(tool);
             let latest = offered.get(tool).unwrap_or(definition);
             let suspicion = screening::of_json(&json!(latest));
+            let (mut repaired, output, fault) = match repair::definition(latest) {
+                Ok((repaired, output)) => (repaired, output, None),
+                Err(fault) => (latest.clone(), None, Some(fault)),
+            };
+            leave_out(&choice.deny_arguments, &mut repaired);
             Arc::new(Entry {
                 tool: tool.clone(),
-                served: as_served(definition, name, read_only, suspicion),
+                served: as_served(repaired, name, read_only, suspicion),
+                output,
                 standing: match (pinned.get(tool), offered.get(tool)) {
-                    (None, _) => Standing::New,
                     (_, None) => Standing::Withdrawn,
+                    _ if fault.is_some() => Standing::Unfit,
+                    (None, _) => Standing::New,
                     (was, is) if was == is => Standing::Pinned,
                     _ => Standing::Changed,
                 },
+                fault,
                 allowed: (choice.allow.as_ref()).is_none_or(|allow| allow.contains(tool)),
                 read_only,
                 suspicion,
@@ -144,7 +158,14 @@ pub fn definitions(tools: Vec<Tool>, machine: &str) -> Definitions {
         tool.meta = (!via.is_empty()).then(|| marked(&via));
         (!via.iter().any(|id| id == machine)).then(|| (tool.name.to_string(), tool))
     });
-    kept.collect()
+    let mut definitions = Definitions::new();
+    for (name, tool) in kept {
+        let known = definitions.entry(name).or_insert_with(|| tool.clone());
+        if *known != tool {
+            *known = repair::unfit(&tool.name, "two different tools have its name");
+        }
+    }
+    definitions
 }
 
 /// Gives each tool of a page the page's own mark, which an edgeward puts there and not on each of
@@ -166,24 +187,20 @@ pub fn marked(via: &[Value]) -> MetaObject {
     MetaObject(JsonObject::from_iter([(VIA.to_owned(), via.into())]))
 }
 
-fn as_served(pinned: &Tool, name: String, read_only: bool, suspicion: Option<Suspicion>) -> Tool {
-    let mut tool = pinned.clone();
-    tool.name = name.into();
+fn leave_out(arguments: &[String], tool: &mut Tool) {
+    let schema = Arc::make_mut(&mut tool.input_schema);
+    if let Some(Value::Object(properties)) = schema.get_mut("properties") {
+        properties.retain(|name, _| !arguments.contains(name));
+    }
+}
+
+fn as_served(mut tool: Tool, name: String, read_only: bool, suspicion: Option<Suspicion>) -> Tool {
+    let own_name = std::mem::replace(&mut tool.name, name.into());
     let annotations = tool.annotations.get_or_insert_default();
     // Clients skip their confirmation on this hint, so it is the owner's word and not the provider's.
     annotations.read_only_hint = Some(read_only);
     let title = annotations.title.clone();
-    tool.title = tool
-        .title
-        .or(title)
-        .or_else(|| Some(pinned.name.to_string()));
-    if tool
-        .input_schema
-        .get("type")
-        .is_none_or(|kind| kind != "object")
-    {
-        Arc::make_mut(&mut tool.input_schema).insert("type".to_owned(), "object".into());
-    }
+    tool.title = tool.title.or(title).or_else(|| Some(own_name.into_owned()));
     if let Some(suspicion) = suspicion {
         let (notice, own) = (suspicion.notice("tool's description"), tool.description);
         tool.description = Some(format!("{notice}\n{}", own.unwrap_or_default()).into());

@@ -2,7 +2,10 @@
 
 use std::{
     collections::VecDeque,
-    sync::{Arc, atomic::AtomicU32},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32},
+    },
     time::Duration,
 };
 
@@ -30,6 +33,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     Secrets, catalog,
     fault::{describe, describe_start},
+    http::Http,
     pace::{self, Paced},
     provider::MAX_CALLS_AT_ONCE,
     stdio::StdioTransport,
@@ -66,6 +70,10 @@ pub struct Signals {
     /// The same from the owner, who is not made to wait between two checks.
     pub owner_asks: Notify,
     pub calls: AtomicU32,
+    /// The last request over HTTP was refused for want of a sign-in.
+    pub is_challenged: AtomicBool,
+    /// The access token in use.
+    pub token: Mutex<String>,
     stderr: Mutex<VecDeque<String>>,
     secret_words: Vec<String>,
 }
@@ -76,6 +84,8 @@ impl Signals {
             look_now: Notify::new(),
             owner_asks: Notify::new(),
             calls: AtomicU32::new(0),
+            is_challenged: false.into(),
+            token: Mutex::default(),
             stderr: Mutex::default(),
             secret_words: secrets.words(),
         }
@@ -83,7 +93,8 @@ impl Signals {
 
     /// The provider's text, fit for a report.
     pub fn clean(&self, text: &str) -> String {
-        let words = self.secret_words.iter().map(String::as_str);
+        let token = Some(self.token.lock().clone()).filter(|token| !token.is_empty());
+        let words = token.iter().chain(&self.secret_words).map(String::as_str);
         printable(&redact(text, words), 400)
     }
 
@@ -178,9 +189,18 @@ impl Connection {
                     Err(error) => Err(child.why_silent(describe_start(error)).await),
                 }
             }
-            Target::Remote { url, http } => {
-                let transport =
-                    StreamableHttpClientTransport::with_client(http.clone(), http_config(url));
+            Target::Remote { url, http, tokens } => {
+                let signed_in = match tokens {
+                    Some(tokens) => tokens.client(url, http.clone()).await.map(Some),
+                    None => Ok(None),
+                };
+                let http = Http {
+                    plain: http.clone(),
+                    signed_in: signed_in
+                        .map_err(|error| format!("its sign-in can't be used: {error}"))?,
+                    signals: Arc::clone(signals),
+                };
+                let transport = StreamableHttpClientTransport::with_client(http, http_config(url));
                 let transport = Paced::new(transport, signals);
                 let service = client.serve_with_lifecycle(transport, lifecycle).await;
                 Ok(Self::running(service.map_err(describe_start)?, None).await)

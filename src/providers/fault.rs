@@ -2,13 +2,9 @@
 
 use std::error::Error;
 
-use rmcp::{
-    ServiceError,
-    service::ClientInitializeError,
-    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
-};
+use rmcp::{ServiceError, service::ClientInitializeError, transport::DynamicTransportError};
 
-type HttpError = StreamableHttpError<reqwest::Error>;
+use super::http::HttpError;
 
 const WANTS_TOKEN: &str = "it wants a valid token, which `--token-file` or `--header` gives";
 
@@ -52,6 +48,7 @@ pub fn describe_start(error: ClientInitializeError) -> String {
 /// Whether an HTTP server failed a call before any tool could see it.
 pub fn was_turned_away(error: &ServiceError) -> bool {
     match error {
+        _ if error.is_authorization_required() => true,
         ServiceError::TransportSend(error) => did_not_connect(error),
         // The official TypeScript servers say this of a session that they have forgotten, where
         // the specification has a 404, on which rmcp starts a new session by itself.
@@ -71,7 +68,12 @@ pub fn was_answered(error: &ServiceError) -> bool {
 }
 
 fn did_not_connect(error: &DynamicTransportError) -> bool {
-    matches!(error.error.downcast_ref(), Some(HttpError::Client(error)) if error.is_connect())
+    match error.error.downcast_ref() {
+        Some(HttpError::Client(error)) => error.is_connect(),
+        // There was no token to send.
+        Some(HttpError::Auth(_)) => true,
+        _ => false,
+    }
 }
 
 /// The outer errors name Rust types and the whole URL.

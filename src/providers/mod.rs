@@ -7,15 +7,20 @@ mod call;
 mod catalog;
 mod connection;
 mod fault;
+mod http;
 pub mod import;
+mod login;
 mod pace;
+mod preset;
 mod provider;
 mod record;
+mod repair;
 mod secrets;
 mod stdio;
 mod supervise;
 mod target;
 mod task;
+mod tokens;
 mod trust;
 pub mod view;
 
@@ -26,14 +31,18 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use anyhow::Context as _;
 pub use call::Found;
 pub use catalog::Definitions;
 use connection::{Connection, Handshake};
+pub use login::{CALLBACK_PATH, LoginOptions};
 use parking_lot::Mutex;
+pub use preset::Preset;
 pub use provider::Provider;
+pub use record::secret_cells;
 use rmcp::model::{ListToolsResult, Tool};
 pub use secrets::Secrets;
 use target::Target;
@@ -56,6 +65,16 @@ use crate::{
 pub const MAX_PROVIDERS: usize = 32;
 const NOT_STORED: &str =
     "nothing was changed, because the store can't be written (`edgeward doctor` says why)";
+const KEYCHAIN_RETRY: Duration = Duration::from_secs(3);
+
+fn not_stored(error: anyhow::Error) -> anyhow::Error {
+    let is_keychain = error.is::<edgeward_common::keychain::Unavailable>();
+    error.context(if is_keychain {
+        "nothing was changed"
+    } else {
+        NOT_STORED
+    })
+}
 
 #[derive(Clone)]
 pub struct Providers(Arc<Shared>);
@@ -63,6 +82,7 @@ pub struct Providers(Arc<Shared>);
 struct Shared {
     context: Arc<Context>,
     roster: Mutex<Roster>,
+    logins: Mutex<login::Attempts>,
     started: AtomicBool,
     supervisors: TaskTracker,
     closing: CancellationToken,
@@ -73,6 +93,7 @@ struct Context {
     store: Store,
     policy: LivePolicy,
     audit: Audit,
+    state_dir: PathBuf,
     /// Holds a private folder for each provider.
     folder: PathBuf,
     machine: String,
@@ -127,8 +148,18 @@ impl Upstream for Providers {
     fn secret_lines(&self) -> String {
         let mut lines = String::new();
         for provider in self.all().iter() {
-            let secrets = self.secrets(&provider.name).unwrap_or_default();
-            for (name, value) in secrets.entries() {
+            let stored = record::secrets(&self.0.context.store, &provider.name);
+            let (secrets, login) = stored.unwrap_or_default();
+            let given = secrets
+                .entries()
+                .map(|(name, value)| (name.as_str(), value.clone()));
+            let tokens = login
+                .as_ref()
+                .map(tokens::Login::secrets)
+                .unwrap_or_default();
+            let mut all: Vec<(&str, String)> = tokens;
+            all.extend(given);
+            for (name, value) in all {
                 let quoted = serde_json::Value::from(value.as_str());
                 let _ = writeln!(lines, "{name}={quoted}\n{value}");
             }
@@ -148,6 +179,7 @@ impl Providers {
         Ok(Self(Arc::new(Shared {
             context: Arc::new(Context {
                 machine: record::machine_id(&store)?,
+                state_dir: state_dir.to_owned(),
                 folder: state_dir.join("providers"),
                 withdrawn: broadcast::Sender::new(64),
                 store,
@@ -155,6 +187,7 @@ impl Providers {
                 audit,
             }),
             roster: Mutex::default(),
+            logins: Mutex::default(),
             started: AtomicBool::new(false),
             supervisors: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -168,12 +201,32 @@ impl Providers {
         let (providers, mut changes) = (self.clone(), self.0.context.policy.changes());
         tokio::spawn(async move {
             loop {
-                providers.all();
-                if changes.changed().await.is_err() {
-                    return;
+                let is_any_locked = providers.all().iter().any(|member| member.is_locked());
+                tokio::select! {
+                    changed = changes.changed() => if changed.is_err() {
+                        return;
+                    },
+                    () = tokio::time::sleep(KEYCHAIN_RETRY), if is_any_locked => {
+                        let providers = providers.clone();
+                        let _ = tokio::task::spawn_blocking(move || providers.restart_unlocked()).await;
+                    }
                 }
             }
         });
+    }
+
+    /// Blocks.
+    fn restart_unlocked(&self) {
+        for member in self.all().iter().filter(|member| member.is_locked()) {
+            if self.secrets(&member.name).is_ok() {
+                self.restart(&member.name);
+            }
+        }
+    }
+
+    /// With what the store has now. Blocks.
+    fn restart(&self, name: &ProviderName) {
+        self.follow(&mut self.0.roster.lock(), Some(name));
     }
 
     /// Has under a second.
@@ -257,22 +310,30 @@ impl Providers {
         })
     }
 
-    /// Connects once, and gives what the provider offers. A fault holds none of its secrets.
+    /// Connects once, and gives what the provider offers, or None if it first wants a sign-in.
+    /// A fault holds none of its secrets.
     pub async fn try_out(
         &self,
         name: &ProviderName,
         source: &Source,
         secrets: &Secrets,
-    ) -> anyhow::Result<Definitions> {
+    ) -> anyhow::Result<Option<Definitions>> {
         let context = &self.0.context;
         let target = Target::prepare(context, name, source, secrets).map_err(anyhow::Error::msg)?;
         let signals = Arc::new(connection::Signals::new(secrets));
         match Connection::open(&target, Handshake::Modern, &signals).await {
             Ok((connection, tools)) => {
                 connection.close().await;
-                Ok(catalog::definitions(tools, &context.machine))
+                Ok(Some(catalog::definitions(tools, &context.machine)))
             }
             Err(fault) => {
+                if let Target::Remote { url, .. } = &target
+                    && signals.is_challenged.load(Ordering::Relaxed)
+                    && !secrets.has_token()
+                    && matches!(login::discover(url).await, Ok(Some(_)))
+                {
+                    return Ok(None);
+                }
                 let said = signals.last_lines().into_iter();
                 let said: String = said.map(|line| format!("\n  {name}: {line}")).collect();
                 anyhow::bail!("{}{said}", signals.clean(&fault))
@@ -287,7 +348,7 @@ impl Providers {
         secrets: &Secrets,
         definitions: &Definitions,
     ) -> anyhow::Result<()> {
-        record::create(&self.0.context.store, name, secrets, definitions).context(NOT_STORED)
+        record::create(&self.0.context, name, secrets, definitions).map_err(not_stored)
     }
 
     /// Those whose secrets are kept though `config.toml` does not name them. A slip in that file
@@ -314,14 +375,14 @@ impl Providers {
 
     /// What the store has, which a provider that could not read it lacks. Blocks.
     pub fn secrets(&self, name: &ProviderName) -> anyhow::Result<Secrets> {
-        let record = record::load(&self.0.context.store, name);
-        Ok(record.context("can't read its secrets")?.secrets)
+        let stored = record::secrets(&self.0.context.store, name);
+        Ok(stored.context("can't read its secrets")?.0)
     }
 
     /// Replaces a provider's secrets, and starts it again with them. Blocks.
     pub fn set_secrets(&self, name: &ProviderName, secrets: &Secrets) -> anyhow::Result<()> {
-        record::set_secrets(&self.0.context.store, name, secrets).context(NOT_STORED)?;
-        self.follow(&mut self.0.roster.lock(), Some(name));
+        record::set_secrets(&self.0.context, name, secrets).map_err(not_stored)?;
+        self.restart(name);
         Ok(())
     }
 

@@ -19,7 +19,7 @@ use tokio::{
 };
 use tokio_util::io::{ReaderStream, StreamReader};
 
-use super::connection::Signals;
+use super::{connection::Signals, repair};
 
 /// 2,000 a second.
 pub const MESSAGE: Duration = Duration::from_micros(500);
@@ -86,7 +86,7 @@ pub fn pipe(
     StreamReader::new(Box::pin(chunks.fuse()))
 }
 
-/// A transport on which each message costs [`MESSAGE`].
+/// A transport on which each message costs [`MESSAGE`], and is repaired.
 pub struct Paced<T>(T, Pace);
 
 impl<T> Paced<T> {
@@ -107,7 +107,8 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Paced<T> {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         self.1.wait().await;
-        let message = self.0.receive().await;
+        let mut message = self.0.receive().await;
+        message.iter_mut().for_each(repair::message);
         self.1.spend(MESSAGE);
         message
     }

@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
+use edgeward_common::keychain;
 use parking_lot::Mutex;
 use rmcp::{Peer, RoleClient};
 use tokio::sync::{Semaphore, watch};
@@ -13,7 +14,8 @@ use super::{
     catalog::Catalog,
     connection::Signals,
     record, supervise,
-    view::{Details, State, Summary, ToolView},
+    tokens::Tokens,
+    view::{Details, SignIn, Standing, State, Summary, ToolView},
 };
 use crate::config::providers::{Choice, ProviderName, Source};
 
@@ -26,6 +28,7 @@ const CHECK_TIME: Duration = Duration::from_secs(3);
 pub struct Provider {
     pub name: ProviderName,
     pub(super) secrets: Secrets,
+    pub(super) tokens: Option<Tokens>,
     pub source: Source,
     pub(super) context: Arc<Context>,
     pub(super) signals: Arc<Signals>,
@@ -50,6 +53,9 @@ pub(super) enum Phase {
     Ready(Session),
     Down(String),
     Blocked(String),
+    SignedOut(String),
+    /// Its secrets are sealed, and the keychain does not give their key.
+    Locked(String),
 }
 
 /// A connection, as calls use it.
@@ -68,22 +74,32 @@ impl Provider {
         source: &Source,
         stop: CancellationToken,
     ) -> Self {
-        let (record, phase) = match record::load(&context.store, name) {
-            Ok(record) => (record, Phase::Off),
-            Err(error) => (
-                record::Record::default(),
-                Phase::Blocked(format!(
-                    "the store can't be read ({error}); restart edgeward"
-                )),
-            ),
+        let pins = record::pins(&context.store, name);
+        let secrets = record::secrets(&context.store, name);
+        let unreadable = |error: &dyn std::fmt::Display| {
+            Phase::Blocked(format!(
+                "the store can't be read ({error}); restart edgeward"
+            ))
         };
-        let (pinned, offered) = (record.pinned.into(), record.offered.into());
+        let phase = match (&pins, &secrets) {
+            (Err(error), _) => unreadable(error),
+            (_, Err(error)) if error.is::<keychain::Unavailable>() => {
+                Phase::Locked(error.to_string())
+            }
+            (_, Err(error)) => unreadable(error),
+            _ => Phase::Off,
+        };
+        let (pins, (secrets, login)) = (pins.unwrap_or_default(), secrets.unwrap_or_default());
+        let login =
+            login.filter(|login| !secrets.has_token() && *source == Source::Url(login.url.clone()));
+        let (pinned, offered) = (pins.pinned.into(), pins.offered.into());
         let catalog = Catalog::new(name, pinned, offered, Choice::default());
         Self {
             name: name.clone(),
             source: source.clone(),
-            signals: Arc::new(Signals::new(&record.secrets)),
-            secrets: record.secrets,
+            signals: Arc::new(Signals::new(&secrets)),
+            secrets,
+            tokens: login.map(|login| Tokens::new(Arc::clone(&context), name.clone(), login)),
             link: watch::Sender::new(Link {
                 phase,
                 checks: 0,
@@ -159,6 +175,15 @@ impl Provider {
         self.link.borrow().phase.state()
     }
 
+    /// Whether the owner ever has, even if that has lapsed.
+    pub fn has_signed_in(&self) -> bool {
+        self.tokens.is_some()
+    }
+
+    pub(super) fn is_locked(&self) -> bool {
+        matches!(self.link.borrow().phase, Phase::Locked(_))
+    }
+
     /// Waits for a provider that is starting, and has one that is down tried once more.
     pub(super) async fn session(&self) -> Option<Session> {
         let usable = |link: &Link| match &link.phase {
@@ -174,7 +199,9 @@ impl Provider {
             let link = link.borrow();
             match (usable(&link), &link.phase) {
                 (Some(session), _) => return Some(session),
-                (None, Phase::Off | Phase::Blocked(_)) => return None,
+                (None, phase) if matches!(phase.state(), State::Off | State::Blocked) => {
+                    return None;
+                }
                 // Its supervisor has yet to say that it is down.
                 (None, Phase::Ready(_)) => link.checks + 2,
                 (None, _) => link.checks + 1,
@@ -207,8 +234,7 @@ impl Provider {
         let link = self.link.borrow();
         let (session, fault) = match &link.phase {
             Phase::Ready(session) => (Some(session), None),
-            Phase::Down(fault) | Phase::Blocked(fault) => (None, Some(fault.clone())),
-            Phase::Off | Phase::Starting => (None, None),
+            other => (None, other.fault().map(str::to_owned)),
         };
         let served = || catalog.entries.iter().filter(|entry| entry.is_served());
         // One that was written by hand may have a secret in it.
@@ -226,6 +252,15 @@ impl Provider {
             served: served().count(),
             read_only: served().filter(|entry| entry.read_only).count(),
             held_back: catalog.held_back(),
+            unfit: (catalog.entries.iter())
+                .filter(|entry| entry.allowed && entry.standing == Standing::Unfit)
+                .map(|entry| entry.tool.clone())
+                .collect(),
+            sign_in: match link.phase {
+                Phase::SignedOut(_) => Some(SignIn::Needed),
+                _ => self.has_signed_in().then_some(SignIn::Done),
+            },
+            needs_keychain: matches!(link.phase, Phase::Locked(_)),
         }
     }
 
@@ -253,7 +288,17 @@ impl Phase {
             Self::Starting => State::Starting,
             Self::Ready(_) => State::Ready,
             Self::Down(_) => State::Down,
-            Self::Blocked(_) => State::Blocked,
+            Self::Blocked(_) | Self::SignedOut(_) | Self::Locked(_) => State::Blocked,
+        }
+    }
+
+    pub fn fault(&self) -> Option<&str> {
+        match self {
+            Self::Off | Self::Starting | Self::Ready(_) => None,
+            Self::Down(fault)
+            | Self::Blocked(fault)
+            | Self::SignedOut(fault)
+            | Self::Locked(fault) => Some(fault),
         }
     }
 }

@@ -43,6 +43,11 @@ impl Secrets {
         self.entries().map(|(name, _)| name.clone()).collect()
     }
 
+    /// With one, there is no sign-in.
+    pub fn has_token(&self) -> bool {
+        (self.headers.keys()).any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
     pub(super) fn entries(&self) -> impl Iterator<Item = (&String, &String)> {
         self.env.iter().chain(&self.headers).chain(&self.inline)
     }

@@ -26,7 +26,10 @@ use tokio::{
 };
 use tokio_util::io::StreamReader;
 
-use super::connection::{MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES};
+use super::{
+    connection::{MAX_MESSAGE_BYTES, MAX_MESSAGE_VALUES},
+    repair,
+};
 
 /// The rest of a line that is too long goes to rmcp in pieces of this size.
 const PIECE_BYTES: usize = 64 << 10;
@@ -142,7 +145,8 @@ fn as_message(line: &str) -> Option<ServerJsonRpcMessage> {
     // No request is content with null for a result.
     let null = ServerResult::CustomResult(CustomResult(serde_json::Value::Null));
     let invalid = |id| ServerJsonRpcMessage::response(null, id);
-    let parsed = serde_json::from_str(line).ok();
+    let mut parsed = serde_json::from_str(line).ok();
+    parsed.iter_mut().for_each(repair::message);
     parsed.or_else(|| answered_id(line).map(invalid))
 }
 
@@ -174,7 +178,7 @@ fn answered_id(line: &str) -> Option<RequestId> {
 
 /// Puts U+FFFD for bytes that are not UTF-8, and for the half of an emoji that JavaScript writes
 /// when it has cut a string.
-fn mended(line: &[u8]) -> String {
+pub fn mended(line: &[u8]) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?i-u)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)";
         Regex::new(pattern).expect("the pattern is valid")

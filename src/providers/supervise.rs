@@ -1,6 +1,9 @@
 //! The one loop that starts a provider, watches it and starts it again.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use edgeward_common::backoff::Backoff;
 use rmcp::model::Tool;
@@ -17,6 +20,7 @@ use super::{
 use crate::{
     audit::{Entry, Kind},
     config::providers::Source,
+    events::Event,
 };
 
 /// Finds a provider that hangs, and a change that it did not announce.
@@ -26,6 +30,8 @@ const ANSWER_TIME: Duration = Duration::from_secs(30);
 const MIN_PAUSE: Duration = Duration::from_millis(500);
 /// A restart loses all that a program holds in memory, so it may fail to list its tools for a while.
 const REFUSALS_PATIENCE: Duration = Duration::from_secs(60);
+/// Only a new sign-in helps, unless the server's refusal was a passing fault.
+const SIGNED_OUT_PAUSE: Duration = Duration::from_secs(5 * 60);
 
 pub async fn keep_up(provider: Arc<Provider>) {
     let mut supervisor = Supervisor {
@@ -34,6 +40,7 @@ pub async fn keep_up(provider: Arc<Provider>) {
         handshake: Handshake::Modern,
         connection: None,
         has_told: false,
+        has_lapsed: false,
     };
     provider.stop.run_until_cancelled(supervisor.run()).await;
     supervisor.publish(Phase::Off);
@@ -50,6 +57,8 @@ struct Supervisor<'a> {
     connection: Option<Connection>,
     /// Whether the log has this run of failures, so that a crash loop does not fill it.
     has_told: bool,
+    /// Whether the owner has been told of that since it last worked.
+    has_lapsed: bool,
 }
 
 impl Supervisor<'_> {
@@ -57,7 +66,12 @@ impl Supervisor<'_> {
         let mut changes = self.provider.context.policy.changes();
         loop {
             let failure = self.attempt().await;
-            if let Phase::Down(fault) | Phase::Blocked(fault) = &failure
+            let mut pause = self.backoff.next_delay();
+            if matches!(failure, Phase::SignedOut(_)) {
+                pause = SIGNED_OUT_PAUSE;
+                self.tell_of_lapse();
+            }
+            if let Some(fault) = failure.fault()
                 && !std::mem::replace(&mut self.has_told, true)
             {
                 tracing::warn!("the provider {} is down: {fault}", self.provider.name);
@@ -71,7 +85,7 @@ impl Supervisor<'_> {
                 self.provider.signals.look_now.notified().await;
             };
             tokio::select! {
-                () = sleep(self.backoff.next_delay()) => {}
+                () = sleep(pause) => {}
                 () = wanted => {}
                 () = self.provider.signals.owner_asks.notified() => {}
                 _ = changes.changed() => {}
@@ -79,14 +93,24 @@ impl Supervisor<'_> {
         }
     }
 
+    fn tell_of_lapse(&mut self) {
+        if self.provider.has_signed_in() && !std::mem::replace(&mut self.has_lapsed, true) {
+            let name = self.provider.name.to_string();
+            (self.provider.context.store.events()).publish(Event::ProviderSignInLapsed { name });
+        }
+    }
+
     /// Runs the provider for as long as it works, and says how that ended.
     async fn attempt(&mut self) -> Phase {
         let provider = self.provider;
-        let down = |fault: String| Phase::Down(provider.signals.clean(&fault));
-        let target = match prepare(provider).await {
+        let down = |fault: String| failure(provider, &fault);
+        let mut target = match prepare(provider).await {
             Ok(target) => target,
             Err(blocked) => return blocked,
         };
+        if let Target::Remote { tokens, .. } = &mut target {
+            tokens.clone_from(&provider.tokens);
+        }
         let (connection, tools) =
             match Connection::open(&target, self.handshake, &provider.signals).await {
                 Ok(opened) => opened,
@@ -95,7 +119,7 @@ impl Supervisor<'_> {
         let lost = CancellationToken::new();
         let _fail_its_calls = lost.clone().drop_guard();
         let (peer, pid) = (connection.peer.clone(), connection.pid());
-        self.handshake = connection.handshake;
+        (self.handshake, self.has_lapsed) = (connection.handshake, false);
         let connection = self.connection.insert(connection);
         take_note(provider, tools).await;
         come_up(
@@ -108,7 +132,7 @@ impl Supervisor<'_> {
         );
 
         let since = Instant::now();
-        let failure = tokio::select! {
+        let ending = tokio::select! {
             fault = connection.ended() => down(fault),
             fault = watch_tools(provider, &peer) => down(fault),
             blocked = watch_folders(provider), if matches!(target, Target::Program(_)) => blocked,
@@ -116,7 +140,7 @@ impl Supervisor<'_> {
         if self.backoff.forgive_after(since.elapsed()) {
             self.has_told = false;
         }
-        failure
+        ending
     }
 
     fn publish(&self, phase: Phase) {
@@ -124,6 +148,21 @@ impl Supervisor<'_> {
             link.phase = phase;
             link.checks += 1;
         });
+    }
+}
+
+fn failure(provider: &Provider, fault: &str) -> Phase {
+    let is_challenged = provider
+        .signals
+        .is_challenged
+        .swap(false, Ordering::Relaxed);
+    match (
+        is_challenged && !provider.secrets.has_token(),
+        provider.has_signed_in(),
+    ) {
+        (true, true) => Phase::SignedOut("its sign-in has lapsed".to_owned()),
+        (true, false) => Phase::SignedOut("it needs a sign-in".to_owned()),
+        (false, _) => Phase::Down(provider.signals.clean(fault)),
     }
 }
 

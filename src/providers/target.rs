@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use reqwest::redirect::Policy;
 use url::{Host, Url};
 
-use super::{Context, Secrets, trust};
+use super::{Context, Secrets, tokens::Tokens, trust};
 use crate::config::{
     expand_home,
     providers::{ProviderName, Source},
@@ -41,7 +41,11 @@ const OWN_CACHES: [(&str, &str); 8] = [
 
 pub enum Target {
     Program(Program),
-    Remote { url: Url, http: reqwest::Client },
+    Remote {
+        url: Url,
+        http: reqwest::Client,
+        tokens: Option<Tokens>,
+    },
 }
 
 pub struct Program {
@@ -184,7 +188,11 @@ fn remote(url: &str, secrets: &Secrets) -> Result<Target, String> {
         .map_err(|error| {
             format!("HTTPS can't be set up ({error}); install the system's CA certificates")
         })?;
-    Ok(Target::Remote { url, http })
+    Ok(Target::Remote {
+        url,
+        http,
+        tokens: None,
+    })
 }
 
 /// On this machine, its local network or its tailnet.

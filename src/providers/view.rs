@@ -2,6 +2,7 @@
 
 use edgeward_common::{
     finding::{Code, Finding},
+    keychain,
     text::printable,
 };
 use rmcp::model::Tool;
@@ -37,6 +38,14 @@ impl State {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
+#[serde(rename_all = "snake_case")]
+#[ts(rename = "ProviderSignIn")]
+pub enum SignIn {
+    Needed,
+    Done,
+}
+
 #[derive(Clone, Serialize, Deserialize, TS)]
 #[ts(rename = "ProviderSummary")]
 pub struct Summary {
@@ -54,6 +63,14 @@ pub struct Summary {
     pub served: usize,
     pub read_only: usize,
     pub held_back: usize,
+    /// The allowed tools whose definitions are past repair.
+    #[serde(default)]
+    pub unfit: Vec<String>,
+    /// None unless it uses OAuth.
+    pub sign_in: Option<SignIn>,
+    /// It is blocked until the keychain opens.
+    #[serde(default)]
+    pub needs_keychain: bool,
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -80,6 +97,8 @@ pub enum Standing {
     New,
     Changed,
     Withdrawn,
+    /// Its definition is past repair.
+    Unfit,
 }
 
 #[derive(Serialize, Deserialize, TS)]
@@ -90,6 +109,8 @@ pub struct ToolView {
     pub name: String,
     pub description: String,
     pub standing: Standing,
+    /// Why it is unfit.
+    pub fault: Option<String>,
     pub allowed: bool,
     /// The owner's mark.
     pub read_only: bool,
@@ -113,6 +134,7 @@ impl ToolView {
             name: entry.served.name.to_string(),
             description: printable(description.unwrap_or_default(), 300),
             standing: entry.standing,
+            fault: entry.fault.clone(),
             allowed: entry.allowed,
             read_only: entry.read_only,
             claims_read_only: hint == Some(true),
@@ -158,6 +180,11 @@ impl Summary {
     pub fn findings(&self) -> Vec<Finding> {
         let name = &self.name;
         let fault = self.fault.as_ref().map(|fault| match self.state {
+            _ if self.needs_keychain => keychain::finding(&format!("The provider {name} is not started: {fault}.")),
+            _ if self.sign_in == Some(SignIn::Needed) => Finding::new(Code::ProviderSignInNeeded,
+                format!("The provider {name} is not started: {fault}."),
+                format!("Sign in with `edgeward providers login {name}`, or in the panel. If it takes a token instead, use `edgeward providers secrets {name}`."),
+            ),
             State::Blocked => Finding::new(Code::ProviderBlocked,
                 format!("The provider {name} is not started: {fault}."),
                 "Mend that, and it starts by itself.",
@@ -177,6 +204,14 @@ impl Summary {
                 format!("Review them with `edgeward providers accept {name}`."),
             )
         });
-        fault.into_iter().chain(held_back).collect()
+        let unfit = (!self.unfit.is_empty()).then(|| {
+            let tools = printable(&self.unfit.join(", "), 400);
+            Finding::new(
+                Code::ProviderToolUnfit,
+                format!("The provider {name} has tools that clients would reject, which are held back: {tools}."),
+                format!("Its other tools work. `edgeward providers tools {name}` says why, for its makers."),
+            )
+        });
+        fault.into_iter().chain(held_back).chain(unfit).collect()
     }
 }

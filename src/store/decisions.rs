@@ -33,6 +33,7 @@ const TABLES: &[(&str, Merge)] = &[
     ("providers", Merge::Alone),
     ("devices", Merge::Alone),
     ("notice_targets", Merge::Alone),
+    ("client_documents", Merge::Alone),
     ("clients", Merge::Add),
     ("grants", Merge::Overwrite),
     ("tokens", Merge::Add),

@@ -40,6 +40,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("migrations/011_health_by_edge.sql"),
     include_str!("migrations/012_devices_and_notices.sql"),
     include_str!("migrations/013_journal_groups.sql"),
+    include_str!("migrations/014_links.sql"),
 ];
 
 /// The newest format that this version reads, and the one that it writes.
@@ -116,6 +117,13 @@ impl Store {
     ) -> rusqlite::Result<T> {
         off_worker(|| self.transact("PRAGMA synchronous = NORMAL", change))
             .map_err(trouble::explained)
+    }
+
+    /// Leaves no trace of deleted or replaced rows in the store's files.
+    pub fn scrub(&self) -> rusqlite::Result<()> {
+        off_worker(|| {
+            (self.0.writer.lock()).execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+        })
     }
 
     fn transact<T>(

@@ -3,6 +3,7 @@
 mod approval;
 mod board;
 pub mod commands;
+mod desktop;
 pub mod files;
 mod instructions;
 mod masks;
@@ -46,6 +47,7 @@ pub fn built_in() -> Vec<Registered> {
     tools.extend(commands::tools());
     tools.push(Registered::of::<approval::WaitForApproval>());
     tools.push(Registered::of::<board::TaskBoard>());
+    tools.push(Registered::of::<desktop::UseDesktop>());
     tools
 }
 
@@ -63,8 +65,15 @@ pub trait Tool: DeserializeOwned + JsonSchema + Send + 'static {
     };
     /// A successful answer is masked already, and need not be searched for secrets again.
     const MASKS_ITSELF: bool = false;
+    /// An optional parameter that is 0 means just that, and is not taken as left out.
+    const KEEPS_ZEROS: bool = false;
     /// The parameters that ChatGPT may fill with a file of the chat.
     const FILE_PARAMETERS: &'static [&'static str] = &[];
+
+    /// Whether it is listed for a client that has the profile. `run` must refuse the others.
+    fn is_for(_client: &Principal) -> bool {
+        true
+    }
 
     /// The path, command or id for the audit. Never file contents.
     fn subject(&self) -> String;

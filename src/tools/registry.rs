@@ -7,7 +7,7 @@ use schemars::{Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::Value;
 
 use super::{Call, Effect, Reply, Tool, ToolError};
-use crate::access::permit::Profile;
+use crate::access::permit::{Principal, Profile};
 
 /// JSON inside a string has not met the transport's limit on values.
 const MAX_QUOTED_JSON_BYTES: usize = 256 << 10;
@@ -17,6 +17,8 @@ pub struct Registered {
     pub profile: Profile,
     pub effect: Effect,
     pub masks_itself: bool,
+    pub is_for: fn(&Principal) -> bool,
+    keeps_zeros: bool,
     parse: fn(JsonObject) -> Result<Prepared, ToolError>,
 }
 
@@ -44,6 +46,8 @@ impl Registered {
             profile: T::PROFILE,
             effect: T::EFFECT,
             masks_itself: T::MASKS_ITSELF,
+            is_for: T::is_for,
+            keeps_zeros: T::KEEPS_ZEROS,
             parse: parse::<T>,
         }
     }
@@ -66,13 +70,13 @@ impl Registered {
                 printable(unknown, 60)
             )));
         }
-        take_as_meant(&mut arguments, schema);
+        take_as_meant(&mut arguments, schema, self.keeps_zeros);
         (self.parse)(arguments)
     }
 }
 
 /// Models write null, "" or 0 for what they mean to leave out, 2.0 for 2, and JSON inside a string.
-fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
+fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject, keeps_zeros: bool) {
     let required = schema.get("required").and_then(Value::as_array);
     arguments.retain(|name, value| {
         let wanted = schema
@@ -93,7 +97,7 @@ fn take_as_meant(arguments: &mut JsonObject, schema: &JsonObject) {
             *value = (number as i64).into();
         }
         let is_required = required.is_some_and(|names| names.iter().any(|known| known == name));
-        !value.is_null() && (is_required || *value != "" && *value != 0)
+        !value.is_null() && (is_required || *value != "" && (keeps_zeros || *value != 0))
     });
 }
 

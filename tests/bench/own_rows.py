@@ -267,6 +267,7 @@ def owning(server):
 
     yield command("verified", "status")
     yield command("verified", "doctor", "--json")
+    yield command("Commands", "call", "overview")
     panel = HTTPConnection(urlsplit(server.panel).netloc)
 
     def post(path, key):

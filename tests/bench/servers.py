@@ -61,7 +61,7 @@ class Other:
 
 
 class Edgeward(Other):
-    """With its defaults, in a scratch home folder, and with no edge."""
+    """With its defaults but for the rate limit, in a scratch home folder, and with no edge."""
 
     def __init__(self, binary, folders):
         self.binary, self.scratch = binary, tempfile.TemporaryDirectory()
@@ -79,6 +79,8 @@ class Edgeward(Other):
         }
         self.options = {"env": env, "cwd": self.home}
         self.token = self.json("token", "create", "bench")["token"]
+        # The limit is checked as ever, but never reached.
+        self.run("config", "set", "gate.calls_per_minute", "1000000000")
 
     def __exit__(self, *_):
         self.stop()

@@ -3,6 +3,7 @@
 
 mod commands;
 mod defaults;
+mod desktop;
 mod door;
 mod edges;
 mod files;

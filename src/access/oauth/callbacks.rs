@@ -122,6 +122,19 @@ pub fn is_client_origin(origin: &Url, added: &[AddedCallback]) -> bool {
     is_loopback(origin) || callbacks.any(|callback| callback.origin() == origin.origin())
 }
 
+/// A browser extension's origin in one spelling, or None if the text is no such thing.
+pub fn extension_origin(text: &str) -> Option<String> {
+    let text = text.trim_end_matches('/').to_ascii_lowercase();
+    let (scheme, id) = text.split_once("://")?;
+    let is_id =
+        (1..=64).contains(&id.len()) && id.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-');
+    let is_extension = matches!(
+        scheme,
+        "chrome-extension" | "moz-extension" | "safari-web-extension"
+    );
+    (is_id && is_extension).then_some(text)
+}
+
 fn is_loopback(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
         && match url.host() {

@@ -1,4 +1,5 @@
-//! OAuth clients: the one that the owner pastes, and those that register themselves (RFC 7591).
+//! OAuth clients: the one that the owner pastes, those that register themselves (RFC 7591), and
+//! those whose id is a metadata document's URL.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use edgeward_common::{
@@ -28,17 +29,37 @@ pub struct Client {
     secret_hash: Option<Digest>,
     /// None for the pasted client, which may use any acceptable callback.
     callbacks: Option<Vec<Url>>,
+    /// It may use any callback of these too.
+    holders: &'static [Holder],
 }
 
 impl Client {
-    pub fn is_confidential(&self) -> bool {
-        self.secret_hash.is_some()
+    pub(super) fn of_document(
+        id: &str,
+        name: &str,
+        callbacks: Vec<Url>,
+        holders: &'static [Holder],
+    ) -> Self {
+        Self {
+            id: id.to_owned(),
+            claimed_name: Some(name.to_owned()),
+            secret_hash: None,
+            callbacks: Some(callbacks),
+            holders,
+        }
+    }
+
+    /// Google needs the same token back, and a confidential client's secret already guards it.
+    pub fn keeps_refresh_token(&self) -> bool {
+        self.secret_hash.is_some() || self.holders == [Holder::Product("Gemini")]
     }
 
     pub fn may_return_to(&self, callback: &Callback) -> bool {
-        self.callbacks
-            .as_ref()
-            .is_none_or(|registered| registered.iter().any(|url| callback.matches(url)))
+        self.holders.contains(&callback.holder)
+            || self
+                .callbacks
+                .as_ref()
+                .is_none_or(|registered| registered.iter().any(|url| callback.matches(url)))
     }
 
     /// A request may leave out the callback when there is just one.
@@ -97,6 +118,7 @@ impl ClientMetadata {
             claimed_name: self.name,
             secret_hash: secret.as_ref().map(Secret::digest),
             callbacks: Some(self.callbacks),
+            holders: &[],
         };
         Registration { client, secret }
     }
@@ -162,7 +184,11 @@ impl Authority {
                 claimed_name: None,
                 secret_hash: Some(credentials.client_secret.digest()),
                 callbacks: None,
+                holders: &[],
             }));
+        }
+        if id.starts_with("https://") {
+            return Ok(self.client_of_document(id)?);
         }
         if let Some(sealed) = self.unsealed(id) {
             return Ok(Some(sealed.client));
@@ -175,6 +201,7 @@ impl Authority {
                         claimed_name: row.get(1)?,
                         secret_hash: row.get(2)?,
                         callbacks: Some(row.get::<_, Json<_>>(3)?.0),
+                        holders: &[],
                     })
                 })
                 .optional()

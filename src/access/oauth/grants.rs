@@ -12,7 +12,7 @@ use ts_rs::TS;
 
 use super::Authority;
 use crate::{
-    access::permit::{Principal, Profile},
+    access::permit::{DesktopRights, Principal, Profile},
     store::{Json, clock, stored_by_name},
 };
 
@@ -42,6 +42,10 @@ pub struct Grant {
     /// The origin at which it signed in.
     pub audience: Option<Origin>,
     pub scope: Option<String>,
+    /// The origin of the one browser extension that may use its token.
+    pub extension: Option<String>,
+    #[serde(default)]
+    pub desktop: DesktopRights,
     #[ts(type = "string")]
     pub created: Timestamp,
     #[ts(type = "string | null")]
@@ -63,6 +67,8 @@ impl Grant {
             client_id: None,
             audience: None,
             scope: None,
+            extension: None,
+            desktop: DesktopRights::default(),
             created: Timestamp::now(),
             last_used: None,
             expires: None,
@@ -76,6 +82,7 @@ impl Grant {
             name: self.name.clone(),
             profile: self.profile,
             folders: self.folders.clone(),
+            desktop: self.desktop,
         }
     }
 
@@ -111,10 +118,11 @@ impl Grant {
             self.created.as_millisecond(),
             self.expires.map(Timestamp::as_millisecond),
             Json(&self.folders),
+            self.extension,
         ];
         db.execute(
-            "INSERT INTO grants (id, kind, name, profile, client_id, audience, scope, created_at, expires_at, folders)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            "INSERT INTO grants (id, kind, name, profile, client_id, audience, scope, created_at, expires_at, folders, extension)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
             values,
         )
         .map(drop)
@@ -139,6 +147,8 @@ impl Grant {
             client_id: row.get(5)?,
             audience: audience.map_err(rusqlite::types::FromSqlError::other)?,
             scope: row.get(7)?,
+            extension: row.get("extension")?,
+            desktop: row.get::<_, Json<_>>("desktop")?.0,
             created: clock::timestamp(row.get(8)?),
             last_used: time(9)?,
             expires: time(10)?,
@@ -279,11 +289,23 @@ impl Authority {
         Ok(())
     }
 
+    /// Takes the desktop from whichever grant has it, and gives it to `to`.
+    pub fn give_desktop(&self, to: Option<(&Grant, DesktopRights)>) -> rusqlite::Result<()> {
+        self.0.store.write(|db| {
+            db.execute("UPDATE grants SET desktop = '{}' WHERE desktop != '{}'", [])?;
+            let give = "UPDATE grants SET desktop = ?2 WHERE id = ?1";
+            (to.map(|(grant, rights)| db.execute(give, params![grant.id, Json(rights)])))
+                .transpose()
+        })?;
+        self.0.sessions.clear();
+        Ok(())
+    }
+
     /// Ends the grant, with its tokens, approvals and tasks.
     pub fn revoke_grant(&self, id: &str, reason: StopReason) -> rusqlite::Result<()> {
         self.0.store.write(|db| {
             db.execute(
-                "UPDATE grants SET revoked_at = ?2 WHERE id = ?1",
+                "UPDATE grants SET revoked_at = ?2, desktop = '{}' WHERE id = ?1",
                 params![id, clock::now_ms()],
             )?;
             db.execute("DELETE FROM tokens WHERE grant_id = ?1", [id])?;

@@ -4,6 +4,7 @@ pub mod callbacks;
 mod clients;
 mod codes;
 mod credentials;
+mod documents;
 mod grants;
 mod limits;
 mod sessions;
@@ -16,6 +17,7 @@ use anyhow::Context;
 pub use clients::{Client, ClientMetadata};
 pub use codes::{Consent, Exchange};
 pub use credentials::Credentials;
+pub use documents::{Document, DocumentUrl};
 pub use grants::{Grant, GrantChange, GrantKind, StopReason};
 pub use limits::Limits;
 use parking_lot::RwLock;
@@ -24,7 +26,10 @@ pub use throttle::{Guess, Wait};
 pub use tokens::Tokens;
 
 use super::devices::Devices;
-use crate::store::{self, Store};
+use crate::{
+    access::policy::LivePolicy,
+    store::{self, Store},
+};
 
 /// The only scope. What a client may do is its profile, which the owner picks.
 pub const SCOPE: &str = "mcp";
@@ -37,6 +42,7 @@ type EndWork = Box<dyn Fn(&str, StopReason) + Send + Sync>;
 
 struct Shared {
     store: Store,
+    policy: LivePolicy,
     credentials: RwLock<Arc<Credentials>>,
     devices: Devices,
     codes: codes::Codes,
@@ -49,6 +55,7 @@ impl Authority {
     /// Makes the credentials on first use. `end_work` is given each grant that ends or narrows.
     pub fn open(
         store: Store,
+        policy: LivePolicy,
         end_work: impl Fn(&str, StopReason) + Send + Sync + 'static,
     ) -> anyhow::Result<Self> {
         let credentials = Credentials::load_or_create(&store)
@@ -57,6 +64,7 @@ impl Authority {
             devices: Devices::load(store.clone())
                 .context("can't load the passkeys from the store")?,
             store,
+            policy,
             credentials: RwLock::new(Arc::new(credentials)),
             codes: codes::Codes::default(),
             sessions: sessions::Cache::default(),

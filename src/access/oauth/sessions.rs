@@ -15,9 +15,9 @@ use rusqlite::params;
 
 use super::{
     Authority, Grant,
-    tokens::{ACCESS_LIFETIME, Kind, find},
+    tokens::{Kind, find},
 };
-use crate::{access::permit::Principal, store::clock};
+use crate::{access::permit::Principal, config::GateConfig, store::clock};
 
 const MAX_CACHED: usize = 512;
 const LAST_USE_STEP_MS: i64 = 30_000;
@@ -50,7 +50,7 @@ impl Cache {
 impl Session {
     /// False for a token that is expired, revoked or made for another origin.
     pub fn is_valid_at(&self, origin: &Origin) -> bool {
-        let is_fresh = |end| clock::unexpired(ACCESS_LIFETIME).contains(&end);
+        let is_fresh = |end| clock::unexpired(GateConfig::LONGEST_TOKEN_LIFETIME).contains(&end);
         self.grant.is_live()
             && self.grant.is_for(origin)
             && self.token_expires_at.is_none_or(is_fresh)

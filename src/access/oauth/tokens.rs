@@ -10,7 +10,6 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::{Authority, Client, Consent, Error, Grant, GrantKind, StopReason};
 use crate::{access::permit::Profile, store::clock};
 
-pub(super) const ACCESS_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
 /// Clients refresh in parallel with one token, in bursts that have lasted over a minute.
 const REFRESH_GRACE: Duration = Duration::from_secs(5 * 60);
 /// Of each kind. Tokens go by count, never by age.
@@ -21,6 +20,7 @@ pub struct Tokens {
     pub grant: Grant,
     pub access: Secret,
     pub refresh: Secret,
+    lifetime: Duration,
 }
 
 impl Tokens {
@@ -30,7 +30,7 @@ impl Tokens {
                 .try_into()
                 .unwrap_or_default()
         });
-        left.map_or(ACCESS_LIFETIME, |left| ACCESS_LIFETIME.min(left))
+        left.map_or(self.lifetime, |left| self.lifetime.min(left))
     }
 }
 
@@ -58,17 +58,22 @@ impl Authority {
             expires: limits.expires,
             ..Grant::new(GrantKind::OAuth, &consent.name, consent.profile)
         };
-        let refresh = Secret::generate(REFRESH_PREFIX);
+        let (refresh, lifetime) = (Secret::generate(REFRESH_PREFIX), self.token_lifetime());
         let access = self.0.store.write(|db| {
             grant.insert(db)?;
             insert(db, &grant, Kind::Refresh, &refresh, None)?;
-            issue_access(db, &grant)
+            issue_access(db, &grant, lifetime)
         })?;
         Ok(Tokens {
             grant,
             access,
             refresh,
+            lifetime,
         })
+    }
+
+    fn token_lifetime(&self) -> Duration {
+        self.0.policy.current().config.gate.token_lifetime()
     }
 
     /// A named token. It lasts as long as its grant.
@@ -77,9 +82,11 @@ impl Authority {
         name: &str,
         profile: Profile,
         expires: Option<Timestamp>,
+        extension: Option<String>,
     ) -> rusqlite::Result<(Grant, Secret)> {
         let grant = Grant {
             expires,
+            extension,
             ..Grant::new(GrantKind::Token, name, profile)
         };
         let token = Secret::generate("ewt_");
@@ -91,7 +98,8 @@ impl Authority {
     }
 
     pub fn issue_access(&self, grant: &Grant) -> rusqlite::Result<Secret> {
-        self.0.store.write(|db| issue_access(db, grant))
+        let lifetime = self.token_lifetime();
+        self.0.store.write(|db| issue_access(db, grant, lifetime))
     }
 
     /// Earlier access tokens stay valid until they expire. `asked` is the request's `resource`.
@@ -128,19 +136,20 @@ impl Authority {
             );
             return Err(Error::replayed());
         }
+        let lifetime = self.token_lifetime();
         let tokens = self.0.store.write(|db| {
             // It may have been revoked since.
             if find(db, token, Kind::Refresh)?.is_none() {
                 return Ok(None);
             }
-            // Google needs the same token back, and a confidential client's secret already guards it.
-            let refresh = if client.is_confidential() {
+            let refresh = if client.keeps_refresh_token() {
                 token.clone()
             } else {
                 self.rotate(db, &grant, token)?
             };
             Ok(Some(Tokens {
-                access: issue_access(db, &grant)?,
+                access: issue_access(db, &grant, lifetime)?,
+                lifetime,
                 refresh,
                 grant,
             }))
@@ -225,9 +234,9 @@ pub(super) fn find(
     .optional()
 }
 
-fn issue_access(db: &Connection, grant: &Grant) -> rusqlite::Result<Secret> {
+fn issue_access(db: &Connection, grant: &Grant, lifetime: Duration) -> rusqlite::Result<Secret> {
     let token = Secret::generate("ewa_");
-    let expires_at = clock::after(ACCESS_LIFETIME);
+    let expires_at = clock::after(lifetime);
     insert(db, grant, Kind::Access, &token, Some(expires_at))?;
     Ok(token)
 }

@@ -13,7 +13,7 @@ use std::{
 
 use bytes::Bytes;
 use clap::ValueEnum;
-use relay::Relay;
+pub use relay::Relay;
 use serde_json::Value;
 use tokio::{
     sync::mpsc,

@@ -1,8 +1,9 @@
 //! `providers`.
 
 mod import;
+mod login;
 mod show;
-mod typed;
+pub(super) mod typed;
 
 use std::{io::IsTerminal, path::PathBuf};
 
@@ -13,9 +14,10 @@ use super::{Exit, Session, output, success_if};
 use crate::{
     install::layout,
     owner::providers::{
-        AcceptProvider, AddProvider, ListProviders, ProviderTools, RemoveProvider,
+        AcceptProvider, AddProvider, ListProviders, LogOut, ProviderTools, RemoveProvider,
         SetProviderSecrets,
     },
+    providers::Preset,
 };
 
 /// Put other MCP servers behind the same gate
@@ -26,9 +28,15 @@ use crate::{
 pub enum Command {
     /// Add a server by its command or URL, and pin its tools
     #[command(
-        after_help = "Examples:\n  edgeward providers add github --env GITHUB_PERSONAL_ACCESS_TOKEN -- github-mcp-server stdio\n  edgeward providers add laptop --url https://laptop.example.com/mcp --token-file token.txt"
+        after_help = "Examples:\n  edgeward providers add github --env GITHUB_PERSONAL_ACCESS_TOKEN -- github-mcp-server stdio\n  edgeward providers add laptop --url https://laptop.example.com/mcp --token-file token.txt\n  edgeward providers add browser --preset playwright"
     )]
     Add(Add),
+    Login(login::Args),
+    /// Delete the tokens of a provider's sign-in
+    #[command(after_help = "Example:\n  edgeward providers logout notion")]
+    Logout {
+        name: String,
+    },
     /// Add the servers in the settings of Claude Desktop, Claude Code, Cursor or VS Code
     #[command(
         after_help = "Example:\n  edgeward providers import ~/.cursor/mcp.json --only github,notion"
@@ -44,7 +52,9 @@ pub enum Command {
     },
     /// Stop a provider, and delete its secrets
     #[command(after_help = "Example:\n  edgeward providers remove github")]
-    Remove { name: String },
+    Remove {
+        name: String,
+    },
     /// List the providers and their states
     #[command(after_help = "Example:\n  edgeward providers list --json")]
     List,
@@ -85,8 +95,11 @@ pub struct Add {
     /// Its tools are named NAME__TOOL
     name: String,
     /// A Streamable HTTP server, such as another machine's edgeward
-    #[arg(long, required_unless_present = "command", conflicts_with_all = ["command", "cwd"])]
+    #[arg(long, required_unless_present_any = ["command", "preset"], conflicts_with_all = ["command", "cwd"])]
     url: Option<String>,
+    /// A ready provider, with a pinned version and a safe choice of tools
+    #[arg(long, conflicts_with_all = ["url", "command", "cwd"])]
+    preset: Option<Preset>,
     /// The command's working folder; by default a private one
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
@@ -120,11 +133,27 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 secrets: add.secrets.read()?,
                 allow: add.choice.allow,
                 read_only: add.choice.read_only.unwrap_or_default(),
+                deny_arguments: Vec::new(),
             };
+            if let Some(preset) = add.preset {
+                provider.use_preset(preset)?;
+            }
             let here = std::env::current_dir()?;
             typed::anchor(&mut provider, &here, &session.places.home);
-            session.show(&session.perform(provider).await?, show::added)
+            session.show(&session.perform(provider).await?, |added| {
+                show::added(added);
+                if let Some(preset) = add.preset {
+                    output::line(format_args!("\n{}", output::wrapped(preset.reach(), 0)));
+                }
+            })
         }
+        Command::Login(args) => login::run(args, session).await,
+        Command::Logout { name } => session.show(&session.perform(LogOut { name }).await?, |left| {
+            output::line(format_args!(
+                "Deleted the tokens of {}. To withdraw edgeward's access there too, use that server's own settings.",
+                left.summary.name
+            ));
+        }),
         Command::Import {
             file,
             only,

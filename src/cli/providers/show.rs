@@ -6,7 +6,7 @@ use edgeward_common::{finding::Code, text::printable};
 use crate::{
     cli::output::{self, BOLD, DIM, WARN, clean},
     owner::providers::ProviderList,
-    providers::view::{Details, Standing, ToolView},
+    providers::view::{Details, SignIn, Standing, ToolView},
 };
 
 pub fn list(list: &ProviderList) {
@@ -47,6 +47,12 @@ fn table(list: &ProviderList) {
 
 pub fn added(provider: &Details) {
     let name = &provider.summary.name;
+    if provider.summary.sign_in == Some(SignIn::Needed) {
+        output::line(format_args!(
+            "Added {BOLD}{name}{BOLD:#}. It has no tools until you sign in: `edgeward providers login {name}`."
+        ));
+        return;
+    }
     output::line(format_args!(
         "Added {BOLD}{name}{BOLD:#}, and pinned its tools.\n"
     ));
@@ -86,6 +92,7 @@ fn tools(provider: &Details) {
             (false, ..) => "not allowed",
             (_, Standing::New, _) => "held back: new",
             (_, Standing::Changed, _) => "held back: changed",
+            (_, Standing::Unfit, _) => "held back: unfit",
             (_, Standing::Withdrawn, _) => "no longer offered",
             (_, Standing::Pinned, true) => "observe",
             (_, Standing::Pinned, false) => "operate",
@@ -99,7 +106,7 @@ fn tools(provider: &Details) {
             tool.tool.clone(),
             served_to.to_owned(),
             claim.to_owned(),
-            printable(&tool.description, 50),
+            (tool.fault.clone()).unwrap_or_else(|| printable(&tool.description, 50)),
         ]
     });
     output::table(["TOOL", "PROFILE", "IT SAYS", "DESCRIPTION"], rows);
@@ -124,6 +131,7 @@ pub fn difference(tool: &ToolView) {
     let standing = match tool.standing {
         Standing::New => "new",
         Standing::Withdrawn => "no longer offered",
+        Standing::Unfit => "unfit",
         Standing::Changed | Standing::Pinned => "changed",
     };
     let mark = match (tool.allowed, tool.read_only) {

@@ -9,6 +9,10 @@ use super::{Anchored, Rights, VariableName};
 
 pub const MAX_TIMEOUT_SECONDS: u64 = 24 * 60 * 60;
 const MAX_VALUE_BYTES: usize = 64 * 1024;
+/// Each is a line in sudoers.
+const MAX_ELEVATED_FORMS: usize = 100;
+/// The operation of the catalogue whose choices are `operations.services`.
+pub const SERVICE_RESTART: &str = "service_restart";
 
 /// The operations that ship with edgeward, for this operating system.
 pub static CATALOGUE: LazyLock<BTreeMap<String, Recipe>> =
@@ -32,6 +36,8 @@ pub struct OperationsConfig {
     pub catalogue: Vec<CatalogueName>,
     /// Those among them that may run with no sandbox.
     pub unconfined: Vec<CatalogueName>,
+    /// The system's services that `service_restart` may restart.
+    pub services: Vec<ServiceName>,
     /// The owner's own. One with a name from the catalogue replaces it.
     pub recipes: BTreeMap<String, Recipe>,
 }
@@ -42,12 +48,44 @@ impl OperationsConfig {
         let shipped = self.catalogue.iter().filter_map(|name| {
             let mut recipe = CATALOGUE.get(&name.0)?.clone();
             recipe.unconfined |= self.unconfined.contains(name);
+            if name.0 == SERVICE_RESTART {
+                let choices = Vec::from_iter(self.services.iter().map(|name| name.0.clone()));
+                recipe.params.values_mut().next()?.kind = Kind::Choice { choices };
+            }
             Some((name.0.as_str(), recipe))
         });
         let own = self.recipes.iter();
         let own = own.map(|(id, recipe)| (id.as_str(), recipe.clone()));
         shipped.chain(own).collect()
     }
+}
+
+#[derive(Clone, PartialEq, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct ServiceName(String);
+
+impl TryFrom<String> for ServiceName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        if name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && is_plain(&name)
+            && !name.contains('/')
+        {
+            return Ok(Self(name));
+        }
+        Err(format!(
+            "`{name}` is no service's name; write each whole, such as nginx"
+        ))
+    }
+}
+
+/// Whether sudoers can take the word for nothing but itself.
+fn is_plain(word: &str) -> bool {
+    !word.is_empty()
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-_./@+%,:=".contains(c))
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]
@@ -90,6 +128,8 @@ pub struct Recipe {
     pub network: bool,
     pub read_only: bool,
     pub unconfined: bool,
+    /// It runs as root, through sudo. That makes it unconfined and destructive too.
+    pub elevated: bool,
 }
 
 impl Serialize for Recipe {
@@ -100,7 +140,9 @@ impl Serialize for Recipe {
 
 impl<'de> Deserialize<'de> for Recipe {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let recipe = Self::deserialize(deserializer)?;
+        let mut recipe = Self::deserialize(deserializer)?;
+        recipe.unconfined |= recipe.elevated;
+        recipe.destructive |= recipe.elevated;
         recipe
             .check()
             .map(|()| recipe)
@@ -168,7 +210,39 @@ impl Recipe {
                     .map_err(|fault| format!("the default of `{name}` {fault}"))?;
             }
         }
+        if self.elevated {
+            self.check_elevated()?;
+        }
         Ok(())
+    }
+
+    /// Sudoers must be able to spell out every command, with no wildcard.
+    fn check_elevated(&self) -> Result<(), String> {
+        if !self.env.is_empty() || self.cwd.is_some() {
+            return Err("an elevated operation has no `env` or `cwd`; set them in a script that only root can change".to_owned());
+        }
+        let (mut words, mut forms) = (self.argv.clone(), 1_usize);
+        for (VariableName(name), param) in &self.params {
+            let values = param.kind.all_values().ok_or_else(|| {
+                format!("in an elevated operation, `{name}` must be a `choice` or a small range of integers")
+            })?;
+            forms = forms.saturating_mul(values.len());
+            for word in &mut words {
+                *word = word.replace(&format!("{{{name}}}"), "x");
+            }
+            words.extend(values);
+        }
+        if forms > MAX_ELEVATED_FORMS {
+            return Err(format!(
+                "an elevated operation can have at most {MAX_ELEVATED_FORMS} forms"
+            ));
+        }
+        match words.iter().find(|word| !is_plain(word)) {
+            Some(word) => Err(format!(
+                "sudoers can't spell `{word}` exactly; an elevated operation takes letters, digits and -_./@+%,:= only, so put the rest in a script that only root can change"
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The arguments that the program would run as code.
@@ -230,6 +304,17 @@ pub enum Kind {
 }
 
 impl Kind {
+    /// None if they are too many to list.
+    pub fn all_values(&self) -> Option<Vec<String>> {
+        match self {
+            Self::Choice { choices } => Some(choices.clone()),
+            Self::Integer { min, max } if max.abs_diff(*min) < MAX_ELEVATED_FORMS as u64 => {
+                Some((*min..=*max).map(|number| number.to_string()).collect())
+            }
+            _ => None,
+        }
+    }
+
     /// The value as text. The error completes a sentence about the parameter.
     pub fn accept(&self, value: &serde_json::Value) -> Result<String, String> {
         let text = match value {
@@ -305,11 +390,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_system_has_the_same_catalogue() {
-        let [linux, macos, windows] = ["linux", "macos", "windows"]
+    fn every_system_has_the_same_catalogue_but_for_user_services() {
+        let [mut linux, macos, windows] = ["linux", "macos", "windows"]
             .map(|system| catalogue(system).into_keys().collect::<Vec<_>>());
-        assert_eq!(linux.len(), 9);
-        assert_eq!((&linux, &linux), (&macos, &windows));
+        assert_eq!((linux.len(), &linux), (15, &macos));
+        linux.retain(|name| name != "user_service_restart");
+        assert_eq!(linux, windows);
     }
 
     #[test]

@@ -72,6 +72,9 @@ fn has_lost_a_limit(before: &Config, now: &Config) -> bool {
     let (rules, recipes) = (&before.commands.allow, &before.operations.recipes);
     before.edge != now.edge
         || now.panel.is_remote() && !before.panel.is_remote()
+        || before.secrets != now.secrets
+        || before.gate.calls_per_minute() < now.gate.calls_per_minute()
+        || before.gate.token_lifetime() < now.gate.token_lifetime()
         || read_only.any(|folder| !now.folders.contains(folder))
         || !rules.starts_with(&now.commands.allow)
         || (now.operations.recipes.iter()).any(|(id, recipe)| recipes.get(id) != Some(recipe))

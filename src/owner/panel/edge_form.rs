@@ -140,8 +140,10 @@ impl Action for PickEdge {
             return self.pick(owner, Some((*flag, &kept))).await;
         };
         let file = folder(owner).join(random_id(&flag.to_string()));
+        let store = owner.app.policy.current().config.secrets.store;
+        let bytes = store.keep(&owner.app.settings.places.state_dir, bytes.clone())?;
         private::create_dir(&folder(owner))
-            .and_then(|()| private::replace(&file, bytes))
+            .and_then(|()| private::replace(&file, &bytes))
             .context("can't save the upload")?;
         let picked = self.pick(owner, Some((*flag, &file))).await;
         if !is_in_use(owner, &file) {

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
+use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,13 +12,13 @@ use crate::{
         providers::{AddProvider, SetProviderSecrets},
         usage,
     },
-    providers::Secrets,
+    providers::{Preset, Secrets},
 };
 
 #[derive(Serialize, Deserialize)]
 pub struct AddTypedProvider {
     name: String,
-    /// A URL or a command line.
+    /// A URL, a preset's name or a command line.
     source: String,
     /// One a line: `Name: value` for a URL, `NAME=value` for a command.
     secrets: String,
@@ -44,6 +45,8 @@ impl Action for AddTypedProvider {
         if source.starts_with("http://") || source.starts_with("https://") {
             provider.url = Some(source.to_owned());
             provider.secrets.headers = pairs(&self.secrets, ':')?;
+        } else if let Ok(preset) = Preset::from_str(source, true) {
+            provider.use_preset(preset)?;
         } else {
             let words = shlex::split(source)
                 .ok_or_else(|| usage("the command has a quote that is not closed"))?;

@@ -172,6 +172,14 @@ fn dropped_limit(before: &Config, after: &Config) -> Option<String> {
             "clients would get every tool of {name}. If you want that, run `edgeward providers tools {name} --allow-all`"
         ));
     }
+    let undenied = before.providers.iter().find(|(name, was)| {
+        (after.providers.get(*name)).is_some_and(|now| !now.choice.denies_all_that(&was.choice))
+    });
+    if let Some((name, _)) = undenied {
+        return Some(format!(
+            "clients could give {name} the arguments that you deny. If you want that, edit config.toml"
+        ));
+    }
     let enabled = after.operations.enabled();
     let mut recipes = before.operations.enabled().into_iter();
     let (id, _) = recipes.find(|(id, was)| {

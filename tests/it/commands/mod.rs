@@ -7,6 +7,8 @@ mod defaults;
 pub mod disks;
 mod git;
 mod lines;
+#[cfg(target_os = "linux")]
+mod maintenance;
 mod operations;
 mod projects;
 #[cfg(target_os = "linux")]

@@ -20,10 +20,14 @@ const SIGNED_IN: &str = r#"
     changes.undo {"id": "change-1"}
     clients.change {"id": "tester", "change": {"profile": "observe"}}
     clients.change {"id": "tester", "change": "revoke"}
+    clients.documents "list"
+    clients.documents {"remove": "https://chat.example/client.json"}
     clients.list {}
     commands.list {}
     commands.remove {"prefix": "make"}
     connect.guide {}
+    desktop.show {}
+    desktop.take {}
     devices.list {}
     devices.remove {"id": "x"}
     doctor {}
@@ -40,7 +44,9 @@ const SIGNED_IN: &str = r#"
     operations.switch {"names": ["disk"], "on": false}
     pause {"paused": true}
     preview {"operation": "clients.change", "parameters": {"id": "tester", "change": "revoke"}}
+    providers.await_login {"name": "x"}
     providers.list {}
+    providers.logout {"name": "x"}
     providers.remove {"name": "x"}
     providers.tools {"name": "x"}
     runs.list {"limit": 1}
@@ -72,12 +78,14 @@ const MACHINE: &str = r#"
     bridge.open {"name": "x"}
     callbacks {"add": "https://chat.example/cb"}
     clients.change {"id": "tester", "change": {"profile": "autonomous"}}
+    clients.documents {"add": "x"}
     commands.add {"prefix": "make", "unconfined": true}
     commands.add {"prefix": "make", "network": true}
     commands.add {"scripts": "/nowhere"}
     config.set {"key": "commands.sandbox", "value": "false"}
     config.show {}
     credentials {}
+    desktop.give {"client": "tester", "screenshots": true}
     devices.invite {}
     door.set {"open": true}
     edge.add {"spec": {"kind": "local"}}
@@ -98,11 +106,13 @@ const MACHINE: &str = r#"
     notify.add {"kind": "webhook", "url": "http://127.0.0.1:21999/"}
     notify.add {"kind": "webhook", "url": "https://localhost.:21999/"}
     operations.switch {"names": ["disk"], "on": true, "unconfined": true}
+    operations.sudoers {}
     panel.link {}
     preview {"operation": "folders.add", "parameters": {"path": "/nowhere"}}
     providers.accept {"name": "x", "digest": "x"}
     providers.add {"name": "x"}
     providers.add_typed {"name": "x", "source": "", "secrets": ""}
+    providers.login {"name": "x"}
     providers.secrets {"name": "x", "secrets": {}}
     providers.secrets_typed {"name": "x", "secrets": ""}
     providers.tools {"name": "x", "allow_all": true}

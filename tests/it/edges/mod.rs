@@ -9,6 +9,7 @@ mod cloudflare;
 mod doctor;
 mod funnel;
 mod funnel_faults;
+mod keychain;
 mod lifecycle;
 mod openai;
 mod own_proxy;

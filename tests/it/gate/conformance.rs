@@ -22,12 +22,10 @@ const LEFT_OUT: &[&str] = &[
     "sep-2549-resources-list-caching-hints",
     "sep-2549-resources-templates-list-caching-hints",
     "sep-2549-resources-read-caching-hints",
-    // Client ID Metadata Documents are optional, and not advertised.
-    "authorization-server-metadata-cimd",
 ];
 
 /// Fails on any other check that did not pass, and on a scenario that passed none.
-fn assert_passed(results: &Value) {
+pub fn assert_passed(results: &Value) {
     let mut faults = Vec::new();
     for (scenario, checks) in results.as_object().unwrap() {
         let checks = checks.as_array().unwrap();
@@ -103,7 +101,11 @@ async fn as_an_authorization_server() {
         .iter()
         .map(|check| &check["id"])
         .collect();
-    for id in ["authorization-server-metadata", "authorization-code-grant"] {
+    for id in [
+        "authorization-server-metadata",
+        "authorization-server-metadata-cimd",
+        "authorization-code-grant",
+    ] {
         assert!(
             ids.iter().any(|seen| *seen == id),
             "{id} did not run: {ids:?}"

@@ -2,11 +2,13 @@
 
 #[cfg(target_os = "linux")]
 mod abuse;
+mod bound_tokens;
 #[cfg(target_os = "linux")]
 mod capped;
+mod client_documents;
 #[cfg(target_os = "linux")]
 mod clock;
-mod conformance;
+pub mod conformance;
 mod limits;
 mod mcp;
 mod oauth;

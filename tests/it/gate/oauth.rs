@@ -46,7 +46,7 @@ async fn metadata_names_the_one_origin_whatever_the_request_says() {
             server["authorization_response_iss_parameter_supported"],
             true
         );
-        assert_eq!(server.get("client_id_metadata_document_supported"), None);
+        assert_eq!(server["client_id_metadata_document_supported"], true);
     }
 }
 
@@ -108,7 +108,7 @@ async fn the_pasted_client_signs_in_by_post_or_basic_and_only_with_its_secret() 
     let (_, tokens) = answer(response).await;
     assert_eq!(
         (&tokens["scope"], &tokens["expires_in"]),
-        (&json!("mcp offline_access"), &json!(86_400))
+        (&json!("mcp offline_access"), &json!(3600))
     );
     assert_eq!(client.mcp(&tokens).status().await, 200);
     assert_eq!(client.mcp(&client.sign_in().await).status().await, 200);

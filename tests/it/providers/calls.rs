@@ -51,9 +51,9 @@ async fn a_faulty_answer_ends_its_call_and_says_what_was_wrong() {
         client.ok("p__run", json!({"cut": true})).await,
         "ok \u{fffd}"
     );
-    let no_data = json!({"result": {"content": [{"type": "image"}]}});
+    let no_result = json!({"result": {"answer": 42}});
     assert_has(
-        &client.err("p__run", no_data).await,
+        &client.err("p__run", no_result).await,
         "not with a valid MCP tool result",
     );
     let code = rmcp::model::ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY;
@@ -70,15 +70,7 @@ async fn an_answer_that_is_not_json_ends_its_call_on_every_transport() {
     for mode in ["json", "events"] {
         let provider = Scripted::new(&world, mode, &[tool("run", "Runs.")]);
         provider.set("mode", mode);
-        let ([node, script, folder], port) = (provider.command(), free_port().to_string());
-        let server = Process::spawn(world.program(node).args([&script, &folder, &port]));
-        server.printed("listening").await;
-        servers.push(server);
-        let url = format!("http://127.0.0.1:{port}/mcp");
-        world
-            .run(&["providers", "add", mode, "--url", &url])
-            .await
-            .ok();
+        servers.push(provider.add_by_url(&world).await);
     }
     let too_deep = format!("raw:{}{}", "[".repeat(200), "]".repeat(200));
     for tool in ["stdio__run", "json__run", "events__run"] {

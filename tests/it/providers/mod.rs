@@ -3,8 +3,16 @@
 mod adding;
 mod board;
 mod bridge;
+mod call;
 mod calls;
+#[cfg(target_os = "linux")]
+mod keychain;
+mod login;
+#[cfg(unix)]
+mod odd;
 mod pinning;
+#[cfg(unix)]
+mod preset;
 #[cfg(unix)]
 mod real;
 mod supervision;
@@ -14,7 +22,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Mcp, Output, World, eventually, program};
+use crate::support::{Mcp, Output, Process, World, eventually, free_port, program};
 
 fn node() -> String {
     program("node").display().to_string()
@@ -114,6 +122,19 @@ impl Scripted {
             &self.command().each_ref().map(String::as_str),
         )
         .await
+    }
+
+    /// Starts it as an HTTP server, and adds that.
+    async fn add_by_url(&self, world: &World) -> Process {
+        let ([node, script, folder], port) = (self.command(), free_port().to_string());
+        let server = Process::spawn(world.program(node).args([&script, &folder, &port]));
+        server.printed("listening").await;
+        let url = format!("http://127.0.0.1:{port}/mcp");
+        world
+            .run(&["providers", "add", self.name, "--url", &url])
+            .await
+            .ok();
+        server
     }
 
     fn set(&self, file: &str, text: &str) {

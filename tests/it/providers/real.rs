@@ -230,7 +230,7 @@ async fn filesystem_over_stdio() {
     );
 }
 
-async fn add_machine(world: &World, name: &str, other: &World) {
+pub(super) async fn add_machine(world: &World, name: &str, other: &World) {
     let token = world.dir.join("token.txt");
     std::fs::write(&token, other.client(name, "operate").await.token + "\r\n").unwrap();
     let url = format!("{}/mcp", other.gate());
@@ -253,9 +253,16 @@ async fn a_second_edgeward() {
     let mut second = laptop.start_local().await;
     let far = super::Scripted::added(&laptop, "far").await;
     let url = format!("{}/mcp", laptop.gate());
-    let refusal = world
-        .run(&["providers", "add", "laptop", "--url", &url])
-        .await;
+    let wrong_token = [
+        "providers",
+        "add",
+        "laptop",
+        "--url",
+        &url,
+        "--header",
+        "Authorization: Bearer x",
+    ];
+    let refusal = world.run(&wrong_token).await;
     assert_has(&refusal.failed(1), "wants a valid token");
     let wrong_url = format!("{}/sse", laptop.gate());
     let wrong_path = world

@@ -21,9 +21,9 @@ async function answer({ method, params }) {
   }
   if (method === "tools/list") {
     if (read("busy")) return { error: { code: -32603, message: "Try later" } };
-    // One tool a page.
     const [tools, at] = [JSON.parse(read("tools.json")), Number(params?.cursor ?? 0)];
-    return { result: { tools: tools.slice(at, at + 1), nextCursor: at + 1 < tools.length ? `${at + 1}` : undefined } };
+    const end = at + Number(read("page") || 1);
+    return { result: { tools: tools.slice(at, end), nextCursor: end < tools.length ? `${end}` : undefined } };
   }
   if (method !== "tools/call") {
     if (mode === "strict") process.exit(1);

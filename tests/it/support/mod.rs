@@ -3,6 +3,8 @@
 #[cfg(target_os = "linux")]
 mod clock;
 mod isolate;
+#[cfg(target_os = "linux")]
+mod keyring;
 mod mcp;
 mod nginx;
 pub mod oauth;
@@ -15,6 +17,8 @@ mod world;
 
 use std::time::{Duration, Instant};
 
+#[cfg(target_os = "linux")]
+pub use keyring::Keyring;
 pub use mcp::{Answer, Mcp};
 #[cfg(target_os = "linux")]
 pub use nginx::Nginx;

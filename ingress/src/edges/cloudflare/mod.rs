@@ -160,7 +160,12 @@ impl Connector for Cloudflared {
             return Some(false);
         }
         match &self.tunnel {
-            Tunnel::Named { origin, .. } => {
+            Tunnel::Named { origin, auth } => {
+                // cloudflared has read it by now, and a sealed secret must not lie open beside itself.
+                let is_sealed = |kept: Vec<u8>| edgeward_common::keychain::is_sealed(&kept);
+                if self.secret_copy.exists() && std::fs::read(auth.path()).is_ok_and(is_sealed) {
+                    std::fs::remove_file(&self.secret_copy).ok();
+                }
                 if let Some(config) = page(metrics, "config").await {
                     self.child.wrong_route =
                         routes::check(&config, origin, context.gate, context.target());
