@@ -73,6 +73,11 @@ async fn requests_are_answered_as_they_were_shown() {
     passes_on_a_local_instance("requests.mjs").await;
 }
 
+#[tokio::test]
+async fn a_provider_is_signed_in_to() {
+    passes_on_a_local_instance("provider-sign-in.mjs").await;
+}
+
 /// Behind nginx, at a public name, sharing `shared`.
 async fn from_outside(name: &str, http2: bool) -> String {
     let mut lab = Lab::new(NAME).await;
