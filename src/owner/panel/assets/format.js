@@ -14,6 +14,8 @@ const PLACES = [
   ["edgeward commands list", "Commands", "#access/commands"],
   ["edgeward network list", "Network", "#access/network"],
   ["edgeward clients list", "Clients", "#access/clients"],
+  ["edgeward providers login", "Providers", "#access/providers"],
+  ["edgeward providers accept", "Providers", "#access/providers"],
   ["edgeward providers list", "Providers", "#access/providers"],
   ["edgeward approvals list", "Home", "#home"],
   ["edgeward tasks list", "Tasks", "#activity/tasks"],

@@ -1,6 +1,6 @@
 // Grants and named tokens.
 
-/** @import { Client, Profile } from "../types.js" */
+/** @import { Client, Profile, Status } from "../types.js" */
 import { h } from "preact";
 import { isRemote, perform, read } from "../api.js";
 import { dotted, when } from "../format.js";
@@ -23,12 +23,19 @@ const TROUBLE = { active: "", expired: "Expired", revoked: "Revoked", old_url: "
 export function clients() {
   return live(
     () => Promise.all([read("clients.list"), read("status")]),
-    ([{ clients }, { confinement }]) => {
+    ([{ clients }, { confinement, desktop }]) => {
       const isOffered = (/** @type {string} */ profile) => (profile === "develop" ? confinement.sandboxed : profile !== "autonomous" || !isRemote);
       const rows = list(clients, "No client is connected yet. The Connect page has the steps.", (client) => describe(client, isOffered));
-      return [card("Clients", "", rows), card("New token", "For a script or a scheduled job that can't sign in.", onMachine("A token is made", tokenForm(isOffered)))];
+      return [card("Clients", "", rows), desktop && desktopCard(desktop), card("New token", "For a script or a scheduled job that can't sign in.", onMachine("A token is made", tokenForm(isOffered)))];
     },
   );
+}
+
+/** @param {NonNullable<Status["desktop"]>} holder */
+function desktopCard({ client, screenshots, control }) {
+  const take = () => perform("desktop.take").then(() => `${client} no longer has the desktop.`);
+  const rights = dotted(screenshots && "Sees the screen", control && "Uses the mouse and the keyboard");
+  return card("Desktop", "", list([client], "", () => ({ key: client, title: named(client), detail: rights, actions: button("Take it back", take, { class: "danger" }) })));
 }
 
 /** @param {unknown} profile */

@@ -76,7 +76,7 @@ export function operations() {
 
 /** @param {Recipe} recipe */
 function describeRecipe(recipe) {
-  const { id, description, enabled, from_catalogue, destructive } = recipe;
+  const { id, description, enabled, from_catalogue, destructive, elevated } = recipe;
   const set = async () => {
     const { sandboxed, detail } = (await read("commands.list")).confinement;
     const unconfined = !enabled && !sandboxed;
@@ -87,7 +87,7 @@ function describeRecipe(recipe) {
   const label = enabled ? "Turn off" : "Turn on";
   return {
     key: id,
-    title: [code(id), enabled && badge("On", "good"), destructive && badge("Destructive", "bad"), rightsOf(recipe)],
+    title: [code(id), enabled && badge("On", "good"), destructive && badge("Destructive", "bad"), elevated && badge("As root", "bad"), rightsOf(recipe)],
     detail: prose(description),
     actions: from_catalogue ? button(label, set, { "aria-label": `${label} ${id}` }) : badge("Yours"),
   };

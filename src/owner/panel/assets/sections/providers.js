@@ -19,8 +19,8 @@ const secretsField = () => textarea("Secrets, one a line", { name: "secrets", pl
 
 export function providers() {
   const add = async (/** @type {FormData} */ values) => {
-    const { name, served } = await perform("providers.add_typed", Object.fromEntries(values));
-    return `Added ${name}, with ${count(served, "tool")}.`;
+    const { name, served, sign_in } = await perform("providers.add_typed", Object.fromEntries(values));
+    return sign_in === "needed" ? { message: `Added ${name}. Sign in to get its tools.`, tone: "warn" } : `Added ${name}, with ${count(served, "tool")}.`;
   };
   const region = live(
     () => read("providers.list"),
@@ -30,13 +30,13 @@ export function providers() {
   const fields = [input("Name", { name: "name", required: true, placeholder: "notes" }), input("Command or URL", { name: "source", required: true, placeholder: "https://other.example.com/mcp" }), secretsField()];
   return [
     card("Providers", "Their tools appear as `NAME__TOOL`. A tool that is new or has changed is held back until you accept it.", region),
-    card("Add a provider", "A command runs with all your rights, outside the sandbox.", onMachine("A provider is added or changed", form("Add provider", add, ...fields))),
+    card("Add a provider", "A command runs with all your rights, outside the sandbox. For a browser, type `playwright`.", onMachine("A provider is added or changed", form("Add provider", add, ...fields))),
   ];
 }
 
 /** @param {Provider} provider */
 function describe(provider) {
-  const { name, source, state, fault, served, held_back, stderr } = provider;
+  const { name, source, state, fault, served, held_back, stderr, sign_in } = provider;
   const remove = async () => {
     if (!(await confirmed(`Remove ${name}?`, "Its secrets and pinned tools go with it.", "Remove"))) return;
     await perform("providers.remove", { name });
@@ -48,6 +48,7 @@ function describe(provider) {
     detail: code(source),
     body: fault && [h("p", { class: "fault" }, prose(fault)), stderr.length > 0 && h("pre", { "aria-label": "What it last printed" }, stderr.join("\n"))],
     actions: [
+      sign_in && button(sign_in === "done" ? "Sign in again" : "Sign in", () => signIn(provider), { class: sign_in === "done" ? null : "primary", "aria-label": `Sign in to ${name}` }),
       !isRemote && [
         held_back > 0 && button("Review", () => review(provider), { class: "primary", "aria-label": `Review ${name}` }),
         button("Tools", () => chooseTools(provider), { "aria-label": `Tools of ${name}` }),
@@ -56,6 +57,19 @@ function describe(provider) {
       button("Remove", remove, { class: "danger", "aria-label": `Remove ${name}` }),
     ],
   };
+}
+
+/**
+ * The owner follows a link, since a phone blocks a tab that opens after a request.
+ * @param {Provider} provider
+ */
+async function signIn({ name }) {
+  const { url } = await perform("providers.login", { name, from_afar: isRemote });
+  const content = (/** @type {() => void} */ close) => [
+    hint("Its tools come on by themselves once you have signed in."),
+    actions(h("a", { class: "button", href: url, target: "_blank", rel: "noreferrer", onClick: () => setTimeout(close) }, `Continue to ${new URL(url).host}`)),
+  ];
+  await dialog(`Sign in to ${name}`, content);
 }
 
 /** @param {Provider} provider */
@@ -71,10 +85,10 @@ function review({ name, digest, tools }) {
 /** @param {Provider} provider */
 function chooseTools({ name, tools }) {
   const content = (/** @type {(outcome: string) => void} */ close) => {
-    const rows = list(tools, "It offers no tools.", ({ tool, description, allowed, read_only }) => ({
+    const rows = list(tools, "It offers no tools.", ({ tool, description, fault, allowed, read_only }) => ({
       key: tool,
       title: code(tool),
-      detail: description,
+      detail: fault ? h("span", { class: "fault" }, `Held back: ${fault}`) : description,
       actions: [checkbox("Allowed", { name: "allow", value: tool, defaultChecked: allowed }), checkbox("Read-only", { name: "read_only", value: tool, defaultChecked: read_only })],
     }));
     const save = async (/** @type {FormData} */ values) => {
