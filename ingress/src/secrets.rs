@@ -162,7 +162,7 @@ pub(crate) fn unusable(fault: String) -> Finding {
     Finding::new(
         Code::TunnelCredentialsMissing,
         fault,
-        "edgeward goes on as soon as the file is right.",
+        "edgeward continues as soon as the file is right.",
     )
 }
 

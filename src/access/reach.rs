@@ -242,11 +242,11 @@ fn push_card(push: &Push) -> Card {
     let (wish, caution) = match (deletes, destroys) {
         (true, _) => (
             "DELETE from a remote",
-            "What is deleted there may be lost for good.",
+            "What is deleted there may be lost permanently.",
         ),
         (_, true) => (
             "FORCE a push",
-            "It overwrites commits there, which may be lost for good.",
+            "It overwrites commits there, which may be lost permanently.",
         ),
         _ => ("push", "edgeward can’t undo a push."),
     };

@@ -13,7 +13,7 @@ use crate::{
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward approvals list")]
 pub enum Command {
-    /// List the requests that wait, and the approvals that stand
+    /// List the requests that wait, and the approvals in effect
     #[command(after_help = "Example:\n  edgeward approvals list --json")]
     List,
     /// Allow one request, once unless a flag says more
@@ -29,7 +29,7 @@ pub enum Command {
         /// Allow this client any command in the same project, in the sandbox, for an hour
         #[arg(long, conflicts_with_all = ["hour", "always", "registries"])]
         project: bool,
-        /// Allow all public package registries, in place of the one that was asked for
+        /// Allow all public package registries, instead of the one that was asked for
         #[arg(long)]
         registries: bool,
     },

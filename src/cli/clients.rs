@@ -48,7 +48,7 @@ pub enum Command {
     /// Change what one may do
     #[command(after_help = "Example:\n  edgeward clients profile Claude observe")]
     Profile { id: String, profile: Profile },
-    /// Limit one to some folders; with none, lift the limit
+    /// Limit one to some folders; with none, remove the limit
     #[command(after_help = "Example:\n  edgeward clients folders Claude ~/projects/site")]
     Folders { id: String, dirs: Vec<PathBuf> },
     /// Make one end after a time, or never
@@ -118,7 +118,7 @@ fn print_changed(Changed { client, also }: &Changed) {
         .collect();
     if !unchanged.is_empty() {
         output::line(output::clean(format_args!(
-            "{} still works as before through {}. Give the name in place of an id to mean them all.",
+            "{} still works as before through {}. Give the name instead of an id to mean them all.",
             client.grant.name,
             unchanged.join(", ")
         )));

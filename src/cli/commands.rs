@@ -208,7 +208,7 @@ async fn operations(command: Operations, session: &Session) -> Exit {
             return session.show(&session.perform(ShowSudoers {}).await?, |sudoers| {
                 output::line(sudoers.text.trim_end());
                 output::note(format_args!(
-                    "\nvisudo accepts these. Put them in place of what is there with `sudo visudo -f {}`.\nEvery program of yours can then run those commands as root; edgeward asks you each time.",
+                    "\nvisudo accepts these. Replace the old lines with them, using `sudo visudo -f {}`.\nEvery program of yours can then run those commands as root; edgeward asks you each time.",
                     sudoers::FILE
                 ));
             });

@@ -34,7 +34,7 @@ pub enum Command {
     /// Remove one value from config.toml
     #[command(after_help = "Example:\n  edgeward config unset gate.port")]
     Unset { key: String },
-    /// Check config.toml, .env and the environment as a launch would; exit 2 on a fault
+    /// Check config.toml, .env and the environment as a start would; exit 2 on an error
     #[command(after_help = "Example:\n  edgeward config check --env-file ~/edgeward.env")]
     Check,
 }
@@ -129,7 +129,7 @@ fn print_saved(Saved { key, in_force }: &Saved) {
     let note = match in_force {
         Some(setting) if !matches!(setting.source, Source::Config | Source::Default) => {
             format!(
-                " But {} in {} outranks it, with `{}`.",
+                " But {} in {} overrides it, with `{}`.",
                 setting.name, setting.source, setting.value
             )
         }

@@ -10,12 +10,12 @@ use crate::{
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward desktop give Claude --screenshots")]
 pub enum Command {
-    /// Give it to a client, in place of any other
+    /// Give it to a client, instead of any other
     #[command(after_help = "Example:\n  edgeward desktop give Claude --screenshots --control")]
     Give {
         /// Its id or name
         client: String,
-        /// It sees all that is on the screen, with no secret masked
+        /// It sees all that is on the screen, with no secret redacted
         #[arg(long)]
         screenshots: bool,
         /// It can do all that you can at the machine, in edgeward's own panel too
@@ -49,7 +49,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
     session.show(&state, |state| {
         output::findings(&state.findings);
         output::line(match state.holder {
-            Some(_) => "Folders, masks, the sandbox and undo don't apply to the desktop. A chat sees the tool when it next loads its list.",
+            Some(_) => "Folders, redaction, the sandbox and undo don't apply to the desktop. A chat sees the tool when it next loads its list.",
             None => "No client has the desktop.",
         });
     })

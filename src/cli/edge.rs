@@ -37,7 +37,7 @@ pub enum Command {
     /// Forget the saved edge, and go back to Tailscale Funnel
     #[command(after_help = "Example:\n  edgeward edge reset")]
     Reset,
-    /// Stop every edge, withdraw what edgeward published, and serve this machine only from now on
+    /// Stop every edge, remove what edgeward published, and serve this machine only from now on
     #[command(after_help = "Example:\n  edgeward edge off")]
     Off,
 }
@@ -52,7 +52,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 output::line(if change.removed.is_empty() {
                     "Added the edge."
                 } else {
-                    "Added the edge, in place of the earlier one: there is one edge of each kind."
+                    "Added the edge, instead of the earlier one: there is one edge of each kind."
                 });
                 print_edge(change);
             });
@@ -84,7 +84,7 @@ fn print_saved(change: &EdgeChange) {
     if change.outranked {
         let by = outranked_by(change);
         output::line(format_args!(
-            "{by} outranks it, so nothing switches until edgeward starts without that."
+            "{by} overrides it, so nothing switches until edgeward starts without that."
         ));
     }
     print_edge(change);
@@ -145,7 +145,7 @@ fn print_edge(change: &EdgeChange) {
 
 fn print_off(off: &EdgeOff) {
     output::line(match off.withdrawal {
-        Withdrawal::Removed => "Withdrew what edgeward had published with Funnel.",
+        Withdrawal::Removed => "Removed what edgeward had published with Funnel.",
         Withdrawal::LeftUsersHandler => USERS_HANDLER,
         Withdrawal::Nothing => "edgeward publishes nothing now.",
     });
@@ -167,7 +167,7 @@ fn print_off(off: &EdgeOff) {
             "It serves this machine only, until `edgeward edge save` or `edgeward edge reset`."
                 .to_owned()
         }
-        _ => format!("{by} outranks the saved edge, so the next start with it publishes again."),
+        _ => format!("{by} overrides the saved edge, so the next start with it publishes again."),
     });
 }
 

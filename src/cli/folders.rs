@@ -26,7 +26,7 @@ pub enum Command {
     /// Stop sharing a folder; its files stay
     #[command(after_help = "Example:\n  edgeward folders remove ~/notes")]
     Remove { dir: PathBuf },
-    /// Use a folder whose drive is gone for good as an ordinary folder
+    /// Use a folder whose drive is gone permanently as an ordinary folder
     #[command(after_help = "Example:\n  edgeward folders forget-mount /mnt/data")]
     ForgetMount { dir: PathBuf },
     /// List the shared folders

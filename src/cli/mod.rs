@@ -45,7 +45,7 @@ use crate::{
 struct Cli {
     #[command(flatten)]
     start: start::Args,
-    /// Read settings from this file in place of ./.env
+    /// Read settings from this file instead of ./.env
     #[arg(
         long,
         global = true,

@@ -12,7 +12,7 @@ use crate::{
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward notify add ntfy")]
 pub enum Command {
-    /// Send notices, or a heartbeat, to a URL
+    /// Send notifications, or a heartbeat, to a URL
     #[command(
         after_help = "Examples:\n  edgeward notify add ntfy\n  edgeward notify add webhook https://hooks.slack.com/services/…\n  edgeward notify add heartbeat https://hc-ping.com/…"
     )]
@@ -70,7 +70,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
 
 fn print(Targets { targets }: &Targets) {
     if targets.is_empty() {
-        output::line("Notices go nowhere. `edgeward notify add ntfy` sets them up.");
+        output::line("Notifications go nowhere. `edgeward notify add ntfy` sets them up.");
         return;
     }
     let rows = targets.iter().map(|target| {

@@ -48,7 +48,7 @@ pub fn confirm(widening: Option<String>, yes: bool) -> anyhow::Result<()> {
     if !yes && !std::io::stdin().is_terminal() {
         return Err(usage("nothing was changed; add --yes if you accept that"));
     }
-    anyhow::ensure!(yes || agrees("Go on? [y/N]")?, "nothing was changed");
+    anyhow::ensure!(yes || agrees("Continue? [y/N]")?, "nothing was changed");
     Ok(())
 }
 

@@ -135,7 +135,7 @@ async fn post<A: Action>(
     action: &A,
 ) -> anyhow::Result<A::Output> {
     let body = serde_json::to_vec(action)
-        .map_err(|error| usage(format!("{error}; rename it, or give a link to it")))?;
+        .map_err(|error| usage(format!("{error}; rename it, or give a symlink to it")))?;
     let request = client
         .post(format!("{}/api/{}", contact.panel, A::NAME))
         .bearer_auth(contact.key.expose());

@@ -91,7 +91,7 @@ impl ConfigFile {
             .map_err(|error: toml_edit::TomlError| {
                 self.fault(&before, error.span(), error.message())
             })
-            .context("nothing was changed; mend the file by hand first")?;
+            .context("nothing was changed; fix the file by hand first")?;
         // In a file of comments alone, they would end up below what is added.
         let heading = document.is_empty().then(|| {
             document = DocumentMut::new();

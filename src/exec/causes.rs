@@ -31,7 +31,7 @@ const SOCKETS: &str = "It can't reach the machine's Unix sockets, such as Docker
 const ROOT: &str =
     "It can't become root. Ask the owner to do that step, or install into the project.";
 const READ_ONLY_RULE: &str = "It is read-only, so it can write only in /tmp and $TMPDIR; the owner can add it again without `--read-only`.";
-const ANY_FILE: &str = "It can write only the project that holds `cwd`, /tmp and caches of its own. It can't read secret files, or change what the owner's tools run unasked.";
+const ANY_FILE: &str = "It can write only the project that holds `cwd`, /tmp and caches of its own. It can't read secret files, or change what the owner's tools run automatically.";
 const NO_INPUT: &str = "It had no terminal and no input. Give it a flag that skips its questions, or run it with `terminal` and answer with `task_input`.";
 
 /// What is known of a command that has ended.

@@ -126,7 +126,7 @@ impl Context {
         let confined = config.sandbox && !rights.unconfined;
         if let Some(shortfall) = confined.then(sandbox::shortfall).flatten() {
             return Err(ExecError::Refused(format!(
-                "It can't be confined, because {}. On the machine, `edgeward doctor` prints the step that fixes this. Until then it runs only if the owner allows it with `--unconfined`.",
+                "It can't be sandboxed, because {}. On the machine, `edgeward doctor` prints the step that fixes this. Until then it runs only if the owner allows it with `--unconfined`.",
                 shortfall.why
             )));
         }

@@ -174,7 +174,7 @@ impl Enforcer {
             notes.extend(named.map(|held| note_on(context, held, way_back.as_ref())));
             if held.len() > MAX_NAMED {
                 notes.push(format!(
-                    "{} more were set aside in the same way, as `NAME.held`.",
+                    "{} more were renamed in the same way, to `NAME.held`.",
                     held.len() - MAX_NAMED
                 ));
             }
@@ -313,7 +313,7 @@ impl Enforced {
         };
         if let Some((path, _)) = self.covered.iter().find(is_replaced) {
             return Some(format!(
-                "`{}` was saved anew, so that the sandbox no longer guarded it. Run the command again",
+                "`{}` was saved again, so that the sandbox no longer guarded it. Run the command again",
                 self.context.layout.shown(path)
             ));
         }
@@ -363,7 +363,7 @@ fn cover(context: &Context, found: &Inventory, plan: &mut Plan) -> Vec<(PathBuf,
 
 fn note_on(context: &Context, held: &Held, way_back: Option<&WayBack>) -> String {
     let start = format!(
-        "`{}` is new, and the owner's tools could run it unasked",
+        "`{}` is new, and the owner's tools could run it automatically",
         context.layout.shown(&held.path)
     );
     match &held.aside {
@@ -378,7 +378,7 @@ fn note_on(context: &Context, held: &Held, way_back: Option<&WayBack>) -> String
                 context.layout.shown(aside)
             )
         }
-        Err(error) => format!("{start}, but it can't be set aside ({error}). Tell the owner."),
+        Err(error) => format!("{start}, but it can't be renamed ({error}). Tell the owner."),
     }
 }
 
@@ -396,11 +396,11 @@ impl Run {
             let path = escaped(path.as_os_str());
             match aside {
                 Ok(aside) => tracing::warn!(
-                    "{path} appeared while a command ran, and your tools could run it unasked; it is now {}",
+                    "{path} appeared while a command ran, and your tools could run it automatically; it is now {}",
                     escaped(aside.as_os_str())
                 ),
                 Err(error) => tracing::error!(
-                    "{path} appeared while a command ran, and can't be set aside: {error}"
+                    "{path} appeared while a command ran, and can't be renamed: {error}"
                 ),
             }
         }

@@ -34,7 +34,7 @@ impl Exec {
         let mut text = "# Commands\n".to_owned();
         text += &match principal.profile {
             Profile::Autonomous => {
-                "`run_cmd` runs any shell line. None is confined, so none can be undone.\n"
+                "`run_cmd` runs any shell line. None is sandboxed, so none can be undone.\n"
                     .to_owned()
             }
             _ if has_shell => format!("`run_cmd` runs any shell line, in the sandbox. {SANDBOX}\n"),

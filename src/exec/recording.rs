@@ -123,7 +123,7 @@ impl Undoable {
                 "As the owner approved, these were not saved, so changes to them can't be undone: {names}."
             )),
             Some(names) if was_stopped => notes.push(format!(
-                "The journal has no room to save these, so they are read-only to commands: {names}. To change them for good, with no undo: {}",
+                "The journal has no room to save these, so they are read-only to commands: {names}. To change them permanently, with no undo: {}",
                 self.ask(context)
             )),
             _ => {}

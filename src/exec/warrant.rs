@@ -160,7 +160,7 @@ impl Warrant {
             && self.operands.is_none()
             && shrank(&before.files.unprotect, &now.files.unprotect)
         {
-            return Some("the owner put back a protection that was lifted for it".to_owned());
+            return Some("the owner protected a path again that was unprotected for it".to_owned());
         }
         let (before, now) = (&before.commands, &now.commands);
         let lists = [

@@ -211,7 +211,7 @@ fn malformed() -> Response {
 }
 
 fn not_saved(error: &dyn std::fmt::Display) -> Response {
-    let advice = format!("All stands as it did: {error:#}. Then open the link again.");
+    let advice = format!("Nothing was changed: {error:#}. Then open the link again.");
     pages::notice(
         StatusCode::SERVICE_UNAVAILABLE,
         "Your answer was not saved",

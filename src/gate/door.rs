@@ -191,7 +191,7 @@ pub(super) fn sign_in_page(gate: &Gate, path: &str) -> Response {
     let advice = "This page needs it. On the machine, run “edgeward config set panel.remote true”.";
     pages::notice(
         StatusCode::FORBIDDEN,
-        "Signing in from afar is turned off",
+        "Signing in remotely is turned off",
         advice,
     )
 }

@@ -81,7 +81,7 @@ pub fn write(
     if let Some(edge) = &unsaved {
         config_file = copy_with_edge(&config_file, edge, scratch.path())?;
         notes.push(format!(
-            "No edge is saved, so the backup has that of the last launch: {}.",
+            "No edge is saved, so the backup has that of the last run: {}.",
             edge.spec.kind().title()
         ));
     }
@@ -128,7 +128,7 @@ fn left_out(given: &StartOverrides, config: &Config) -> Option<String> {
     let parts: Vec<_> = parts.into_iter().flatten().chain(variables).collect();
     (!parts.is_empty()).then(|| {
         format!(
-            "Not in the backup, since the last launch took them from flags, the environment or .env: {}. Give them again after a restore.",
+            "Not in the backup, since the last run took them from flags, the environment or .env: {}. Give them again after a restore.",
             parts.join(", ")
         )
     })

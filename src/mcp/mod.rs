@@ -14,7 +14,7 @@ The edgeward tools work on the user's own machine, inside the folders that they 
 
 Call overview first: it lists the folders, what you may run, running tasks and the folders' own instructions. Use find_path and search_content before you guess a path, and read a file before you change it. Prefer edit_file to rewriting a file. What file tools and sandboxed commands change can be put back with undo_change.
 
-run_cmd takes a shell line. A long command goes on as a task; follow it with task_output and don't start it again.
+run_cmd takes a shell line. A long command continues as a task; follow it with task_output and don't start it again.
 
 A refusal says why and what to do next. Don't look for a way around it. If it has an approval link, show the user the link, and repeat the same call after they approve. Never ask for their passphrase.
 

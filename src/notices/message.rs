@@ -34,7 +34,7 @@ impl Message {
     pub fn test(moment: &Moment) -> Self {
         Self {
             event: "test",
-            text: "This is a test. Notices from edgeward reach you here.".to_owned(),
+            text: "This is a test. Notifications from edgeward reach you here.".to_owned(),
             url: moment.panel("home"),
             is_urgent: false,
         }

@@ -67,7 +67,7 @@ impl Address {
             Err("the URL is longer than 2,000 characters; check what you pasted")
         } else if address.0.scheme() == "http" && !address.is_nearby() {
             Err(
-                "http:// would send the URL and each notice across the internet unencrypted; use https://",
+                "http:// would send the URL and each notification across the internet unencrypted; use https://",
             )
         } else {
             Ok(address)

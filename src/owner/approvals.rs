@@ -98,7 +98,7 @@ pub struct AnswerApproval {
 /// The request no longer stands as the owner thinks.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", match .0 {
-    State::Always => "This was allowed for good, and is a rule now. Nothing was changed; to take it back, remove that rule.",
+    State::Always => "This was allowed permanently, and is a rule now. Nothing was changed; to take it back, remove that rule.",
     State::Denied => "This was denied meanwhile, so nothing was changed. Answer again if you still want to allow it.",
     _ => "This was allowed meanwhile, so nothing was changed.",
 })]

@@ -149,7 +149,7 @@ impl ChangeClient {
             .into_iter()
             .find(|grant| !grant.folders.is_empty());
         Ok(limited.map(|Grant { name, .. }| {
-            format!("With no folder named, the limit is lifted: {name} gets all shared folders.")
+            format!("With no folder named, the limit is removed: {name} gets all shared folders.")
         }))
     }
 

@@ -142,7 +142,7 @@ impl AddCommand {
         let had = known.map(|rule| rule.rights).unwrap_or_default();
         Ok(if self.rights.unconfined && !had.unconfined && !exact {
             Some(format!(
-                "Unconfined and with any arguments, `{what}` amounts to letting a chat run any command as you, and read your keys: many programs have a flag that starts another. An exact rule (`--exact`) allows just one line."
+                "Unconfined and with any arguments, `{what}` lets a chat run any command as you, and read your keys: many programs have a flag that starts another. An exact rule (`--exact`) allows just one line."
             ))
         } else if had.read_only && !self.rights.read_only {
             Some(format!(

@@ -116,7 +116,7 @@ fn file_diff(owner: &Owner, compared: &Compared, has_room: bool) -> anyhow::Resu
     } else if policy.workspace.layout().may_be_secret(path) {
         Some("It may hold secrets, so its text is not shown.")
     } else if !has_room {
-        Some("The diff is too long to go on. Open this file's own changes to see it.")
+        Some("The diff is too long to show in full. Open this file's own changes to see it.")
     } else if [before, after].contains(&&Content::Unknown) {
         for id in changes {
             file.diff += &tools.files.journal.diff(*id)?;

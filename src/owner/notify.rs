@@ -52,7 +52,7 @@ pub(super) fn findings(owner: &Owner) -> Vec<Finding> {
         let (server, why) = (address.redacted(), last?.error?);
         Some(Finding::new(
             Code::NoticeUndelivered,
-            format!("The last notice to {server} did not arrive: {why}."),
+            format!("The last notification to {server} did not arrive: {why}."),
             format!(
                 "Try it with `edgeward notify test {id}`. If its URL is dead, remove it and add a new one."
             ),
@@ -134,7 +134,7 @@ impl Action for AddTarget {
         let address = self.address().map_err(usage)?;
         ensure!(
             list(owner)?.targets.len() < MAX_TARGETS,
-            "notices go to {MAX_TARGETS} places already, which is the limit; remove one first"
+            "notifications go to {MAX_TARGETS} places already, which is the limit; remove one first"
         );
         subscription(find(
             owner,
@@ -210,7 +210,7 @@ impl Action for SendTest {
         };
         ensure!(
             !chosen.is_empty(),
-            "notices go nowhere yet; set them up with `edgeward notify add ntfy`"
+            "notifications go nowhere yet; set them up with `edgeward notify add ntfy`"
         );
         let message = Message::test(&notices::moment(app, edges).await);
         let test = async |mut target: Target| {

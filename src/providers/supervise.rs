@@ -160,7 +160,7 @@ fn failure(provider: &Provider, fault: &str) -> Phase {
         is_challenged && !provider.secrets.has_token(),
         provider.has_signed_in(),
     ) {
-        (true, true) => Phase::SignedOut("its sign-in has lapsed".to_owned()),
+        (true, true) => Phase::SignedOut("its sign-in has expired".to_owned()),
         (true, false) => Phase::SignedOut("it needs a sign-in".to_owned()),
         (false, _) => Phase::Down(provider.signals.clean(fault)),
     }

@@ -45,7 +45,7 @@ pub async fn within_limit(
         brief: false,
     };
     let task = tasks.start(identity, terms, recheck(providers, tool), |task| finish(task, answer)).map_err(|no_room| {
-        ToolError::Failed(format!("The provider has not answered in time, and the call was cancelled; it may have partly run. It can't go on as a task: {no_room}."))
+        ToolError::Failed(format!("The provider has not answered in time, and the call was cancelled; it may have partly run. It can't continue as a task: {no_room}."))
     })?;
     // On a slow disk the save goes on, and the client still learns the task's id.
     let _ = timeout_at(call.deadline, tasks.keep(&task)).await;

@@ -187,7 +187,7 @@ impl Summary {
             ),
             State::Blocked => Finding::new(Code::ProviderBlocked,
                 format!("The provider {name} is not started: {fault}."),
-                "Mend that, and it starts by itself.",
+                "Fix that, and it starts by itself.",
             ),
             _ => Finding::new(Code::ProviderDown,
                 format!("The provider {name} is down: {fault}."),

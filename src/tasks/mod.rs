@@ -152,7 +152,7 @@ impl Tasks {
             });
         };
         let crashed = |_| {
-            let why = "edgeward hit a fault; its log has the details".to_owned();
+            let why = "edgeward hit an internal error; its log has the details".to_owned();
             Outcome::Failed { why }.into()
         };
         task.end(tokio::select! {
@@ -185,7 +185,7 @@ impl Tasks {
             let running = self.0.running.lock();
             if !task.has_slot.load(SeqCst) && slots_taken(&running) >= MAX_TASKS {
                 task.stop(Outcome::Failed {
-                    why: format!("it can't go on as a task. {NoRoom}"),
+                    why: format!("it can't continue as a task. {NoRoom}"),
                 });
                 return false;
             }

@@ -51,7 +51,7 @@ impl Tool for WaitForApproval {
                 Some(State::Denied) => Err(ToolError::Refused(
                     "The owner has denied it. Don't ask again; find another way.".to_owned(),
                 )),
-                Some(_) => Ok(Reply::text("The owner has approved it. Go on.")),
+                Some(_) => Ok(Reply::text("The owner has approved it. Continue.")),
                 None => Err(ToolError::Failed(format!(
                     "You have no request `{}`: it has expired, or was approved and used. Make the call that needed it again.",
                     printable(id, 60)

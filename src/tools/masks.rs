@@ -130,7 +130,7 @@ pub fn refuse_masks_in(arguments: &JsonObject) -> Result<(), ToolError> {
     }
     if arguments.values().any(holds_mask) {
         return Err(ToolError::Refused(
-            "Nothing was done: the arguments hold a mask, which this tool would take for the secret itself. Leave that part out, or use edit_file, which keeps the secrets behind masks.".to_owned(),
+            "Nothing was done: the arguments hold a redaction marker, which this tool would take for the secret itself. Leave that part out, or use edit_file, which keeps the secrets behind the markers.".to_owned(),
         ));
     }
     Ok(())

@@ -228,7 +228,8 @@ pub enum ToolError {
 impl ToolError {
     pub fn crashed() -> Self {
         Self::Failed(
-            "The tool hit a fault in edgeward. Its log on the machine has the details.".to_owned(),
+            "The tool hit an internal error in edgeward. Its log on the machine has the details."
+                .to_owned(),
         )
     }
 }

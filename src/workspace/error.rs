@@ -20,7 +20,7 @@ pub enum Fault {
     #[error("is not a usable path: {0}.")]
     Malformed(&'static str),
     #[error(
-        "is outside the shared folders ({shared}), or is a link that leads out of them. Use a path inside one, or ask the owner to run `edgeward folders add DIR`."
+        "is outside the shared folders ({shared}), or is a symlink that leads out of them. Use a path inside one, or ask the owner to run `edgeward folders add DIR`."
     )]
     Outside { shared: String },
     #[error("is in the shared folder {folder}, which is unavailable: {why}")]
@@ -50,7 +50,7 @@ pub enum Fault {
     #[error("holds something that stops this: {0}")]
     Holds(Box<PathError>),
     #[error(
-        "already exists, and nothing is replaced unasked. Choose another name, or move or delete it first."
+        "already exists, and is never replaced silently. Choose another name, or move or delete it first."
     )]
     Exists,
     #[error(
@@ -142,9 +142,9 @@ fn forbidden(group: &Group) -> &'static str {
 fn remedy(group: &Group) -> String {
     match group.name {
         Some(name) => format!(
-            "Only the owner can lift that, with this path or \"{name}\" under `files.unprotect` in config.toml."
+            "Only the owner can unprotect it, with this path or \"{name}\" under `files.unprotect` in config.toml."
         ),
-        None => "Nothing lifts that; work without it.".to_owned(),
+        None => "It can never be unprotected; work without it.".to_owned(),
     }
 }
 
@@ -159,7 +159,7 @@ fn explain(error: &io::Error) -> String {
     use io::ErrorKind::*;
     let next = match error.kind() {
         _ if fs::met_link(error) => {
-            return "a link took its place during the call. Try again.".to_owned();
+            return "a symlink took its place during the call. Try again.".to_owned();
         }
         StorageFull | QuotaExceeded | FileTooLarge => {
             "The disk is full; ask the owner to make room."

@@ -105,7 +105,7 @@ impl Followed {
             found => found?,
         };
         if found.is_symlink() && self.links.len() >= MAX_LINKS {
-            return Err(Fault::Malformed("its links go round in a circle"));
+            return Err(Fault::Malformed("its symlinks form a loop"));
         }
         Ok(found
             .is_symlink()

@@ -216,7 +216,7 @@ impl<'a> Review<'a> {
     }
 
     pub(super) fn link(&mut self, real: &Path, group: &Group, to: &Path) -> Result<(), Fault> {
-        let text = format!("(a link to {})\n", escaped(to.as_os_str()));
+        let text = format!("(a symlink to {})\n", escaped(to.as_os_str()));
         self.compare(real, group, b"", text.as_bytes())
     }
 

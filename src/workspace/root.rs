@@ -38,7 +38,7 @@ impl Absence {
                 "its drive is not mounted. Ask the owner to mount it, or to run `edgeward folders forget-mount DIR` if it is an ordinary folder now."
             }
             Self::Redirected => {
-                "it is reached by a link that a client could change. Ask the owner to share its real path."
+                "it is reached by a symlink that a client could change. Ask the owner to share its real path."
             }
         };
         Fault::Unavailable {

@@ -183,7 +183,7 @@ static SHELL: Group = Group {
 
 static AUTOSTART: Group = Group {
     name: Some("autostart"),
-    what: "the system runs it unasked",
+    what: "the system runs it automatically",
     level: Level::NoWrite,
     patterns: ".config/autostart, .config/systemd, .config/environment.d, .config/plasma-workspace,
         .local/share/systemd, .local/share/dbus-1, Library/LaunchAgents, Library/LaunchDaemons,
@@ -204,7 +204,7 @@ pub static PATH: Group = Group {
 /// Also what a repository's config names, and what would make a folder a bare repository.
 pub static HOOKS: Group = Group {
     name: Some("hooks"),
-    what: "git runs it unasked",
+    what: "git runs it automatically",
     level: Level::Ask,
     patterns: ".husky, .huskyrc, .huskyrc.*, husky.config.*, .githooks, .git-hooks, .git_hooks, .hooks, .cargo-husky,
         .lefthook, .lefthook.*, .lefthook-local, .lefthook-local.*, lefthook.y*ml, lefthook.toml, lefthook.json,
@@ -295,7 +295,7 @@ pub fn check_lifted(entry: &str) -> Result<(), String> {
     };
     match GROUPS.into_iter().find(names) {
         Some(Group { name: None, .. }) => Err(format!(
-            "{entry:?} guards edgeward itself and can't be lifted"
+            "{entry:?} guards edgeward itself and can't be unprotected"
         )),
         Some(_) => Ok(()),
         None if Path::new(entry).is_absolute() || Path::new(entry).starts_with("~") => Ok(()),

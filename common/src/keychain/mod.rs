@@ -50,7 +50,7 @@ pub fn finding(fault: &str) -> Finding {
     Finding::new(
         Code::KeychainUnavailable,
         fault,
-        "Nothing is lost. Unlock the keychain, as by signing in to the desktop, and edgeward goes on by itself. For starts that need nobody, then run `edgeward config set secrets.store file`.",
+        "Nothing is lost. Unlock the keychain, as by signing in to the desktop, and edgeward continues by itself. For starts that need nobody, then run `edgeward config set secrets.store file`.",
     )
 }
 

@@ -201,7 +201,7 @@ fn missing() -> Finding {
     Finding::new(
         Code::TunnelClientMissing,
         "tunnel-client is not installed.",
-        "Install it from https://github.com/openai/tunnel-client. edgeward then goes on by itself.",
+        "Install it from https://github.com/openai/tunnel-client. edgeward then continues by itself.",
     )
 }
 

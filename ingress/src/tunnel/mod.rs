@@ -252,7 +252,7 @@ impl<C: Connector> Tunnel<C> {
                 Code::TunnelExited,
                 format!("{} {how}.", C::PROGRAM),
                 format!(
-                    "edgeward starts it again. If this goes on, fix what it names, or update {}.",
+                    "edgeward starts it again. If this keeps happening, fix what it names, or update {}.",
                     C::PROGRAM
                 ),
             ),

@@ -216,7 +216,7 @@ pub fn refuses_nameless(request: &str, gets: &str) -> Finding {
     Finding::new(
         Code::EdgeBlocksAiClients,
         format!(
-            "The edge turns away {request} when it has no User-Agent: it gets {gets}. Claude sends such requests as it signs in."
+            "The edge blocks {request} when it has no User-Agent: it gets {gets}. Claude sends such requests as it signs in."
         ),
         "Allow an empty User-Agent for this host name. In nginx, look for a rule on $http_user_agent.",
     )
@@ -249,7 +249,7 @@ pub fn blocks_agents(walk: &Walk) -> Option<Fault<'_>> {
         Finding::new(
             Code::EdgeBlocksAiClients,
             format!(
-                "The edge turns away {}: with the User-Agent {} a request gets {gets}, and otherwise {}.",
+                "The edge blocks {}: with the User-Agent {} a request gets {gets}, and otherwise {}.",
                 list(blocked.iter().map(|(agent, _)| agent.client)),
                 agent.user_agent,
                 usual.as_u16(),
@@ -293,7 +293,7 @@ pub fn tampering(walk: &Walk) -> impl Iterator<Item = Fault<'_>> {
     let strips = lacks_authorization.then(|| {
         Finding::new(
             Code::EdgeStripsAuthorization,
-            "The edge removes or replaces the Authorization header, so clients sign in and then get 401 for good.",
+            "The edge removes or replaces the Authorization header, so clients sign in and then always get 401.",
             "Have the proxy pass Authorization on unchanged.",
         )
     });

@@ -61,7 +61,7 @@ impl<'a> Judge<'a> {
             )
         } else if status == 403 || !metadata::offers_bearer(reply) {
             let lacks = if status == 403 {
-                "403 in place of 401"
+                "403 instead of 401"
             } else {
                 "401 with no WWW-Authenticate: Bearer"
             };

@@ -130,7 +130,7 @@ impl Authority {
         if rotated_at.is_some_and(|at| clock::elapsed(at) > REFRESH_GRACE) {
             self.revoke_grant(&grant.id, StopReason::Replayed)?;
             tracing::warn!(
-                "a spent refresh token of {} ({}) was used again, so its grant has ended",
+                "a used refresh token of {} ({}) was used again, so its grant has ended",
                 grant.name,
                 grant.id
             );

@@ -39,7 +39,7 @@ pub enum Command {
         #[command(flatten)]
         wait: WaitFlag,
     },
-    /// Mend file modes, stale files and a missing unit, and check the store
+    /// Fix file modes, stale files and a missing unit, and check the store
     #[command(after_help = "Example:\n  edgeward repair")]
     Repair,
     Uninstall(uninstall::Args),

@@ -104,7 +104,7 @@ impl ServiceReport {
         let runs = if self.enabled {
             &self.runs
         } else {
-            "Not after a reboot. Mend that with `edgeward service install`."
+            "Not after a reboot. Fix that with `edgeward service install`."
         };
         output::field("Runs", runs);
         output::field("Log", clean(&self.log));
@@ -170,7 +170,7 @@ async fn uninstall(service: &Service, session: &Session) -> Exit {
     session.show(&serde_json::json!({"removed": removed}), |_| {
         output::line(if removed {
             format!(
-                "Removed the {}. Settings and clients stay; `edgeward edge off` withdraws what was published.",
+                "Removed the {}. Settings and clients stay; `edgeward edge off` removes what was published.",
                 service.manager.title()
             )
         } else {

@@ -34,7 +34,7 @@ use crate::{
 pub struct Args {
     #[command(flatten)]
     scope: Scope,
-    /// Share this folder, in place of the last run's; repeat it for more
+    /// Share this folder, instead of the last run's; repeat it for more
     #[arg(long = "root", value_name = "DIR")]
     roots: Vec<PathBuf>,
     #[command(flatten)]

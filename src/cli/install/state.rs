@@ -92,7 +92,7 @@ pub async fn restore(file: &Path, wait: WaitFlag, session: &Session) -> Exit {
     if running.is_some() {
         // Half a restore may mix two policies, so the service is not started on it.
         restored = restored.context(
-            "the service is left stopped; once this is mended, run `edgeward service restart`",
+            "the service is left stopped; once this is fixed, run `edgeward service restart`",
         );
     }
     let restored = restored?;
@@ -132,7 +132,7 @@ pub fn repair(session: &Session) -> Exit {
         print_sentences(&repairs.mended);
         output::findings(&repairs.findings);
         if repairs.mended.is_empty() && repairs.findings.is_empty() {
-            output::line("Nothing needs mending. For the edge, see `edgeward doctor`.");
+            output::line("Nothing needs fixing. For the edge, see `edgeward doctor`.");
         }
     })?;
     Ok(success_if(repairs.findings.is_empty()))

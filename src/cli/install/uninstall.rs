@@ -108,10 +108,10 @@ impl Installation<'_> {
             return Err(usage("there is no terminal to ask on; add --yes"));
         }
         let question = format!(
-            "This removes {}, its service, and what edgeward published.\nThe state in {} is {}. Shared folders stay.\nGo on? [y/N]",
+            "This removes {}, its service, and what edgeward published.\nThe state in {} is {}. Shared folders stay.\nContinue? [y/N]",
             clean(self.program.display()),
             clean(self.state_dir().display()),
-            if purge { "deleted for good" } else { "kept" }
+            if purge { "deleted permanently" } else { "kept" }
         );
         ensure!(output::agrees(&question)?, "nothing was changed");
         Ok(())
@@ -127,7 +127,7 @@ impl Installation<'_> {
             done.push(format!("Removed the {}.", service.manager.title()));
         }
         match self.step(Step::Withdraw).await {
-            Ok(Withdrawal::Removed) => done.push("Withdrew the Funnel handler.".to_owned()),
+            Ok(Withdrawal::Removed) => done.push("Removed the Funnel handler.".to_owned()),
             Ok(Withdrawal::LeftUsersHandler) => done.push(
                 "Left the Funnel handler that you made yourself; `tailscale funnel status` shows it."
                     .to_owned(),

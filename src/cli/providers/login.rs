@@ -28,7 +28,7 @@ pub struct Args {
     /// A file that holds that app's secret
     #[arg(long, value_name = "FILE", requires = "client_id")]
     client_secret_file: Option<PathBuf>,
-    /// Ask for these, in place of those that the server names
+    /// Ask for these, instead of those that the server names
     #[arg(long, value_name = "SCOPES", value_delimiter = ',')]
     scope: Vec<String>,
     /// Come back to the public URL, for a browser on another device

@@ -46,7 +46,7 @@ pub enum Command {
         /// Only the servers with these names
         #[arg(long, value_name = "NAMES", value_delimiter = ',')]
         only: Vec<String>,
-        /// The servers that Claude Code has for this project alone, in place of the others
+        /// The servers that Claude Code has for this project alone, instead of the others
         #[arg(long, value_name = "DIR")]
         project: Option<PathBuf>,
     },
@@ -150,7 +150,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::Login(args) => login::run(args, session).await,
         Command::Logout { name } => session.show(&session.perform(LogOut { name }).await?, |left| {
             output::line(format_args!(
-                "Deleted the tokens of {}. To withdraw edgeward's access there too, use that server's own settings.",
+                "Deleted the tokens of {}. To revoke edgeward's access there too, use that server's own settings.",
                 left.summary.name
             ));
         }),

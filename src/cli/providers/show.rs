@@ -58,7 +58,7 @@ pub fn added(provider: &Details) {
     ));
     tools(provider);
     output::line(format_args!(
-        "\nIt is not confined: it acts with its own rights, and `undo` does not cover it.\nChoose tools with `edgeward providers tools {name} --allow … --read-only …`."
+        "\nIt is not sandboxed: it acts with its own rights, and `undo` does not cover it.\nChoose tools with `edgeward providers tools {name} --allow … --read-only …`."
     ));
 }
 
@@ -92,7 +92,7 @@ fn tools(provider: &Details) {
             (false, ..) => "not allowed",
             (_, Standing::New, _) => "held back: new",
             (_, Standing::Changed, _) => "held back: changed",
-            (_, Standing::Unfit, _) => "held back: unfit",
+            (_, Standing::Unfit, _) => "held back: invalid",
             (_, Standing::Withdrawn, _) => "no longer offered",
             (_, Standing::Pinned, true) => "observe",
             (_, Standing::Pinned, false) => "operate",

@@ -33,7 +33,7 @@ const MAX_PACKED_BYTES: u64 = 1 << 30;
 const WITHHELD: Hint = Hint {
     signs: &["is empty", "is corrupt", "unable to read"],
     text: Cow::Borrowed(
-        "This repository's history holds protected files, such as `.env` or keys. Commands can't read those, and git calls their objects empty or corrupt. Nothing is damaged, and a commit made by then is kept: check `git log`. Work without them, or ask the owner to lift the file with `files.unprotect`.",
+        "This repository's history holds protected files, such as `.env` or keys. Commands can't read those, and git calls their objects empty or corrupt. Nothing is damaged, and a commit made by then is kept: check `git log`. Work without them, or ask the owner to list the file in `files.unprotect`.",
     ),
 };
 const SKIPPED: Hint = Hint {

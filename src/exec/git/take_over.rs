@@ -59,7 +59,7 @@ impl Scratch {
         let taken = is_whole.then(|| self.take_over_with(&context.plumbing_in(&self.top)?, save));
         let taken = taken.transpose().map_err(|error| {
             format!(
-                "git's changes to `.git` were not kept: {error} Check `git status` before you go on. The owner finds them in {}.",
+                "git's changes to `.git` were not kept: {error} Check `git status` before you continue. The owner finds them in {}.",
                 self.keep(&context.caches).display()
             )
         })?;

@@ -47,7 +47,8 @@ pub fn value_of(choice: &Choice) -> String {
 
 impl ApprovalPage<'_> {
     fn outcome(&self) -> Option<(&'static str, &'static str)> {
-        let go_on = "Go back to your chat. If it does not go on by itself, tell it to try again.";
+        let go_on =
+            "Go back to your chat. If it does not continue by itself, tell it to try again.";
         Some(match self.approval.state {
             State::Waiting => return None,
             State::Once => ("Allowed once", go_on),

@@ -220,7 +220,7 @@ fn own_remedy(code: Code, kind: EdgeKind) -> Option<&'static str> {
     Some(match (code, kind) {
         (Code::DnsNoRecord, EdgeKind::Funnel) => {
             "Tailscale publishes this name. Check that HTTPS and MagicDNS are on in its admin console; if they are, \
-             the fault is on Tailscale's side, and another edge is the way around it."
+             the problem is on Tailscale's side, and another edge is the way around it."
         }
         (Code::DnsNoRecord, EdgeKind::Cloudflare) => {
             "Route the name to the tunnel: `cloudflared tunnel route dns TUNNEL NAME`, or add it in the dashboard."

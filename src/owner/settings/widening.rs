@@ -189,6 +189,6 @@ fn dropped_limit(before: &Config, after: &Config) -> Option<String> {
         })
     })?;
     Some(format!(
-        "the operation `{id}` would get wider rights, or run unasked. If you want that, set it with `edgeward config set`, or in config.toml"
+        "the operation `{id}` would get wider rights, or run without approval. If you want that, set it with `edgeward config set`, or in config.toml"
     ))
 }

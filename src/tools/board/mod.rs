@@ -93,7 +93,7 @@ impl TaskBoard {
                 let item = board.claim(self.id()?, ticket)?;
                 let ticket = item.ticket.as_deref().unwrap_or_default();
                 format!(
-                    "You hold item-{}, with the ticket {ticket}. Give that to complete, fail or release it. The claim lapses in {} minutes, unless you claim again with the ticket.\n{NO_AUTHORITY}\n{}",
+                    "You hold item-{}, with the ticket {ticket}. Give that to complete, fail or release it. The claim expires in {} minutes, unless you claim again with the ticket.\n{NO_AUTHORITY}\n{}",
                     item.id,
                     LAPSES_AFTER.as_secs() / 60,
                     in_full(&item)

@@ -33,7 +33,7 @@ pub struct RunCmd {
     command: String,
     /// Default: the first shared folder.
     cwd: Option<String>,
-    /// Return a task id at once. For servers, in place of `&`.
+    /// Return a task id at once. For servers, instead of `&`.
     background: Option<bool>,
     /// Give it a terminal, for prompts, REPLs and full-screen programs. Type with `task_input`.
     terminal: Option<bool>,
@@ -44,7 +44,7 @@ pub struct RunCmd {
 impl Tool for RunCmd {
     const NAME: &'static str = "run_cmd";
     const TITLE: &'static str = "Run a command";
-    const DESCRIPTION: &'static str = "Runs a shell line, and returns its exit code, stdout and stderr. `overview` says what you may run. One that outlasts the call goes on as a task: follow it with `task_output`. What it changes in the sandbox can be undone.";
+    const DESCRIPTION: &'static str = "Runs a shell line, and returns its exit code, stdout and stderr. `overview` says what you may run. One that takes longer than the call continues as a task: follow it with `task_output`. What it changes in the sandbox can be undone.";
     const EFFECT: Effect = Effect::Runs;
     const PROFILE: Profile = Profile::Observe;
 
@@ -75,7 +75,7 @@ impl Tool for RunCmd {
         };
         if holds_mask(&self.command) {
             return Err(ToolError::Refused(
-                "Nothing was run: the line holds a mask, which it would take for the secret itself. Leave that part out, or use edit_file, which keeps the secrets behind masks.".to_owned(),
+                "Nothing was run: the line holds a redaction marker, which it would take for the secret itself. Leave that part out, or use edit_file, which keeps the secrets behind the markers.".to_owned(),
             ));
         }
         let prepare = move |call: &Call| {

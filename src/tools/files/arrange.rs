@@ -140,7 +140,7 @@ impl Tool for DeletePath {
     const NAME: &'static str = "delete_path";
     const TITLE: &'static str = "Delete a file or folder";
     const DESCRIPTION: &'static str =
-        "Delete a file, a link, or a folder with all in it. Can be undone.";
+        "Delete a file, a symlink, or a folder with its contents. Can be undone.";
     const EFFECT: Effect = Effect::Destroys;
 
     fn subject(&self) -> String {

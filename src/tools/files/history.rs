@@ -65,8 +65,8 @@ impl Tool for ListChanges {
                 .last();
             let older =
                 last.filter(|last| changes.last().is_some_and(|oldest| oldest.id != last.id));
-            let note =
-                older.map(|last| format!("There are older ones; go on with before={}.", last.id));
+            let note = older
+                .map(|last| format!("There are older ones; continue with before={}.", last.id));
             Ok(lines.reply("There are no changes.", note.as_slice()))
         })
         .await
@@ -78,7 +78,7 @@ pub struct UndoChange {
     /// Like change-12; default: your latest that is not yet undone
     #[schemars(with = "Option<String>")]
     id: Option<ChangeId>,
-    /// In place of id: undo this change and all later ones of its client
+    /// Instead of id: undo this change and all later ones of its client
     #[schemars(with = "Option<String>")]
     since: Option<ChangeId>,
 }

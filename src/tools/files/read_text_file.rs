@@ -47,7 +47,7 @@ pub struct ReadTextFile {
     offset: Option<u64>,
     /// Number of lines
     limit: Option<u64>,
-    /// To go on inside a very long line
+    /// To continue inside a very long line
     skip_bytes: Option<u64>,
     /// If not UTF-8: windows-1252, gbk…
     encoding: Option<String>,
@@ -56,7 +56,7 @@ pub struct ReadTextFile {
 impl Tool for ReadTextFile {
     const NAME: &'static str = "read_text_file";
     const TITLE: &'static str = "Read a text file";
-    const DESCRIPTION: &'static str = "Read text, PDF, Office or .gz files, or list a zip or tar. A long one comes in pages; a note says how to go on.";
+    const DESCRIPTION: &'static str = "Read text, PDF, Office or .gz files, or list a zip or tar. A long one comes in pages; a note says how to continue.";
     const EFFECT: Effect = Effect::Reads;
     const MASKS_ITSELF: bool = true;
 
@@ -268,7 +268,7 @@ impl Request {
         call.blocking(move |_| {
             let extracted = extracted.borrow();
             let is_late = !extracted.has_ended && !has_enough;
-            let late = is_late.then_some("the time ran out. The work goes on, so call again.");
+            let late = is_late.then_some("the time ran out. The work continues, so call again.");
             let (trouble, mut text) = (extracted.trouble.as_deref().or(late), &extracted.text[..]);
             if trouble.is_some() {
                 // Half a secret would not be masked.
@@ -329,7 +329,7 @@ fn notes(page: &Page, format: Format) -> Vec<String> {
         });
     }
     if masking::holds_mask(&page.text) {
-        notes.push("Secrets are masked. Keep each mask as it is when you change this file, and its secret stays.".to_owned());
+        notes.push("Secrets are redacted. Keep each redaction marker as it is when you change this file, and its secret stays.".to_owned());
     }
     if page.is_lossy {
         notes.push("Some bytes are not UTF-8 and show as \u{fffd}. Set `encoding`, such as windows-1252, gbk or shift_jis, to read, search and edit them.".to_owned());
@@ -340,11 +340,11 @@ fn notes(page: &Page, format: Format) -> Vec<String> {
         End::Beyond(0) => Some("The file is empty.".to_owned()),
         End::Beyond(lines) => Some(format!("Nothing is there: the last line is line {lines}.")),
         End::Cut(Position { line, byte: 0 }) => Some(format!(
-            "Cut after line {}. Go on with offset={line}.",
+            "Cut after line {}. Continue with offset={line}.",
             line - 1
         )),
         End::Cut(Position { line, byte }) => Some(format!(
-            "Cut inside line {line}. Go on with offset={line}, skipBytes={byte}."
+            "Cut inside line {line}. Continue with offset={line}, skipBytes={byte}."
         )),
         End::CutAtStart => Some(
             "Cut: only the end of those lines fits. Read the rest with `offset` and `limit`."

@@ -26,7 +26,7 @@ pub use stream::{CONTEXT_BYTES, CONTEXT_LINES, MaskedStream};
 pub use view::{MaskError, without_masks};
 
 /// How every mask starts. Hex digits and `]` follow.
-pub const MASK_START: &str = "[masked:";
+pub const MASK_START: &str = "[redacted:";
 const TAG_DIGITS: usize = 12;
 const MASK_BYTES: usize = MASK_START.len() + TAG_DIGITS + 1;
 /// Of one token, password or known value.

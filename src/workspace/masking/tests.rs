@@ -120,7 +120,7 @@ fn fuzz_masking() {
         key("\n"),
         format!("x {}\r\n", key("\\n")),
         format!("é https://me:{}@h/ghp_{}\n", random(9), random(36)),
-        format!("a{known}b [masked:0123456789ab] [masked:\n{known}"),
+        format!("a{known}b [redacted:0123456789ab] [redacted:\n{known}"),
         format!("sk-{} ", random(40)).repeat(400),
     ];
     edgeward_fuzz::bytes(seeds, |text| {

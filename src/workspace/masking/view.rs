@@ -13,19 +13,17 @@ const MAX_GROWTH_BYTES: usize = 32 << 20;
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum MaskError {
     #[error(
-        "Nothing was changed: {0} is a mask, and stands for no secret in this file. Read the file again, and keep its masks as they are. A secret can't be copied from another file; ask the user to put it there."
+        "Nothing was changed: {0} is a redaction marker, and stands for no secret in this file. Read the file again, and keep its markers as they are. A secret can't be copied from another file; ask the user to put it there."
     )]
     Foreign(String),
     #[error(
-        "Nothing was changed: the secret behind {0} would no longer be masked. Keep the text that marks it as a secret, such as its URL, or remove the mask too."
+        "Nothing was changed: the secret behind {0} would no longer be redacted. Keep the text that marks it as a secret, such as its URL, or remove the marker too."
     )]
     Exposed(String),
-    #[error(
-        "Nothing was changed: with its secrets in place of the masks, the file would grow by over 32 MiB."
-    )]
+    #[error("Nothing was changed: with its secrets put back, the file would grow by over 32 MiB.")]
     TooLarge,
     #[error(
-        "Nothing was changed: a mask is cut short or altered, and would be written in place of its secret. Copy each mask exactly as it was read."
+        "Nothing was changed: a redaction marker is cut short or altered, and would be written instead of its secret. Copy each marker exactly as it was read."
     )]
     Damaged,
 }

@@ -26,7 +26,7 @@ const ntfy = http.createServer(async (request, response) => {
 });
 await once(ntfy.listen(0, "127.0.0.1").unref(), "listening");
 const machine = await openPanel(browser);
-await machine.page.getByRole("link", { name: "Get notices" }).click();
+await machine.page.getByRole("link", { name: "Get notifications" }).click();
 await machine.page.getByLabel("Topic URL").fill(`http://127.0.0.1:${ntfy.address().port}/my-topic`);
 await machine.press("Add");
 await machine.dialog.getByRole("img", { name: /^QR code/ }).waitFor();
@@ -103,8 +103,8 @@ await card("Latest work").getByRole("link").tap();
 for (const line of ["sum + item.price * item.count", "+The total now counts", "-Not needed"]) await see(line, card("Files"));
 await see("sleep 0.1", card("Commands"));
 await lookEveryWay(page, "phone-run");
-await tap("Take this run back");
-await see("Taken back");
+await tap("Undo this run");
+await see("Undone");
 assert.deepEqual([read("shop/cart.js"), read("shop/old.txt"), existsSync(join(SHARED, "shop/NOTES.md"))], [before, "Not needed\n", false]);
 await lookEveryWay(page, "phone-run-undone");
 
@@ -114,7 +114,7 @@ assert.match(await call("overview"), /paused/);
 
 // No page offers, or asks for, what only the machine may do.
 page.on("response", (response) => assert.ok(response.status() !== 403 || response.url().endsWith("/pause"), response.url()));
-const PAGES = { Home: [""], Connect: ["Gemini", "Local clients"], Access: ["Folders", "Providers", "Clients"], Settings: ["Edges", "Devices", "Notices"] };
+const PAGES = { Home: [""], Connect: ["Gemini", "Local clients"], Access: ["Folders", "Providers", "Clients"], Settings: ["Edges", "Devices", "Notifications"] };
 for (const [name, tabs] of Object.entries(PAGES)) {
   for (const tab of tabs) {
     await go(name, tab);

@@ -70,11 +70,11 @@ write("source.txt", "edited since\n");
 await go("Activity", "Runs");
 await row("builder").getByRole("link").click();
 await see("built.txt", page.getByRole("region", { name: "Files" }));
-await press("Take this run back");
+await press("Undo this run");
 await confirm("Cancel");
 assert.deepEqual([read("source.txt"), read("built.txt")], ["edited since\n", "4\n"]);
 write("source.txt", "4\n");
-await doubleClickActsOnce(button("Take this run back"), "Took back 2 changes by builder.");
+await doubleClickActsOnce(button("Undo this run"), "Undid 2 changes by builder.");
 assert.ok(!["source.txt", "built.txt"].some((name) => existsSync(resolve(SHARED, name))));
 
 for (const words of ["make one", "make two", "sleep"]) await edgeward("commands", "add", words);

@@ -320,7 +320,7 @@ async fn a_terminal_drives_a_repl_and_a_full_screen_program() {
         sees(&mcp, &id, "--- screen ---\n>>>").await;
         for (text, shown) in [
             ("6 * 7\n", ">>> 6 * 7\n42\n>>>"),
-            ("print(open('copy').read())\n", "token [masked:"),
+            ("print(open('copy').read())\n", "token [redacted:"),
             (
                 "print('sleep' * 2); __import__('time').sleep(600)\n",
                 "sleepsleep",

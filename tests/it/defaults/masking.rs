@@ -21,7 +21,7 @@ for_every_user!(
     a_mask_is_never_written_and_frees_no_secret,
 );
 
-const MASK: &str = "[masked:";
+const MASK: &str = "[redacted:";
 
 /// Made here, so that the repository holds nothing that looks like a secret.
 fn dummy(seed: u64, length: usize) -> String {
@@ -290,7 +290,7 @@ async fn a_mask_is_never_written_and_frees_no_secret(user: User) {
     let (_instance, mcp) = world.serve().await;
     let shown = read(&mcp, "app/a.conf").await;
     let mask = &shown["db://me:".len()..shown.find('@').unwrap()];
-    let (foreign, exposed) = ("stands for no secret", "would no longer be masked");
+    let (foreign, exposed) = ("stands for no secret", "would no longer be redacted");
     for (tool, arguments, why) in [
         (
             "write_file",
@@ -321,13 +321,13 @@ async fn a_mask_is_never_written_and_frees_no_secret(user: User) {
         ),
         (
             "edit_file",
-            edit("app/a.conf", mask, "[masked]"),
+            edit("app/a.conf", mask, "[redacted]"),
             "cut short or altered",
         ),
         (
             "run_cmd",
             json!({"command": format!("echo '{mask}'")}),
-            "hold a mask",
+            "hold a redaction marker",
         ),
     ] {
         assert_has(&mcp.err(tool, arguments).await, why);
@@ -349,6 +349,6 @@ async fn credentials_in_gits_config_are_masked(user: User) {
     let text = mcp
         .ok("read_text_file", json!({"path": "app/.git/config"}))
         .await;
-    assert_eq!(text.matches("[masked:").count(), 2, "{text}");
+    assert_eq!(text.matches("[redacted:").count(), 2, "{text}");
     values.iter().for_each(|value| assert_lacks(&text, value));
 }

@@ -44,7 +44,7 @@ async fn serve(world: &World, rules: &[&str]) -> Option<(Process, Mcp)> {
     let (_instance, mcp) = world.serve().await;
     for line in [rules, &["touch new"]].concat() {
         let refused = refusal(&mcp, line).await;
-        assert_has(&refused, "can't be confined");
+        assert_has(&refused, "can't be sandboxed");
         assert_lacks(&refused, "/approve/");
     }
     None
@@ -308,7 +308,7 @@ async fn a_task_that_leaves_a_hook_in_place_is_ended(user: User) {
         std::fs::rename(world.write("other/saved", "A=2\n"), file).unwrap();
     };
     let (answer, ()) = tokio::join!(run_in(&mcp, "app", &waiting), save_anew);
-    assert_has(&answer.text, "was saved anew");
+    assert_has(&answer.text, "was saved again");
 }
 
 async fn what_was_left_before_a_crash_is_set_aside_at_the_next_start(user: User) {

@@ -99,8 +99,8 @@ async fn edges_that_clash_are_refused_with_the_reason() {
 async fn an_added_edge_is_neither_replaced_nor_left_out_in_silence() {
     let world = World::new();
     let add = async |origin| world.run(&["edge", "add", "--origin", origin]).await.ok();
-    assert_lacks(&add("one.example.com").await, "in place of");
-    assert_has(&add("two.example.com").await, "in place of");
+    assert_lacks(&add("one.example.com").await, "instead of");
+    assert_has(&add("two.example.com").await, "instead of");
 
     let proxy = |table, origin| format!("{table}\nkind = \"external\"\norigin = \"{origin}\"\n");
     world.write_config(&(proxy("[edge]", HOST) + &proxy("[[added_edges]]", "two.example.com")));

@@ -198,7 +198,7 @@ async fn an_outranked_save_says_so_and_switches_nothing() {
     world.set("PUBLIC_ORIGIN", HOST);
     for (flags, by) in [
         (&["--local"][..], "The flag"),
-        (&[], "PUBLIC_ORIGIN outranks"),
+        (&[], "PUBLIC_ORIGIN overrides"),
     ] {
         let mut instance = world.start(flags).await;
         let before = up(&world).await;

@@ -208,7 +208,10 @@ async fn off_withdraws_ours_wholly_and_nothing_else() {
             if !running {
                 instance.stop().await;
             }
-            assert_has(&world.run(&["edge", "off"]).await.ok(), "Withdrew");
+            assert_has(
+                &world.run(&["edge", "off"]).await.ok(),
+                "Removed what edgeward had published",
+            );
             if !running {
                 instance = world.start(&[]).await;
             }
@@ -226,7 +229,10 @@ async fn off_withdraws_whatever_setting_is_faulty() {
     up(&world).await;
     instance.kill().await;
     world.set("ACME_EMAIL", "me").set("PANEL_PORT", "x");
-    assert_has(&world.run(&["edge", "off"]).await.ok(), "Withdrew");
+    assert_has(
+        &world.run(&["edge", "off"]).await.ok(),
+        "Removed what edgeward had published",
+    );
     assert_eq!(serve(&standins), json!({}));
     let status = world.json(&["status"]).await;
     assert_eq!(status["findings"][0]["code"], "config_invalid");

@@ -90,7 +90,7 @@ async fn nothing_outside_the_shared_folders_is_reached() {
     ] {
         assert_has(&mcp.err(tool, arguments).await, "outside");
     }
-    assert_unreadable(&mcp, "circle", "circle").await;
+    assert_unreadable(&mcp, "circle", "form a loop").await;
     assert_searches_find_nothing(&mcp, "hidden").await;
     mcp.ok("delete_path", json!({"path": "away"})).await;
     assert_eq!(tree(&outside), before);
@@ -247,7 +247,7 @@ async fn with_the_home_folder_shared_what_the_machine_runs_is_only_read() {
         ".EDGEWARD/config.toml",
         "own/settings",
     ] {
-        assert_unreadable(&mcp, path, "Nothing lifts that").await;
+        assert_unreadable(&mcp, path, "It can never be unprotected").await;
     }
     for path in ["p", "tools", "own", "dotfiles", ".bashrc", "~"] {
         assert_immovable(&mcp, path, "protected").await;
@@ -377,7 +377,7 @@ async fn a_grant_limited_to_a_subfolder_sees_only_that() {
         "unavailable",
     );
     symlink("theirs", world.shared.join("mine")).unwrap();
-    assert_unreadable(&limited, "hidden", "a link that a client could change").await;
+    assert_unreadable(&limited, "hidden", "a symlink that a client could change").await;
 }
 
 #[tokio::test]

@@ -95,7 +95,7 @@ async fn a_wrong_encoding_damages_nothing_and_unmasks_nothing() {
     );
     for encoding in ["utf-16le", "latin1"] {
         let text = mcp.ok("read_text_file", read("token.txt", encoding)).await;
-        assert_has(&text, "[masked:");
+        assert_has(&text, "[redacted:");
         assert_lacks(&text, &token);
     }
 }

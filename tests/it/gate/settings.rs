@@ -48,7 +48,7 @@ async fn the_environment_beats_dot_env_which_beats_the_config_file() {
             .run(&["config", "set", "gate.request_timeout_ms", "5"])
             .await
             .ok(),
-        "outranks it",
+        "overrides it",
     );
 }
 

@@ -15,7 +15,7 @@ async fn it_removes_what_is_stale_and_keeps_secrets_and_policy() {
     let state = world.state_dir();
     let config = std::fs::read(state.join("config.toml")).unwrap();
     let mut instance = world.start_local().await;
-    assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs mending");
+    assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs fixing");
     instance.kill().await;
     let [stale, fresh] =
         ["edge/.tmpAb12Cd", ".tmpEf34Gh"].map(|name| world.write(state.join(name), ""));
@@ -29,7 +29,7 @@ async fn it_removes_what_is_stale_and_keeps_secrets_and_policy() {
     assert_has(&said, "instance.json, left by an instance that was killed");
     assert_has(&said, ".tmpAb12Cd, a temporary file");
     assert!(!stale.exists() && fresh.exists());
-    assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs mending");
+    assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs fixing");
     assert_eq!(world.passphrase().await, passphrase);
     assert_eq!(std::fs::read(state.join("config.toml")).unwrap(), config);
 }

@@ -42,7 +42,7 @@ async fn it_withdraws_the_funnel_handler() {
 
     let said = machine.run(&["uninstall", "--yes", "--purge"]).await.ok();
 
-    assert_has(&said, "Withdrew the Funnel handler");
+    assert_has(&said, "Removed the Funnel handler");
     assert!(!is_published(), "{}", standins.state::<Tailscale>().serve);
     assert!(!machine.world.state_dir().exists(), "{said}");
 }
@@ -54,7 +54,7 @@ async fn on_a_terminal_it_asks() {
         let typed = machine.world.write("typed", answer);
         let mut terminal = machine.on_a_terminal(&["uninstall"]);
         terminal.stdin(std::fs::File::open(typed).unwrap());
-        assert_has(&Output::of(&mut terminal).await.stdout, "Go on? [y/N]");
+        assert_has(&Output::of(&mut terminal).await.stdout, "Continue? [y/N]");
         assert_eq!(machine.binary.exists(), stays);
     }
 }

@@ -108,7 +108,7 @@ async fn tokens_refresh_by_themselves_until_they_lapse() {
     );
     assert_has(
         &text(&when(&world, "laptop", "blocked").await["fault"]),
-        "has lapsed",
+        "has expired",
     );
     let notice = eventually("the notice", async || {
         phone.notices("provider_sign_in").pop()

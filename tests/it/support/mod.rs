@@ -94,6 +94,6 @@ pub fn assert_lacks(text: &str, part: &str) {
     assert!(!text.contains(part), "did not expect {part:?} in:\n{text}");
     // The tests' marker for what must never be reached. Masking it would hide that it was.
     if part.contains("hunter2") {
-        assert_lacks(text, "[masked:");
+        assert_lacks(text, "[redacted:");
     }
 }

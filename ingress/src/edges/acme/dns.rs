@@ -26,7 +26,7 @@ pub(super) async fn check(origin: &Origin, context: &Context) -> Result<(), Find
         _ => return Ok(()),
     };
     let remedy = format!(
-        "Give {host} an A record with this machine's public address. edgeward then goes on by itself."
+        "Give {host} an A record with this machine's public address. edgeward then continues by itself."
     );
     Err(Finding::new(Code::AcmeDnsNotReady, message, remedy))
 }

@@ -244,7 +244,7 @@ async fn find() -> Result<Program, Finding> {
         Finding::new(
             Code::CloudflaredMissing,
             "cloudflared is not installed.",
-            format!("Install it from {DOWNLOADS}. edgeward then goes on by itself."),
+            format!("Install it from {DOWNLOADS}. edgeward then continues by itself."),
         )
     })
 }

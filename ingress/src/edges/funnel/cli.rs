@@ -33,7 +33,7 @@ impl Tailscale {
             Finding::new(
                 Code::TailscaleMissing,
                 "Tailscale is not installed, so Funnel has no public URL. Clients on this machine still work.",
-                "Install it from https://tailscale.com/download and log in; edgeward then goes on by itself. \
+                "Install it from https://tailscale.com/download and log in; edgeward then continues by itself. \
                  For a URL with no account, install cloudflared and run `edgeward --quick`.",
             )
         })
@@ -126,7 +126,7 @@ pub(super) fn why_not_applied(output: &Captured, node: &Node) -> Finding {
         Finding::new(
             Code::FunnelNotApplied,
             format!("Tailscale did not take the change to Funnel: {}.", complaint(output)),
-            "edgeward keeps trying. If this goes on, see `tailscale funnel status`, and update Tailscale.",
+            "edgeward keeps trying. If this keeps happening, see `tailscale funnel status`, and update Tailscale.",
         )
     })
 }

@@ -100,7 +100,7 @@ impl Status {
             "Starting" => Finding::new(
                 Code::TailscaleNotRunning,
                 "Tailscale is still connecting.",
-                "Wait. edgeward goes on by itself once it has.",
+                "Wait. edgeward continues by itself once it has.",
             ),
             "InUseOtherUser" => Finding::new(
                 Code::FunnelPermissionDenied,

@@ -89,7 +89,7 @@ impl Pattern {
             context,
             needs_decoding,
             masker,
-            seeks_masks: query.contains("masked"),
+            seeks_masks: query.contains("redacted"),
         })
     }
 }

@@ -32,7 +32,7 @@ impl Omission {
             Self::Ignored => "ignored, build and dependency paths, which `includeIgnored` adds",
             Self::Protected => "protected paths",
             Self::Unreadable => "paths that can't be read",
-            Self::Link => "links, which are not followed",
+            Self::Link => "symlinks, which are not followed",
             Self::Binary => "binary files",
             Self::Document => {
                 "documents and archives, which are searched when `path` or `glob` names them, as `*.pdf` does"

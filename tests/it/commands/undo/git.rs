@@ -190,7 +190,7 @@ async fn no_place_hides_a_made_repository_from_the_sweep() {
         let said = project.works(&line).await;
         project.by_hand("git status >/dev/null 2>&1 || true").await;
         assert!(!ran.exists(), "{place}: {said}");
-        assert_has(&said, "could run it unasked, so it is now");
+        assert_has(&said, "could run it automatically, so it is now");
     }
 }
 

@@ -138,7 +138,7 @@ async fn a_confined_command_ends_with_each_of_its_rights() {
     world.run(&["commands", "remove", "sleep 302"]).await.ok();
     assert_runs(&world, &approved).await;
     owner(&world, "config unset files.unprotect").await;
-    assert_has(&state(&world, &approved).await, "put back a protection");
+    assert_has(&state(&world, &approved).await, "protected a path again");
 }
 
 #[tokio::test]

@@ -121,7 +121,7 @@ async fn a_damaged_audit_page_costs_only_its_rows(user: User) {
     let world = World::of(user);
     let mcp = world.client("tester", "operate").await;
     let assert_mended = async || {
-        assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs mending");
+        assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs fixing");
         let count = "SELECT count(*) FROM audit WHERE action = 'filler'";
         let kept: u32 = world
             .store()

@@ -82,7 +82,7 @@ function setUp() {
   return live(load, ([session, { devices, door_open }, { targets }]) => {
     const steps = [
       door_open && passkeyStep(session, devices.length),
-      targets.length === 0 && { key: "notices", title: "Get notices", detail: "Hear at once of a request, or of an edge that is down.", href: "#settings/notices" },
+      targets.length === 0 && { key: "notices", title: "Get notifications", detail: "Hear at once of a request, or of an edge that is down.", href: "#settings/notifications" },
     ].flatMap((step) => step || []);
     return steps.length > 0 && card("Finish setting up", "", list(steps, "", (step) => step));
   });

@@ -8,5 +8,5 @@ import { tabs } from "../ui/parts.js";
 
 /** @param {string[]} address */
 export function settings(address) {
-  return tabs("settings", { Edges: edges, Devices: devices, Notices: notices, Doctor: doctor }, address);
+  return tabs("settings", { Edges: edges, Devices: devices, Notifications: notices, Doctor: doctor }, address);
 }

@@ -53,7 +53,7 @@ function choiceButtons(approval, choices, done) {
       if (choice.answer === "always" && !(await confirmed("Always allow this?", choice.note ?? "", "Always allow", gone))) return;
       const { state } = await answer(approval, choice);
       done?.();
-      return state === "denied" ? `Denied the request of ${approval.client}.` : `Allowed. ${approval.client} can go on.`;
+      return state === "denied" ? `Denied the request of ${approval.client}.` : `Allowed. ${approval.client} can continue.`;
     };
     return button(choice.label, give, { title: choice.note, class: choice.answer === "deny" ? "danger" : index === 0 ? "primary" : null });
   });
@@ -95,5 +95,5 @@ function describeAnswered(approval) {
 /** @param {Waiting} waiting */
 export function answered({ standing, denied }) {
   const about = denied.length ? "A client can't ask again for what you have denied, until that ends or you change it." : "";
-  return standing.length + denied.length > 0 && card("Answers that stand", about, list([...standing, ...denied], "", describeAnswered));
+  return standing.length + denied.length > 0 && card("Answers in effect", about, list([...standing, ...denied], "", describeAnswered));
 }

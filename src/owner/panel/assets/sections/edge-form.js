@@ -70,7 +70,7 @@ const previous = new Store(/** @type {{ kind: EdgeKind, spec: unknown } | null} 
  */
 function inWords({ edge, findings, outranked, abandoned_proxy, previous_origin, removed }) {
   const name = EDGE_NAMES[edge.kind];
-  if (outranked) return { message: `Saved, but not switched: ${name} was picked when edgeward started, and outranks it.`, tone: "warn" };
+  if (outranked) return { message: `Saved, but not switched: ${name} was picked when edgeward started, and overrides it.`, tone: "warn" };
   const sentences = [
     findings.length ? `${name} is saved, but does not work. ${findings[0].message}` : `${name} is saved.`,
     !findings.length && edge.kind !== "local" && "It is now being checked.",

@@ -56,7 +56,7 @@ function describe({ kind, source, origin, phase, state, findings, history }, all
     body: [
       findings.length > 0 && h("div", { class: "inset" }, findingList(findings)),
       source !== "added" && tone !== "good" && h(WayBack, {}),
-      (source === "flag" || source === "env") && !isRemote && hint("That outranks the first edge that you save here, until edgeward starts without it."),
+      (source === "flag" || source === "env") && !isRemote && hint("That overrides the first edge that you save here, until edgeward starts without it."),
       figures(history),
       // One scale for all, so that they can be compared by eye.
       chart(history, Math.max(...all.map(({ history }) => highestLatency(history)))),
@@ -69,7 +69,7 @@ function describe({ kind, source, origin, phase, state, findings, history }, all
 function keptSecrets() {
   const describe = (/** @type {KeptUpload} */ { flag, in_use }) => {
     const remove = async () => {
-      if (!(await confirmed(`Delete the ${SECRETS[flag]}?`, "To use that edge again, you will have to give it anew.", "Delete"))) return;
+      if (!(await confirmed(`Delete the ${SECRETS[flag]}?`, "To use that edge again, you will have to enter it again.", "Delete"))) return;
       await perform("edge.uploads", { remove: flag });
       return `Deleted the ${SECRETS[flag]}.`;
     };

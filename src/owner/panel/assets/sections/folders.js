@@ -31,7 +31,7 @@ function addForm(shared) {
     if (!(await isAgreed("folders.add", parameters))) return;
     const byDefault = shared.find((folder) => folder.source === "default" && folder.path !== path);
     const consequence = `\`${byDefault?.path}\` is shared only until you pick a folder. Its files stay where they are, and you can share it again.`;
-    if (byDefault && !(await confirmed("Share this in place of the default folder?", consequence, "Share"))) return;
+    if (byDefault && !(await confirmed("Share this instead of the default folder?", consequence, "Share"))) return;
     await perform("folders.add", parameters);
     return `Sharing ${path}.`;
   };

@@ -13,7 +13,7 @@ import { actions, badge, card, code, hint, qrCode } from "../ui/parts.js";
 
 /** @type {Record<TargetKind, { name: string, about: string, label: string, example: string }>} */
 const KINDS = {
-  ntfy: { name: "ntfy", about: "A free app that shows notices on your phone.", label: "Topic URL, if you have one", example: "Empty makes a new topic on ntfy.sh" },
+  ntfy: { name: "ntfy", about: "A free app that shows notifications on your phone.", label: "Topic URL, if you have one", example: "Empty makes a new topic on ntfy.sh" },
   webhook: { name: "Webhook", about: "Slack, Discord, or anything that takes JSON.", label: "Webhook URL", example: "https://hooks.slack.com/services/…" },
   heartbeat: { name: "Heartbeat", about: "A service that tells you when this machine goes quiet.", label: "Ping URL", example: "https://hc-ping.com/…" },
 };
@@ -23,8 +23,8 @@ export function notices() {
     () => read("notify.list"),
     ({ targets }) => list(targets, "You get none yet.", describe),
   );
-  const about = "A request waits, an edge is down or back, a URL changed, somebody signed in, a long task ended. A notice holds a link, and never a command, path or secret.";
-  return [card("Notices", about, region), card("Send them to", "", h(AddForm, {}))];
+  const about = "A request waits, an edge is down or back, a URL changed, somebody signed in, a long task ended. A notification holds a link, and never a command, path or secret.";
+  return [card("Notifications", about, region), card("Send them to", "", h(AddForm, {}))];
 }
 
 /** @param {string} id */
@@ -42,7 +42,7 @@ function testButton(id) {
  * @param {QrLink} link
  */
 function subscribe(id, { url, qr_code }) {
-  const about = "Install the ntfy app, and scan this or subscribe to the URL. Then press Test. Whoever knows the URL can read your notices.";
+  const about = "Install the ntfy app, and scan this or subscribe to the URL. Then press Test. Whoever knows the URL can read your notifications.";
   return dialog("Subscribe on your phone", () => [hint(about), qrCode(qr_code, "The topic"), copyField("Topic URL", url), actions(testButton(id))]);
 }
 

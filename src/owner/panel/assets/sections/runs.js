@@ -28,7 +28,7 @@ export const runs = ([grant, at]) => (at ? oneRun(grant, at) : h(AllRuns, {}));
 const extent = ({ commands, changes }) => [changes > 0 && count(changes, "change"), commands > 0 && count(commands, "command"), changes + commands === 0 && "nothing was changed or run"];
 
 /** @param {Run} run */
-const undoneBadge = ({ changes, undone }) => undone > 0 && badge(undone === changes ? "Taken back" : `${undone} undone`);
+const undoneBadge = ({ changes, undone }) => undone > 0 && badge(undone === changes ? "Undone" : `${undone} undone`);
 
 /** @param {Run[]} runs */
 export function runList(runs) {
@@ -47,7 +47,7 @@ function AllRuns() {
     ({ runs, has_older }) => [runList(runs), has_older && actions(button("Show older", () => setLimit(limit + STEP)))],
     { inputs: [limit] },
   );
-  return card("Runs", "A run is one client's commands and changes, until it rests for ten minutes.", region);
+  return card("Runs", "A run is one client's commands and changes, until it is idle for ten minutes.", region);
 }
 
 /** @param {AuditRow} row */
@@ -58,13 +58,13 @@ function describeCommand(row) {
 
 /** @param {RunDetails} details */
 function drawRun({ run, commands, changes, standing }) {
-  const takeBack = async () => (await undo(standing)) && `Took back ${count(standing.length, "change")} by ${run.client}.`;
+  const takeBack = async () => (await undo(standing)) && `Undid ${count(standing.length, "change")} by ${run.client}.`;
   const summary = h(
     "section",
     { class: "card", "aria-label": "Run" },
     h("div", { class: "title" }, h("h2", {}, named(run.client)), undoneBadge(run)),
     h("p", { class: "hint" }, dotted(when(run.started), ...extent(run))),
-    standing.length > 0 && actions(button("Take this run back", takeBack, { class: "danger" })),
+    standing.length > 0 && actions(button("Undo this run", takeBack, { class: "danger" })),
     run.undone > 0 && h("p", { class: "hint" }, "To bring it back, undo the undo under ", h("a", { href: "#activity/changes" }, "Changes"), "."),
     standing.length > 0 && commands.length > 0 && hint("This puts files back. It can't recall what a command sent or pushed."),
   );

@@ -12,7 +12,7 @@ import { badge, code } from "../ui/parts.js";
 /** @type {Record<State, { label: string, tone: Tone, meaning: string }>} */
 export const STATES = {
   not_configured: { label: "Not running", tone: "plain", meaning: "" },
-  blocked: { label: "Blocked", tone: "bad", meaning: "The edge can't go on without you." },
+  blocked: { label: "Blocked", tone: "bad", meaning: "The edge can't continue without you." },
   needs_attention: { label: "Needs attention", tone: "warn", meaning: "Nothing proves yet that clients can reach this machine." },
   ready: { label: "Ready", tone: "good", meaning: "The path works. No connected client has made a call through it yet." },
   verified: { label: "Verified", tone: "good", meaning: "A real client's call has come through." },

@@ -16,7 +16,7 @@ export function tasks() {
     () => read("tasks.list"),
     ({ tasks }) => list(tasks, "No tasks yet.", describe),
   );
-  return card("Tasks", "A command becomes a task when it outlasts its call, or is started in the background.", region);
+  return card("Tasks", "A command becomes a task when it takes longer than its call, or is started in the background.", region);
 }
 
 /**
