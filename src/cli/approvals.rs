@@ -9,7 +9,7 @@ use crate::{
     owner::approvals::{AnswerApproval, ListApprovals, Shown},
 };
 
-/// Answer requests to run a command or a destructive operation, to change a protected file, to reach a host, or to push
+/// Allow or deny what clients ask for
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward approvals list")]
 pub enum Command {

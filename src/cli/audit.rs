@@ -15,10 +15,10 @@ use crate::{
 
 const FOLLOW_POLL: Duration = Duration::from_millis(500);
 
-/// Show every call, refusal, sign-in, owner change and repair; --json gives JSON Lines
+/// Show the log of calls, sign-ins and changes
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  edgeward audit --follow\n  edgeward audit --client Claude --outcome refused --since 2h\n  edgeward audit --all --json > audit.jsonl"
+    after_help = "With --json it prints JSON Lines.\n\nExamples:\n  edgeward audit --follow\n  edgeward audit --client Claude --outcome refused --since 2h\n  edgeward audit --all --json > audit.jsonl"
 )]
 pub struct Args {
     /// Only this grant, or clients with this in their name

@@ -13,10 +13,10 @@ use serde_json::{Map, Value, json};
 use super::{Exit, Session, bridge::Relay, output, providers::typed::read_text, success_if};
 use crate::owner::usage;
 
-/// Call one tool through the running instance, and print its text; exit 1 on an error result
+/// Call one tool from a script
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  edgeward call overview\n  edgeward call read_text_file '{\"path\": \"notes.txt\", \"head\": 20}'\n  edgeward call write_file --arg path=notes.txt --file content=draft.txt --name editor"
+    after_help = "edgeward must be running. Exits with 1 if the result is an error.\n\nExamples:\n  edgeward call overview\n  edgeward call read_text_file '{\"path\": \"notes.txt\", \"head\": 20}'\n  edgeward call write_file --arg path=notes.txt --file content=draft.txt --name editor"
 )]
 pub struct Args {
     tool: String,

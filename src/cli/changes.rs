@@ -11,7 +11,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List what clients and their commands changed, or show one change's diff
+    /// List file changes, or show one change's diff
     #[command(
         after_help = "Examples:\n  edgeward changes --limit 100\n  edgeward changes change-12"
     )]
@@ -24,9 +24,9 @@ pub enum Command {
         #[arg(long, value_name = "ID", conflicts_with = "id")]
         before: Option<ChangeId>,
     },
-    /// Undo changes, all or none; the undo can be undone in turn
+    /// Undo one or more changes
     #[command(
-        after_help = "Examples:\n  edgeward undo change-12\n  edgeward undo 12 14\n  edgeward undo --since change-12"
+        after_help = "Several are undone together or not at all. An undo can be undone too.\n\nExamples:\n  edgeward undo change-12\n  edgeward undo 12 14\n  edgeward undo --since change-12"
     )]
     Undo {
         #[arg(value_name = "ID", required_unless_present = "since")]

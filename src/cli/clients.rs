@@ -33,7 +33,7 @@ pub enum TokenCommand {
     },
 }
 
-/// List, limit and revoke every grant and named token
+/// List, limit and revoke clients
 #[derive(clap::Subcommand)]
 #[command(
     after_help = "Example:\n  edgeward clients list\n\nAn ID may also be a name. That means all clients with it, unless the change gives one of them more."

@@ -24,7 +24,7 @@ pub enum Command {
         after_help = "Example:\n  edgeward commands add 'cargo test'"
     )]
     Commands(Commands),
-    /// Turn ready-made operations on and off
+    /// Turn ready-made system commands on and off
     #[command(
         subcommand,
         after_help = "Example:\n  edgeward operations enable disk memory"
@@ -53,7 +53,7 @@ pub enum Commands {
         #[arg(long, short)]
         yes: bool,
     },
-    /// Take an added command away again
+    /// Remove an added command
     #[command(after_help = "Example:\n  edgeward commands remove 'cargo test'")]
     Remove {
         #[command(flatten)]

@@ -39,7 +39,7 @@ pub enum Command {
     Check,
 }
 
-/// Allow OAuth callbacks beyond those of the known clients
+/// Allow more OAuth callback URLs
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward callbacks list")]
 pub enum CallbacksCommand {

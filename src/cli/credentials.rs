@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::{Exit, Session, output, session::ask};
 use crate::owner::{NOT_RUNNING, connect::GetCredentials, panel::MakeLink};
 
-/// Show the MCP URL, the passphrase, and the client id and secret
+/// Show the MCP URL, passphrase, client id and secret
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  edgeward credentials\n  edgeward credentials rotate")]
 pub struct Args {

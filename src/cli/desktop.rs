@@ -6,7 +6,7 @@ use crate::{
     owner::desktop::{GiveDesktop, ShowDesktop, TakeDesktop},
 };
 
-/// Let one client see your screen, or use your mouse and keyboard
+/// Let one client use your screen, mouse and keyboard
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward desktop give Claude --screenshots")]
 pub enum Command {

@@ -5,7 +5,7 @@ use anyhow::ensure;
 use super::{Exit, Session, output};
 use crate::owner::devices::{Devices, Invite, ListDevices, RemoveDevice};
 
-/// Your passkeys, and the browsers that are signed in to the panel on the gate
+/// Manage passkeys and signed-in browsers
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward devices list")]
 pub enum Command {

@@ -15,7 +15,7 @@ const USERS_HANDLER: &str = "Funnel still leads to the gate, through a handler t
     `tailscale funnel status` shows it; remove one on `/` with \
     `tailscale funnel --https=PORT --set-path=/ off`.";
 
-/// Choose the ways in: save an edge, add more beside it, or turn them off
+/// Choose how edgeward gets its public URL
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward edge save --origin https://mcp.example.com")]
 pub enum Command {

@@ -15,6 +15,7 @@ mod devices;
 mod doctor;
 mod edge;
 mod folders;
+mod help;
 mod install;
 mod network;
 mod notify;
@@ -27,7 +28,7 @@ mod status;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use session::Session;
 
 use crate::{
@@ -38,8 +39,8 @@ use crate::{
 #[derive(Parser)]
 #[command(
     version,
-    about = "Lets web AI chats use chosen files and commands on this machine.\n\nWith no command it runs in the foreground. The edge is the first of: a flag below, PUBLIC_ORIGIN, the saved edge, Tailscale Funnel.",
-    after_help = "Examples:\n  edgeward --root ~/projects\n  edgeward --tunnel ~/.cloudflared/ID.json --origin https://mcp.example.com",
+    about = "Lets web AI chats use chosen files and commands on this machine.\n\nWith no command it runs in the foreground. The edge, which gives it a public URL, is the first of: a flag below, PUBLIC_ORIGIN, the saved edge, Tailscale Funnel.",
+    after_help = "Examples:\n  edgeward --root ~/projects\n  edgeward --tunnel ~/.cloudflared/ID.json --origin https://mcp.example.com\n  edgeward folders --help",
     max_term_width = 100
 )]
 struct Cli {
@@ -62,14 +63,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show what the running instance knows; exit 1 if none runs
-    #[command(after_help = "Example:\n  edgeward status --json")]
+    /// Show the state, the MCP URL and any problems
+    #[command(
+        after_help = "Exits with 1 if edgeward is not running.\n\nExample:\n  edgeward status --json"
+    )]
     Status,
-    /// Check this machine and the path from outside, and name what is wrong; exit 0 if clients can connect
-    #[command(after_help = "Examples:\n  edgeward doctor\n  edgeward doctor --json")]
+    /// Test the connection from outside, and explain what is wrong
+    #[command(
+        after_help = "Exits with 0 only if clients can connect.\n\nExamples:\n  edgeward doctor\n  edgeward doctor --json"
+    )]
     Doctor,
     Probe(probe::Args),
-    /// Print and open a link that signs in to the panel
+    /// Open the panel in a browser
     #[command(after_help = "Example:\n  edgeward panel --no-open")]
     Panel {
         /// Only print the link
@@ -99,8 +104,10 @@ enum Command {
     Devices(devices::Command),
     #[command(subcommand)]
     Notify(notify::Command),
-    /// End running tasks, and refuse every tool call until `resume`, also after a restart
-    #[command(after_help = "Example:\n  edgeward pause")]
+    /// End running tasks and refuse all tool calls
+    #[command(
+        after_help = "The pause lasts until `edgeward resume`, also after a restart.\n\nExample:\n  edgeward pause"
+    )]
     Pause,
     /// Allow tool calls again
     #[command(after_help = "Example:\n  edgeward resume")]
@@ -134,7 +141,9 @@ fn success_if(good: bool) -> ExitCode {
 }
 
 pub fn main() -> ExitCode {
-    run(Cli::parse()).unwrap_or_else(|error| {
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    run(cli).unwrap_or_else(|error| {
         output::error(&error);
         ExitCode::from(if error.is::<Faults>() { 2 } else { 1 })
     })

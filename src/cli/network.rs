@@ -14,7 +14,7 @@ pub enum Command {
         after_help = "Examples:\n  edgeward network allow registries\n  edgeward network allow '*.example.com'\n  edgeward network allow 127.0.0.1:5432\n  edgeward network allow --push 'feature/*'"
     )]
     Allow(Which),
-    /// Take that back; open connections are closed
+    /// Stop allowing it; open connections are closed
     #[command(after_help = "Example:\n  edgeward network remove registries")]
     Remove(Which),
     /// List what is allowed, and the ports on which clients' servers listen
@@ -29,7 +29,7 @@ pub enum Command {
         #[arg(long, value_name = "PORT")]
         at: Option<u16>,
     },
-    /// Take that back
+    /// Close that port again
     #[command(after_help = "Example:\n  edgeward network close 3000")]
     Close(Server),
 }

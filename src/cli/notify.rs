@@ -8,7 +8,7 @@ use crate::{
     owner::notify::{AddTarget, ListTargets, RemoveTarget, SendTest, Targets},
 };
 
-/// Be told on your phone when a request waits, an edge is down or a client signs in
+/// Send notifications to your phone
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  edgeward notify add ntfy")]
 pub enum Command {

@@ -24,10 +24,10 @@ use crate::{
     platform::runtime,
 };
 
-/// Walk a hosted client's path to any MCP server; exit 0 reachable, 1 unreachable, 3 inconclusive
+/// Test whether hosted chats can reach any MCP server
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  edgeward probe https://mcp.example.com/mcp\n  edgeward probe box.tail0.ts.net --count 100 --every 5s"
+    after_help = "Exits with 0 if it is reachable, 1 if not, and 3 if the probe could not tell.\n\nExamples:\n  edgeward probe https://mcp.example.com/mcp\n  edgeward probe box.tail0.ts.net --count 100 --every 5s"
 )]
 pub struct Args {
     /// The MCP URL. With no path, /mcp is meant

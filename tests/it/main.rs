@@ -10,6 +10,7 @@ mod files;
 mod gate;
 mod install;
 mod layers;
+mod manual;
 mod network;
 mod owner;
 mod probing;

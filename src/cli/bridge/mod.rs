@@ -23,7 +23,7 @@ use tokio::{
 use super::{Exit, Session, output, success_if};
 use crate::{mcp::MAX_REQUEST_BYTES, owner::connect::LocalClient};
 
-/// Serve MCP on stdio to a local client, through the running instance
+/// Serve MCP on stdio to a local client
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  edgeward bridge --config cursor\n  edgeward bridge --name Cursor"

@@ -24,7 +24,7 @@ pub enum Command {
     Service(service::Command),
     Update(Box<update::UpdateArgs>),
     Rollback(update::RollbackArgs),
-    /// Write settings, clients and history to one private file, also while running
+    /// Save settings, clients and history to a file
     #[command(after_help = "Example:\n  edgeward backup /mnt/usb/edgeward.tar")]
     Backup {
         file: PathBuf,
@@ -32,18 +32,18 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
-    /// Check a backup and put it in place, keeping what it replaces
+    /// Restore a backup, keeping what it replaces
     #[command(after_help = "Example:\n  edgeward restore /mnt/usb/edgeward.tar")]
     Restore {
         file: PathBuf,
         #[command(flatten)]
         wait: WaitFlag,
     },
-    /// Fix file modes, stale files and a missing unit, and check the store
+    /// Fix file modes, stale files and a missing service unit
     #[command(after_help = "Example:\n  edgeward repair")]
     Repair,
     Uninstall(uninstall::Args),
-    /// Print a script that completes edgeward's commands in your shell
+    /// Print a shell completion script
     #[command(
         after_help = "Example:\n  edgeward completions bash > ~/.local/share/bash-completion/completions/edgeward"
     )]

@@ -25,7 +25,7 @@ use crate::{
     platform::service::account,
 };
 
-/// Remove the service, the binary and what edgeward published; shared folders always stay
+/// Remove edgeward, but never the shared folders
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  edgeward uninstall\n  edgeward uninstall --yes --purge")]
 pub struct Args {

@@ -19,9 +19,11 @@ use crate::{
     platform::runtime,
 };
 
-/// Install the newest signed release, and go back if the service fails with it
+/// Install the newest signed release
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  edgeward update --check\n  edgeward update")]
+#[command(
+    after_help = "If the service fails with the new version, the old one is put back.\n\nExamples:\n  edgeward update --check\n  edgeward update"
+)]
 pub struct UpdateArgs {
     /// Only say whether there is a newer version
     #[arg(long)]
@@ -36,7 +38,7 @@ pub struct UpdateArgs {
     wait: WaitFlag,
 }
 
-/// Return to the version from before the last update
+/// Return to the previous version
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  edgeward rollback")]
 pub struct RollbackArgs {

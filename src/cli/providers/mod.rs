@@ -20,7 +20,7 @@ use crate::{
     providers::Preset,
 };
 
-/// Put other MCP servers behind the same gate
+/// Offer the tools of other MCP servers
 #[derive(clap::Subcommand)]
 #[command(
     after_help = "Example:\n  edgeward providers add memory -- npx -y @modelcontextprotocol/server-memory"

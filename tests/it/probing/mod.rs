@@ -3,7 +3,6 @@
 
 mod clock;
 mod doctor;
-mod documented;
 mod faults;
 mod healthy;
 pub mod lab;
