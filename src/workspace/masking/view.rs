@@ -47,9 +47,9 @@ impl Masker {
     }
 }
 
-fn damaged_masks(text: &[u8]) -> usize {
-    let starts = memchr::memmem::find_iter(text, MASK_START.trim_end_matches(':'));
-    starts.count() - masks_in(text).count()
+/// How often `start` is in `text` without being a whole mask.
+fn damaged_masks(text: &[u8], start: &str) -> usize {
+    memchr::memmem::find_iter(text, start).count() - masks_in(text).count()
 }
 
 /// For content that replaces no text, so that no mask in it can stand for anything.
@@ -62,6 +62,16 @@ pub fn without_masks(content: &[u8]) -> Result<&[u8], MaskError> {
 }
 
 impl View<'_> {
+    fn damages_a_mask(&self, changed: &[u8]) -> bool {
+        // A bare `[redacted]` is ordinary text, unless it may have taken a mask's place.
+        let start = if masks_in(changed).count() < masks_in(&self.shown).count() {
+            MASK_START.trim_end_matches(':')
+        } else {
+            MASK_START
+        };
+        damaged_masks(changed, start) > damaged_masks(self.real, start)
+    }
+
     /// Like [`View::restore`], for text added at the end.
     pub fn restore_appended(&self, added: &[u8]) -> Result<Vec<u8>, MaskError> {
         let whole = self.restore([&self.shown, added].concat())?;
@@ -71,7 +81,7 @@ impl View<'_> {
 
     /// Puts the secrets back into a changed copy of what was shown. Each must stay masked there.
     pub fn restore(&self, changed: Vec<u8>) -> Result<Vec<u8>, MaskError> {
-        if !self.secrets.is_empty() && damaged_masks(&changed) > damaged_masks(self.real) {
+        if !self.secrets.is_empty() && self.damages_a_mask(&changed) {
             return Err(MaskError::Damaged);
         }
         if masks_in(&changed).next().is_none() {

@@ -250,7 +250,7 @@ async fn output_in_pieces_is_masked(user: User) {
 
 async fn a_masked_file_can_be_changed(user: User) {
     let (world, token, password) = (projects(user).await, token(), dummy(15, 12));
-    let real = format!("a = 1\r\ntoken = {token}\r\nurl = db://me:{password}@one/x\r\n");
+    let real = format!("a = 1\r\ntoken = {token}\r\nredis = db://me:{password}@one/x\r\n");
     world.write("app/a.conf", &real);
     let (_instance, mcp) = world.serve().await;
     let shown = read(&mcp, "app/a.conf").await;
@@ -271,16 +271,16 @@ async fn a_masked_file_can_be_changed(user: User) {
     assert_masked(&miss, &token);
 
     // Every mask holds these letters too.
-    mcp.ok("edit_file", edit("app/a.conf", "ke", "KE")).await;
-    let real = real.replacen("token", "toKEn", 1);
+    mcp.ok("edit_file", edit("app/a.conf", "red", "RED")).await;
+    let real = real.replacen("redis", "REDis", 1);
     assert_eq!(on_disk(&world, "app/a.conf"), real);
 
-    let whole = read(&mcp, "app/a.conf").await.replace("\r\n", "\n") + "b = 2\n";
+    let whole = read(&mcp, "app/a.conf").await.replace("\r\n", "\n") + "b = [redacted]\n";
     let diff = mcp
         .ok("write_file", write("app/a.conf", &whole, "overwrite"))
         .await;
     assert_masked(&diff, &token);
-    assert_eq!(on_disk(&world, "app/a.conf"), real + "b = 2\r\n");
+    assert_eq!(on_disk(&world, "app/a.conf"), real + "b = [redacted]\r\n");
 }
 
 async fn a_mask_is_never_written_and_frees_no_secret(user: User) {
