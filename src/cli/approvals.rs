@@ -5,7 +5,7 @@ use super::{
     output::{self, BOLD, clean},
 };
 use crate::{
-    access::card::Answer,
+    access::{approvals::State, card::Answer},
     owner::approvals::{AnswerApproval, ListApprovals, Shown},
 };
 
@@ -46,7 +46,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
             ..
         }
     );
-    let (id, answer, done) = match command {
+    let (id, answer) = match command {
         Command::List => {
             return session.show(&session.perform(ListApprovals {}).await?, |waiting| {
                 if waiting.approvals.is_empty() {
@@ -71,13 +71,13 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         }
         Command::Allow {
             id, always: true, ..
-        } => (id, Answer::Always, "Allowed from now on"),
+        } => (id, Answer::Always),
         Command::Allow {
             id, project: true, ..
-        } => (id, Answer::Project, "Allowed for an hour"),
-        Command::Allow { id, hour: true, .. } => (id, Answer::Hour, "Allowed for an hour"),
-        Command::Allow { id, .. } => (id, Answer::Once, "Allowed once"),
-        Command::Deny { id } => (id, Answer::Deny, "Denied"),
+        } => (id, Answer::Project),
+        Command::Allow { id, hour: true, .. } => (id, Answer::Hour),
+        Command::Allow { id, .. } => (id, Answer::Once),
+        Command::Deny { id } => (id, Answer::Deny),
     };
     session.show(
         &session
@@ -88,7 +88,16 @@ pub async fn run(command: Command, session: &Session) -> Exit {
                 was: None,
             })
             .await?,
-        |shown| print(done, shown),
+        |shown| {
+            let done = match (shown.approval.state, answer) {
+                (State::Always, _) => "Allowed from now on",
+                (State::Hour, _) => "Allowed for an hour",
+                (State::Once, Answer::Hour) => "Allowed once, since this asks each time",
+                (State::Once, _) => "Allowed once",
+                (State::Denied | State::Waiting, _) => "Denied",
+            };
+            print(done, shown);
+        },
     )
 }
 

@@ -1,6 +1,9 @@
 //! Operations that run as root: through sudo, and only in the forms that sudoers spells out.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use super::operations::fill;
 use crate::{config::commands::Recipe, platform::root};
@@ -22,20 +25,26 @@ fn exact(argv: &[String]) -> Result<Vec<String>, String> {
     let (name, args) = argv.split_first().ok_or("it names no program")?;
     let program =
         root::system_program(name).ok_or_else(|| format!("there is no program {name}"))?;
-    let files = args
-        .iter()
-        .map(Path::new)
-        .filter(|file| file.is_absolute() && file.is_file());
-    for file in files.chain([&*program]) {
-        if let Some(step) = root::open_to_others(file) {
+    let files = args.iter().flat_map(|word| paths_in(word));
+    for file in files.chain([program.clone()]) {
+        if let Some(step) = root::open_to_others(&file) {
             let (file, step) = (file.display(), step.display());
             return Err(format!(
-                "others than root can change {file}, through {step}"
+                "others than root can change {file}, through {step}; if that is only its data, name it in a script that only root can change"
             ));
         }
     }
     let program = program.to_string_lossy().into_owned();
     Ok([program].into_iter().chain(args.iter().cloned()).collect())
+}
+
+/// What a program that runs in `/` could take for a path: `a/b`, `--config=/a`, `-f/a` or `/a:/b`.
+fn paths_in(word: &str) -> impl Iterator<Item = PathBuf> {
+    word.split(['=', ',', ':']).flat_map(|part| {
+        let from_slash = part.find('/').map(|slash| &part[slash..]);
+        let readings = from_slash.into_iter().flat_map(move |rest| [part, rest]);
+        readings.map(|path| Path::new("/").join(path))
+    })
 }
 
 /// Each command that the recipe can run, as sudoers writes it.

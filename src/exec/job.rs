@@ -25,6 +25,7 @@ pub struct Job {
     pub(super) steps: Vec<Command>,
     pub(super) temp: Option<tempfile::TempDir>,
     pub(super) notes: Vec<String>,
+    pub(super) if_it_fails: Option<&'static str>,
     pub(super) answers_with_one: bool,
     pub(super) needs_output: bool,
     /// The owner has approved this very line.
@@ -78,6 +79,8 @@ impl Job {
                 why: why.to_owned(),
             };
         }
+        let advice = self.if_it_fails.filter(|_| !outcome.is_success());
+        self.notes.extend(advice.map(str::to_owned));
         if self.only_reads() && self.temp.is_none() {
             let notes = self.notes;
             return Ending { outcome, notes };

@@ -67,8 +67,7 @@ impl Context {
             recipe.rights(),
         )?;
         job.needs_output = recipe.needs_output;
-        job.notes
-            .extend(recipe.elevated.then(|| SUDO_NOTE.to_owned()));
+        job.if_it_fails = recipe.elevated.then_some(SUDO_NOTE);
         job.plans()
             .for_each(|plan| self.open_own_folders(plan, &recipe.own_folders));
         for (name, template) in recipe.env.iter().rev() {

@@ -154,6 +154,8 @@ async fn add_rule(owner: &Owner, approval: &Approval) -> anyhow::Result<()> {
             usage("a forced push, a deletion and a tag ask each time; allow it once")
         })?;
         rules.iter().try_for_each(|rule| rule.add(owner))
+    } else if approval.request.is_elevated() {
+        Err(usage("what runs as root asks each time; allow it once"))
     } else if approval.request.operation.is_some() {
         Err(usage(
             "a destructive operation asks each time; to stop that, change `destructive` in config.toml",

@@ -59,7 +59,8 @@ impl Action for ShowSudoers {
                 printable(id, 80).replace('\\', "")
             )?;
             for command in commands {
-                writeln!(text, "{user} ALL = (root) NOPASSWD: {command}")?;
+                // Without `CWD`, its caller would choose the files that `make` or `sh job.sh` finds.
+                writeln!(text, "{user} ALL = (root) CWD=/ NOPASSWD: {command}")?;
             }
         }
         let scratch = tempfile::tempdir()?;

@@ -21,17 +21,26 @@ pub fn system_program(name: &str) -> Option<PathBuf> {
     which::which_in(name, Some(FOLDERS), "/").ok()
 }
 
-/// The first step on the way to a file that someone other than root could change.
+/// The first step on the way to a file at which someone other than root could change or create it.
 pub fn open_to_others(path: &Path) -> Option<PathBuf> {
-    let real = dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned());
-    let mut steps = path.ancestors().chain(real.ancestors());
-    steps.find(|step| !is_roots_alone(step)).map(Path::to_owned)
+    let mut steps = path
+        .ancestors()
+        .filter(|step| step.symlink_metadata().is_ok());
+    steps.find_map(|step| {
+        let real = dunce::canonicalize(step).unwrap_or_else(|_| step.to_owned());
+        let open = real.ancestors().find(|step| !is_roots_alone(step));
+        open.map(Path::to_owned)
+    })
 }
 
+/// A device, such as a disk that its group may write, holds no script.
 #[cfg(unix)]
 fn is_roots_alone(path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    (path.metadata()).is_ok_and(|found| found.uid() == 0 && found.mode() & 0o022 == 0)
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+    path.metadata().is_ok_and(|found| {
+        let is_device = found.file_type().is_block_device() || found.file_type().is_char_device();
+        found.uid() == 0 && (is_device || found.mode() & 0o022 == 0)
+    })
 }
 
 #[cfg(not(unix))]

@@ -124,15 +124,19 @@ impl Tool for RunOperation {
             let mut context = context(call, None, "")?;
             let filled = context.operation(&self.id, &self.params.unwrap_or_default())?;
             let basis = Basis::Operation(self.id.clone());
-            let why = format!(
-                "The operation `{}` is destructive, so it needs the owner's approval.",
-                self.id
-            );
             let request = Request {
-                operation: Some(self.id),
+                operation: Some(self.id.clone()),
                 argv: filled.argv,
                 cwd: context.cwd.clone(),
             };
+            let cause = match request.is_elevated() {
+                true => "runs as root",
+                false => "is destructive",
+            };
+            let why = format!(
+                "The operation `{}` {cause}, so it needs the owner's approval.",
+                self.id
+            );
             let command = request.command_line();
             Ok(Run {
                 masker: call.masker(Some(&context.cwd)).for_output_of(&command),

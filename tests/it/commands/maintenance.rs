@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::Value;
 
 use super::*;
-use crate::support::{Output, Process, assert_has, program};
+use crate::support::{Output, Process, assert_has, assert_lacks, program};
 
 async fn operate(mcp: &Mcp, id: &str, params: &Value) -> Answer {
     mcp.call("run_operation", json!({"id": id, "params": params}))
@@ -99,6 +99,10 @@ const ELEVATED: &str = r#"
 argv = ["id"]
 elevated = true
 
+[operations.recipes.where]
+argv = ["pwd"]
+elevated = true
+
 [operations.recipes.say]
 argv = ["echo", "--level={level}", "a:b,c"]
 params.level = { type = "integer", min = 1, max = 2 }
@@ -158,7 +162,7 @@ async fn with_real_sudo() {
     let lines = edgeward(&["operations", "sudoers"]).await.ok();
     let commands = lines
         .lines()
-        .filter_map(|line| line.strip_prefix("person ALL = (root) NOPASSWD: /usr/bin/"));
+        .filter_map(|line| line.strip_prefix("person ALL = (root) CWD=/ NOPASSWD: /usr/bin/"));
     assert_eq!(
         Vec::from_iter(commands),
         [
@@ -166,6 +170,7 @@ async fn with_real_sudo() {
             r"echo --level\=2 a\:b\,c",
             "systemctl restart -- nginx",
             "systemctl restart -- getty@tty1",
+            r#"pwd """#,
             r#"id """#
         ]
     );
@@ -173,19 +178,18 @@ async fn with_real_sudo() {
     let run = async |id: &str, params: &Value, answer: &[&str]| {
         let refusal = operate(&mcp, id, params).await.text;
         let request = word_at(&refusal, "/approve/");
-        edgeward(
-            &[
-                &[
-                    "approvals",
-                    "allow",
-                    request.trim_start_matches("/approve/"),
-                ],
-                answer,
-            ]
-            .concat(),
-        )
-        .await
-        .ok();
+        assert_has(&refusal, "runs as root");
+        let allow = [
+            "approvals",
+            "allow",
+            request.trim_start_matches("/approve/"),
+        ];
+        let always = edgeward(&[&allow[..], &["--always"]].concat()).await;
+        assert_has(&always.failed(2), "asks each time");
+        assert_has(
+            &edgeward(&[&allow, answer].concat()).await.ok(),
+            "Allowed once",
+        );
         operate(&mcp, id, params).await
     };
     let early = run("service_restart", &nginx, &[]).await;
@@ -211,7 +215,12 @@ async fn with_real_sudo() {
         &run("say", &json!({"level": 2}), &[]).await.text,
         "--level=2 a:b,c\n",
     );
-    assert_has(&run("whoami", &json!({}), &[]).await.text, "uid=0(root)");
+    let who = run("whoami", &json!({}), &[]).await.text;
+    assert_has(&who, "uid=0(root)");
+    assert_lacks(&who, "password");
+    // Another program of the user's can't choose the folder that it runs in.
+    let elsewhere = ["/bin/sh", "-c", "cd /usr && sudo -n pwd"];
+    assert_eq!(Output::of(&mut as_person(&elsewhere)).await.ok(), "/\n");
     assert_has(
         &operate(&mcp, "service_restart", &json!({"service": "ssh"}))
             .await
@@ -228,12 +237,24 @@ async fn with_real_sudo() {
         assert_has(&refused.failed(1), "password is required");
     }
 
-    let argv = format!("['sh', '{}']", script.display());
-    edgeward(&["config", "set", "operations.recipes.whoami.argv", &argv])
-        .await
-        .ok();
-    assert_has(
-        &edgeward(&["operations", "sudoers"]).await.failed(1),
-        "others than root can change",
-    );
+    let (script, home) = (script.display(), world.home.display());
+    for (word, is_open) in [
+        (format!("{script}"), true),
+        (format!("--config={script}"), true),
+        (format!("-f{script}"), true),
+        (format!("/etc:{home}"), true),
+        (format!("{home}/not/yet"), true),
+        (format!("etc/..{script}"), true),
+        ("/etc/passwd,/etc/not/yet,/dev/null".to_owned(), false),
+    ] {
+        let argv = format!("['sh', '{word}']");
+        let set = ["config", "set", "operations.recipes.whoami.argv", &argv];
+        edgeward(&set).await.ok();
+        let shown = edgeward(&["operations", "sudoers"]).await;
+        if is_open {
+            assert_has(&shown.failed(1), "others than root can change");
+        } else {
+            shown.ok();
+        }
+    }
 }
