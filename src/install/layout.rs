@@ -29,6 +29,8 @@ pub const EDGE_SECRETS: [&str; 3] = [
 ];
 /// The edges' secrets that were given in the panel.
 pub const UPLOADS: &str = "uploads";
+/// There while the store, and the copy of its decisions, hold no trace of a secret that is now sealed.
+pub const SCRUBBED: &str = "keychain-scrubbed";
 /// What `restore` and `rollback` took away, by date.
 pub const REPLACED: &str = "replaced";
 /// The previous binary, and the store as that one wrote it.
@@ -73,6 +75,7 @@ const LOCAL: &[&str] = &[
     REPLACED,
     VERSIONS,
     edgeward_common::keychain::KEY_NAME_FILE,
+    SCRUBBED,
     "config.lock",
     LAST_GOOD,
     store::decisions::FILE_NAME,

@@ -194,6 +194,7 @@ impl CheckedBackup {
             }
         }
         private::sync_dir(kept)?;
+        private::remove(&state_dir.join(layout::SCRUBBED))?;
         carry_over::put_in_place(&store, &known, state_dir, kept)?;
         let settings = ConfigFile::in_folder(state_dir);
         settings.keep_as_last_good(&settings.text()?);

@@ -1,6 +1,7 @@
 //! Seals the secrets in the state folder, or opens them again, as `secrets.store` says.
 //!
-//! Each is replaced in one step, and either form is read. So a move that is cut short loses nothing.
+//! Each is replaced in one step, and either form is read. So a move that is cut short loses nothing,
+//! and the next start finishes it.
 
 use std::{
     path::{Path, PathBuf},
@@ -11,12 +12,18 @@ use edgeward_common::{finding::Finding, keychain, private};
 use rusqlite::{Connection, OpenFlags};
 
 use super::{
-    layout::{self, EDGE_SECRETS, UPLOADS},
+    layout::{self, EDGE_SECRETS, SCRUBBED, UPLOADS},
     store_file,
 };
-use crate::{config::secrets::SecretStore, instance::AppState, providers::secret_cells};
+use crate::{
+    config::secrets::SecretStore,
+    instance::AppState,
+    providers::{SecretCell, secret_cells},
+};
 
-const RETRY: Duration = Duration::from_secs(3);
+const KEYCHAIN_RETRY: Duration = Duration::from_secs(3);
+/// Each try may rewrite the whole store.
+const DISK_RETRY: Duration = Duration::from_secs(10 * 60);
 
 fn wanted(app: &AppState) -> SecretStore {
     app.policy.current().config.secrets.store
@@ -42,18 +49,29 @@ pub fn settle(app: &AppState) -> anyhow::Result<()> {
     let _alone = ALONE.lock();
     let (store, state_dir) = (wanted(app), &app.settings.places.state_dir);
     let moved = |kept: Vec<u8>| store.keep(state_dir, keychain::open(kept)?);
-    for (file, kept) in files(state_dir).filter(|(_, kept)| !is_in(store, kept)) {
-        private::replace(&file, &moved(kept)?)?;
-    }
     let mut cells = app.store.read(secret_cells)?;
     cells.retain(|cell| !is_in(store, cell.text.as_bytes()));
-    for cell in &cells {
-        let text = String::from_utf8(moved(cell.text.clone().into())?)?;
-        app.store.write(|db| cell.replace(db, &text))?;
+    let scrubbed = state_dir.join(SCRUBBED);
+    if store == SecretStore::File || !cells.is_empty() {
+        private::remove(&scrubbed)?;
     }
-    if !cells.is_empty() {
+    // One whose key is gone does not hold up the others.
+    let mut outcomes = Vec::new();
+    for (file, kept) in files(state_dir).filter(|(_, kept)| !is_in(store, kept)) {
+        outcomes.push(moved(kept).and_then(|kept| Ok(private::replace(&file, &kept)?)));
+    }
+    let move_cell = |cell: &SecretCell| {
+        let text = String::from_utf8(moved(cell.text.clone().into())?)?;
+        anyhow::Ok(app.store.write(|db| cell.replace(db, &text))?)
+    };
+    outcomes.extend(cells.iter().map(move_cell));
+    outcomes.into_iter().collect::<anyhow::Result<()>>()?;
+    if store == SecretStore::Keychain && !scrubbed.exists() {
         app.store.copy_decisions();
         app.store.scrub()?;
+        private::replace(&scrubbed, b"")?;
+    } else if !cells.is_empty() {
+        app.store.copy_decisions();
     }
     Ok(())
 }
@@ -62,16 +80,21 @@ pub fn settle(app: &AppState) -> anyhow::Result<()> {
 pub async fn follow(app: AppState) {
     let (mut changes, mut settled) = (app.policy.changes(), None);
     loop {
-        let (store, app) = (wanted(&app), app.clone());
+        let (store, app, mut retry) = (wanted(&app), app.clone(), DISK_RETRY);
         if settled != Some(store) {
             let moved = tokio::task::spawn_blocking(move || settle(&app)).await;
             settled = matches!(moved, Ok(Ok(()))).then_some(store);
+            match moved {
+                Ok(Err(error)) if error.is::<keychain::Unavailable>() => retry = KEYCHAIN_RETRY,
+                Ok(Err(error)) => tracing::warn!("can't finish moving the secrets: {error:#}"),
+                _ => {}
+            }
         }
         tokio::select! {
             changed = changes.changed() => if changed.is_err() {
                 return;
             },
-            () = tokio::time::sleep(RETRY), if settled.is_none() => {}
+            () = tokio::time::sleep(retry), if settled.is_none() => {}
         }
     }
 }

@@ -173,7 +173,9 @@ impl Action for SetConfig {
                 value.is_some() || is_saved || variable.is_some(),
                 "config.toml has no `{key}`; `edgeward config show` lists the keys"
             );
-            file::set(document, key, value)
+            // A version from before the keychain would refuse even the empty table.
+            let is_last = key == "secrets.store" && value.is_none();
+            file::set(document, if is_last { "secrets" } else { key }, value)
         };
         let moves_secrets = key.split('.').next() == Some("secrets");
         if moves_secrets

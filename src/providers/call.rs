@@ -1,10 +1,12 @@
 //! Passes one permitted call on to its provider.
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
+use edgeward_common::text::printable;
 use rmcp::{
     ServiceError,
     model::{CallToolRequestParams, CallToolResponse, CallToolResult, ErrorCode, JsonObject, Tool},
@@ -14,7 +16,7 @@ use tokio::time::timeout;
 use super::{
     Provider, Providers,
     catalog::{self, Entry},
-    fault::{describe, was_turned_away},
+    fault::{describe, lacking_scopes, was_turned_away},
     provider::{MAX_CALLS_AT_ONCE, Session},
     repair, task,
     view::{SignIn, Standing},
@@ -141,6 +143,9 @@ impl Found {
         let session = self.session().await?;
         let again = matches!(self.provider.source, Source::Url(_)).then(|| request.clone());
         let mut answer = self.ask(&session, request).await;
+        if let Some(advice) = (answer.as_ref().err()).and_then(|error| self.step_up(error)) {
+            return Err(ToolError::Failed(advice));
+        }
         // Nothing tells an idle HTTP connection that its server has gone or restarted.
         if let Some(request) = again
             && answer.as_ref().is_err_and(was_turned_away)
@@ -162,6 +167,9 @@ impl Found {
                 )
             }
             Err(ServiceError::McpError(error)) => return Err(ToolError::Protocol(error)),
+            Err(error) if error.is_authorization_required() => format!(
+                "Nothing was done, because the provider {name} wants a sign-in or another token for this. Ask the owner to run `edgeward providers login {name}`, or `edgeward providers secrets {name}`."
+            ),
             Err(ServiceError::UnexpectedResponse) => format!(
                 "The provider {name} answered, but not with a valid MCP tool result; a NaN in its JSON is one cause. The call has probably run, so check before you repeat it."
             ),
@@ -176,6 +184,18 @@ impl Found {
                 signals.clean(&describe(&other))
             ),
         }))
+    }
+
+    /// A sign-in gets wider only when the owner names the scopes, on the machine.
+    fn step_up(&self, error: &ServiceError) -> Option<String> {
+        let (name, login) = (&self.provider.name, self.provider.tokens.as_ref()?.login());
+        let lacking = lacking_scopes(error, &login.resource.parse().ok()?)?;
+        let scopes = BTreeSet::from_iter(login.scopes.into_iter().chain(lacking));
+        let scopes = printable(&Vec::from_iter(scopes).join(","), 1_000);
+        Some(format!(
+            "Nothing was done, because the sign-in to the provider {name} lacks the rights for this. The owner can give them on the machine: `edgeward providers login {name} --scope {}`.",
+            shlex::try_quote(&scopes).ok()?
+        ))
     }
 
     async fn session(&self) -> Result<Session, ToolError> {

@@ -72,6 +72,8 @@ pub struct Signals {
     pub calls: AtomicU32,
     /// The last request over HTTP was refused for want of a sign-in.
     pub is_challenged: AtomicBool,
+    /// The `WWW-Authenticate` header of the latest such refusal.
+    pub challenge: Mutex<Option<String>>,
     /// The access token in use.
     pub token: Mutex<String>,
     stderr: Mutex<VecDeque<String>>,
@@ -85,6 +87,7 @@ impl Signals {
             owner_asks: Notify::new(),
             calls: AtomicU32::new(0),
             is_challenged: false.into(),
+            challenge: Mutex::default(),
             token: Mutex::default(),
             stderr: Mutex::default(),
             secret_words: secrets.words(),

@@ -2,7 +2,11 @@
 
 use std::error::Error;
 
-use rmcp::{ServiceError, service::ClientInitializeError, transport::DynamicTransportError};
+use rmcp::{
+    ServiceError,
+    service::ClientInitializeError,
+    transport::{DynamicTransportError, auth::WWWAuthenticateParams},
+};
 
 use super::http::HttpError;
 
@@ -57,6 +61,13 @@ pub fn was_turned_away(error: &ServiceError) -> bool {
         }
         _ => false,
     }
+}
+
+/// The scopes that a call was refused for want of.
+pub fn lacking_scopes(error: &ServiceError, url: &url::Url) -> Option<Vec<String>> {
+    let challenge = WWWAuthenticateParams::parse(error.auth_challenge()?, url);
+    let scopes = challenge.scope.as_deref()?.split_whitespace();
+    (challenge.is_insufficient_scope()).then(|| scopes.map(str::to_owned).collect())
 }
 
 /// Whether the provider itself answered, though not with what was asked for.

@@ -23,7 +23,11 @@ use rmcp::{
     },
 };
 
-use super::{connection::Signals, repair, stdio};
+use super::{
+    connection::Signals,
+    post::{challenged, post},
+    repair,
+};
 
 pub type HttpError = StreamableHttpError<reqwest::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -36,18 +40,28 @@ pub struct Http {
 }
 
 impl Http {
-    /// None if there is no sign-in, or it has lapsed.
-    async fn token(&self) -> Result<Option<String>, HttpError> {
+    /// Another than `rejected`. None if there is no sign-in, or it has lapsed.
+    async fn token(&self, rejected: Option<String>) -> Result<Option<String>, HttpError> {
         let Some(client) = self.signed_in.clone() else {
             return Ok(None);
         };
         // A refresh spends the old token, so it is finished even if its call is cancelled.
-        match tokio::spawn(async move { client.get_access_token().await }).await? {
+        let found = tokio::spawn(async move {
+            let manager = client.auth_manager.lock().await;
+            let token = manager.get_access_token().await?;
+            // Of the calls that were rejected together, only the first refreshes.
+            if rejected.as_ref() != Some(&token) {
+                return Ok(token);
+            }
+            manager.refresh_token().await?;
+            manager.get_access_token().await
+        });
+        match found.await? {
             Ok(token) => {
                 self.signals.token.lock().clone_from(&token);
                 Ok(Some(token))
             }
-            Err(AuthError::AuthorizationRequired) => Ok(None),
+            Err(AuthError::AuthorizationRequired | AuthError::TokenRefreshRejected(_)) => Ok(None),
             Err(error) => Err(error.into()),
         }
     }
@@ -82,11 +96,7 @@ fn with_list_repaired(response: Response, expects_headers: bool) -> Response {
         }
         Response::Sse(events, session) => {
             let events = events.map_ok(move |mut event| {
-                let text = event
-                    .data
-                    .as_ref()
-                    .map(|data| stdio::mended(data.as_bytes()));
-                if let Some(Ok(mut message)) = text.as_deref().map(serde_json::from_str) {
+                if let Some(Ok(mut message)) = event.data.as_deref().map(serde_json::from_str) {
                     repair_list(&mut message, expects_headers);
                     event.data = serde_json::to_string(&message).ok();
                 }
@@ -110,25 +120,51 @@ impl StreamableHttpClient for Http {
         headers: Headers,
         limits: Limits,
     ) -> Result<Response, HttpError> {
-        let is_list = matches!(&message, JsonRpcMessage::Request(sent) if matches!(sent.request, ClientRequest::ListToolsRequest(_)));
+        let request = match &message {
+            JsonRpcMessage::Request(sent) => Some(&sent.request),
+            _ => None,
+        };
+        let is_list = matches!(request, Some(ClientRequest::ListToolsRequest(_)));
+        let is_call = matches!(request, Some(ClientRequest::CallToolRequest(_)));
         let expects_headers = headers.keys().any(|name| name == "mcp-method");
-        let posted = async {
-            match (self.token().await?, &self.signed_in) {
-                (token @ Some(_), Some(client)) => {
-                    (client.post_message_with_response_limits(
-                        uri, message, session, token, headers, limits,
-                    ))
-                    .await
+        let send = |token: Option<String>| {
+            let (uri, session, headers) = (uri.clone(), session.clone(), headers.clone());
+            let (http, message) = (&self.plain, &message);
+            async move {
+                if is_list || is_call {
+                    let mut request = http.post(&*uri).headers(headers.into_iter().collect());
+                    if let Some(token) = token {
+                        request = request.bearer_auth(token);
+                    }
+                    return post(request.json(message), session, limits).await;
                 }
-                _ => {
-                    (self.plain.post_message_with_response_limits(
-                        uri, message, session, None, headers, limits,
-                    ))
-                    .await
-                }
+                let message = message.clone();
+                let posted = http.post_message_with_response_limits(
+                    uri, message, session, token, headers, limits,
+                );
+                posted.await.map_err(|error| match error {
+                    HttpError::UnexpectedServerResponse(said) if said.starts_with("HTTP 401") => {
+                        challenged(None)
+                    }
+                    other => other,
+                })
             }
         };
+        let posted = async {
+            let token = self.token(None).await?;
+            let posted = send(token.clone()).await;
+            if token.is_some()
+                && matches!(posted, Err(HttpError::AuthRequired(_)))
+                && let Some(fresh) = self.token(token).await?
+            {
+                return send(Some(fresh)).await;
+            }
+            posted
+        };
         let posted = posted.await;
+        if let Err(HttpError::AuthRequired(refusal)) = &posted {
+            *self.signals.challenge.lock() = Some(refusal.www_authenticate_header.clone());
+        }
         let is_challenged = posted.as_ref().is_err_and(wants_sign_in);
         (self.signals.is_challenged).store(is_challenged, Ordering::Relaxed);
         match posted? {
@@ -163,7 +199,8 @@ impl StreamableHttpClient for Http {
         _: Option<String>,
         headers: Headers,
     ) -> Result<(), HttpError> {
-        let token = self.token().await?;
+        // No refresh: it would overwrite the sign-in that takes this one's place.
+        let token = Some(self.signals.token.lock().clone()).filter(|token| !token.is_empty());
         self.plain
             .delete_session(uri, session, token, headers)
             .await
@@ -191,7 +228,7 @@ impl StreamableHttpClient for Http {
         headers: Headers,
         most: usize,
     ) -> Result<BoxedSseResponse, HttpError> {
-        let token = self.token().await?;
+        let token = self.token(None).await?;
         (self.plain)
             .get_stream_with_max_sse_event_size(uri, session, last_event, token, headers, most)
             .await

@@ -57,9 +57,10 @@ pub(super) struct Waiting {
 /// None if the server names no authorization server.
 pub(super) async fn discover(
     url: &Url,
+    challenge: Option<&str>,
 ) -> anyhow::Result<Option<(AuthorizationManager, AuthorizationMetadata)>> {
     let mut manager = manager_for(url).await?;
-    let found = manager.resolve_metadata().await?;
+    let found = manager.resolve_metadata_from_challenge(challenge).await?;
     manager.set_metadata(found.metadata.clone());
     Ok((found.source.is_discovered()).then_some((manager, found.metadata)))
 }
@@ -219,7 +220,10 @@ async fn ask(
     options: LoginOptions,
 ) -> anyhow::Result<(Url, Waiting)> {
     let no_oauth = "it offers no OAuth; give it a token with `edgeward providers secrets`";
-    let (mut manager, server) = discover(url).await?.context(no_oauth)?;
+    // One that has just been added has yet to be refused.
+    provider.session().await;
+    let challenge = provider.signals.challenge.lock().clone();
+    let (mut manager, server) = (discover(url, challenge.as_deref()).await?).context(no_oauth)?;
     ensure!(
         is_safe(&server.authorization_endpoint) && is_safe(&server.token_endpoint),
         "its sign-in does not use https"
@@ -262,6 +266,7 @@ async fn ask(
         login: Login {
             url: saved_url.to_owned(),
             resource: parameter(&page, "resource").unwrap_or_else(|| url.to_string()),
+            challenge,
             server,
             client_id: client.client_id,
             client_secret: client.client_secret,

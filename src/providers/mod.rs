@@ -11,6 +11,7 @@ mod http;
 pub mod import;
 mod login;
 mod pace;
+mod post;
 mod preset;
 mod provider;
 mod record;
@@ -42,7 +43,7 @@ pub use login::{CALLBACK_PATH, LoginOptions};
 use parking_lot::Mutex;
 pub use preset::Preset;
 pub use provider::Provider;
-pub use record::secret_cells;
+pub use record::{SecretCell, secret_cells};
 use rmcp::model::{ListToolsResult, Tool};
 pub use secrets::Secrets;
 use target::Target;
@@ -326,13 +327,17 @@ impl Providers {
                 connection.close().await;
                 Ok(Some(catalog::definitions(tools, &context.machine)))
             }
-            Err(fault) => {
+            Err(mut fault) => {
                 if let Target::Remote { url, .. } = &target
                     && signals.is_challenged.load(Ordering::Relaxed)
                     && !secrets.has_token()
-                    && matches!(login::discover(url).await, Ok(Some(_)))
                 {
-                    return Ok(None);
+                    let challenge = signals.challenge.lock().clone();
+                    match login::discover(url, challenge.as_deref()).await {
+                        Ok(Some(_)) => return Ok(None),
+                        Ok(None) => {}
+                        Err(error) => fault += &format!(". Its OAuth can't be used: {error:#}"),
+                    }
                 }
                 let said = signals.last_lines().into_iter();
                 let said: String = said.map(|line| format!("\n  {name}: {line}")).collect();

@@ -20,11 +20,12 @@ impl Preset {
     pub fn provider(self) -> Result<(Vec<String>, Choice), &'static str> {
         let Self::Playwright = self;
         which::which("npx").map_err(|_| "the preset needs npx; install Node.js 20 or later")?;
-        let flags = ["--headless", "--isolated", "--no-webmcp", "--codegen=none"];
+        // It saves each snapshot, screenshot and download in its folder.
+        let flags = "--headless --isolated --no-webmcp --codegen=none --output-max-size=100000000";
         let mut command = Vec::from_iter(
             ["npx", "-y", PLAYWRIGHT]
                 .into_iter()
-                .chain(flags)
+                .chain(flags.split(' '))
                 .map(String::from),
         );
         // Chromium does not start as root with its sandbox on.

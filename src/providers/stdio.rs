@@ -113,7 +113,7 @@ impl<R: AsyncBufRead + Unpin> LineFilter<R> {
             if is_rest || self.is_mid_line {
                 return Ok(Some(line.into()));
             }
-            let Some(message) = as_result(&line).or_else(|| as_message(&mended(&line))) else {
+            let Some(message) = parsed(&line) else {
                 return Ok(Some(line.into()));
             };
             let _ = self.found.send(message).await;
@@ -127,6 +127,11 @@ fn too_many_values(id: RequestId) -> ServerJsonRpcMessage {
     );
     let result = CallToolResult::error(vec![ContentBlock::text(why)]);
     ServerJsonRpcMessage::response(ServerResult::CallToolResult(result), id)
+}
+
+/// None if it is no message, and answers no request either.
+pub fn parsed(line: &[u8]) -> Option<ServerJsonRpcMessage> {
+    as_result(line).or_else(|| as_message(&mended(line)))
 }
 
 fn as_result(line: &[u8]) -> Option<ServerJsonRpcMessage> {

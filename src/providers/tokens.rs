@@ -23,6 +23,9 @@ pub struct Login {
     pub url: String,
     /// The name by which the authorization server knows the provider.
     pub resource: String,
+    /// The refusal that led to its metadata, which may be at no usual place.
+    #[serde(default)]
+    pub challenge: Option<String>,
     pub server: AuthorizationMetadata,
     pub client_id: String,
     pub client_secret: Option<String>,
@@ -87,7 +90,7 @@ impl Tokens {
         let (login, mut manager) = (self.login(), manager_for(url).await?);
         if login.resource != url.as_str() {
             // The only way to have rmcp name that resource in a refresh.
-            manager.resolve_metadata().await?;
+            (manager.resolve_metadata_from_challenge(login.challenge.as_deref())).await?;
         }
         manager.set_metadata(login.server);
         manager.set_credential_store(self.clone());

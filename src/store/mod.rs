@@ -120,9 +120,14 @@ impl Store {
     }
 
     /// Leaves no trace of deleted or replaced rows in the store's files.
-    pub fn scrub(&self) -> rusqlite::Result<()> {
+    pub fn scrub(&self) -> anyhow::Result<()> {
         off_worker(|| {
-            (self.0.writer.lock()).execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+            let writer = self.0.writer.lock();
+            writer.execute_batch("VACUUM")?;
+            let checkpoint = "PRAGMA wal_checkpoint(TRUNCATE)";
+            let is_busy: bool = writer.query_row(checkpoint, [], |row| row.get(0))?;
+            anyhow::ensure!(!is_busy, "another program is reading the store");
+            Ok(())
         })
     }
 

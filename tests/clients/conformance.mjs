@@ -51,4 +51,13 @@ async function testAuthorization([clientId, port]) {
   return { authorization: checks };
 }
 
-console.log(JSON.stringify(await (role === "server" ? testServer(rest) : testAuthorization(rest))));
+// Here the suite is a provider, and edgeward its client.
+async function testClient(scenarios) {
+  const command = `${process.execPath} ${join(import.meta.dirname, "add-provider.mjs")}`;
+  const checks = {};
+  for (const scenario of scenarios) checks[scenario] = await run(["--command", command, "--scenario", scenario, "--timeout", "240000"]);
+  return checks;
+}
+
+const test = { server: testServer, authorization: testAuthorization, client: testClient }[role];
+console.log(JSON.stringify(await test(rest)));

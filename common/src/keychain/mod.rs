@@ -30,6 +30,7 @@ pub const KEY_NAME_FILE: &str = "keychain-key";
 const SERVICE: &str = "edgeward";
 /// The key's name follows, then a colon and base64.
 const SEALED: &str = "edgeward-sealed:";
+const LACKS_KEY: &str = "lacks edgeward's key";
 /// macOS may ask at the screen.
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 /// A keychain that has failed is left alone for this long.
@@ -39,7 +40,7 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 pub enum Unavailable {
     #[error("the system's keychain is locked")]
     Locked,
-    #[error("the system's keychain lacks edgeward's key {0}")]
+    #[error("the system's keychain {LACKS_KEY} {0}")]
     NoKey(String),
     #[error("the system's keychain can't be used ({0})")]
     Failed(String),
@@ -50,7 +51,11 @@ pub fn finding(fault: &str) -> Finding {
     Finding::new(
         Code::KeychainUnavailable,
         fault,
-        "Nothing is lost. Unlock the keychain, as by signing in to the desktop, and edgeward continues by itself. For starts that need nobody, then run `edgeward config set secrets.store file`.",
+        if fault.contains(LACKS_KEY) {
+            "Bring back the keychain that has that key, or restore a backup, which needs none. Or else remove that provider or edge, and add it again with its secret."
+        } else {
+            "Nothing is lost. Unlock the keychain, as by signing in to the desktop, and edgeward continues by itself. For starts that need nobody, then run `edgeward config unset secrets.store`."
+        },
     )
 }
 

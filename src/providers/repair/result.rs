@@ -144,12 +144,18 @@ fn mend(block: &mut ContentBlock) -> Result<(), Box<ContentBlock>> {
             &mut audio.annotations
         }
         ContentBlock::Resource(embedded) => {
-            if let ResourceContents::BlobResourceContents { blob, .. } = &mut embedded.resource {
-                base64("resource", blob)?;
+            match &mut embedded.resource {
+                ResourceContents::BlobResourceContents { uri, blob, .. } => {
+                    base64("resource", blob)?;
+                    mend_uri(uri);
+                }
+                ResourceContents::TextResourceContents { uri, .. } => mend_uri(uri),
+                _ => {}
             }
             &mut embedded.annotations
         }
         ContentBlock::ResourceLink(link) => {
+            mend_uri(&mut link.uri);
             // The most that JavaScript takes for an integer.
             link.size.take_if(|size| *size >= 1 << 53);
             &mut link.annotations
@@ -158,6 +164,14 @@ fn mend(block: &mut ContentBlock) -> Result<(), Box<ContentBlock>> {
     };
     annotations.iter_mut().for_each(mend_annotations);
     Ok(())
+}
+
+/// Version 1 of the Python client rejects a result in which one has no scheme.
+fn mend_uri(uri: &mut String) {
+    if url::Url::parse(uri).is_err() {
+        let is_path = uri.starts_with('/');
+        uri.insert_str(0, if is_path { "file://" } else { "urn:" });
+    }
 }
 
 fn mend_annotations(annotations: &mut Annotations) {

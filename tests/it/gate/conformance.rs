@@ -112,3 +112,20 @@ async fn as_an_authorization_server() {
         );
     }
 }
+
+#[tokio::test]
+async fn as_the_client_of_a_provider() {
+    let world = World::new();
+    let _instance = world.start_local().await;
+    let mut suite = world.script("conformance.mjs");
+    suite.args([
+        "client",
+        &world.gate(),
+        "auth/metadata-var3",
+        "auth/scope-step-up",
+        "auth/iss-wrong-issuer",
+        "http-custom-headers",
+    ]);
+    suite.env("EDGEWARD", env!("CARGO_BIN_EXE_edgeward"));
+    assert_passed(&Output::of(&mut suite).await.json());
+}

@@ -47,10 +47,6 @@ async fn a_faulty_answer_ends_its_call_and_says_what_was_wrong() {
     let world = World::new();
     let (_instance, client) = world.serve().await;
     Scripted::added(&world, "p").await;
-    assert_eq!(
-        client.ok("p__run", json!({"cut": true})).await,
-        "ok \u{fffd}"
-    );
     let no_result = json!({"result": {"answer": 42}});
     assert_has(
         &client.err("p__run", no_result).await,
@@ -62,7 +58,7 @@ async fn a_faulty_answer_ends_its_call_and_says_what_was_wrong() {
 }
 
 #[tokio::test]
-async fn an_answer_that_is_not_json_ends_its_call_on_every_transport() {
+async fn on_every_transport_broken_text_is_mended_and_broken_json_ends_its_call() {
     let world = World::new();
     let (_instance, client) = world.serve().await;
     Scripted::added(&world, "stdio").await;
@@ -74,6 +70,10 @@ async fn an_answer_that_is_not_json_ends_its_call_on_every_transport() {
     }
     let too_deep = format!("raw:{}{}", "[".repeat(200), "]".repeat(200));
     for tool in ["stdio__run", "json__run", "events__run"] {
+        assert_eq!(client.ok(tool, json!({"cut": true})).await, "ok \u{fffd}");
+        let latin = json!({"result": {"content": [{"type": "text", "text": "cafbyte:e9"}]}});
+        assert_eq!(client.ok(tool, latin).await, "caf\u{fffd}");
+        client.err(tool, json!({"bytes": 17 << 20})).await;
         for value in ["raw:NaN", "raw:-Infinity", "raw:1e999", "raw:[", &too_deep] {
             let result = json!({"content": [], "structuredContent": {"x": value}});
             let told = client.err(tool, json!({"result": result})).await;

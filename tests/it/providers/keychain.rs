@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::{Scripted, login::sign_in, when};
-use crate::support::{Keyring, Output, World, assert_has, program};
+use super::{Scripted, login::sign_in, tool, when};
+use crate::support::{Keyring, Output, World, assert_has, assert_lacks, eventually, program};
 
 const TO_KEYCHAIN: [&str; 4] = ["config", "set", "secrets.store", "keychain"];
 
@@ -92,4 +92,59 @@ async fn secrets_go_there_and_back_and_a_locked_keychain_loses_nothing() {
         &elsewhere.run(&["status"]).await.stdout,
         "not yet where `secrets.store` says",
     );
+}
+
+async fn add_with_secret(world: &World, name: &'static str, secret: &str) {
+    let provider = Scripted::new(world, name, &[tool("run", "Runs.")]);
+    let variable = format!("API_TOKEN={secret}");
+    provider.add(world, &["--env", &variable]).await.ok();
+}
+
+#[tokio::test]
+async fn a_move_that_was_cut_short_is_finished_by_the_next_start() {
+    let mut world = World::new();
+    let mut keyring = Keyring::absent(&mut world).await;
+    keyring.unlock(&world).await;
+    add_with_secret(&world, "p", "hush-of-p").await;
+    let copy = world.state_dir().join("decisions.json");
+    let before = std::fs::read(&copy).unwrap();
+    world.run(&TO_KEYCHAIN).await.ok();
+    // As a kill leaves it once the last row is sealed.
+    let scrubbed = world.state_dir().join("keychain-scrubbed");
+    std::fs::remove_file(&scrubbed).unwrap();
+    world.write(copy, before);
+    assert!(Keyring::lies_open(&world, "hush-of-p"));
+
+    let _instance = world.start_local().await;
+    eventually("the move", async || scrubbed.exists().then_some(())).await;
+    assert!(!Keyring::lies_open(&world, "hush-of-p"));
+    when(&world, "p", "ready").await;
+}
+
+#[tokio::test]
+async fn a_key_that_is_gone_is_named_and_holds_up_no_other_secret() {
+    let mut world = World::new();
+    let mut keyring = Keyring::absent(&mut world).await;
+    keyring.unlock(&world).await;
+    world.run(&TO_KEYCHAIN).await.ok();
+    add_with_secret(&world, "a", "hush-of-a").await;
+    let clear = ["clear", "service", "edgeward"];
+    Output::of(world.program(program("secret-tool")).args(clear))
+        .await
+        .ok();
+    add_with_secret(&world, "b", "hush-of-b").await;
+
+    let _instance = world.start_local().await;
+    when(&world, "a", "blocked").await;
+    let status = world.run(&["status"]).await.stdout;
+    assert_has(&status, "add it again");
+    assert_lacks(&status, "Nothing is lost");
+    let back = world.run(&["config", "unset", "secrets.store"]).await;
+    assert_has(&back.failed(1), "lacks edgeward's key");
+    assert!(Keyring::lies_open(&world, "hush-of-b"));
+    world.run(&["providers", "remove", "a"]).await.ok();
+    assert_lacks(&world.run(&["status"]).await.stdout, "keychain");
+    // The version before the keychain would refuse even an empty table.
+    let config = std::fs::read_to_string(world.state_dir().join("config.toml")).unwrap();
+    assert_lacks(&config, "[secrets]");
 }

@@ -183,6 +183,8 @@ async fn each_block_is_repaired_or_named() {
         (json!({"type": "image", "data": "https://x.example/a.png", "mimeType": "image/png"}), held("image", "its data is not base64")),
         (json!({"type": "audio"}), held("audio", "a field that it needs is missing")),
         (json!({"type": "resource_link", "uri": "x://a", "size": -1}), json!({"type": "resource_link", "uri": "x://a", "name": "x://a"})),
+        (json!({"type": "resource_link", "uri": "/a/b", "name": "b"}), json!({"type": "resource_link", "uri": "file:///a/b", "name": "b"})),
+        (json!({"type": "resource", "resource": {"uri": "b.txt", "text": "t"}}), json!({"type": "resource", "resource": {"uri": "urn:b.txt", "text": "t"}})),
         (
             json!({"type": "text", "text": "t", "annotations": {"priority": 5, "lastModified": "yesterday"}}),
             json!({"type": "text", "text": "t", "annotations": {}}),

@@ -10,7 +10,9 @@ const read = (name) => (existsSync(`${folder}/${name}`) ? readFileSync(`${folder
 const log = (entry) => appendFileSync(`${folder}/log`, `${JSON.stringify(entry)}\n`);
 // A string `raw:X` is written as a bare X.
 const encode = (message) => JSON.stringify({ jsonrpc: "2.0", ...message }).replace(/"raw:([^"]*)"/g, "$1");
-const send = (message) => process.stdout.write(`${encode(message)}\n`);
+// And `byte:e9` as that byte, which is no UTF-8.
+const bytesOf = (text) => (text.includes("byte:e9") ? Buffer.from(text.replace("byte:e9", "\xe9"), "latin1") : text);
+const send = (message) => process.stdout.write(bytesOf(`${encode(message)}\n`));
 const text = (text) => ({ content: [{ type: "text", text }] });
 const mode = read("mode");
 
@@ -65,8 +67,8 @@ if (Number(port)) {
     log({ ...message, url: request.url, headers: request.headers });
     if (message.id === undefined) return void response.writeHead(202).end();
     const body = encode({ id: message.id, ...(await answer(message)) });
-    if (mode === "events") return void response.writeHead(200, { "content-type": "text/event-stream" }).end(`data: ${body}\n\n`);
-    response.writeHead(200, { "content-type": "application/json" }).end(body);
+    if (mode === "events") return void response.writeHead(200, { "content-type": "text/event-stream" }).end(bytesOf(`data: ${body}\n\n`));
+    response.writeHead(200, { "content-type": "application/json" }).end(bytesOf(body));
   }).listen(port, "127.0.0.1", () => console.error("listening"));
 } else {
   for await (const line of createInterface({ input: process.stdin })) {
