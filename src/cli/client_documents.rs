@@ -15,7 +15,7 @@ pub enum Command {
         after_help = "Example:\n  edgeward clients documents add https://app.example.com/client.json"
     )]
     Add { url: String },
-    /// Forget it; its client is out when its access token expires
+    /// Forget it, and revoke its client
     #[command(
         after_help = "Example:\n  edgeward clients documents remove https://app.example.com/client.json"
     )]
@@ -32,7 +32,7 @@ pub async fn run(command: Command, session: &Session) -> Exit {
         Command::List => EditDocuments::List,
     };
     session.show(&session.perform(action).await?, |list| {
-        output::line("Built in: Claude, Claude Code, ChatGPT, Codex, Grok, Gemini, VS Code and Cursor.");
+        output::line("Built in: Claude, Claude Code, ChatGPT, Codex, Grok, Gemini, VS Code, Cursor, Zed, Goose and opencode.");
         for document in &list.documents {
             output::line(clean(format_args!("Added:    {} ({})", document.url, document.name)));
         }

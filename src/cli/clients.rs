@@ -135,7 +135,10 @@ fn print<'a>(clients: impl IntoIterator<Item = &'a Client>) {
         [
             grant.id.clone(),
             grant.name.clone(),
-            grant.kind.to_string(),
+            match &grant.extension {
+                Some(origin) => format!("{} for {origin}", grant.kind),
+                None => grant.kind.to_string(),
+            },
             grant.profile.to_string(),
             state.to_string(),
             output::time(grant.created),

@@ -159,7 +159,7 @@ fn with_valid_request(
             let (why, advice) = match DocumentUrl::try_from(params.client_id.as_deref().unwrap_or_default()) {
                 Ok(url) => (
                     "Its metadata document has not been added; see `edgeward clients documents`.",
-                    format!("It names itself by the document {0}. If you trust it, run “edgeward clients documents add {0}” on the machine, and try again.", printable(url.as_str(), 200)),
+                    format!("It names itself by the document {0}. If you trust it, run “edgeward clients documents add {0}” on the machine, and try again.", url),
                 ),
                 Err(_) => (
                     "Its client id is unknown.",

@@ -50,6 +50,9 @@ async fn one_client_has_it_and_only_the_rights_that_it_was_given() {
         (&json!("tester"), &json!(false))
     );
     assert_has(&world.run(&["status"]).await.stdout, "can see your screen");
+    let doctor = world.run(&["doctor"]).await.stdout;
+    assert_has(&doctor, "desktop_given");
+    assert_has(&doctor, "desktop_unavailable");
     first.ok("overview", json!({})).await;
 
     world

@@ -13,7 +13,7 @@ use ts_rs::TS;
 use url::{Host, Url};
 
 use super::{
-    Authority, Client,
+    Authority, Client, StopReason,
     callbacks::Holder::{self, Loopback, Product},
 };
 use crate::store::{Json, clock};
@@ -45,6 +45,9 @@ const BUILT_IN: &[BuiltIn] = &[
     ("https://vscode.dev/oauth/client-metadata.json", "VS Code", &[], &[Product("VS Code"), Loopback]),
     ("https://insiders.vscode.dev/oauth/client-metadata.json", "VS Code", &[], &[Product("VS Code"), Loopback]),
     ("https://cursor.com/oauth/mcp-client.json", "Cursor", &[], &[Product("Cursor"), Loopback]),
+    ("https://zed.dev/oauth/client-metadata.json", "Zed", &[], &[Loopback]),
+    ("https://goose-docs.ai/oauth/client-metadata.json", "Goose", &[], &[Loopback]),
+    ("https://opencode.ai/oauth/opencode/client.json", "opencode", &[], &[Loopback]),
 ];
 
 fn built_in(id: &str) -> Option<Client> {
@@ -55,12 +58,14 @@ fn built_in(id: &str) -> Option<Client> {
                 .bytes()
                 .all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
     };
+    // ChatGPT adds `?token_endpoint_auth_method=none`.
+    let bare = id.split_once('?').map_or(id, |(bare, _)| bare);
     let fits = |pattern: &str| match pattern.split_once('*') {
-        Some((start, end)) => (id
+        Some((start, end)) => (bare
             .strip_prefix(start)
             .and_then(|rest| rest.strip_suffix(end)))
         .is_some_and(is_word),
-        None => id == pattern,
+        None => bare == pattern,
     };
     let mut known = BUILT_IN.iter().filter(|_| id.len() <= MAX_URL_BYTES);
     let (_, name, callbacks, holders) = known.find(|(pattern, ..)| fits(pattern))?;
@@ -68,7 +73,8 @@ fn built_in(id: &str) -> Option<Client> {
     Some(Client::of_document(id, name, callbacks.collect(), holders))
 }
 
-/// Fit to be a client's id. It is compared as text, so it must be written as it is fetched.
+/// Fit to be a client's id. It is compared as text, so it must be written as it is fetched. A
+/// stranger can have it shown in a command for the owner to copy, so it holds no shell's syntax.
 #[derive(Clone)]
 pub struct DocumentUrl(Url);
 
@@ -82,8 +88,9 @@ impl TryFrom<&str> for DocumentUrl {
                 && url.path() != "/"
                 && url.as_str() == text
                 && text.len() <= MAX_URL_BYTES
+                && (text.bytes()).all(|b| b.is_ascii_alphanumeric() || b"-._~/:?=%@+".contains(&b))
         });
-        url.map(Self).ok_or("a document's URL is the client's id, exactly as the client sends it: https://, with a path, and with no user name, # or ..")
+        url.map(Self).ok_or("a document's URL is the client's id, exactly as the client sends it: https://, with a path, with no user name or .., and of letters, digits and -._~/:?=%@+")
     }
 }
 
@@ -248,8 +255,16 @@ impl Authority {
             .write(|db| db.execute(statement, values).map(drop))
     }
 
-    /// Says whether it was there.
+    /// Ends its client's grants, which could not be refreshed any more. Says whether it was there.
     pub fn remove_document(&self, url: &str) -> rusqlite::Result<bool> {
+        if self.documents()?.iter().all(|added| added.url != url) {
+            return Ok(false);
+        }
+        for grant in self.grants()? {
+            if grant.client_id.as_deref() == Some(url) && grant.revoked.is_none() {
+                self.revoke_grant(&grant.id, StopReason::Revoked)?;
+            }
+        }
         let delete = "DELETE FROM client_documents WHERE url = ?1";
         self.0.store.write(|db| Ok(db.execute(delete, [url])? > 0))
     }

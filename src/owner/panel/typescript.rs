@@ -74,6 +74,7 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<changes::ListChanges>()
         .add::<changes::ShowChange>()
         .add::<changes::UndoChange>()
+        .add::<crate::owner::client_documents::EditDocuments>()
         .add::<clients::ChangeClient>()
         .add::<clients::CreateToken>()
         .add::<clients::ListClients>()

@@ -19,6 +19,7 @@ use x11rb::{
 
 use super::{Button, Key};
 
+const WAYLAND: &str = "This is a Wayland session, which lets no program see or drive the others. Pick an X11 session, such as \"GNOME on Xorg\", on the login screen.";
 const CAPS_LOCK: u32 = 0xffe5;
 /// Bits of the keyboard's state.
 const LOCK_MASK: u16 = 1 << 1;
@@ -34,11 +35,7 @@ pub struct Desktop {
 impl Desktop {
     pub fn open() -> anyhow::Result<Self> {
         let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
-        // Xwayland would show and reach only some of the windows.
-        ensure!(
-            !is_set("WAYLAND_DISPLAY"),
-            "This is a Wayland session, which lets no program see or drive the others. Pick an X11 session, such as \"GNOME on Xorg\", on the login screen."
-        );
+        ensure!(!is_set("WAYLAND_DISPLAY"), WAYLAND);
         let advice = "Start edgeward in the desktop's session. For the service, run `systemctl --user import-environment DISPLAY XAUTHORITY` there, and restart it.";
         ensure!(
             is_set("DISPLAY"),
@@ -48,6 +45,8 @@ impl Desktop {
             Ok(connected) => connected,
             Err(error) => bail!("edgeward can't open its display ({error}). {advice}"),
         };
+        // It would show and reach only some of the windows.
+        ensure!(x.extension_information("XWAYLAND")?.is_none(), WAYLAND);
         let root = x.setup().roots[screen].root;
         Ok(Self { x, root })
     }

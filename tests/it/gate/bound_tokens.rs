@@ -18,6 +18,10 @@ async fn a_token_of_an_extension_works_from_there_and_nowhere_else() {
     let statuses = ["own", "other", "unbound"].map(|asker| &report[asker]["status"]);
     assert_eq!(json!(statuses), json!([200, 403, 403]));
 
+    assert_has(
+        &world.run(&["clients", "list"]).await.ok(),
+        "token for chrome-extension://",
+    );
     let bound = Mcp::new(&world.gate(), &text(&report["token"]));
     assert_eq!(bound.status().await, 403);
     let from_page = bound

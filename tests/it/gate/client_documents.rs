@@ -4,7 +4,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::json;
 
 use crate::support::{
-    Authority, Process, World, assert_has, free_port,
+    Authority, Process, World, assert_has, assert_lacks, free_port,
     oauth::{CLAUDE, Client},
 };
 
@@ -26,7 +26,7 @@ async fn refusal(client: &Client) -> String {
 #[tokio::test]
 async fn the_known_products_sign_in_and_only_at_their_own_callbacks() {
     let world = World::new();
-    let _instance = world.start_local().await;
+    let mut instance = world.start_local().await;
     let (claude, chatgpt) = (
         "https://claude.ai/oauth/mcp-oauth-client-metadata",
         "https://chatgpt.com/oauth/client.json",
@@ -47,6 +47,16 @@ async fn the_known_products_sign_in_and_only_at_their_own_callbacks() {
             "ChatGPT",
             "https://chatgpt.com/oauth/Ab-1_c/client.json",
             "https://chatgpt.com/connector/oauth/Ab-1_c",
+        ),
+        (
+            "ChatGPT",
+            "https://chatgpt.com/oauth/Ab-1_c/client.json?token_endpoint_auth_method=none",
+            "https://chatgpt.com/connector/oauth/Ab-1_c",
+        ),
+        (
+            "Zed",
+            "https://zed.dev/oauth/client-metadata.json",
+            loopback,
         ),
         (
             "Codex",
@@ -74,6 +84,11 @@ async fn the_known_products_sign_in_and_only_at_their_own_callbacks() {
             "cursor://anysphere.cursor-mcp/oauth/callback",
         ),
     ] {
+        if name == "Codex" {
+            // Or the passphrase would be tried too often.
+            instance.stop().await;
+            instance = world.start_local().await;
+        }
         let client = by_document(&world, id, callback).await;
         let tokens = client.sign_in().await;
         assert_has(&client.mcp(&tokens).ok("overview", json!({})).await, name);
@@ -103,6 +118,18 @@ async fn the_known_products_sign_in_and_only_at_their_own_callbacks() {
         assert_has(
             &refusal(&by_document(&world, id, stable).await).await,
             "clients documents add",
+        );
+    }
+
+    // The owner is never handed a stranger's words as a command to copy.
+    for id in [
+        "https://app.example/$(id)",
+        "https://app.example/a;id",
+        "https://app.example/a?b&id",
+    ] {
+        assert_lacks(
+            &refusal(&by_document(&world, id, stable).await).await,
+            "app.example",
         );
     }
 
@@ -145,13 +172,8 @@ async fn another_is_fetched_only_once_the_owner_has_added_it() {
         &add(&client.id).await.ok(),
         "https://app.example/cb works only once you allow it",
     );
-    assert_has(
-        &client
-            .mcp(&client.sign_in().await)
-            .ok("overview", json!({}))
-            .await,
-        "Notes",
-    );
+    let signed_in = client.mcp(&client.sign_in().await);
+    assert_has(&signed_in.ok("overview", json!({})).await, "Notes");
     refusal(&by_document(&world, &client.id, "https://app.example/cb").await).await;
 
     publish("other.json", "client.json", "http://localhost/first");
@@ -194,6 +216,7 @@ async fn another_is_fetched_only_once_the_owner_has_added_it() {
         .await
         .ok();
     refusal(&client).await;
+    assert_eq!(signed_in.status().await, 401);
     instance.stop().await;
     world
         .run(&["edge", "save", "--origin", "https://box.example"])

@@ -78,6 +78,11 @@ async fn a_provider_is_signed_in_to() {
     passes_on_a_local_instance("provider-sign-in.mjs").await;
 }
 
+#[tokio::test]
+async fn the_desktop_is_shown_and_taken_back() {
+    passes_on_a_local_instance("desktop.mjs").await;
+}
+
 /// Behind nginx, at a public name, sharing `shared`.
 async fn from_outside(name: &str, http2: bool) -> String {
     let mut lab = Lab::new(NAME).await;

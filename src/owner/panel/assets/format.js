@@ -13,6 +13,7 @@ const PLACES = [
   ["edgeward folders list", "Folders", "#access/folders"],
   ["edgeward commands list", "Commands", "#access/commands"],
   ["edgeward network list", "Network", "#access/network"],
+  ["edgeward desktop take", "Clients", "#access/clients"],
   ["edgeward clients list", "Clients", "#access/clients"],
   ["edgeward providers login", "Providers", "#access/providers"],
   ["edgeward providers accept", "Providers", "#access/providers"],

@@ -5,7 +5,7 @@
 import { h } from "preact";
 import { isRemote, read } from "../api.js";
 import { live } from "../live.js";
-import { attempts, signIn } from "../sections/sign-in.js";
+import { attempts, documents, signIn } from "../sections/sign-in.js";
 import { copyField } from "../ui/controls.js";
 import { card, empty, hint, onMachine, qrCode, tabs } from "../ui/parts.js";
 
@@ -44,7 +44,7 @@ const CHATS = {
 /** @param {string[]} address */
 export function connect(address) {
   const sections = Object.entries(CHATS).map(([name, chat]) => [name, () => [hosted(name, chat), attempts(), instructions(), signIn()]]);
-  return tabs("connect", { ...Object.fromEntries(sections), "Local clients": () => [local(), attempts(), signIn()] }, address);
+  return tabs("connect", { ...Object.fromEntries(sections), "Local clients": () => [local(), attempts(), signIn(), documents()] }, address);
 }
 
 /** @param {(credentials: Credentials) => Content} draw */

@@ -66,6 +66,7 @@ function describe(client, isOffered) {
     title: [named(name), badge(PROFILES[profile].label, profile === "autonomous" ? "bad" : "plain"), TROUBLE[state] && badge(TROUBLE[state], "warn")],
     detail: dotted(
       KINDS[kind],
+      client.extension && ["Only from ", code(client.extension)],
       client.last_used ? ["Last used ", when(client.last_used)] : "Never used",
       folders.length ? `Only ${folders.join(", ")}` : "All folders",
       expires && [state === "expired" ? "Expired " : "Expires ", when(expires)],
@@ -131,9 +132,9 @@ function setLimits({ id, name, folders, expires }, gone) {
 /** @param {(profile: string) => boolean} isOffered */
 function tokenForm(isOffered) {
   const create = async (/** @type {FormData} */ values) => {
-    const [name, profile, expires] = ["name", "profile", "expires"].map((field) => String(values.get(field)));
+    const [name, profile, expires, origin] = ["name", "profile", "expires", "origin"].map((field) => String(values.get(field)));
     if (!(await isMeant(profile))) return;
-    const { token } = await perform("token.create", { name, profile, expires: expires || null });
+    const { token } = await perform("token.create", { name, profile, expires: expires || null, origin: origin || null });
     void dialog(`Token for ${name}`, () => [hint("It is shown only now. Send it as `Authorization: Bearer …`."), copyField("Token", token, { secret: true })]);
     return true;
   };
@@ -144,5 +145,6 @@ function tokenForm(isOffered) {
     input("Name", { name: "name", required: true, placeholder: "nightly" }),
     field("Profile", select({ operate: PROFILES.operate.label, ...Object.fromEntries(offered) }, { name: "profile" })),
     input("Expires after", { name: "expires", placeholder: "never, or 30d" }),
+    input("Only from this browser extension", { name: "origin", placeholder: "chrome-extension://ID" }),
   );
 }

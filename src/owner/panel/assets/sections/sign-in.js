@@ -1,12 +1,12 @@
 // How far each client's sign-in got, and what it may use for that.
 
-/** @import { Attempt } from "../types.js" */
+/** @import { Attempt, ClientDocument } from "../types.js" */
 /** @import { Stage } from "./stages.js" */
 import { h } from "preact";
 import { isRemote, perform, read } from "../api.js";
 import { prose, when } from "../format.js";
 import { live } from "../live.js";
-import { button } from "../ui/controls.js";
+import { button, form, input } from "../ui/controls.js";
 import { confirmed } from "../ui/dialogs.js";
 import { list } from "../ui/list.js";
 import { actions, card, code, hint, named, onMachine } from "../ui/parts.js";
@@ -55,7 +55,7 @@ function describe({ client, reached, at, refusal }, allowed) {
 
 export function signIn() {
   const rotate = async () => {
-    const consequence = "Every passkey is removed, and every browser outside is signed out. Connected clients stay connected; one that was given the client secret needs the new one within a day.";
+    const consequence = "Every passkey is removed, and every browser outside is signed out. Connected clients stay connected; one that was given the client secret needs the new one when it next refreshes its token.";
     if (!(await confirmed("Replace the passphrase and client secret?", consequence, "Replace"))) return;
     await perform("credentials", { rotate: true });
     return "Replaced the passphrase and the client secret.";
@@ -73,5 +73,26 @@ export function signIn() {
       ({ callbacks }) => list(callbacks, "", describe),
     ),
     onMachine("The passphrase is shown and replaced", actions(button("Replace passphrase and secret", rotate))),
+  );
+}
+
+export function documents() {
+  const describe = (/** @type {ClientDocument} */ { url, name }) => {
+    const remove = async () => {
+      if (!(await confirmed(`Remove ${name}?`, "Its client is revoked, and can't sign in again.", "Remove"))) return;
+      await perform("clients.documents", { remove: url });
+      return `Removed ${name}.`;
+    };
+    return { key: url, title: named(name), detail: code(url), actions: button("Remove", remove, { class: "danger", "aria-label": `Remove ${url}` }) };
+  };
+  const add = (/** @type {FormData} */ values) => perform("clients.documents", { add: values.get("url") }).then(() => "Added. Connect again from the client.");
+  return card(
+    "Client documents",
+    "For a client that names itself by a URL. Those of the known clients are built in.",
+    live(
+      () => read("clients.documents", "list"),
+      ({ documents, refused_callbacks }) => [list(documents, "", describe), refused_callbacks.map((url) => h("p", { class: "hint" }, "Its callback ", code(url), " is not allowed yet."))],
+    ),
+    onMachine("A document is added", form("Add document", add, input("Document URL", { name: "url", required: true, placeholder: "https://app.example.com/client.json" }))),
   );
 }
