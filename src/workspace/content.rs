@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 
 use super::rules::{self, Group};
 
-/// A larger file with an ambiguous name counts as secret, unless its start clears it.
+/// A larger or packed file with an ambiguous name counts as secret, unless its start clears it.
 pub const MAX_JUDGED_BYTES: u64 = 256 << 10;
 
 /// Whether a file holds what its ambiguous name, one of `group`'s, suggests.
@@ -15,7 +15,8 @@ pub fn confirms(group: &Group, path: &Path, bytes: &[u8]) -> bool {
     if group.is(&rules::KEYS) {
         return !is_no_key(bytes);
     }
-    !is_translation(path) && (bytes.len() as u64 > MAX_JUDGED_BYTES || holds_credential(bytes))
+    let cannot_tell = bytes.len() as u64 > MAX_JUDGED_BYTES || bytes.starts_with(b"\x1F\x8B");
+    !is_translation(path) && (cannot_tell || holds_credential(bytes))
 }
 
 /// Raw keys have no form to know them by, so it is the other files that are known: a Keynote
@@ -46,8 +47,8 @@ fn is_translation(path: &Path) -> bool {
         "messages",
     ];
     let mut folders = path.iter().rev().skip(1).take(2);
-    path.extension()
-        .is_some_and(|extension| extension == "json")
+    let name = path.as_os_str().as_encoded_bytes();
+    (name.ends_with(b".json") || name.ends_with(b".json.gz"))
         && folders.any(|folder| FOLDERS.iter().any(|known| folder == *known))
 }
 

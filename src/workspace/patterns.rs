@@ -59,9 +59,11 @@ impl Patterns {
         }
     }
 
-    /// The strictest rule that ends at a folded name. A secret's backup is as secret.
+    /// The strictest rule that ends at a folded name. A secret's backup or packed copy is as secret.
     pub fn matching(&self, folder: &Path, name: &str) -> Option<&'static Group> {
-        let originals = originals(name).filter_map(|original| self.spelt(folder, original));
+        let unpacked = name.strip_suffix(".gz");
+        let originals = originals(unpacked.unwrap_or(name)).chain(unpacked);
+        let originals = originals.filter_map(|original| self.spelt(folder, original));
         let secret = originals.filter(|group| group.level >= Level::Secret);
         strictest(secret.chain(self.spelt(folder, name)))
     }

@@ -25,7 +25,6 @@ use crate::{
     },
     platform::fs::Stamp,
     tools::Call,
-    workspace::Layout,
 };
 
 /// Each can take hundreds of megabytes.
@@ -174,13 +173,6 @@ impl Decoder {
             .map_err(|error| Fault::Unreadable(not_run(&error)))?;
         serde_json::from_slice(&answer).unwrap_or(Err(Fault::DecoderDied))
     }
-}
-
-/// A packed file is as secret as the one that it unpacks to.
-pub fn unpacks_to_secret(layout: &Layout, real: &Path) -> bool {
-    real.extension()
-        .is_some_and(|end| end.eq_ignore_ascii_case("gz"))
-        && layout.may_be_secret(&real.with_extension(""))
 }
 
 fn private_scratch() -> io::Result<tempfile::TempDir> {

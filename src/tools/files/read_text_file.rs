@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{
     answer::{MAX_CHARS, with_notes},
-    decoder::{self, Extracted},
+    decoder::Extracted,
     must_stop,
     text::{
         self, Format, Named,
@@ -230,12 +230,6 @@ impl Request {
                 "`{name}` is a binary file of {size}, not text. {next}"
             )));
         };
-        if decoder::unpacks_to_secret(&layout, target.real()) {
-            return Err(ToolError::Refused(format!(
-                "`{}` is protected, like the file that it unpacks to. Work without it.",
-                name()
-            )));
-        }
         source.rewind().map_err(failed)?;
         Ok(Outcome::Document(Box::new(Opened {
             file: (source.into_inner(), metadata),

@@ -17,7 +17,6 @@ use tokio::runtime::Handle;
 
 use super::{
     answer::Lines,
-    decoder,
     search::{
         self, Filter, Folder, Grep, Hits, Omission, Output, Pattern, Visitor, Walk, lowered_folder,
     },
@@ -114,7 +113,7 @@ impl SearchContent {
                 let mut hits =
                     Grep::new(&pattern).search(&file, false, limit + 1, &|| walk.must_stop());
                 if hits.omission == Some(Omission::Document) {
-                    hits = documents.search(&walk, real, &file, limit + 1);
+                    hits = documents.search(&walk, &file, limit + 1);
                 }
                 if let Some(omission) = hits.omission
                     && let Some((folder, name)) = real.parent().zip(real.file_name())
@@ -163,7 +162,7 @@ struct Documents<'a> {
 }
 
 impl Documents<'_> {
-    fn search(&self, walk: &Walk, real: &Path, file: &File, most: usize) -> Hits {
+    fn search(&self, walk: &Walk, file: &File, most: usize) -> Hits {
         let reopen = || {
             let mut file = file.try_clone()?;
             let (mut head, metadata) = ([0; 4], Metadata::from_file(&file)?);
@@ -174,9 +173,6 @@ impl Documents<'_> {
         let Ok((kind, file)) = reopen() else {
             return Hits::empty(Some(Omission::Unreadable));
         };
-        if decoder::unpacks_to_secret(walk.layout, real) {
-            return Hits::empty(Some(Omission::Protected));
-        }
         let decoder = &self.call.state.files.decoder;
         let extracted = self
             .runtime
@@ -379,8 +375,7 @@ impl Search<'_> {
         if hits.omission == Some(Omission::Document)
             && (self.filter.as_ref()).is_some_and(|filter| filter.names_type_of(name))
         {
-            hits =
-                (self.documents).search(self.walk, &folder.path.join(name), &file, self.limit + 1);
+            hits = self.documents.search(self.walk, &file, self.limit + 1);
         }
         let omission = hits.omission;
         if hits.matches > 0 {

@@ -161,6 +161,8 @@ fn forms_of(value: &str) -> Vec<String> {
     let mut forms = vec![
         value.to_owned(),
         value.replace('\\', r"\\").replace('"', "\\\""),
+        // In a table's cell.
+        value.replace('|', r"\|"),
         url::form_urlencoded::byte_serialize(value.as_bytes()).collect(),
         utf8_percent_encode(value, RESERVED).to_string(),
         utf8_percent_encode(value, RESERVED_IN_SCRIPTS).to_string(),
