@@ -64,6 +64,10 @@ pub enum Fault {
     #[error("can't be moved or deleted: {0}.")]
     Immovable(&'static str),
     #[error(
+        "is or holds a repository, whose protected files a running command could reach at a new place. Try again once no command runs; task_cancel ends one."
+    )]
+    CommandRuns,
+    #[error(
         "is too large to journal (over 1 GiB or 500,000 entries), so the change could not be undone and was not made. Ask the owner to do it on the machine."
     )]
     TooLarge,

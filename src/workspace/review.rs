@@ -16,7 +16,7 @@ use ts_rs::TS;
 use super::{
     Access, Fault, Layout, Level, PathError, Target, escaped,
     journal::{Digest, Hasher, Selection},
-    rules::Group,
+    rules::{self, Group},
     secrets::{self, Nearby},
     spelling::folded,
 };
@@ -151,6 +151,7 @@ impl<'a> Review<'a> {
     pub fn delete(&mut self, real: &Path) -> Result<(), PathError> {
         let top = self.top(real);
         for_each_leaf(real, &mut |path, kind| {
+            self.list_left_behind(real, path);
             let Some(group) = self.asking(&top, path) else {
                 return Ok(());
             };
@@ -173,6 +174,7 @@ impl<'a> Review<'a> {
     pub fn rename(&mut self, from: &Path, to: &Path) -> Result<(), PathError> {
         let (source, destination) = (self.top(from), self.top(to));
         for_each_leaf(from, &mut |path, kind| {
+            self.list_left_behind(from, path);
             let below = path.iter().skip(from.iter().count());
             let arrival: PathBuf = to.iter().chain(below).collect();
             let (left, entered) = (self.asking(&source, path), self.asking(&destination, &arrival));
@@ -213,6 +215,24 @@ impl<'a> Review<'a> {
             }
         })
         .map_err(|fault| self.error(from, fault))
+    }
+
+    /// If `leaf` is a repository's `HEAD`: what its git runs outside `top`. Once the repository has
+    /// gone from there, a client could put its own file where that path leads.
+    fn list_left_behind(&mut self, top: &Path, leaf: &Path) {
+        let Some(work_tree) = (leaf.ancestors().nth(2)).filter(|_| leaf.ends_with(".git/HEAD"))
+        else {
+            return;
+        };
+        let protection = self.layout.rules(Access::Write);
+        let for_all = protection.places_run_by(None);
+        for place in protection.places_run_by(Some(work_tree)) {
+            if !place.starts_with(top) && !for_all.contains(&place) {
+                let [repository, run] = [work_tree, &place].map(|path| self.layout.shown(path));
+                let line = format!("{repository} leaves behind {run}, which its git runs");
+                self.list(&place, &rules::HOOKS, &line);
+            }
+        }
     }
 
     pub(super) fn link(&mut self, real: &Path, group: &Group, to: &Path) -> Result<(), Fault> {

@@ -25,17 +25,9 @@ pub fn covering(
     metadata: &Metadata,
     nearby: &Nearby,
 ) -> io::Result<Option<&'static Group>> {
-    if let Some(group) = confirmed(protection, real, file, metadata)? {
-        return Ok(Some(group));
-    }
-    if rules::is_among_dependencies(real) {
-        return Ok(None);
-    }
-    if protection.guards(&rules::KEYS)
-        && !protection.is_lifted(real, &rules::KEYS)
-        && content::is_private_key(&head(file, metadata, HEAD)?)
-    {
-        return Ok(Some(&rules::KEYS));
+    let own = by_content(protection, real, file, metadata)?;
+    if own.is_some() || rules::is_among_dependencies(real) {
+        return Ok(own);
     }
     let linked = protection.of_links_to(real);
     if metadata.nlink() < 2 {
@@ -51,6 +43,23 @@ pub fn covering(
     Ok(groups
         .filter(|group| !protection.is_lifted(real, group))
         .max_by_key(|group| group.level))
+}
+
+/// The rule that would cover an open file at `real` for what it holds.
+pub fn by_content(
+    protection: &Protection,
+    real: &Path,
+    file: &File,
+    metadata: &Metadata,
+) -> io::Result<Option<&'static Group>> {
+    if let Some(group) = confirmed(protection, real, file, metadata)? {
+        return Ok(Some(group));
+    }
+    let is_key = !rules::is_among_dependencies(real)
+        && protection.guards(&rules::KEYS)
+        && !protection.is_lifted(real, &rules::KEYS)
+        && content::is_private_key(&head(file, metadata, HEAD)?);
+    Ok(is_key.then_some(&rules::KEYS))
 }
 
 fn head(file: &File, metadata: &Metadata, max_bytes: u64) -> io::Result<Vec<u8>> {

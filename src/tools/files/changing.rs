@@ -3,8 +3,10 @@
 pub mod asking;
 
 use std::{
+    cell::Cell,
     fs::File,
     io::{self, Cursor, Read, Seek},
+    path::Path,
 };
 
 use cap_std::fs::Metadata;
@@ -15,9 +17,10 @@ use super::{
 };
 use crate::{
     platform::disk,
+    tasks::Outcome,
     tools::{Call, Reply, ToolError},
     workspace::{
-        Access, Layout, PathError, Target,
+        Access, Fault, Layout, PathError, Target,
         journal::{Author, Change, Digest, Original, Writer},
         masking::Masker,
         size,
@@ -35,11 +38,22 @@ pub async fn with_journal_lock(
     // Waiting here and not for the journal's lock keeps the threads free for reads.
     call.blocking_in_turn(&call.state.files.changes, move |call| {
         let (layout, principal) = (call.workspace.layout(), call.permit.principal());
+        // A command's sandbox covers protected files only where they were when it started.
+        let has_carried = Cell::new(false);
+        let may_carry = |to: &Path| {
+            if (call.tasks.all_running().iter()).any(|task| task.ending().is_none()) {
+                return Err(Fault::CommandRuns);
+            }
+            has_carried.set(true);
+            // An env file in it may be one that a client wrote.
+            Ok(call.state.files.env_trust.expose(&[to.to_owned()])?)
+        };
         let author = Author::Client {
             grant: &principal.grant,
             name: &principal.name,
             layout: &layout,
             may_push_out: &|changes| asking::to_push_out(call, &layout, changes),
+            may_carry: &may_carry,
         };
         let writer = call.state.files.journal.writer(author);
         let mut writer = writer.map_err(|fault| ToolError::Failed(format!("The file {fault}")))?;
@@ -48,7 +62,12 @@ pub async fn with_journal_lock(
                 "Nothing was changed: other changes took all the time. Try again.".to_owned(),
             ));
         }
-        work(call, &layout, &mut writer)
+        let answer = work(call, &layout, &mut writer);
+        if has_carried.get() {
+            let why = "a repository was moved just as it started. Run the command again".to_owned();
+            call.tasks.stop_where(|_| true, &Outcome::Withdrawn { why });
+        }
+        answer
     })
     .await
 }

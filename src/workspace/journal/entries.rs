@@ -12,6 +12,7 @@ use super::{
     Change, Digest, MAX_CHANGE_BYTES, Writer, archive,
     change::{Action, Plan},
     displaced::await_saves,
+    repository::Carried,
     tree::{self, Entry, Spot, TreeHasher},
 };
 use crate::{
@@ -19,7 +20,7 @@ use crate::{
         disk,
         fs::{self, Kind},
     },
-    workspace::{Access, Fault, PathError, Target, rules, secrets::Nearby, spelling::folded},
+    workspace::{Access, Fault, PathError, Target, secrets::Nearby, spelling::folded},
 };
 
 pub(super) const MAX_ENTRIES: u64 = 500_000;
@@ -62,9 +63,11 @@ impl Writer<'_> {
     ) -> Result<Change, PathError> {
         self.create(target, deleted.plan.kind, tree.clone(), diff, |spot| {
             unpack_exactly(self.open_saved(deleted.id)?, spot, tree, u64::MAX)?;
+            let mut carried = Carried::new(self, spot, target.real(), target.real());
             self.check_each(spot, target.real(), |entry| {
-                with_its_repository(spot, entry, self.may_have(&entry.path_under(target.real())))
-            })
+                carried.judge(entry, self.may_have(&entry.path_under(target.real())))
+            })?;
+            carried.arrive()
         })
     }
 
@@ -115,9 +118,9 @@ impl Writer<'_> {
     /// Gives the tree's digest, and its stamp from before it was read.
     fn save_tree(&self, top: Spot, real: &Path) -> Result<(Digest, Digest), Fault> {
         let (mut bytes, mut entries, device) = (0, 0, top.0.dir_metadata()?.dev());
-        let nearby = Nearby::of(real);
+        let (nearby, mut carried) = (Nearby::of(real), Carried::new(self, top, real, real));
         self.check_each(top, real, |entry| {
-            with_its_repository(top, entry, self.may_take(entry, real, &nearby))?;
+            carried.judge(entry, self.may_take(entry, real, &nearby))?;
             entries += 1;
             bytes += entry.content_length();
             match entry.kind {
@@ -132,6 +135,9 @@ impl Writer<'_> {
                 _ => Ok(()),
             }
         })?;
+        if carried.has_secrets {
+            self.remark("Its secret files, such as env files, went with it".to_owned());
+        }
         let stamp = tree::stamp(top)?;
         Ok((self.save(|out| archive::pack(top, out))?, stamp))
     }
@@ -158,17 +164,21 @@ impl Writer<'_> {
             let source = (&dir, name);
             let kind = tree::kind(source)?.ok_or(io::Error::from(io::ErrorKind::NotFound))?;
             let nearby = Nearby::of(from.real());
+            let mut carried = Carried::new(self, source, from.real(), to.real());
             self.check_each(source, from.real(), |entry| {
-                with_its_repository(source, entry, self.may_take(entry, from.real(), &nearby))?;
+                carried.judge(entry, self.may_take(entry, from.real(), &nearby))?;
                 let arrival = entry.path_under(to.real());
-                with_its_repository(source, entry, self.may_have(&arrival)).map_err(|fault| {
-                    Fault::Holds(Box::new(self.error(&Target::new(arrival), fault)))
-                })
+                carried
+                    .judge(entry, self.may_have(&arrival))
+                    .map_err(|fault| {
+                        Fault::Holds(Box::new(self.error(&Target::new(arrival), fault)))
+                    })
             })?;
             let tree = tree::digest(source, MOVE_BUDGET)?;
             if expected.is_some_and(|expected| *expected != tree) {
                 return Err(Fault::ChangedSince);
             }
+            carried.arrive()?;
             let plan = |copies| {
                 Plan::new(
                     to.real(),
@@ -254,28 +264,6 @@ impl Writer<'_> {
             None => Ok(()),
         }
     }
-}
-
-/// Git's own files may go along with the whole of their repository, since none of them changes.
-/// A worktree or submodule alone stays: its `.git` is a file that points elsewhere.
-fn with_its_repository(
-    (dir, name): Spot,
-    entry: &Entry,
-    verdict: Result<(), Fault>,
-) -> Result<(), Fault> {
-    let Err(Fault::Protected(group)) = &verdict else {
-        return verdict;
-    };
-    let has_git_folder = |folder: &Path| {
-        let found = dir.symlink_metadata(Path::new(name).join(folder).join(".git"));
-        found.is_ok_and(|found| found.is_dir())
-    };
-    let goes_along = [&rules::GIT, &rules::GIT_OBJECTS, &rules::HOOKS]
-        .iter()
-        .any(|own| group.is(own))
-        && entry.below.iter().any(|part| part == ".git")
-        && entry.below.ancestors().skip(1).any(has_git_folder);
-    if goes_along { Ok(()) } else { verdict }
 }
 
 fn must_be_free(target: &Target) -> Result<(), Fault> {

@@ -30,6 +30,7 @@ mod outline;
 mod preview;
 mod recording;
 mod recovery;
+mod repository;
 mod room;
 mod rows;
 mod snapshot;
@@ -82,6 +83,9 @@ pub struct Journal {
 /// Given what a change would push out of the journal, passes or says what to do next.
 pub type MayPushOut<'a> = &'a dyn Fn(&str) -> Result<(), String>;
 
+/// Given where a repository is about to arrive with its protected files, passes or says why not.
+pub type MayCarry<'a> = &'a dyn Fn(&Path) -> Result<(), Fault>;
+
 #[derive(Clone, Copy)]
 pub enum Author<'a> {
     /// Bound by the policy.
@@ -90,6 +94,7 @@ pub enum Author<'a> {
         name: &'a str,
         layout: &'a Layout,
         may_push_out: MayPushOut<'a>,
+        may_carry: MayCarry<'a>,
     },
     /// May also undo a change in a folder that is no longer shared.
     Owner,

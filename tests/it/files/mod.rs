@@ -12,6 +12,8 @@ mod images;
 mod office;
 mod pdf;
 mod reading;
+#[cfg(unix)]
+mod repositories;
 mod round_trips;
 mod searching;
 #[cfg(target_os = "linux")]

@@ -183,46 +183,6 @@ async fn a_file_is_made_executable_and_undo_takes_that_back() {
     assert_eq!(mode("new.sh") & 0o700, 0o700);
 }
 
-#[cfg(unix)]
-#[tokio::test]
-async fn a_whole_repository_is_moved_deleted_and_brought_back() {
-    let mut world = World::new();
-    world.write("../origin/a.txt", "one\n");
-    let script = "cd origin && git init -q && git add . && git -c user.name=T -c user.email=t@example.com commit -qm one
-        cd ../shared && git clone -q ../origin app && git -C app worktree add -q ../side";
-    let mut shell = world.with_system_programs().program("sh");
-    crate::support::Output::of(shell.args(["-ec", script]))
-        .await
-        .ok();
-    let before = tree(&world.shared);
-    let (_instance, mcp) = world.serve().await;
-    let moving = |from, to| json!({"source": from, "destination": to});
-
-    for path in ["app/.git", "app/.git/objects", "app/.git/config", "side"] {
-        assert_has(
-            &mcp.err("delete_path", json!({"path": path})).await,
-            "protected",
-        );
-        assert_has(
-            &mcp.err("move_file", moving(path, "elsewhere")).await,
-            "protected",
-        );
-    }
-    mcp.ok("move_file", moving("app", "archive/renamed")).await;
-    assert!(world.shared.join("archive/renamed/.git/HEAD").is_file());
-    mcp.ok("delete_path", json!({"path": "archive"})).await;
-    assert!(!world.shared.join("archive").exists());
-    mcp.ok("undo_change", json!({})).await;
-    mcp.ok("undo_change", json!({})).await;
-    assert_eq!(tree(&world.shared), before);
-
-    world.write("app/.env", "KEY=hunter2");
-    assert_has(
-        &mcp.err("delete_path", json!({"path": "app"})).await,
-        ".env",
-    );
-}
-
 #[tokio::test]
 async fn many_files_are_edited_as_one_change_or_not_at_all() {
     let world = World::new();

@@ -148,6 +148,7 @@ pub(super) fn save(
         name: &principal.name,
         layout,
         may_push_out: &|_| Err("Raise `files.journal_mb` on the machine.".to_owned()),
+        may_carry: &|_| Ok(()),
     });
     let writer = writer.map_err(|fault| layout.failure(folder, fault))?;
     let (name, target) = free_place(layout, folder, name)?;
