@@ -22,7 +22,7 @@ use super::{
     pages::{self, TransferPage},
 };
 use crate::{
-    access::permit::{self, Profile},
+    access::permit,
     audit::{Entry, Kind, Outcome},
     tools::files::transfer::{Direction, Pass, download::Download, upload::Part},
     workspace::size,
@@ -87,7 +87,7 @@ impl Gate {
         let grant = (grant.filter(|grant| grant.is_live()))
             .ok_or("The chat that made it is no longer connected.")?;
         let principal = Arc::new(grant.principal());
-        let permit = permit::authorize(&principal, Profile::Operate, self.pause.is_on());
+        let permit = permit::authorize(&principal, link.direction.profile(), self.pause.is_on());
         let permit = permit.map_err(|denied| match denied {
             permit::Denied::Paused => "edgeward is paused. Resume it, then open the link again.",
             _ => "The chat that made it may now only read.",

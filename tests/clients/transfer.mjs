@@ -26,14 +26,15 @@ await page.goto(await linkTo("upload", "inbox"));
 await page.getByLabel("Passphrase").fill(process.env.PASSPHRASE);
 await page.getByRole("button", { name: "Sign in" }).click();
 
+const pastTheStart = (url) => Number(url.searchParams.get("offset")) > 10 << 20;
+await page.route(pastTheStart, (route) => route.abort("internetdisconnected"));
 const chooser = page.waitForEvent("filechooser");
 await page.getByRole("button", { name: "Choose files" }).click();
 await (await chooser).setFiles(files);
-await page.getByText(/^\d\d%$/).waitFor();
-await page.context().setOffline(true);
 await page.getByText("Waiting for the connection").waitFor();
+assert.ok(await page.locator("progress").first().evaluate((bar) => bar.value > 0 && bar.value < 1));
 await look(page, "upload-waiting");
-await page.context().setOffline(false);
+await page.unroute(pastTheStart);
 await page.locator("li:last-child").getByText(/saved/i).waitFor({ timeout: 500_000 });
 await look(page, "upload-done");
 console.log((await page.locator("li small").allTextContents()).join("\n"));

@@ -136,3 +136,22 @@ impl Write for Pieces {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::range_in;
+
+    #[test]
+    fn fuzz_range() {
+        assert_eq!(range_in("bytes=2-4", 100), Some(2..5));
+        let seeds = [
+            "bytes=8-",
+            "bytes=0-18446744073709551615",
+            "bytes=-5",
+            "bytes=100-",
+        ];
+        edgeward_fuzz::text(seeds, |header| {
+            assert!(range_in(header, 100).is_none_or(|it| it.start < it.end && it.end <= 100));
+        });
+    }
+}

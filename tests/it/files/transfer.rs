@@ -177,6 +177,21 @@ async fn a_folder_comes_as_a_zip_without_its_secrets() {
     );
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn names_in_a_legacy_encoding_stay_apart_in_a_zip() {
+    use std::{ffi::OsStr, os::unix::ffi::OsStrExt};
+    let world = World::new();
+    for name in [b"old/M\xFCller", b"old/M\xF6ller"] {
+        world.write(OsStr::from_bytes(name), "");
+    }
+    let (_instance, mcp) = world.serve().await;
+    let link = link(&mcp, "download", "old").await;
+    let zip = Browser::new(&world).await.content(&link).await;
+    let zip = zip::ZipArchive::new(Cursor::new(zip.bytes().await.unwrap())).unwrap();
+    assert_eq!(zip.len(), 3);
+}
+
 #[tokio::test]
 async fn a_link_does_only_what_its_client_still_may_and_expires() {
     let mut world = World::new();
@@ -192,10 +207,6 @@ async fn a_link_does_only_what_its_client_still_may_and_expires() {
     for (narrow, restore) in [
         (&["pause"][..], &["resume"][..]),
         (
-            &["clients", "profile", "tester", "observe"],
-            &["clients", "profile", "tester", "operate"],
-        ),
-        (
             &["clients", "folders", "tester", two.to_str().unwrap()],
             &["clients", "folders", "tester"],
         ),
@@ -205,6 +216,17 @@ async fn a_link_does_only_what_its_client_still_may_and_expires() {
         world.run(restore).await.ok();
         assert_eq!(status().await, 200, "{restore:?}");
     }
+    let upload = self::link(&mcp, "upload", "one").await;
+    world
+        .run(&["clients", "profile", "tester", "observe"])
+        .await
+        .ok();
+    let answer = sent(browser.part(&upload, "1", "new.txt", (1, 0)), "x").await;
+    assert_has(&answer["error"].to_string(), "may now only read");
+    let another = json!({"path": "one", "direction": "upload"});
+    assert_has(&mcp.err("transfer_file", another).await, "needs `operate`");
+    assert_eq!(status().await, 200);
+
     std::fs::rename(&file, world.shared.join("aside")).unwrap();
     std::os::unix::fs::symlink("../two/b.txt", &file).unwrap();
     assert_eq!(status().await, 410);

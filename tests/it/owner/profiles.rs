@@ -37,8 +37,8 @@ fn calls(task: &str, request: &str) -> Vec<(&'static str, Value, bool)> {
         ),
         (
             "transfer_file",
-            json!({"path": "c.txt", "direction": "download"}),
-            false,
+            json!({"path": "a.txt", "direction": "download"}),
+            true,
         ),
         ("delete_path", json!({"path": "a.txt"}), false),
         ("list_changes", json!({}), true),

@@ -18,7 +18,7 @@ use crate::{
         fs::{self, Kind},
     },
     tools::ToolError,
-    workspace::Access,
+    workspace::{Access, escaped},
 };
 
 /// A zip's directory stays in memory until its end.
@@ -70,9 +70,10 @@ impl Pass {
         let above = self.target().real().parent().unwrap_or(Path::new(""));
         let add = |real: &Path, file: Option<&File>| {
             let parts = real.iter().skip(above.iter().count());
-            // Windows would take a backslash for the end of a folder's name.
+            // Names that are not UTF-8 must stay apart. Windows would take a backslash for a `/`.
             let parts: Vec<_> = parts
-                .map(|part| part.to_string_lossy().replace('\\', "_"))
+                .map(|part| part.to_str().map_or_else(|| escaped(part), Into::into))
+                .map(|part| part.replace('\\', "%5C"))
                 .collect();
             let Some(mut file) = file else {
                 return Ok(zip.add_directory(parts.join("/"), SimpleFileOptions::default())?);

@@ -7,12 +7,15 @@ pub mod download;
 mod links;
 pub mod upload;
 
+use std::sync::Arc;
+
 use attachment::Attachment;
 pub use links::{Links, Pass};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
+    access::permit::{self, Profile},
     platform::fs::Kind,
     tools::{Call, Effect, Reply, Tool, ToolError},
     workspace::{Access, Fault, Layout, Target},
@@ -43,6 +46,7 @@ impl Tool for TransferFile {
     const DESCRIPTION: &'static str =
         "Get a link for the user to download a file or folder, or to upload files.";
     const EFFECT: Effect = Effect::Adds;
+    const PROFILE: Profile = Profile::Observe;
     const FILE_PARAMETERS: &'static [&'static str] = &["attachment"];
 
     fn subject(&self) -> String {
@@ -51,6 +55,9 @@ impl Tool for TransferFile {
 
     async fn run(self, call: Call) -> Result<Reply, ToolError> {
         let (path, direction) = (self.path, self.direction);
+        let client = Arc::new(call.permit.principal().clone());
+        permit::authorize(&client, direction.profile(), false)
+            .map_err(|denied| ToolError::Refused(denied.to_string()))?;
         let target = call.blocking(move |call| direction.resolve(&call.workspace.layout(), &path));
         let target = target.await?;
         let mut text = String::new();
@@ -75,6 +82,14 @@ impl Tool for TransferFile {
 }
 
 impl Direction {
+    /// The least that its client must have.
+    pub fn profile(self) -> Profile {
+        match self {
+            Self::Download => Profile::Observe,
+            Self::Upload => Profile::Operate,
+        }
+    }
+
     /// What the policy lets a link of this kind be about. A folder for uploads need not exist yet.
     fn resolve(self, layout: &Layout, typed: &str) -> Result<Target, ToolError> {
         if self == Self::Download {
