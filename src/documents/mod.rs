@@ -12,6 +12,8 @@ pub mod picture;
 mod prose;
 mod sheet;
 mod slides;
+#[cfg(test)]
+mod tests;
 mod word;
 mod xls;
 mod xlsx;

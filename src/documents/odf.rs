@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::{
     Fault, Result,
-    package::{Attributes, Node, Package},
+    package::{Attributes, LEFT_OUT, Node, Package},
     prose::Prose,
     sheet::{MAX_COLUMNS, Sheet},
 };
@@ -54,7 +54,9 @@ pub fn write_text(package: &mut Package, kind: Kind, out: &mut dyn Write) -> Res
     if kind == Kind::Spreadsheet {
         return write_sheets(package, out);
     }
-    write_prose(package, CONTENT, out)?;
+    if write_prose(package, CONTENT, out)? {
+        writeln!(out, "{LEFT_OUT}")?;
+    }
     if kind == Kind::Text && package.has("styles.xml") {
         let mut margins = Vec::new();
         write_prose(package, "styles.xml", &mut margins)?;
@@ -76,8 +78,9 @@ fn spacing(name: &str, attributes: Attributes) -> String {
     }
 }
 
-fn write_prose(package: &mut Package, part: &str, out: &mut dyn Write) -> Result<()> {
-    let mut prose = Prose::new(out);
+/// Says whether it has pictures or embedded files.
+fn write_prose(package: &mut Package, part: &str, out: &mut dyn Write) -> Result<bool> {
+    let (mut prose, mut has_more) = (Prose::new(out), false);
     // How many of each are open. A note stays where it is, in brackets.
     let (mut paragraphs, mut notes, mut lists, mut slides) = (0, 0, 0_usize, 0);
     package.walk(part, &SKIPPED, |node| {
@@ -124,11 +127,13 @@ fn write_prose(package: &mut Package, part: &str, out: &mut dyn Write) -> Result
                 slides += 1;
                 prose.heading(format_args!("Slide {slides}"))?;
             }
+            Node::Open("image" | "object" | "object-ole", _) => has_more = true,
             Node::Open(name, attributes) => prose.push(&spacing(name, attributes)),
             Node::Close(_) => {}
         }
         Ok(())
-    })
+    })?;
+    Ok(has_more)
 }
 
 fn write_sheets(package: &mut Package, out: &mut dyn Write) -> Result<()> {

@@ -2,8 +2,9 @@
 
 use std::{
     borrow::Cow,
+    collections::HashMap,
     fs::File,
-    io::{BufReader, Read},
+    io::{BufReader, Read, Write},
     str::FromStr,
 };
 
@@ -17,8 +18,12 @@ use zip::ZipArchive;
 
 use super::{Fault, MAX_UNPACKED_BYTES, Result};
 
+pub const LEFT_OUT: &str = "[Its pictures, charts and embedded files are left out.]";
+
 pub struct Package {
     pub zip: ZipArchive<BufReader<File>>,
+    /// The index of each part, by its [`key`].
+    parts: HashMap<String, usize>,
     /// How many more bytes may be unpacked.
     room: u64,
 }
@@ -64,14 +69,17 @@ pub struct Relation {
 
 impl Package {
     pub fn open(source: BufReader<File>) -> Result<Self> {
+        let zip = ZipArchive::new(source)?;
+        let part = |index| Some((key(&zip.by_index_data(index).ok()?.name().ok()?), index));
         Ok(Self {
-            zip: ZipArchive::new(source)?,
+            parts: (0..zip.len()).filter_map(part).collect(),
+            zip,
             room: MAX_UNPACKED_BYTES,
         })
     }
 
     pub fn has(&self, part: &str) -> bool {
-        self.zip.index_for_name(part).is_some()
+        self.parts.contains_key(&key(part))
     }
 
     /// Of an Office file.
@@ -109,7 +117,8 @@ impl Package {
         skipped: &[&str],
         mut each: impl FnMut(Node) -> Result<()>,
     ) -> Result<()> {
-        let entry = self.zip.by_name(part)?;
+        let index = self.parts.get(&key(part)).ok_or(Fault::Damaged)?;
+        let entry = self.zip.by_index(*index)?;
         let size = entry.size();
         self.room = self.room.checked_sub(size).ok_or(Fault::UnpacksTooLarge)?;
         // A part that is longer than it says ends in the middle, and so counts as damaged.
@@ -148,6 +157,27 @@ impl Package {
             }
         }
     }
+}
+
+/// Office takes a part's name in any case, and with the backslashes of old .NET programs.
+fn key(part: &str) -> String {
+    part.replace('\\', "/").to_ascii_lowercase()
+}
+
+/// Says so if a part shows more than its text, or a pasted scan would pass for an empty page.
+pub fn note_left_out(relations: &[Relation], out: &mut dyn Write) -> Result<()> {
+    const UNREAD: [&str; 6] = [
+        "image",
+        "chart",
+        "drawing",
+        "oleObject",
+        "package",
+        "aFChunk",
+    ];
+    if relations.iter().any(|to| UNREAD.contains(&&*to.kind)) {
+        writeln!(out, "{LEFT_OUT}")?;
+    }
+    Ok(())
 }
 
 /// The parts that relations of one kind lead to.

@@ -42,6 +42,7 @@ pub enum Fault {
     NoSuchPage(usize),
     TooManyPixels,
     Unsupported,
+    UnsupportedTiff,
     NoConverter,
     NotConverted,
     Damaged,
@@ -87,19 +88,25 @@ fn picture(mut bytes: Vec<u8>, index: usize, converter: &Converter) -> Result<Pi
         let converted = converter.to_jpeg(&bytes).ok_or(Fault::NoConverter)?;
         bytes = converted.map_err(|_| Fault::NotConverted)?;
     }
-    let pages = Some(tiff_pages(&bytes)).filter(|pages| pages.len() > 1);
+    let pages = tiff_pages(&bytes);
+    let is_tiff = !pages.is_empty();
+    let pages = Some(pages).filter(|pages| pages.len() > 1);
     if let Some(pages) = &pages {
         // The decoder reads the page that the header points to.
         bytes[4..8].copy_from_slice(pages.get(index).ok_or(Fault::NoSuchPage(pages.len()))?);
     }
+    let fitted = fit(&bytes).map_err(|error| match error {
+        ImageError::Unsupported(_) if is_tiff => Fault::UnsupportedTiff,
+        _ => error.into(),
+    });
     Ok(Picture {
         pages: pages.map(|pages| pages.len()),
-        ..fit(&bytes)?
+        ..fitted?
     })
 }
 
 /// Where each page of a TIFF starts, as the file spells it. Scanners and faxes write several.
-fn tiff_pages(bytes: &[u8]) -> Vec<[u8; 4]> {
+pub(super) fn tiff_pages(bytes: &[u8]) -> Vec<[u8; 4]> {
     let is_big_endian = bytes.starts_with(b"MM\0*");
     let number = |digits: &[u8]| {
         let add = |number: usize, digit: &u8| (number << 8) | usize::from(*digit);

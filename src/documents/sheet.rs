@@ -73,7 +73,8 @@ pub struct Formats {
     /// The id that each cell style has.
     pub styles: Vec<u32>,
     options: FormatOptions,
-    parsed: HashMap<u32, Option<NumberFormat>>,
+    /// With whether it shows thousands or millions.
+    parsed: HashMap<u32, Option<(NumberFormat, bool)>>,
 }
 
 impl Formats {
@@ -86,10 +87,21 @@ impl Formats {
         let format = self.parsed.entry(id).or_insert_with(|| {
             let code = self.codes.get(&id).map(String::as_str).or(built_in(id))?;
             let is_general = code == "@" || code.eq_ignore_ascii_case("general");
-            NumberFormat::parse(code).ok().filter(|_| !is_general)
+            let is_scaled = (code.split(',').skip(1)).any(|next| !next.starts_with(['0', '#']));
+            let format = NumberFormat::parse(code).ok().filter(|_| !is_general)?;
+            Some((format, is_scaled))
         });
-        let shown =
-            (format.as_ref()).and_then(|format| format.try_format(number, &self.options).ok());
+        let shown = format.as_ref().and_then(|(format, is_scaled)| {
+            // A spreadsheet rounds 1.005 up, though it is a little less in binary. And ssfmt rounds
+            // a whole number down when it scales it.
+            let is_rounded = (number.fract() != 0.0 || *is_scaled) && number.abs() < 1e12;
+            let nudge = if is_rounded { 2.0 * f64::EPSILON } else { 0.0 };
+            format
+                .try_format(number * (1.0 + nudge), &self.options)
+                .ok()
+        });
+        // As for a date before 1900.
+        let shown = shown.filter(|shown| !shown.is_empty() || number == 0.0);
         shown.unwrap_or_else(|| {
             // Spreadsheets keep 15 digits, and show as many as the column has room for.
             let rounded = format!("{number:.14e}").parse().unwrap_or(number);

@@ -4,7 +4,7 @@ use std::{collections::HashMap, io::Write};
 
 use super::{
     Fault, Result,
-    package::{Node, Package, parts},
+    package::{Node, Package, note_left_out, parts},
     word,
 };
 
@@ -24,12 +24,7 @@ pub fn write_text(package: &mut Package, main: &str, out: &mut dyn Write) -> Res
         writeln!(out, "--- Slide {} of {} ---", index + 1, order.len())?;
         word::write_plain(package, slide, out)?;
         let relations = package.relations(slide)?;
-        if ["image", "chart"]
-            .iter()
-            .any(|kind| parts(&relations, kind).count() > 0)
-        {
-            writeln!(out, "[Its pictures and charts are left out.]")?;
-        }
+        note_left_out(&relations, out)?;
         for (kind, title) in [("diagramData", "Diagram"), ("notesSlide", "Notes")] {
             for part in parts(&relations, kind) {
                 word::write_aside(package, part, title, out)?;

@@ -37,9 +37,12 @@ pub fn write_text(bytes: Vec<u8>, out: &mut dyn Write) -> Result<()> {
     if stream.get(4..6) != Some(&[0, 6]) {
         return Err(too_old());
     }
+    write_sheets(&stream, out)
+}
 
+pub(super) fn write_sheets(stream: &[u8], out: &mut dyn Write) -> Result<()> {
     let (mut formats, mut strings, mut sheets) = (Formats::default(), Vec::new(), Vec::new());
-    each_record(&stream, |kind, mut record| {
+    each_record(stream, |kind, mut record| {
         match kind {
             FILE_PASS => return Err(Fault::Password),
             DATE_1904 if record.u16()? == 1 => formats.count_days_from_1904(),

@@ -4,7 +4,8 @@ use std::{collections::HashMap, io::Write};
 
 use super::{
     Fault, Result,
-    package::{Node, Package, parts},
+    package::{Node, Package, note_left_out, parts},
+    prose::in_one_line,
     sheet::{Formats, MAX_COLUMNS, Sheet},
 };
 
@@ -38,13 +39,56 @@ pub fn write_text(package: &mut Package, main: &str, out: &mut dyn Write) -> Res
     let strings = parts(&relations, "sharedStrings").next();
     let strings = strings.map_or(Ok(Vec::new()), |part| read_strings(package, part))?;
     let by_id: HashMap<_, _> = relations.iter().map(|to| (&to.id, &to.part)).collect();
-    let mut sheet = Sheet::new(out);
     for (name, is_hidden, id) in &sheets {
+        let mut sheet = Sheet::new(out);
         sheet.start(name, *is_hidden)?;
         let part = by_id.get(id).ok_or(Fault::Damaged)?;
         write_cells(package, part, &strings, &mut formats, &mut sheet)?;
+        sheet.end_row()?;
+        let relations = package.relations(part)?;
+        for part in parts(&relations, "comments") {
+            write_comments(package, part, out)?;
+        }
+        note_left_out(&relations, out)?;
     }
-    Ok(sheet.end_row()?)
+    Ok(())
+}
+
+fn write_comments(package: &mut Package, part: &str, out: &mut dyn Write) -> Result<()> {
+    let (mut comment, mut is_in_text) = (String::new(), false);
+    package.walk(part, &[PHONETIC], |node| {
+        match node {
+            Node::Open("comment", attributes) => {
+                comment = format!("{}: ", attributes.get("ref").unwrap_or_default());
+            }
+            Node::Open(name, _) => is_in_text = name == "t",
+            Node::Text(text) if is_in_text => comment.push_str(text),
+            Node::Close("comment") => {
+                writeln!(out, "[Comment on {}]", in_one_line(&unescaped(&comment)))?;
+            }
+            _ => is_in_text = false,
+        }
+        Ok(())
+    })
+}
+
+/// Excel writes a control character as `_x000D_`, and the `_` of such a text as `_x005F_`.
+fn unescaped(text: &str) -> String {
+    let (mut plain, mut rest) = (String::with_capacity(text.len()), text);
+    while let Some((before, after)) = rest.split_once("_x") {
+        plain.push_str(before);
+        let escape = after.split_at_checked(4).and_then(|(digits, after)| {
+            let code = u32::from_str_radix(digits, 16).ok()?;
+            Some((char::from_u32(code)?, after.strip_prefix('_')?))
+        });
+        match escape {
+            Some((c, _)) if c.is_control() && !c.is_whitespace() => plain.push(' '),
+            Some((c, _)) => plain.push(c),
+            None => plain.push_str("_x"),
+        }
+        rest = escape.map_or(after, |(_, after)| after);
+    }
+    plain + rest
 }
 
 fn read_formats(package: &mut Package, part: &str, formats: &mut Formats) -> Result<()> {
@@ -66,8 +110,7 @@ fn read_strings(package: &mut Package, part: &str) -> Result<Vec<String>> {
         match node {
             Node::Open(name, _) => is_in_text = name == "t",
             Node::Text(text) if is_in_text => string.push_str(text),
-            // That is how Excel writes a CR.
-            Node::Close("si") => strings.push(std::mem::take(&mut string).replace("_x000D_", "")),
+            Node::Close("si") => strings.push(unescaped(&std::mem::take(&mut string))),
             _ => is_in_text = false,
         }
         Ok(())
@@ -125,7 +168,7 @@ impl Cell {
     fn shown(self, strings: &[String], formats: &mut Formats) -> Result<String> {
         let value = self.value.trim();
         Ok(match self.kind.as_str() {
-            "str" | "inlineStr" | "e" | "d" => self.value,
+            "str" | "inlineStr" | "e" | "d" => unescaped(&self.value),
             // A program wrote the file, and no spreadsheet has worked it out yet.
             _ if value.is_empty() && !self.formula.is_empty() => format!("={}", self.formula),
             _ if value.is_empty() => String::new(),

@@ -36,7 +36,7 @@ def compare(folders, extract):
 def by_edgeward(binary, path):
     with path.open("rb") as file:
         text = output([binary, "document-text"], stdin=file)
-    return re.sub(r"(?m)^(--- Page .* ---|\[(This page|Some characters).*\])$", "", text)
+    return re.sub(r"(?m)^(--- Page .* ---|\[(This page|This file|Some characters).*\])$", "", text)
 
 
 if __name__ == "__main__":

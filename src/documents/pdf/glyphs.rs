@@ -15,7 +15,7 @@ use hayro::{
         interpret_page,
     },
     hayro_syntax::{
-        object::{self, Array, Dict, Name, Stream},
+        object::{self, Array, Dict, Name},
         page::Page,
     },
     kurbo::{Affine, BezPath, PathEl, Point, Rect, Vec2},
@@ -80,12 +80,7 @@ struct Recorder {
     curves: usize,
 }
 
-/// `None` if the page's content can't be unpacked.
-pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Option<Seen> {
-    let has_content = page.raw().get::<Stream>("Contents").is_some();
-    if has_content && page.page_stream().is_none() {
-        return None;
-    }
+pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Seen {
     let lacks_font = Arc::new(AtomicBool::new(false));
     let told = Arc::clone(&lacks_font);
     let settings = InterpreterSettings {
@@ -107,12 +102,12 @@ pub fn of<'a>(page: &Page<'a>, cache: &InterpreterCache<'a>) -> Option<Seen> {
     for annotation in annotations.iter().flat_map(|all| all.filter_iter::<Dict>()) {
         recorder.annotate(&annotation, transform);
     }
-    Some(Seen {
+    Seen {
         has_unknown: lacks_font.load(Ordering::Relaxed) || !recorder.unknown.is_empty(),
         has_pictures: recorder.image_area > paper.area() * PICTURE_SHARE
             || recorder.curves > PICTURE_CURVES,
         ..recorder.seen
-    })
+    }
 }
 
 impl Recorder {
@@ -169,14 +164,20 @@ fn field_value(widget: &Dict) -> Option<String> {
 }
 
 fn string(dict: &Dict, key: &str) -> Option<String> {
-    let bytes = dict.get::<object::String>(key)?;
-    // Without a BOM it is in PDF's own encoding, which has the same letters.
-    Some(
-        encoding_rs::WINDOWS_1252
-            .decode(bytes.as_bytes())
-            .0
-            .into_owned(),
-    )
+    /// From 0x80 on, where PDF's own encoding differs from Latin-1.
+    const OWN: &str = "•†‡…—–ƒ⁄‹›−‰„“”‘’‚™ﬁﬂŁŒŠŸŽıłœšž\u{fffd}€";
+    let string = dict.get::<object::String>(key)?;
+    let bytes = string.as_bytes();
+    let letter = |byte: &u8| {
+        let own = byte
+            .checked_sub(0x80)
+            .and_then(|at| OWN.chars().nth(at.into()));
+        own.unwrap_or(char::from(*byte))
+    };
+    Some(match encoding_rs::Encoding::for_bom(bytes) {
+        Some((encoding, _)) => encoding.decode(bytes).0.into_owned(),
+        None => bytes.iter().map(letter).collect(),
+    })
 }
 
 /// Ligatures and joined forms become the letters that a person would search for.

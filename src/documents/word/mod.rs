@@ -8,7 +8,7 @@ use numbering::{Numbering, Paragraph};
 
 use super::{
     Result,
-    package::{Node, Package, parts},
+    package::{Node, Package, note_left_out, parts},
     prose::Prose,
 };
 
@@ -19,6 +19,7 @@ pub fn write_text(package: &mut Package, main: &str, out: &mut dyn Write) -> Res
     let relations = package.relations(main)?;
     let mut numbering = Numbering::read(package, &relations)?;
     write_part(package, main, &mut numbering, out)?;
+    note_left_out(&relations, out)?;
     for (kind, title) in [
         ("footnotes", "Footnotes"),
         ("endnotes", "Endnotes"),

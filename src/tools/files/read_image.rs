@@ -88,6 +88,9 @@ fn explain(fault: Fault, name: &str) -> ToolError {
         Fault::Unsupported => ToolError::Failed(format!(
             "`{name}` is no PNG, JPEG, GIF, WebP, BMP, TIFF, HEIC or PDF that can be shown. Use read_text_file for SVG and Office files."
         )),
+        Fault::UnsupportedTiff => ToolError::Failed(format!(
+            "`{name}` is a kind of TIFF that can't be shown, such as Group 3 fax, YCbCr or one with a palette. Have it converted to PDF or PNG."
+        )),
         Fault::NoConverter => ToolError::Failed(format!(
             "`{name}` is HEIC or AVIF, and this machine has no converter for it. {INSTALL}."
         )),

@@ -124,7 +124,8 @@ async fn a_phones_photo_and_a_faxs_second_page_are_shown() {
         RgbImage::from_fn(128, 64, |x, _| Rgb([if x < 64 { 255 } else { 0 }, 0, 0]));
     world.write("a.png", encoded(red_and_black, ImageFormat::Png));
     let script = "cd shared; heif-enc -o a.heic a.png
-        gs -q -sDEVICE=tiffg4 -g64x64 -o fax.tif -c 'showpage clippath fill showpage'";
+        gs -q -sDEVICE=tiffg4 -g64x64 -o fax.tif -c 'showpage clippath fill showpage'
+        gs -q -sDEVICE=tiffg3 -o old.tif -c showpage";
     let (_instance, mcp) = world.serve().await;
     let mut shell = world.with_system_programs().program("sh");
     crate::support::Output::of(shell.args(["-ec", script]))
@@ -136,6 +137,8 @@ async fn a_phones_photo_and_a_faxs_second_page_are_shown() {
         assert_eq!(caption, format!("fax.tif: 64x64, page {page} of 2"));
         assert_eq!(fax.get_pixel(9, 9)[0], brightness);
     }
+    let old = mcp.err("read_image", json!({"path": "old.tif"})).await;
+    assert_has(&old, "Group 3");
     let photo = json!({"path": "a.heic"});
     assert_has(
         &mcp.err("read_text_file", photo.clone()).await,

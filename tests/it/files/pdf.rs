@@ -123,6 +123,37 @@ async fn a_bad_pdf_ends_only_its_reader() {
     assert!(instance.is_running());
 }
 
+#[tokio::test]
+async fn a_page_that_has_lost_text_says_so() {
+    let world = World::new();
+    let lines = (0..200).map(|n| format!("(line {})'", n * n));
+    let content = format!("BT /F 3 Tf 3 TL 9 780 Td {} ET", lines.collect::<String>());
+    let mut packed = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+    std::io::Write::write_all(&mut packed, content.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    let with = |packed: &[u8]| {
+        let (blank, keys) = ("~".repeat(packed.len()), "/Filter /FlateDecode /Length");
+        let file = pdf(&[page("Hello"), blank.clone()]);
+        let length = format!("/Length {}", packed.len());
+        let file = file.replace(&length, &format!("{keys} {}", packed.len()));
+        let (before, after) = file.split_once(&blank).unwrap();
+        [before.as_bytes(), packed, after.as_bytes()].concat()
+    };
+    let whole = with(&packed);
+    world.write("whole.pdf", &whole);
+    world.write("half.pdf", with(&packed[..packed.len() / 2]));
+    world.write("cut.pdf", &whole[..whole.len() - packed.len()]);
+    let (_instance, mcp) = world.serve().await;
+    let read = async |path: &str| mcp.ok("read_text_file", json!({"path": path})).await;
+    assert_lacks(&read("whole.pdf").await, "[This");
+    let half = read("half.pdf").await;
+    assert_has(&half, "Hello\n--- Page 2 of 2 ---\nline 0\n");
+    assert_has(&half, "[This page is damaged");
+    let cut = read("cut.pdf").await;
+    assert_has(&cut, "[This file is cut short");
+    assert_has(&cut, "--- Page 2 of 2 ---\n[This page is damaged");
+}
+
 fn composite(encoding: &str, ordering: &str, widths: &str) -> String {
     format!(
         "/Subtype /Type0 /BaseFont /Some /Encoding {encoding} /DescendantFonts [<< /Type /Font /Subtype /CIDFontType2 /BaseFont /Some
@@ -281,8 +312,12 @@ async fn a_long_pdf_costs_what_its_length_does_and_is_parsed_once() {
             .map(|ticks| ticks.parse::<u32>().unwrap());
         ticks.sum::<u32>()
     };
-    let (short, long) = (cpu_time(500).await, cpu_time(2000).await);
-    assert!(long <= short * 7 + 5, "{short} and {long}");
+    // Other work on the machine can only add to a time, so the least of several counts.
+    let (short, mut long) = (cpu_time(500).await, Vec::new());
+    while long.last().is_none_or(|last| *last > short * 7 + 5) {
+        assert!(long.len() < 4, "{short} and {long:?}");
+        long.push(cpu_time(2000).await);
+    }
 
     let (instance, mcp) = world.serve().await;
     // It counts what the children that have ended read, too.
