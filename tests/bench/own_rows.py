@@ -42,13 +42,13 @@ for line in sys.stdin:
 """
 
 
-def measure(binary, data, source):
+def measure(binary, data, source, scale):
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         with Edgeward(binary, [work, *filter(None, [source])]) as server:
             client = server.connect()
             yield from reading(client, work)
-            yield from document_rows.measure(client, work)
+            yield from document_rows.measure(client, work, scale)
             yield from changing(client, work)
             yield from arranging(client, work)
             if source:
