@@ -76,7 +76,10 @@ async fn the_table_of_commands_is_what_help_prints() {
         let help = world.run(&[name, "--help"]).await.ok();
         let mut verbs = captures(r"(?m)^  ([a-z-]+)  +\S", &help);
         verbs.retain(|verb| verb != "help");
-        let usage = format!("{name} {}", verbs.join("/"));
+        let usage = match verbs.join("/") {
+            verbs if help.contains("[COMMAND]") => format!("{name} [{verbs}]"),
+            verbs => format!("{name} {verbs}"),
+        };
         rows.push(format!("| `{}` | {} |", usage.trim(), summary.trim()));
     }
     assert_rows("docs/cli.md", "Commands", rows);
