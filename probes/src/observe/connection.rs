@@ -35,6 +35,9 @@ const IPV6_PATIENCE: Duration = Duration::from_millis(750);
 /// A request that fails at once is tried again, to tell a flaky edge from a dead one.
 pub const TRIES: usize = 3;
 const QUICK_FAILURE: Duration = Duration::from_millis(1_500);
+/// Enough for two probes at once behind a limit of 10 requests a second.
+const RATE_LIMIT_PAUSES: usize = 4;
+const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Connection<'a> {
     probe: &'a Probe<'a>,
@@ -124,6 +127,7 @@ impl<'a> Connection<'a> {
         attempt: impl Fn() -> F,
     ) -> (Exchange, T) {
         let started = Instant::now();
+        let attempt = || self.outwait_rate_limit(&attempt);
         let (outcome, mut seen) = attempt().await;
         let mut exchange = Exchange::new(url, outcome);
         // An alert is no accident, and each handshake may have a certificate ordered.
@@ -142,6 +146,24 @@ impl<'a> Connection<'a> {
             }
         }
         (exchange, seen)
+    }
+
+    /// A probe's own requests, or another probe's, may have used up the burst that a limit allows.
+    pub async fn outwait_rate_limit<T, F: Future<Output = (Outcome, T)>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> (Outcome, T) {
+        let mut tried = attempt().await;
+        for _ in 0..RATE_LIMIT_PAUSES {
+            let is_limited = tried.0.as_ref().is_ok_and(Reply::is_rate_limit);
+            let is_sample = matches!(self.probe.depth, Depth::Sample);
+            if !is_limited || is_sample || !self.probe.has_time_left() {
+                break;
+            }
+            sleep(RATE_LIMIT_PAUSE).await;
+            tried = attempt().await;
+        }
+        tried
     }
 
     async fn ipv6_leads_nowhere(&self) {

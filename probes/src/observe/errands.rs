@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
-use tokio::time::{Instant, sleep};
 
 use super::{
     Probe,
@@ -20,10 +19,6 @@ use crate::{
 
 /// Fewer than the connections that are open by now, so that HTTP/1.1 needs no more.
 const AT_ONCE: usize = 4;
-/// No try begins with less of the probe's time left, since it would fail for that reason alone.
-const MIN_TIME_LEFT: Duration = Duration::from_secs(2);
-/// With the errands, a probe is more than the burst that a rate limit must allow.
-const RATE_LIMIT_PAUSE: Duration = Duration::from_secs(1);
 
 impl Probe<'_> {
     /// None, unless a client would have got this far on `walk`.
@@ -80,30 +75,31 @@ impl Probe<'_> {
             let sent = self.send_errand(connection, &errand, &errand.request).await;
             if is_served(&errand, &sent, own_gate) {
                 served = Some(sent);
+            } else if is_limited(&sent) && failures.is_empty() && self.has_time_left() {
+                return Some(ErrandExchange {
+                    errand,
+                    sent,
+                    passes_when_named: false,
+                });
             } else {
-                if is_limited(&sent) && failures.len() + 1 < TRIES {
-                    sleep(RATE_LIMIT_PAUSE).await;
-                }
                 failures.push(sent);
             }
         }
         let mut passes_when_named = false;
         let sent = match served {
             Some(mut sent) => {
-                let hiccup = failures.into_iter().find(|failure| !is_limited(failure));
+                let hiccup = failures.into_iter().next();
                 sent.exchange.hiccup = hiccup.map(|failure| failure.exchange.outcome);
                 sent
             }
             None if failures.len() < 2 => return None,
             None => {
-                // A rule that refuses the errand also uses up a rate limit, so the first one counts.
-                let first = failures.iter().position(|failure| !is_limited(failure));
-                if first.is_some() && errand.request.agent.is_empty() && self.has_time_left() {
+                if errand.request.agent.is_empty() && self.has_time_left() {
                     let named = errand.request.clone().sent_as(OWN_AGENT);
                     let control = self.send_errand(connection, &errand, &named).await;
                     passes_when_named = is_served(&errand, &control, own_gate);
                 }
-                failures.swap_remove(first.unwrap_or(0))
+                failures.swap_remove(0)
             }
         };
         Some(ErrandExchange {
@@ -119,23 +115,22 @@ impl Probe<'_> {
         errand: &Errand,
         request: &Request,
     ) -> EchoExchange {
-        let (outcome, heard) = match self.depth.echo() {
-            Some(echo) if errand.kind != Kind::Document => {
-                let ticket = echo.ticket(Manner::After(Duration::ZERO));
-                let mut request = request.clone();
-                if errand.kind == Kind::Call {
-                    request = request.with("Authorization", ticket.bearer());
+        let attempt = || async {
+            match self.depth.echo() {
+                Some(echo) if errand.kind != Kind::Document => {
+                    let ticket = echo.ticket(Manner::After(Duration::ZERO));
+                    let mut request = request.clone();
+                    if errand.kind == Kind::Call {
+                        request = request.with("Authorization", ticket.bearer());
+                    }
+                    connection.present(request, &ticket).await
                 }
-                connection.present(request, &ticket).await
+                _ => (connection.fetch(request).await, None),
             }
-            _ => (connection.fetch(request).await, None),
         };
+        let (outcome, heard) = connection.outwait_rate_limit(attempt).await;
         let exchange = Exchange::new(&request.url, outcome);
         EchoExchange { exchange, heard }
-    }
-
-    fn has_time_left(&self) -> bool {
-        Instant::now() + MIN_TIME_LEFT < self.deadline
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{net::IpAddr, time::Duration};
 
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::{Depth, Probe, connection::Connection, tls::Trust};
 use crate::{
@@ -50,18 +50,31 @@ pub async fn try_limit(
 
     // Once could be a tunnel's restart, or this machine's network.
     let mut refusals = Vec::new();
-    while refusals.len() < 2 || (refusals.len() < 3 && !is_rule(trial, &refusals)) {
-        let Some((outcome, after, arrived)) = send(padding, wait).await else {
-            return TrialResult::Carried;
+    while refusals.len() < 2 {
+        let tries = match refusals.first() {
+            // A restart cuts two waits at the same moment, and a timeout each at the same age.
+            Some(first @ (_, after)) if trial != Trial::Body && !says_timeout(first) => {
+                let later = async {
+                    sleep(*after / 2).await;
+                    send(padding, wait).await
+                };
+                Vec::from(<[_; 2]>::from(tokio::join!(send(padding, wait), later)))
+            }
+            _ => vec![send(padding, wait).await],
         };
-        let says_nothing = match &outcome {
-            Ok(reply) => reply.is_rate_limit(),
-            Err(failure) => failure.is_stall() || failure.is_before_sending(),
-        };
-        if says_nothing || (trial != Trial::Body && !arrived) {
-            return TrialResult::Unknown;
+        for refusal in tries {
+            let Some((outcome, after, arrived)) = refusal else {
+                return TrialResult::Carried;
+            };
+            let says_nothing = match &outcome {
+                Ok(reply) => reply.is_rate_limit(),
+                Err(failure) => failure.is_stall() || failure.is_before_sending(),
+            };
+            if says_nothing || (trial != Trial::Body && !arrived) {
+                return TrialResult::Unknown;
+            }
+            refusals.push((outcome, after));
         }
-        refusals.push((outcome, after));
     }
     if !is_rule(trial, &refusals) || send(0, Duration::ZERO).await.is_some() {
         return TrialResult::Unknown;
@@ -75,11 +88,12 @@ pub async fn try_limit(
     })
 }
 
-/// A proxy that restarts cuts a wait too. A timeout says so, or strikes at the same time thrice.
+fn says_timeout((outcome, _): &(Outcome, Duration)) -> bool {
+    (outcome.as_ref()).is_ok_and(|reply| matches!(reply.status.as_u16(), 408 | 504 | 524))
+}
+
+/// A proxy that restarts cuts a wait too. A timeout says so, or strikes at the same age thrice.
 fn is_rule(trial: Trial, refusals: &[(Outcome, Duration)]) -> bool {
-    let says_timeout = |(outcome, _): &(Outcome, _)| {
-        (outcome.as_ref()).is_ok_and(|reply| matches!(reply.status.as_u16(), 408 | 504 | 524))
-    };
     let first = refusals[0].1;
     let is_punctual = |(_, after): &(_, Duration)| after.abs_diff(first) < first / 20;
     trial == Trial::Body

@@ -29,6 +29,8 @@ use crate::{
 pub const BUDGET: Duration = Duration::from_secs(13);
 /// For one request, from dialling to the end of the body.
 const PATIENCE: Duration = Duration::from_secs(6);
+/// No try begins with less of the probe's time left, since it would fail for that reason alone.
+const MIN_TIME_LEFT: Duration = Duration::from_secs(2);
 /// Several, because a second connector takes only a share of the requests.
 const ECHOES: usize = 3;
 
@@ -124,6 +126,10 @@ struct Probe<'a> {
 }
 
 impl Probe<'_> {
+    fn has_time_left(&self) -> bool {
+        Instant::now() + MIN_TIME_LEFT < self.deadline
+    }
+
     async fn walk_all(&self, mut addresses: &[IpAddr]) -> Vec<Walk> {
         let mut walks = Vec::new();
         if let (Depth::OwnGateSparingly(..), [first, rest @ ..]) = (self.depth, addresses) {

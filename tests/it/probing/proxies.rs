@@ -168,9 +168,18 @@ async fn sound_set_ups_give_no_finding() {
         eprintln!("{lines}");
         lab.run_proxy(proxy, lines).await;
         lab.finds_nothing(&["doctor"]).await;
-        // Anew, for a rate limit that counts from nothing.
-        lab.run_proxy(proxy, lines).await;
         lab.finds_nothing(&["probe", URL]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_probe_outwaits_the_rate_limit_that_others_have_used_up() {
+    let (lab, _instance) = start(Proxy::Nginx, "limit_req zone=usual burst=20 nodelay;").await;
+    let http = lab.outside_http();
+    for check in [&["doctor"][..], &["probe", URL]] {
+        let burst = (0..40).map(|_| http.get(URL).send());
+        futures::future::try_join_all(burst).await.unwrap();
+        lab.finds_nothing(check).await;
     }
 }
 
