@@ -150,6 +150,10 @@ impl Tasks {
 
 fn as_it_stands(task: &Task) -> Record {
     let mut record = task.record();
+    // An end is told only once it is known whether it could be saved.
+    if !*task.done.borrow() {
+        (record.ended, record.ending) = (None, None);
+    }
     if let Some(fault) = &*task.unsaved.lock() {
         record.note(format!(
             "This task is not saved yet ({fault}), so a restart would lose its output. Ask the owner to run `edgeward doctor`."

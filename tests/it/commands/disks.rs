@@ -86,6 +86,7 @@ async fn a_full_disk_loses_no_task_and_no_item() {
     let build = background(&mcp, "./build go").await;
     let runaway = background(&mcp, "./build never").await;
     output_with(&mcp, &build, "started").await;
+    output_with(&mcp, &runaway, "started").await;
 
     disk.fill();
     world.write("go", "");
