@@ -32,7 +32,7 @@ use crate::{
 const TOOL_LIST_TTL_MS: u64 = 60_000;
 const MAX_CALLS_AT_ONCE: usize = 256;
 /// Tools are asked to finish this long before the limit, so that their own answer gets out.
-const WRAP_UP: Duration = Duration::from_millis(500);
+const WRAP_UP: Duration = Duration::from_secs(2);
 
 /// How a request reached the gate, as far as that can be told. It decides no access.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]

@@ -320,7 +320,7 @@ async fn a_search_covers_every_shared_folder_once() {
 #[tokio::test]
 async fn a_search_stops_when_its_time_is_up_and_says_so() {
     let mut world = World::new();
-    world.set("MCP_REQUEST_TIMEOUT_MS", "3000");
+    world.set("MCP_REQUEST_TIMEOUT_MS", "8000");
     // 300 GB to read, under 20,000 names.
     let first = world.write("0.txt", "a line of text\n".repeat(1 << 20));
     for n in 1..20_000 {

@@ -155,7 +155,7 @@ async fn an_approved_command_ends_when_the_approval_is_withdrawn() {
 #[tokio::test]
 async fn an_operation_ends_with_its_recipe() {
     let mut world = machine_of(User::Root);
-    world.set("MCP_REQUEST_TIMEOUT_MS", "1000");
+    world.set("MCP_REQUEST_TIMEOUT_MS", "4000");
     let recipe = |id| {
         format!("[operations.recipes.{id}]\ndescription = \"Waits\"\nargv = [\"sleep\", \"300\"]\n")
     };

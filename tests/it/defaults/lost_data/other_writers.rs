@@ -203,9 +203,9 @@ async fn a_file_that_a_program_is_writing_is_not_replaced(user: User) {
 
 async fn a_delete_that_outlasts_its_call_is_audited_as_done(user: User) {
     let world = World::of(user);
-    world.write_config("[gate]\nrequest_timeout_ms = 1500\n");
+    world.write_config("[gate]\nrequest_timeout_ms = 5000\n");
     let path = world.write("a", "old");
-    let _instance = start_traced(&world, "renameat2:delay_enter=2s", &["--seccomp-bpf"]).await;
+    let _instance = start_traced(&world, "renameat2:delay_enter=6s", &["--seccomp-bpf"]).await;
     let mcp = world.client("tester", "operate").await;
     assert_has(
         &mcp.err("delete_path", json!({"path": "a"})).await,
