@@ -23,7 +23,7 @@ jobs:
           init-shell: none
           micromamba-binary-path: /usr/local/bin/micromamba
       - run: git config --global --add safe.directory "$PWD"
-      - run: tests/run
+      - run: tests/run --all
 
   others:
     strategy:
