@@ -29,22 +29,24 @@ def measure(server, data):
     rows |= searching(server.connect(), data)
     client, count = server.connect(), {"command": "wc -l small.txt", "cwd": str(data.root)}
     rows[COUNT] = median(lambda: client.expect("64 small.txt", "run_cmd", **count), 200)
-    rows["Memory, peak after all these rows", " MB"] = server.megabytes("VmHWM")
+    rows["Resident memory, peak after all these rows", " MB"] = server.megabytes("VmHWM")
     return rows
 
 
 def starting(server, then):
     """Starts the server several times if it can, and gives `then` a client of each."""
-    starts, idle = [], []
+    starts, own, idle = [], [], []
     for _ in range(5 if server.command else 1):
         server.stop()
         starts.append(milliseconds(server.connect))
         time.sleep(2)
+        own.append(server.megabytes("RssAnon"))
         idle.append(server.megabytes("VmRSS"))
         then(server.connect())
     return {
         ("Start to first answer", " ms"): server.command and statistics.median(starts),
-        ("Memory, idle", " MB"): server.pid and statistics.median(idle),
+        ("Own memory, idle", " MB"): server.pid and statistics.median(own),
+        ("Resident memory, idle", " MB"): server.pid and statistics.median(idle),
     }
 
 
