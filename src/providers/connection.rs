@@ -4,7 +4,7 @@ use std::{
     collections::VecDeque,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32},
+        atomic::{AtomicBool, AtomicU32, Ordering},
     },
     time::Duration,
 };
@@ -153,6 +153,13 @@ impl Connection {
         let opened = async {
             let connection = match Self::start(target, first, signals).await {
                 Ok(connection) => connection,
+                // A server that speaks only the first has said what it wants.
+                Err(fault) if signals.is_challenged.load(Ordering::Relaxed) => {
+                    Self::start(target, second, signals).await.map_err(|_| {
+                        signals.is_challenged.store(true, Ordering::Relaxed);
+                        fault
+                    })?
+                }
                 Err(_) => Self::start(target, second, signals).await?,
             };
             let tools = list_tools(&connection.peer).await;

@@ -15,11 +15,14 @@ async function signIn(...scope) {
   const login = spawn(process.env.EDGEWARD, ["providers", "login", name, ...flags, ...scope]);
   // The suite's consent page sends the browser straight back.
   createInterface({ input: login.stderr }).on("line", (line) => (/^ +http/.test(line) ? fetch(line.trim()) : console.error(line)));
-  await once(login, "close");
+  const [code] = await once(login, "close");
+  return code === 0;
 }
 
 try {
-  if (edgeward("providers", "add", name, "--url", url).sign_in === "needed") await signIn();
+  const { sign_in } = edgeward("providers", "add", name, "--url", url);
+  // As an owner would, it tries a second time.
+  if (sign_in === "needed" && !(await signIn())) await signIn();
   const served = edgeward("providers", "tools", name).tools.filter(({ standing }) => standing === "pinned");
   for (const call of toolCalls ?? served.map(({ tool }) => ({ name: tool, arguments: { a: 1, b: 2 } }))) {
     const words = ["call", served.find(({ tool }) => tool === call.name).name, JSON.stringify(call.arguments)];

@@ -123,7 +123,7 @@ async fn as_the_client_of_a_provider() {
         &world.gate(),
         "auth/metadata-var3",
         "auth/scope-step-up",
-        "auth/iss-wrong-issuer",
+        "auth/authorization-server-migration",
         "http-custom-headers",
     ]);
     suite.env("EDGEWARD", env!("CARGO_BIN_EXE_edgeward"));
