@@ -29,7 +29,7 @@ const MAX_PATHS_NAMED: usize = 3;
 
 enum Step {
     Command(Row),
-    Change(Change),
+    Change(Box<Change>),
 }
 
 impl Step {
@@ -128,7 +128,7 @@ fn group(mut steps: Vec<Step>) -> Vec<Work> {
         run.ended = run.ended.max(step.ended());
         match step {
             Step::Command(row) => run.commands.push(row),
-            Step::Change(change) => run.changes.push(change),
+            Step::Change(change) => run.changes.push(*change),
         }
     }
     runs.sort_by_key(|run| Reverse(run.ended));
@@ -161,7 +161,7 @@ fn newest(
         let commands = commands.into_iter().rev().map(Step::Command);
         let mut runs = group(
             commands
-                .chain(changes.into_iter().rev().map(Step::Change))
+                .chain(changes.into_iter().rev().map(Box::new).map(Step::Change))
                 .collect(),
         );
         let Some(horizon) = horizon else {

@@ -7,6 +7,7 @@ mod call;
 mod calls;
 #[cfg(target_os = "linux")]
 mod keychain;
+#[cfg(unix)]
 mod login;
 #[cfg(unix)]
 mod odd;
