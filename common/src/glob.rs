@@ -131,4 +131,17 @@ mod tests {
             assert!(compile(&[glob], Syntax::Path).is_err(), "{glob}");
         }
     }
+
+    #[test]
+    fn fuzz_glob() {
+        edgeward_fuzz::text([r"**/{a,b{c,d}}/[!é-z]?\*.rs", "[]a] [^-]"], |glob| {
+            for syntax in [Syntax::Name, Syntax::Path] {
+                if let Ok(regex) = compile(&[glob], syntax) {
+                    assert!(
+                        glob.contains(['*', '[', '{', '\\']) || regex.is_match(glob.as_bytes())
+                    );
+                }
+            }
+        });
+    }
 }

@@ -152,7 +152,7 @@ impl Context {
         let dot_git = path.ancestors().filter(|it| it.ends_with(".git")).last();
         if let Some(dot_git) = dot_git.filter(|_| is_writable && was_writing) {
             return Some(format!(
-                "`{}` belongs to a repository. Commands can't remove or move it, or change its hooks, and only git in a shell line works in it. If one of your changes made the repository, `undo_change` takes it away; otherwise ask the owner.",
+                "`{}` belongs to a repository. Commands can't move it or change its hooks, and only git in a shell line works in it. A worktree, or a repository that a command made and that holds no secret, can be removed from the folder above, with `git worktree remove NAME` or `rm -rf NAME`. For any other, ask the owner.",
                 self.layout.shown(dot_git)
             ));
         }

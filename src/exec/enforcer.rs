@@ -19,7 +19,7 @@ use super::{
     git::{Hint, Pool, Scratch},
     hold::{self, Baseline, Held},
     process::Command,
-    recording::Undoable,
+    recording::{Scope, Undoable},
 };
 use crate::{
     config::commands::Rights,
@@ -62,6 +62,8 @@ struct Enforced {
     context: Context,
     folder: PathBuf,
     run: Run,
+    /// Until its sweep is done.
+    announced: Mutex<Option<Arc<Baseline>>>,
     /// A mount goes with the file that it covers.
     covered: Vec<(PathBuf, Identity)>,
     /// What the last look found.
@@ -164,6 +166,7 @@ impl Enforcer {
                 taken_over,
                 recorded,
             } = run.finish(context, recording, None);
+            self.0.announced.lock().take();
             let _ = private::remove(folder);
             let (mut notes, mut failure) = (Vec::new(), None);
             if let Some((undoable, recorded)) = undoable.as_ref().zip(recorded) {
@@ -215,13 +218,14 @@ pub fn recover(context: Context) {
         let seen = record.metadata().and_then(|found| found.modified());
         runs.extend(run.zip(seen.ok()).map(|(run, seen)| {
             let recording = context.journal.resume(run.recording);
-            (run, seen, recording)
+            let announced = run.baseline.announce();
+            (run, seen, recording, announced)
         }));
         leftovers.push(entry.path());
     }
     spawn_blocking(move || {
-        for (mut run, seen, recording) in runs {
-            run.scratches.iter_mut().for_each(Scratch::retire);
+        for (mut run, seen, recording, _announced) in runs {
+            run.scratches.iter_mut().for_each(Scratch::recover);
             let finished = run.finish(&context, recording.as_ref(), Some(seen + UNSEEN));
             let failures = finished.taken_over.into_iter().filter_map(Result::err);
             for failure in failures.chain(finished.recorded.and_then(Result::err)) {
@@ -246,7 +250,12 @@ impl Enforced {
         context.env_trust.expose(&plan.write)?;
         private::create_dir(&context.caches.join(RUNS))?;
         let temp = tempfile::tempdir_in(context.caches.join(RUNS))?;
+        let mut others = Baseline::running();
         let mut found = context.policy.workspace.inventory(&folders);
+        others.extend(Baseline::running());
+        let mut removable = context.removable(&argv, &found, &plan.write);
+        removable.retain(|dot_git| !others.iter().any(|other| other.can_write(dot_git)));
+        (found.protected).retain(|found| !removable.iter().any(|it| found.path.starts_with(it)));
         let known = found
             .protected
             .iter()
@@ -272,10 +281,18 @@ impl Enforced {
         let read_only: Vec<PathBuf> = context.roots(true).chain(caches).collect();
         let guarded = (plan.hidden.iter().chain(&plan.frozen).chain(&read_only)).cloned();
         let guarded: Vec<PathBuf> = guarded.collect();
+        let baseline = Baseline::of(
+            writable.clone(),
+            read_only,
+            plan.temp.clone(),
+            known,
+            &others,
+        );
+        drop(others);
         let opened = context.open_repositories(&argv, &found, temp.path(), plan)?;
         command.env.extend(opened.variables);
         let run = Run {
-            baseline: Baseline::of(writable.clone(), read_only, known),
+            baseline,
             scratches: opened.scratches,
             recording: fs::nanoseconds(SystemTime::now()),
         };
@@ -284,7 +301,12 @@ impl Enforced {
         let (undoable, saved) = std::thread::scope(|scope| {
             let save = || private::replace(&temp.path().join(RECORD), &json);
             let saving = std::thread::Builder::new().spawn_scoped(scope, save);
-            let begun = Undoable::begin(&context, run.recording, &argv, &writable, &guarded, plan);
+            let scope = Scope {
+                writable: &writable,
+                guarded: &guarded,
+                removable: &removable,
+            };
+            let begun = Undoable::begin(&context, run.recording, &argv, scope, plan);
             let joined = saving.and_then(|it| it.join().map_err(|_| io::ErrorKind::Other)?);
             (begun, joined)
         });
@@ -296,6 +318,7 @@ impl Enforced {
         Ok(Self {
             context,
             folder: temp.keep(),
+            announced: Mutex::new(Some(run.baseline.announce())),
             run,
             covered,
             planted: Mutex::default(),

@@ -8,16 +8,18 @@ use std::{
     ffi::OsString,
     io::{self, Read},
     path::{Path, PathBuf},
+    sync::{Arc, Weak},
     time::SystemTime,
 };
 
 use edgeward_common::{private, secret::random_letters};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::Context;
+use super::{Context, git};
 use crate::{
     config::MARKER,
-    platform::fs,
+    platform::fs::{self, Kind, Status},
     workspace::{Inventory, Level, Protected, journal::Digest},
 };
 
@@ -27,14 +29,48 @@ const MAX_ROUNDS: usize = 1_000;
 /// A walk reaches every folder whose path has no more names and bytes than this.
 const WITHIN_REACH: (usize, usize) = (200, 1_000);
 
+static RUNNING: Mutex<Vec<Weak<Baseline>>> = Mutex::new(Vec::new());
+
 /// The folders that a command can write, and what was protected in them before it ran.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Baseline {
     writable: Vec<PathBuf>,
     /// Folders inside those that it can't write.
     read_only: Vec<PathBuf>,
+    /// Its own, which goes with it.
+    temp: Option<PathBuf>,
     known: BTreeSet<OsString>,
+    /// Those of `known` that another command or an undo can remove. The mount that guards one goes
+    /// with it, so what takes its place is new.
+    removable: Vec<(OsString, Option<Birth>)>,
     taken: SystemTime,
+}
+
+/// Tells an entry from a later one of its name, which may have the same inode.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Birth {
+    inode: u64,
+    time: Option<i64>,
+}
+
+impl Birth {
+    fn of(path: &Path) -> Option<Self> {
+        let (folder, name) = path.parent().zip(path.file_name())?;
+        let status = Status::of((&fs::open_dir(folder).ok()?, name)).ok()?;
+        let made = || {
+            path.symlink_metadata()
+                .and_then(|found| found.created())
+                .ok()
+        };
+        Some(Self {
+            inode: status.inode,
+            // A file can outlive its name, under another.
+            time: match status.kind {
+                Kind::Folder => made().map(fs::nanoseconds),
+                _ => Some(status.changed),
+            },
+        })
+    }
 }
 
 pub struct Held {
@@ -50,14 +86,52 @@ pub fn is_held(path: &Path) -> bool {
 }
 
 impl Baseline {
-    pub fn of(writable: Vec<PathBuf>, read_only: Vec<PathBuf>, mut known: Vec<PathBuf>) -> Self {
+    /// `others` are the commands that ran while `known` was found.
+    pub fn of(
+        writable: Vec<PathBuf>,
+        read_only: Vec<PathBuf>,
+        temp: Option<PathBuf>,
+        mut known: Vec<PathBuf>,
+        others: &[Arc<Self>],
+    ) -> Self {
         known.retain(|path| writable.iter().any(|folder| path.starts_with(folder)));
+        let removable = known.iter().filter(|path| {
+            git::may_be_removed(path) || others.iter().any(|other| other.can_write(path))
+        });
         Self {
+            removable: removable
+                .map(|path| (path.into(), Birth::of(path)))
+                .collect(),
             known: known.into_iter().map(Into::into).collect(),
             taken: SystemTime::now(),
             writable,
             read_only,
+            temp,
         }
+    }
+
+    /// Counts the command among [`Self::running`] until the result is dropped, after its sweep.
+    pub fn announce(&self) -> Arc<Self> {
+        let (own, mut running) = (Arc::new(self.clone()), RUNNING.lock());
+        running.retain(|other| other.strong_count() > 0);
+        running.push(Arc::downgrade(&own));
+        own
+    }
+
+    pub fn running() -> Vec<Arc<Self>> {
+        RUNNING.lock().iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn can_write(&self, path: &Path) -> bool {
+        let mut open = self.writable.iter().chain(&self.temp);
+        open.any(|folder| path.starts_with(folder)) && self.was_open(path)
+    }
+
+    fn guards(&self, path: &Path) -> bool {
+        let is_replaced = |(known, birth): &(OsString, Option<Birth>)| {
+            known == path.as_os_str() && *birth != Birth::of(path)
+        };
+        self.known.contains(path.as_os_str()) && !self.removable.iter().any(is_replaced)
     }
 
     /// Changes nothing.
@@ -170,7 +244,7 @@ impl Baseline {
 
     /// A new secret may stay: tests make keys, and the file tools can make a `.env` too.
     fn is_planted(&self, context: &Context, found: &Protected) -> bool {
-        let is_guarded = |dot_git: &Path| self.known.contains(dot_git.as_os_str());
+        let is_guarded = |dot_git: &Path| self.guards(dot_git);
         // A marker would hide its folder from the sweep.
         (found.is_obeyed() || found.path.ends_with(MARKER))
             && !context.is_owners_checkout(&found.path, self.taken, &is_guarded)
@@ -189,8 +263,7 @@ impl Baseline {
     /// Whether the command could write there.
     fn was_open(&self, path: &Path) -> bool {
         let is_closed = |above: &Path| {
-            self.known.contains(above.as_os_str())
-                || self.read_only.iter().any(|folder| folder == above)
+            self.guards(above) || self.read_only.iter().any(|folder| folder == above)
         };
         let mut inside = (path.ancestors())
             .take_while(|above| !self.writable.iter().any(|folder| folder == above));

@@ -122,7 +122,6 @@ impl Job {
         let enforcer = Enforcer::begin(request, command, task)
             .await
             .map_err(io::Error::other)?;
-        let _writer = command.sandbox.as_ref().map(network::Writer::of);
         let outcome = enforcer.watch(task, self.run_steps(task)).await;
         drop(gateway);
         let printed = [Stream::Out, Stream::Err].map(|it| task.output().sample(it).to_owned());

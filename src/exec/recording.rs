@@ -21,6 +21,15 @@ const SIGNS: [&str; 5] = [
     "ebusy",
 ];
 
+/// What a command can change.
+pub struct Scope<'a> {
+    pub writable: &'a [PathBuf],
+    /// What it can't change in those.
+    pub guarded: &'a [PathBuf],
+    /// Each `.git` that it can.
+    pub removable: &'a [PathBuf],
+}
+
 pub struct Undoable {
     pub recording: Recording,
     request: Request,
@@ -34,11 +43,10 @@ impl Undoable {
         context: &Context,
         id: i64,
         argv: &[String],
-        writable: &[PathBuf],
-        guarded: &[PathBuf],
+        scope: Scope,
         plan: &mut Plan,
     ) -> Result<Option<Self>, ExecError> {
-        let mut folders = writable.to_vec();
+        let mut folders = scope.writable.to_vec();
         folders.retain(|folder| folder.is_dir() && context.layout.is_in_writable_folder(folder));
         let Some(caller) = context.caller.as_ref().filter(|_| !folders.is_empty()) else {
             return Ok(None);
@@ -55,7 +63,8 @@ impl Undoable {
             client: &client.name,
             line: &request.command_line(),
             folders: &folders,
-            guarded: guarded.iter().map(PathBuf::as_path).collect(),
+            guarded: scope.guarded.iter().map(PathBuf::as_path).collect(),
+            removable: scope.removable,
         };
         let may_lose = |paths: &[PathBuf]| {
             let loss = Some(loss_of(context, paths));

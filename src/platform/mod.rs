@@ -5,6 +5,7 @@ pub mod disk;
 pub mod fs;
 pub mod heap;
 pub mod process;
+pub mod relay;
 pub mod root;
 pub mod runtime;
 pub mod sandbox;

@@ -130,4 +130,14 @@ mod tests {
         screen.write(b"\r\nab\x1b[6n");
         assert_eq!(screen.answers(), b"\x1b[2;3R");
     }
+
+    #[test]
+    fn fuzz_screen() {
+        let seed = "\x1b[?1049h \x1b[2;29r \x1b[30;120H界é\u{301} \x1b[9L \x1b[3P \x1b[2@ \x1bM \x1b7 \x1b8 \x1b[6n \x1b]0;a\x07 \x1b[?1049l \r\n\t\x08";
+        edgeward_fuzz::bytes([seed], |bytes| {
+            let mut screen = Screen::new();
+            let scrolled: String = bytes.chunks(7).map(|piece| screen.write(piece)).collect();
+            assert!(!(scrolled + &screen.rest()).contains('\x1b'));
+        });
+    }
 }

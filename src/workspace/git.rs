@@ -55,6 +55,12 @@ pub fn part_of_repository(folder: &Path, name: &OsStr, folded: &str) -> Option<&
     if folded == "lfs" && has_head(folder) {
         return Some(&rules::GIT_OBJECTS);
     }
+    // Where a repository has no such remote, `git push origin` goes wherever this link or file
+    // leads, and runs the hooks there.
+    if matches!(folded, "origin" | "origin.git") && folder.join(".git").exists() {
+        let is_folder = (folder.join(name).symlink_metadata()).is_ok_and(|found| found.is_dir());
+        return (!is_folder).then_some(&rules::HOOKS);
+    }
     let is_head = folded == "head" && (name == "HEAD" || !cfg!(target_os = "linux"));
     let completes = if is_head {
         !folder.join(name).is_dir()
@@ -97,7 +103,17 @@ fn places_named(work_tree: Option<&Path>, home: &Path, more_keys: &[&str]) -> Ve
     let (mut named, mut hook_folders) = (Vec::new(), Vec::new());
     if let Some(work_tree) = work_tree {
         let git_dir = git_dir(work_tree);
-        let common_dir = git_dir.join(text(&git_dir.join("commondir")).trim());
+        let is_linked = git_dir.parent().is_some_and(|it| it.ends_with("worktrees"));
+        let common_dir = match text(&git_dir.join("commondir")).trim() {
+            // A command's new worktree is registered only after it has been looked at.
+            "" if is_linked => git_dir
+                .ancestors()
+                .take(3)
+                .last()
+                .unwrap_or(&git_dir)
+                .into(),
+            named => git_dir.join(named),
+        };
         configs.extend([common_dir.join("config"), git_dir.join("config.worktree")]);
         hook_folders.push(common_dir.join("hooks"));
     }
@@ -214,4 +230,20 @@ fn unquoted(chars: &mut impl Iterator<Item = char>, end: char) -> String {
         }
     }
     text.trim().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_git_config() {
+        let seed =
+            "[Core]\n\thooksPath = \"a b\" ; c\n[includeIf \"gitdir:~/[x]\"] path = d\\\r\ne\n# f";
+        edgeward_fuzz::text([seed], |text| {
+            // Nothing before it hides a setting.
+            let all = settings(&format!("{text}\n\n\n[core]\nfsmonitor = x\n"));
+            assert_eq!(all.last(), Some(&("core.fsmonitor".into(), "x".into())));
+        });
+    }
 }

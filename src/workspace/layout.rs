@@ -16,7 +16,7 @@ use super::{
     root::{Absence, Root, innermost},
     rules::{self, Group},
     secrets::{self, Nearby},
-    spelling::folded_parts,
+    spelling::{folded, folded_parts},
 };
 use crate::{config::expand_home, platform::fs::Kind};
 
@@ -177,6 +177,29 @@ impl Layout {
     /// Whether it takes a file's content to tell.
     pub fn is_ambiguous(&self, real: &Path) -> bool {
         self.rules(Access::Read).suspecting_path(real).is_some()
+    }
+
+    /// For the many paths of one work tree, folder by folder: false for one that no rule names,
+    /// and that git does not run.
+    pub fn sieve(&self, top: &Path) -> impl FnMut(&Path) -> bool + use<'_> {
+        let rules = self.rules(Access::Write);
+        let run = rules.places_run_around(top);
+        let names = run.iter().filter_map(|place| place.file_name());
+        let names = Vec::from_iter(names.map(|name| folded(name).into_owned()));
+        let mut last = (PathBuf::new(), true);
+        move |real| {
+            let Some((folder, name)) = real.parent().zip(real.file_name()) else {
+                return true;
+            };
+            if folder.as_os_str() != last.0.as_os_str() {
+                let is_protected = rules.of_names_or_run(folder, &run).is_some();
+                last = (folder.to_owned(), is_protected);
+            }
+            last.1
+                || rules.naming(folder, name).is_some()
+                || rules.suspecting(folder, name).is_some()
+                || names.iter().any(|run| *run == folded(name))
+        }
     }
 
     pub fn is_in_git_objects(&self, real: &Path) -> bool {

@@ -79,9 +79,8 @@ impl Patterns {
             .iter()
             .filter(|(last, _)| last.fits(name))
             .map(|(_, rule)| rule)
-            .filter(|rule| {
-                !(rule.group.is(&rules::ENV) && (name == rules::GO_ENV || is_template()))
-            });
+            .filter(|rule| !(rule.group.is(&rules::ENV) && is_template()))
+            .filter(|rule| !(rule.group.ambiguous()).any(|exact| exact.eq_ignore_ascii_case(name)));
         let holds = |rule: &&Rule| {
             let mut folders = folder.iter().rev();
             rule.above.iter().all(|above| {

@@ -291,10 +291,10 @@ impl Protection {
     /// As [`Self::of_names`], given what [`Self::places_run_around`] found.
     pub fn of_names_or_run(&self, real: &Path, run: &[PathBuf]) -> Option<&'static Group> {
         self.of_names(real).or_else(|| {
-            let parts = folded_parts(real);
-            let is_run = run
-                .iter()
-                .any(|place| parts.starts_with(&folded_parts(place)));
+            let is_run = run.iter().any(|place| {
+                let mut names = real.iter().map(folded);
+                (place.iter().map(folded)).all(|name| names.next() == Some(name))
+            });
             (is_run && !self.is_lifted(real, &rules::HOOKS)).then_some(&rules::HOOKS)
         })
     }

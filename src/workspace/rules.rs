@@ -23,7 +23,8 @@ pub struct Group {
     /// Separated by commas. Each matches the end of a path, at any depth and in any case, and
     /// covers all below it. A name may have one `*`. A leading `/` or `~/` fixes the place.
     patterns: &'static str,
-    /// Names that harmless files have too, so that a file's content decides.
+    /// Names that harmless files have too, so that a file's content decides. An exact one outranks
+    /// the wildcards among `patterns`, as `go.env` does `*.env`.
     ambiguous: &'static str,
 }
 
@@ -73,9 +74,6 @@ pub static ENV: Group = Group {
     ambiguous: ".envrc, .envrc.*, .flaskenv, env.json, *.env.json, .env*.json, env.yml, env.yaml, mise.local.toml,
         .mise.local.toml, mise/config.toml, *.postman_environment.json, go.env",
 };
-
-/// Part of every Go installation, which finds no module without it. Its content decides.
-pub const GO_ENV: &str = "go.env";
 
 /// An env file with one of these among the parts of its name is a template.
 pub const ENV_TEMPLATES: &[&str] = &[

@@ -286,3 +286,19 @@ impl Authority {
             && self.0.store.write(|db| db.execute(&claim, values))? > 0)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_client_document() {
+        let seed = r#"{"client_id":"https://example.com/a","client_name":"A\u202e\n","redirect_uris":["https://example.com/b"]}"#;
+        let url = DocumentUrl::try_from("https://example.com/a").unwrap();
+        edgeward_fuzz::bytes([seed], |body| {
+            if let Ok(document) = Document::parse(&url, body) {
+                assert!(document.url == url.as_str() && !document.name.contains(char::is_control));
+            }
+        });
+    }
+}

@@ -211,4 +211,19 @@ mod tests {
         let lookalike = Destination::new("registries", 443).unwrap().rule();
         assert_ne!(lookalike.to_string().parse(), Ok(HostRule::Registries));
     }
+
+    #[test]
+    fn fuzz_host_rule() {
+        let seeds = [
+            "*.bücher.example:8443",
+            "[::1]:5432",
+            "registries",
+            "localhost:80",
+        ];
+        edgeward_fuzz::text(seeds, |text| {
+            if let Ok(rule) = text.parse::<HostRule>() {
+                assert_eq!(rule.to_string().parse(), Ok(rule));
+            }
+        });
+    }
 }

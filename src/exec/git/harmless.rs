@@ -14,7 +14,13 @@ const OBEYED: &str = "core.repositoryformatversion extensions.objectformat exten
 /// Those that a command may change besides.
 const ALSO_KEPT: &str = "user.name user.email core.logallrefupdates branch.*.rebase branch.*.description
     branch.*.vscode-merge-base remote.*.tagopt remote.*.prune fetch.prune pull.rebase pull.ff push.default
-    push.autosetupremote init.defaultbranch submodule.*.active edgeward.clienturl";
+    push.autosetupremote init.defaultbranch submodule.*.active";
+/// Chosen when a repository is made. To a git that is told another format, it has no refs, and
+/// `git gc` then removes all its history.
+const FIXED: &str = "core.repositoryformatversion extensions.objectformat extensions.refstorage core.sharedrepository";
+/// The files whose conflicts `git rerere` follows. The next commit copies each into `.git`,
+/// wherever it is, so a secret could be read there.
+pub const CONFLICTS: &str = "MERGE_RR";
 
 /// `section.subsection.name`, where the subsection may have dots of its own.
 pub struct Key<'a> {
@@ -38,6 +44,10 @@ impl<'a> Key<'a> {
         self.is_among(OBEYED)
     }
 
+    pub fn is_fixed(&self) -> bool {
+        self.is_among(FIXED)
+    }
+
     fn is_among(&self, list: &str) -> bool {
         let any = if self.subsection.is_some() { ".*" } else { "" };
         let pattern = format!("{}{any}.{}", self.section, self.name);
@@ -50,11 +60,22 @@ pub fn is_harmless_setting(setting: &str) -> bool {
     let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
     Key::parse(key).is_some_and(|key| match (key.section, key.name) {
         ("core", "bare") => value == "false",
-        // A push to a folder runs that folder's hooks, and a URL may stand for a remote's name.
+        // Git passes a remote's name to itself as an argument.
+        ("remote", _) if key.subsection.is_some_and(|name| name.starts_with('-')) => false,
+        // A push to a folder runs that folder's hooks.
         ("remote", "url") => is_network_url(value),
-        ("branch", "remote") => !value.contains(['/', '\\', ':', '~']) && value != "..",
         _ => key.is_obeyed() || key.is_among(ALSO_KEPT),
     })
+}
+
+/// Whether it gives a branch a remote that `all` has no URL for. Git takes that for a URL or a
+/// folder.
+pub fn names_no_remote(setting: &str, all: &[String]) -> bool {
+    let (key, name) = setting.split_once('\n').unwrap_or((setting, "true"));
+    let url = format!("remote.{name}.url\n");
+    Key::parse(key).is_some_and(|key| key.is_among("branch.*.remote"))
+        && name != "."
+        && !all.iter().any(|other| other.starts_with(&url))
 }
 
 fn is_network_url(url: &str) -> bool {
@@ -97,6 +118,9 @@ pub fn split_work_tree(name: &Path) -> (&Path, &Path) {
 /// A file of [work state](is_work_state), without what `git rebase --continue` would run. None if
 /// nothing of it may stay.
 pub fn disarmed<'a>(below: &Path, contents: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    if below == CONFLICTS {
+        return Some(Cow::Borrowed(&[]));
+    }
     let in_progress = ["rebase-merge", "rebase-apply", "sequencer"];
     if !in_progress.iter().any(|folder| below.starts_with(folder)) {
         let is_lock = below.extension().is_some_and(|end| end == "lock");
@@ -156,9 +180,15 @@ mod tests {
             "remote.origin.url\nfile:///planted",
             "remote.origin.url\n-oProxyCommand=x:y",
             "remote.origin.uploadpack\nx",
-            "branch.main.remote\n./planted",
+            "remote.--upload-pack=x.url\nhttps://example.com/a.git",
+            "edgeward.ownerurl\nhttps://example.com/a.git",
         ] {
             assert!(!is_harmless_setting(setting), "{setting}");
+        }
+        let all = ["remote.origin.url\nexample.com:a".to_owned()];
+        for (name, is_none) in [("origin", false), (".", false), ("a", true), ("./a", true)] {
+            let setting = format!("branch.main.remote\n{name}");
+            assert_eq!(names_no_remote(&setting, &all), is_none, "{name}");
         }
     }
 
@@ -181,5 +211,37 @@ mod tests {
         ] {
             assert!(!is_work_state(Path::new(path)), "{path}");
         }
+    }
+
+    #[test]
+    fn fuzz_git_setting() {
+        let seeds = [
+            "remote.a.b.url\nhttps://me:x@example.com/a",
+            "branch.\"].description\n\\\n[core]",
+        ];
+        edgeward_fuzz::text(seeds, |setting| {
+            if !is_harmless_setting(setting) {
+                return;
+            }
+            // Written out, it is one setting and no more.
+            let mut config = String::new();
+            super::super::repository::write_setting(&mut config, setting);
+            assert!([0, 2].contains(&config.lines().count()));
+            let bare = config.replace("\\\\", "").replace("\\\"", "");
+            assert!([0, 2, 4].contains(&bare.matches('"').count()) && !bare.contains('\\'));
+        });
+    }
+
+    #[test]
+    fn fuzz_rebase_steps() {
+        edgeward_fuzz::bytes(["pick a\n\t exec b\r\nx c\nlabel x"], |steps| {
+            let kept = disarmed("rebase-merge/git-rebase-todo".as_ref(), steps).unwrap();
+            for line in String::from_utf8_lossy(&kept).split('\n') {
+                let mut words = line
+                    .split([' ', '\t', '\r'])
+                    .filter(|word| !word.is_empty());
+                assert!(!matches!(words.next(), Some("exec" | "x")));
+            }
+        });
     }
 }

@@ -4,7 +4,7 @@
 //! command sees a copy of all else instead. Each run looks only at what is new since the last.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     fs::File,
     io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write},
     path::{Path, PathBuf},
@@ -14,7 +14,7 @@ use edgeward_common::private;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{index::Entry, plumbing::Plumbing};
+use super::{index::Tracked, plumbing::Plumbing};
 use crate::{exec::ExecError, platform::fs, workspace::journal::Digest};
 
 /// Every empty file is this blob, by SHA-1 or by SHA-256.
@@ -41,7 +41,7 @@ pub struct History {
 
 impl History {
     /// `secrets` are the real paths of the files in the work tree that are hidden now.
-    pub fn screen(git: &Plumbing, index: &[Entry], secrets: &[&Path]) -> Result<Self, ExecError> {
+    pub fn screen(git: &Plumbing, tracked: &Tracked, secrets: &[&Path]) -> Result<Self, ExecError> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _alone = ONE_AT_A_TIME.lock();
         let name = Digest::of_bytes(git.repository.objects.as_os_str().as_encoded_bytes());
@@ -54,16 +54,11 @@ impl History {
             secrets.contains(&&*path) || layout.is_secret_by_name(&path)
         };
         // A `.env` is often a plain copy of its template.
-        let ordinary = (index.iter()).filter(|entry| {
-            !is_secret(&entry.path) && !layout.is_ambiguous(&top.join(&entry.path))
-        });
-        let ordinary: HashSet<&str> = (ordinary.map(|entry| &*entry.id))
-            .chain(EMPTY_BLOBS)
-            .collect();
+        let is_ordinary = |id: &str| tracked.shows(id) || EMPTY_BLOBS.contains(&id);
         let lifted = &git.context.policy.config.files.unprotect;
         let known = serde_json::from_slice::<Self>(&saved).ok().filter(|known| {
             known.lifted == *lifted
-                && !known.withheld.iter().any(|id| ordinary.contains(&**id))
+                && !known.withheld.iter().any(|id| is_ordinary(id))
                 && known
                     .copy
                     .as_deref()
@@ -82,14 +77,15 @@ impl History {
             .command(["rev-list", "--no-walk", "--all", "--reflog"])
             .text()?;
         let listing = folder.join("ids");
-        let is_withheld = |id: &str, path: &Path| !ordinary.contains(id) && is_secret(path);
+        let is_withheld = |id: &str, path: &Path| !is_ordinary(id) && is_secret(path);
         history.list_new(git, &listing, &is_withheld)?;
+        // A file that was staged once leaves a blob behind, which no name leads to.
+        let has_stored_secret = || {
+            let stored = git.stored(git.blobs(secrets)?)?;
+            Ok::<_, ExecError>(stored.values().any(|id| !is_ordinary(id)))
+        };
         if history.copy.is_none()
-            && (!history.withheld.is_empty()
-                || git.repository.borrows()
-                || // A file that was staged once leaves a blob behind, which no name leads to.
- git.stored(git.blobs(secrets)?)?.values()
-                    .any(|id| !ordinary.contains(&**id)))
+            && (!history.withheld.is_empty() || git.repository.borrows() || has_stored_secret()?)
         {
             history.copy = Some(objects.clone());
             history.seen.clear();

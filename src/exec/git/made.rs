@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    harmless, plumbing::Plumbing, repository::write_setting, settings, take_over::is_head,
+    harmless, index::Entry, plumbing::Plumbing, repository::write_setting, settings,
+    take_over::is_head,
 };
 use crate::{
     exec::{Context, ExecError},
@@ -19,7 +20,7 @@ const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 pub struct Verdict {
     /// What must be set aside, inside the `.git`.
     pub harmful: Vec<PathBuf>,
-    /// What its config is to become: without what is harmful, and with its URLs marked.
+    /// What its config is to become: without what is harmful, and marked as a command's.
     pub config: Option<String>,
 }
 
@@ -51,15 +52,17 @@ impl Context {
             .exists()
             .then(|| git.settings_in(&config))
             .transpose()?;
-        let (kept, others): (Vec<_>, Vec<_>) = (settings.into_iter().flatten())
-            .partition(|setting| harmless::is_harmless_setting(setting));
-        let marks = settings::marks(kept.iter());
-        if !others.is_empty() || !marks.is_empty() {
+        let (marks, all): (Vec<_>, Vec<_>) = (settings.into_iter().flatten())
+            .partition(|setting| setting.starts_with(settings::MARK));
+        let mut kept = all.clone();
+        kept.retain(|setting| harmless::is_harmless_setting(setting));
+        let remotes = Vec::from_iter(kept.iter().filter(|it| it.starts_with("remote.")).cloned());
+        kept.retain(|setting| !harmless::names_no_remote(setting, &remotes));
+        if kept != all || marks != [settings::MADE] || !settings::is_marked_as_made(git_dir) {
             let mut text = String::new();
-            (kept.iter().chain(&marks)).for_each(|setting| write_setting(&mut text, setting));
-            verdict
-                .harmful
-                .extend((!others.is_empty()).then_some(config));
+            (kept.iter()).for_each(|setting| write_setting(&mut text, setting));
+            write_setting(&mut text, settings::MADE);
+            verdict.harmful.extend((kept != all).then_some(config));
             verdict.config = Some(text);
         }
         let index = git_dir.join("index");
@@ -71,7 +74,11 @@ impl Context {
 }
 
 fn has_sound_index(git: &Plumbing, index: &Path) -> bool {
-    (git.index_entries(index)).is_ok_and(|all| all.iter().all(|entry| entry.stays_in_work_tree()))
+    let check = |entry: Entry| match entry.stays_in_work_tree() {
+        true => Ok(()),
+        false => Err(io::ErrorKind::InvalidData.into()),
+    };
+    git.for_each_entry(index, check).is_ok()
 }
 
 fn read(file: &Path) -> io::Result<Vec<u8>> {
@@ -109,7 +116,8 @@ fn harmful_below(git_dir: &Path, below: &Path, harmful: &mut Vec<PathBuf>) -> io
             fs::Kind::File
                 if name.starts_with("rebase-merge")
                     || name.starts_with("rebase-apply")
-                    || name.starts_with("sequencer") =>
+                    || name.starts_with("sequencer")
+                    || name == *harmless::CONFLICTS =>
             {
                 read(&real)
                     .is_ok_and(|bytes| harmless::disarmed(&name, &bytes).as_deref() == Some(&bytes))

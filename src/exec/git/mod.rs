@@ -15,6 +15,7 @@ mod owners_work;
 mod plumbing;
 mod pool;
 mod redirect;
+mod removal;
 mod repository;
 mod scratch;
 mod settings;
@@ -31,9 +32,10 @@ use edgeward_common::text::printable;
 pub use opening::Hint;
 use plumbing::Plumbing;
 pub use pool::Pool;
+pub(super) use removal::may_be_removed;
 pub use repository::Repository;
 pub use scratch::Scratch;
-pub(super) use settings::CLIENT_URL;
+pub(super) use settings::{MARK, OWNERS_URL};
 
 use super::{
     Context, ExecError, Job,

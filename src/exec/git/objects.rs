@@ -68,9 +68,8 @@ impl Scratch {
 
     /// A withheld blob under an ordinary name would be shown by `git show`.
     fn check_name(&self, git: &Plumbing, id: &str, path: &Path) -> io::Result<()> {
-        let was_hidden = self.hidden.cover(path);
         if self.withheld.contains(id)
-            && !was_hidden
+            && !self.hidden.cover(path)
             && !git
                 .context
                 .layout
@@ -127,37 +126,37 @@ impl Scratch {
         git: &Plumbing,
         index: &Path,
     ) -> Result<BTreeSet<PathBuf>, ExecError> {
-        let entries = git.index_entries(index)?;
-        for entry in &entries {
-            if !entry.stays_in_work_tree() {
-                return Err(failed("its index names a path outside the work tree."));
-            }
-            (self.check_name(git, &entry.id, &entry.path))
-                .map_err(|fault| failed(format!("{fault}.")))?;
-        }
-        let is_ours = |entry: &&Entry| {
-            self.skipped.cover(&entry.path) && !self.skipped_by_owner.cover(&entry.path)
+        let is_ours = |entry: &Entry| {
+            self.skipped.cover(entry.path) && !self.skipped_by_owner.cover(entry.path)
         };
-        let flagged = entries
-            .iter()
-            .filter(is_ours)
-            .filter(|entry| entry.state == b'S');
-        git.set_skipped(
-            index,
-            &Vec::from_iter(flagged.map(|entry| entry.path.clone())),
-            false,
-        )?;
-        let before = git.index_entries(&git.repository.git_dir.join("index"))?;
-        let [before, after] = [&before, &entries].map(|all| {
-            BTreeSet::from_iter(
-                all.iter()
-                    .filter(is_ours)
-                    .map(|entry| (&entry.path, &entry.id)),
-            )
-        });
-        Ok(before
-            .symmetric_difference(&after)
-            .map(|(path, _)| path.to_path_buf())
-            .collect())
+        let (mut before, mut after, mut flagged) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
+        let mut fault = Ok(());
+        git.for_each_entry(index, |entry| {
+            if !entry.stays_in_work_tree() {
+                fault = Err(io::Error::other(
+                    "its index names a path outside the work tree",
+                ));
+            } else if fault.is_ok() {
+                fault = self.check_name(git, entry.id, entry.path);
+            }
+            if is_ours(&entry) {
+                flagged.extend((entry.state == b'S').then(|| entry.path.to_owned()));
+                after.insert((entry.path.to_owned(), entry.id.to_owned()));
+            }
+            Ok(())
+        })?;
+        fault.map_err(|fault| failed(format!("{fault}.")))?;
+        // A git that was killed leaves it.
+        let _ = std::fs::remove_file(index.with_added_extension("lock"));
+        git.set_skipped(index, &flagged, false)?;
+        if !self.skipped.is_empty() {
+            git.for_each_entry(&git.repository.git_dir.join("index"), |entry| {
+                before
+                    .extend(is_ours(&entry).then(|| (entry.path.to_owned(), entry.id.to_owned())));
+                Ok(())
+            })?;
+        }
+        let changed = before.symmetric_difference(&after);
+        Ok(changed.map(|(path, _)| path.clone()).collect())
     }
 }

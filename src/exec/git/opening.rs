@@ -146,10 +146,25 @@ impl Context {
                 Ok(()) => {}
             }
         }
-        // Those that are not opened have no copy, from which the tokens would be gone.
-        let git_dirs = found.work_trees().map(|top| top.join(".git"));
-        let closed = git_dirs.filter(|it| !common_dirs.contains(it) && !it.is_symlink());
-        (plan.hidden).extend(closed.flat_map(|it| settings::with_credentials(&it)));
+        // Only the copies are without their tokens.
+        let stores = (found.protected.iter()).filter(|found| found.path.ends_with("objects"));
+        let mut git_dirs =
+            Vec::from_iter(stores.filter_map(|found| found.path.parent().map(Path::to_owned)));
+        git_dirs.extend(found.work_trees().map(|top| top.join(".git")));
+        git_dirs.extend(common_dirs.iter().cloned());
+        git_dirs.retain(|git_dir| !git_dir.is_symlink());
+        git_dirs.sort();
+        git_dirs.dedup_by(|inner, outer| inner.starts_with(outer));
+        let is_copied = |file: &PathBuf| {
+            (common_dirs
+                .iter()
+                .filter_map(|it| file.strip_prefix(it).ok()))
+            .any(|name| name.iter().count() == 1 || scratch::is_copied(name))
+        };
+        let with_tokens = git_dirs
+            .iter()
+            .flat_map(|it| settings::with_credentials(it));
+        (plan.hidden).extend(with_tokens.filter(|file| !is_copied(file)));
         let any = |has: fn(&Scratch) -> bool| opened.scratches.iter().any(has);
         let hints = [
             any(|it| !it.withheld.is_empty()).then_some(WITHHELD),
@@ -187,14 +202,7 @@ impl Context {
         let (top, objects) = (&repository.top, &repository.objects);
         let is_screened = repository.is_outside || plan.hidden.contains(objects);
         let protected = (found.protected.iter()).filter(|found| found.path.starts_with(top));
-        let secrets = protected
-            .clone()
-            .filter(|it| it.group.level >= Level::Secret);
-        let secrets = secrets.map(|found| &found.path).chain(&found.unreadable);
-        let secrets: Vec<&Path> = secrets
-            .map(PathBuf::as_path)
-            .filter(|path| path.starts_with(top))
-            .collect();
+        let secrets = found.hidden_below(top);
 
         let mut source = Fingerprint::new();
         source.add((is_screened, &secrets, &self.policy.config.files.unprotect));
@@ -220,11 +228,11 @@ impl Context {
             return Err(ExecError::Refused("it is over 1 GiB.".to_owned()));
         }
         let git = self.plumbing_in(top)?;
-        let index = git.index_entries(&repository.git_dir.join("index"))?;
-        let history = is_screened.then(|| History::screen(&git, &index, &secrets));
+        let tracked = git.tracked(found, &secrets)?;
+        let history = is_screened.then(|| History::screen(&git, &tracked, &secrets));
         let history = history.transpose()?.unwrap_or_default();
-        let skipped = git.to_skip(&index, found, usage.sees_edits)?;
-        let mut scratch = Scratch::make(&git, &index, history, &secrets, skipped)?;
+        let skipped = git.to_skip(&tracked, found, usage.sees_edits)?;
+        let mut scratch = Scratch::make(&git, &tracked, history, &secrets, skipped)?;
         scratch.source = source;
         Ok(scratch)
     }

@@ -51,20 +51,21 @@ impl Context {
             }
             let files = files_at(path).filter(|files| !files.is_empty())?;
             let blobs = git.blobs(&files).ok()?;
-            let index = git
-                .index_entries(&git.repository.git_dir.join("index"))
-                .ok()?;
-            let as_tracked = index
-                .iter()
-                .filter(|entry| blobs.get(&top.join(&entry.path)) == Some(&entry.id));
-            Some(as_tracked.count() == files.len())
+            let mut as_tracked = 0;
+            git.for_each_entry(&git.repository.git_dir.join("index"), |entry| {
+                let blob = blobs.get(&top.join(entry.path));
+                as_tracked += usize::from(blob.is_some_and(|id| id == entry.id));
+                Ok(())
+            })
+            .ok()?;
+            Some(as_tracked == files.len())
         };
         judge().unwrap_or(false)
     }
 }
 
 /// The path in a `.git` or `gitdir` file.
-fn named_in(file: &Path) -> Option<PathBuf> {
+pub(super) fn named_in(file: &Path) -> Option<PathBuf> {
     let is_small = file
         .symlink_metadata()
         .is_ok_and(|found| found.is_file() && found.len() < 8192);
@@ -87,7 +88,7 @@ fn names_guarded_work_tree(dot_git: &Path, is_guarded: &dyn Fn(&Path) -> bool) -
 }
 
 /// Whether a guarded repository knows this `.git` file as one of its worktrees.
-fn is_registered(dot_git: &Path, is_guarded: &dyn Fn(&Path) -> bool) -> bool {
+pub(super) fn is_registered(dot_git: &Path, is_guarded: &dyn Fn(&Path) -> bool) -> bool {
     leads_to(dot_git).is_some_and(|git_dir| {
         git_dir
             .ancestors()

@@ -276,11 +276,10 @@ pub fn write_setting(config: &mut String, setting: &str) {
     else {
         return;
     };
-    // People keep tokens in a remote's URL. Its mark must come out the same, or it would mark another.
-    let is_url = name == "url" || key == super::CLIENT_URL;
+    // People keep tokens in a remote's URL.
     let web = url::Url::parse(value)
         .ok()
-        .filter(|url| is_url && url.scheme().starts_with("http"));
+        .filter(|url| name == "url" && url.scheme().starts_with("http"));
     let value = web.map_or(value.to_owned(), |url| {
         format!("{}://{}", url.scheme(), &url[url::Position::BeforeHost..])
     });

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     harmless,
     history::History,
-    index::Entry,
+    index::Tracked,
     plumbing::Plumbing,
     pool::{self, Fingerprint},
     repository::Repository,
@@ -33,7 +33,6 @@ use crate::{
 
 /// Holds the real `objects` and `lfs`, side by side as Git LFS expects them.
 pub(super) const BORROWED: &str = "borrowed";
-pub(super) const MAX_FILE_BYTES: u64 = 512 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Scratch {
@@ -45,6 +44,9 @@ pub struct Scratch {
     pub(super) source: Option<u64>,
     /// Its own fingerprint, and that of its index.
     pub(super) as_made: Option<[u64; 2]>,
+    /// edgeward was killed, perhaps while it took this over.
+    #[serde(skip)]
+    pub(super) is_recovered: bool,
     lent: Vec<Substitute>,
     /// The objects that commands see, where those are not the repository's own.
     pub(super) screened: Option<PathBuf>,
@@ -68,7 +70,7 @@ pub(super) fn is_copied(name: &Path) -> bool {
 impl Scratch {
     pub(super) fn make(
         git: &Plumbing,
-        index: &[Entry],
+        tracked: &Tracked,
         history: History,
         secrets: &[&Path],
         skipped: Paths,
@@ -105,6 +107,7 @@ impl Scratch {
                 copy(&real, &folder.join(name))?;
             }
         }
+        // Without mounts, what is lent is a link, which this does not follow.
         for file in settings::with_credentials(folder) {
             std::fs::write(&file, settings::for_sandbox(&std::fs::read(&file)?, &[]))?;
         }
@@ -115,10 +118,7 @@ impl Scratch {
         std::fs::write(folder.join("objects/info/alternates"), alternates)?;
         let staged = digest(&git_dir.join("index"))?;
 
-        let by_owner: Vec<_> = (index.iter().filter(|entry| entry.state == b'S'))
-            .map(|entry| top.join(&entry.path))
-            .collect();
-        let skipped_by_owner = Paths::within(top, by_owner.iter().map(PathBuf::as_path));
+        let skipped_by_owner = Paths::within(top, tracked.skipped.iter().map(PathBuf::as_path));
         skipped.append_to(&folder.join("info/exclude"), "*.held", "")?;
         // Upkeep is for the owner's git, on the real repository.
         let mut added = vec![("gc.auto", "0"), ("maintenance.auto", "false")];
@@ -135,7 +135,11 @@ impl Scratch {
                 skipped.append_to(&patterns, "/*", "!")?;
                 skipped_by_owner.append_to(&patterns, "", "!")?;
             }
-            git.set_skipped(&git_dir.join("index"), &skipped.in_index(index), true)?;
+            git.set_skipped(
+                &git_dir.join("index"),
+                &skipped.in_index(top, tracked),
+                true,
+            )?;
             added.extend(skipping::SETTINGS);
         }
         let config = std::fs::read(folder.join("config")).unwrap_or_default();
@@ -148,6 +152,7 @@ impl Scratch {
             own,
             source: None,
             as_made: None,
+            is_recovered: false,
             lent,
             screened: history.copy,
             before: before.map(|(name, digest)| (name.into(), digest)).collect(),
@@ -257,16 +262,14 @@ pub(super) fn digests(folder: &Path) -> io::Result<Vec<(PathBuf, Digest)>> {
 
 /// For an index, of what it has staged. `None` unless it is an ordinary file.
 pub(super) fn digest(file: &Path) -> io::Result<Option<Digest>> {
-    let Some(found) = file.metadata().ok().filter(|found| found.is_file()) else {
+    if !file.is_file() {
         return Ok(None);
-    };
-    Ok(Some(
-        if file.ends_with("index") && found.len() <= MAX_FILE_BYTES {
-            git_index::staged(&std::fs::read(file)?)
-        } else {
-            Digest::of(File::open(file)?)?
-        },
-    ))
+    }
+    Ok(Some(if file.ends_with("index") {
+        git_index::staged(|| File::open(file))?
+    } else {
+        Digest::of(File::open(file)?)?
+    }))
 }
 
 /// The ordinary files, from `folder`. Links are not followed.

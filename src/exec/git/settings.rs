@@ -9,11 +9,20 @@ use std::{
 
 use regex::bytes::Regex;
 
-use super::{harmless, plumbing::Plumbing, repository::write_setting};
-use crate::exec::ExecError;
+use super::{
+    harmless::{self, Key},
+    plumbing::Plumbing,
+    repository::write_setting,
+};
+use crate::{config::network::RemoteUrl, exec::ExecError};
 
-/// Lists the URLs that a command wrote. The owner's credentials go to those only with approval.
-pub const CLIENT_URL: &str = "edgeward.clienturl";
+/// Starts the keys of edgeward's marks. A repository has one once a command has written a URL into
+/// it. From then on, only the remotes that the marks list are the owner's.
+pub const MARK: &str = "edgeward.";
+pub const OWNERS_URL: &str = "edgeward.ownerurl";
+/// The one mark of a repository that a command made.
+pub(super) const MADE: &str = "edgeward.made\ntrue";
+const MAX_BYTES: u64 = 1 << 20;
 /// Each takes a run of git.
 const MAX_CHANGED: usize = 200;
 
@@ -21,22 +30,44 @@ const MAX_CHANGED: usize = 200;
 static CREDENTIALS: LazyLock<Result<Regex, regex::Error>> =
     LazyLock::new(|| Regex::new(r"(?i-u)(https?://)[^/\s]*@|(extraheader\s*=).*"));
 
-/// The settings in a git folder that hold a token: its config, and copies of that.
+/// The settings in a git folder that hold a token: its config, copies of that, and those of its
+/// worktrees and submodules.
 pub(super) fn with_credentials(git_dir: &Path) -> Vec<PathBuf> {
-    const MAX_BYTES: u64 = 1 << 20;
-    let is_config = |entry: &DirEntry| {
-        entry.file_name().as_encoded_bytes().starts_with(b"config")
-            && (entry.metadata()).is_ok_and(|it| it.is_file() && it.len() <= MAX_BYTES)
-    };
-    let has_token = |file: &PathBuf| {
-        let text = std::fs::read(file).unwrap_or_default();
-        CREDENTIALS
-            .as_ref()
-            .is_ok_and(|found| found.is_match(&text))
-    };
-    let entries = git_dir.read_dir().into_iter().flatten().flatten();
-    let configs = entries.filter(is_config).map(|entry| entry.path());
-    configs.filter(has_token).collect()
+    let has_token =
+        |file: &Path| (CREDENTIALS.as_ref()).is_ok_and(|found| found.is_match(&read_small(file)));
+    let (mut files, mut waiting) = (Vec::new(), vec![git_dir.to_owned()]);
+    while let Some(folder) = waiting.pop() {
+        let entries = Vec::from_iter(folder.read_dir().into_iter().flatten().flatten());
+        let is_folder = |entry: &DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+        // A submodule's name may have slashes, and so folders between.
+        let is_git_dir = folder == git_dir
+            || (entries.iter()).any(|it| it.file_name() == "HEAD" && !is_folder(it));
+        for entry in entries {
+            let (name, path) = (entry.file_name(), entry.path());
+            if is_folder(&entry) {
+                let leads_on = !is_git_dir || name == "modules" || name == "worktrees";
+                waiting.extend(leads_on.then_some(path));
+            } else if name.as_encoded_bytes().starts_with(b"config") && has_token(&path) {
+                files.push(path);
+            }
+        }
+    }
+    files
+}
+
+/// Empty unless it is a small, ordinary file.
+fn read_small(file: &Path) -> Vec<u8> {
+    let found = file.symlink_metadata();
+    let is_small = found.is_ok_and(|found| found.is_file() && found.len() <= MAX_BYTES);
+    let bytes = is_small.then(|| std::fs::read(file).ok());
+    bytes.flatten().unwrap_or_default()
+}
+
+/// Whether the config in a git folder has [`MADE`].
+pub(super) fn is_marked_as_made(git_dir: &Path) -> bool {
+    let mut mark = String::new();
+    write_setting(&mut mark, MADE);
+    memchr::memmem::find(&read_small(&git_dir.join("config")), mark.as_bytes()).is_some()
 }
 
 /// Without credentials, and with `added`.
@@ -49,23 +80,20 @@ pub(super) fn for_sandbox(config: &[u8], added: &[(&str, &str)]) -> Vec<u8> {
     [&config.unwrap_or_default(), text.as_bytes()].concat()
 }
 
-/// The URLs among `settings` that are not yet listed as a client's, as settings that list them.
-pub(super) fn marks<'a>(settings: impl Iterator<Item = &'a String> + Clone) -> Vec<String> {
-    let urls = (settings.clone().filter_map(|it| it.split_once('\n')))
-        .filter(|(key, _)| key.ends_with(".url"));
-    let marks: BTreeSet<_> = urls
-        .map(|(_, url)| format!("{CLIENT_URL}\n{url}"))
-        .collect();
-    let is_new = |mark: &String| settings.clone().all(|known| known != mark);
-    marks.into_iter().filter(is_new).collect()
-}
-
-/// The owner's URL stays theirs under another name, unless they have said to push elsewhere.
-fn repeats_url(setting: &str, before: &[String]) -> bool {
-    let url = setting.split_once('\n').unwrap_or_default().1;
-    let mut remotes = (before.iter()).filter_map(|it| it.strip_prefix("remote.")?.split_once('\n'));
-    remotes.clone().all(|(key, _)| !key.ends_with(".pushurl"))
-        && remotes.any(|(key, known)| key.ends_with(".url") && known == url)
+/// The marks that list the remotes in the owner's `settings`. None if those have marks already.
+fn marks(settings: &[String]) -> Vec<String> {
+    if settings.iter().any(|it| it.starts_with(MARK)) {
+        return Vec::new();
+    }
+    let urls = (settings.iter().filter_map(|it| it.split_once('\n')))
+        .filter(|(key, _)| key.starts_with("remote.") && key.ends_with(".url"));
+    // That leaves out a token.
+    let plain = |url: &str| (url.parse::<RemoteUrl>()).map_or(url.to_owned(), |it| it.to_string());
+    let mut urls = Vec::from_iter(urls.map(|(_, url)| plain(url)));
+    if urls.is_empty() {
+        urls.push(String::new());
+    }
+    Vec::from_iter(urls.iter().map(|url| format!("{OWNERS_URL}\n{url}")))
 }
 
 fn by_key(settings: &[String]) -> BTreeMap<&str, Vec<&String>> {
@@ -99,16 +127,28 @@ impl Plumbing {
         let Ok(new) = new else {
             return Ok(Err(vec!["git can't read it".to_owned()]));
         };
+        if new.len() > old.len() + MAX_CHANGED {
+            return Ok(Err(vec!["there are too many".to_owned()]));
+        }
+        let dangling = new.iter().filter(|setting| {
+            harmless::names_no_remote(setting, &new)
+                && !(old.contains(setting) && harmless::names_no_remote(setting, &old))
+        });
+        let dangling = Vec::from_iter(dangling.filter_map(|it| it.split('\n').next()));
         let (old, new) = (by_key(&old), by_key(&new));
         let mut changed: BTreeSet<&str> = old.keys().chain(new.keys()).copied().collect();
         changed.retain(|key| old.get(key) != new.get(key));
         let is_harmful = |key: &&&str| {
             let mut settings = old.get(*key).into_iter().chain(new.get(*key)).flatten();
+            // With that URL gone, nothing would say that the owner doesn't push there.
+            let pushes_elsewhere = (key.strip_suffix(".url"))
+                .is_some_and(|remote| old.contains_key(&*format!("{remote}.pushurl")));
             changed.len() > MAX_CHANGED
-                || **key == CLIENT_URL
+                || pushes_elsewhere
+                || Key::parse(key).is_some_and(|key| key.is_fixed())
                 || settings.any(|setting| !harmless::is_harmless_setting(setting))
         };
-        let harmful: Vec<_> = (changed.iter().filter(is_harmful))
+        let harmful: Vec<_> = (changed.iter().filter(is_harmful).chain(&dangling))
             .map(|key| (*key).to_owned())
             .collect();
         if !harmful.is_empty() {
@@ -131,9 +171,8 @@ impl Plumbing {
             .filter_map(|key| new.get(key))
             .flatten()
             .copied();
-        let is_mark = |setting: &&String| setting.split('\n').next() == Some(CLIENT_URL);
-        let unknown = added.clone().filter(|it| !repeats_url(it, &before));
-        let marks = marks(unknown.chain(before.iter().filter(is_mark)));
+        let has_url = changed.iter().any(|key| key.ends_with(".url"));
+        let marks = if has_url { marks(&before) } else { Vec::new() };
         for setting in added.chain(&marks) {
             let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
             edit(&["--add", "--", key, value])?;

@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{index::Entry, plumbing::Plumbing};
+use super::{index::Tracked, plumbing::Plumbing};
 use crate::{
     exec::ExecError,
     workspace::{Inventory, Level},
@@ -45,19 +45,19 @@ impl Paths {
     }
 
     pub fn cover(&self, path: &Path) -> bool {
-        (path.ancestors()).any(|above| {
-            self.0
-                .binary_search_by(|own| own.as_path().cmp(above))
-                .is_ok()
-        })
+        !self.is_empty()
+            && (path.ancestors()).any(|above| {
+                self.0
+                    .binary_search_by(|own| own.as_path().cmp(above))
+                    .is_ok()
+            })
     }
 
     /// The entries among them that git does not skip yet.
-    pub fn in_index(&self, index: &[Entry]) -> Vec<PathBuf> {
-        let covered = index
-            .iter()
-            .filter(|entry| entry.state == b'H' && self.cover(&entry.path));
-        covered.map(|entry| entry.path.clone()).collect()
+    pub fn in_index(&self, top: &Path, tracked: &Tracked) -> Vec<PathBuf> {
+        let suspects = (tracked.suspects.iter()).filter_map(|real| real.strip_prefix(top).ok());
+        let covered = suspects.filter(|path| self.cover(path));
+        covered.map(Path::to_owned).collect()
     }
 
     /// Adds `before`, and then a line that starts with `sign` for each path, to a file of patterns.
@@ -86,7 +86,7 @@ impl Paths {
 impl Plumbing {
     pub fn to_skip(
         &self,
-        index: &[Entry],
+        tracked: &Tracked,
         found: &Inventory,
         sees_edits: bool,
     ) -> Result<Paths, ExecError> {
@@ -107,13 +107,10 @@ impl Plumbing {
         // What an earlier switch of branches could not update is no edit: git has it already.
         let blobs = self.blobs(&readable)?;
         skipped.extend(self.stored(blobs)?.into_keys());
-        let tracked = index
-            .iter()
-            .filter(|entry| entry.state == b'H')
-            .map(|entry| top.join(&entry.path));
-        skipped.extend(tracked.filter(|path| {
+        let is_missing = |path: &&PathBuf| {
             path.symlink_metadata().is_err() && self.context.layout.protection(path).is_some()
-        }));
+        };
+        skipped.extend(tracked.suspects.iter().filter(is_missing).cloned());
         Ok(Paths::within(top, skipped.iter().map(PathBuf::as_path)))
     }
 

@@ -14,9 +14,9 @@ use edgeward_common::{private, text::printable};
 
 use super::{
     harmless,
-    owners_work::LAST_TAKE_OVER,
+    owners_work::{LAST_TAKE_OVER, named_in},
     plumbing::Plumbing,
-    scratch::{self, MAX_FILE_BYTES, Scratch},
+    scratch::{self, Scratch},
 };
 use crate::{
     exec::{Context, ExecError},
@@ -28,12 +28,21 @@ use crate::{
 };
 
 const MAX_NAMED: usize = 8;
+const MAX_FILE_BYTES: u64 = 512 << 20;
 /// In the caches' folder: the scratch folders whose work could not be taken over.
 const KEPT: &str = "git-not-taken-over";
 const DESTROYED: &str = "`.git` can't be deleted or emptied from here. It is as before the command, with all its history.";
 
-/// A file of the git folder, and what it is to hold. None removes it.
-type Changes = BTreeMap<PathBuf, Option<Vec<u8>>>;
+/// By the files of the git folder.
+type Changes = BTreeMap<PathBuf, Change>;
+
+#[derive(Clone, PartialEq)]
+enum Change {
+    Write(Vec<u8>),
+    /// As the command left it. An index can be too large to hold.
+    Copy,
+    Remove,
+}
 
 #[derive(Default)]
 struct Sorted {
@@ -63,6 +72,8 @@ impl Scratch {
                 self.keep(&context.caches).display()
             )
         })?;
+        // First, or after a crash the files that are gone would pass for the command's work.
+        let _ = std::fs::remove_file(self.folder.join("HEAD"));
         let _ = private::remove(&self.folder);
         let Some(Sorted { left, stale, .. }) = taken else {
             return Ok(vec![DESTROYED.to_owned()]);
@@ -79,9 +90,9 @@ impl Scratch {
         Ok(left.into_iter().chain(stale).collect())
     }
 
-    /// No later command is to get it.
-    pub fn retire(&mut self) {
-        self.source = None;
+    /// After a crash. No later command is to get it.
+    pub fn recover(&mut self) {
+        (self.source, self.is_recovered) = (None, true);
     }
 
     /// Says where it is now.
@@ -127,13 +138,13 @@ impl Scratch {
                 match exists.then(|| git.carry_over(&config, &old, &self.folder.join(name))) {
                     None => sorted.left.push("the removal of config".to_owned()),
                     Some(carried) => match carried? {
-                        Ok(new) => drop(sorted.changes.insert(name.into(), Some(new))),
+                        Ok(new) => drop(sorted.changes.insert(name.into(), Change::Write(new))),
                         Err(keys) => (sorted.left)
                             .push(format!("the changes to config ({})", keys.join(", "))),
                     },
                 }
-            } else if name == "shallow" {
-                (sorted.changes).insert(name.into(), shallow.clone().flatten());
+            } else if let Some(shallow) = shallow.as_ref().filter(|_| name == "shallow") {
+                sorted.changes.insert(name.into(), shallow.clone());
             } else {
                 self.sort(git, name, exists, &mut sorted)?;
             }
@@ -164,6 +175,15 @@ impl Scratch {
         sorted: &mut Sorted,
     ) -> Result<(), ExecError> {
         let (own, below) = harmless::split_work_tree(name);
+        if !exists && self.has_removed_work_tree(git, own) {
+            sorted.changes.insert(name.into(), Change::Remove);
+            // Git makes it empty, and it would keep the name taken.
+            let refs = git.repository.common_dir.join(own).join("refs");
+            if refs.read_dir().is_ok_and(|mut all| all.next().is_none()) {
+                sorted.changes.insert(own.join("refs"), Change::Remove);
+            }
+            return Ok(());
+        }
         let is_new = !git.repository.common_dir.join(own).join("HEAD").exists();
         let is_sound = self.has_head(own) && (!is_new || self.is_plain_work_tree(git, own));
         let registers = is_new && (below == "commondir" || below == "gitdir");
@@ -176,7 +196,7 @@ impl Scratch {
             return Ok(());
         }
         if !exists {
-            sorted.changes.insert(name.into(), None);
+            sorted.changes.insert(name.into(), Change::Remove);
             return Ok(());
         }
         if below == "index" {
@@ -184,14 +204,31 @@ impl Scratch {
             sorted
                 .stale
                 .extend(stale.into_iter().filter(|_| own == self.own));
+            sorted.changes.insert(name.into(), Change::Copy);
+            return Ok(());
         }
         let contents = self.read(name)?;
         let kept = harmless::disarmed(below, &contents);
-        if kept.as_deref() != Some(&contents) {
+        if kept.as_deref() != Some(&contents) && below != harmless::CONFLICTS {
             (sorted.left).push(format!("what {} would run", escaped(name.as_os_str())));
         }
-        (sorted.changes).extend(kept.map(|kept| (name.to_owned(), Some(kept.into_owned()))));
+        (sorted.changes).extend(kept.map(|kept| (name.into(), Change::Write(kept.into()))));
         Ok(())
+    }
+
+    /// As `git worktree remove` or `prune` leaves it. To a command, one that is out of its view
+    /// looks gone too. A submodule's history is kept in there.
+    fn has_removed_work_tree(&self, git: &Plumbing, own: &Path) -> bool {
+        let real = git.repository.common_dir.join(own);
+        let is_gone = |path: &Path| {
+            (path.symlink_metadata()).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        };
+        own.starts_with("worktrees")
+            && is_gone(&self.folder.join(own))
+            && named_in(&real.join("gitdir")).is_some_and(|dot_git| is_gone(&dot_git))
+            && ["locked", "modules"]
+                .iter()
+                .all(|name| is_gone(&real.join(name)))
     }
 
     /// Whether `git worktree add` could have made it, in a folder that commands write.
@@ -207,7 +244,7 @@ impl Scratch {
 
     /// No commit that the repository has in full becomes a boundary, since the owner's `git gc`
     /// would then remove all behind it. Call it before the new objects are taken over.
-    fn shallow(&self, git: &Plumbing) -> Result<Option<Vec<u8>>, ExecError> {
+    fn shallow(&self, git: &Plumbing) -> Result<Change, ExecError> {
         let text = |bytes: io::Result<Vec<u8>>| {
             String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned()
         };
@@ -223,7 +260,10 @@ impl Scratch {
             .filter(is_kept)
             .flat_map(|id| [id, "\n"])
             .collect();
-        Ok(Some(kept.into_bytes()).filter(|kept| !kept.is_empty()))
+        Ok(match kept.is_empty() {
+            true => Change::Remove,
+            false => Change::Write(kept.into_bytes()),
+        })
     }
 
     /// Each ref must lead to commits that the real repository now has.
@@ -234,8 +274,8 @@ impl Scratch {
             let is_ref = below.starts_with("refs") || below == "HEAD";
             let damaged = || failed(format!("`{}` is damaged.", escaped(name.as_os_str())));
             match contents {
-                Some(contents) if is_ref && !is_head(contents) => return Err(damaged()),
-                Some(contents) if is_ref || name == "packed-refs" => {
+                Change::Write(contents) if is_ref && !is_head(contents) => return Err(damaged()),
+                Change::Write(contents) if is_ref || name == "packed-refs" => {
                     for line in contents.trim_ascii_end().split(|byte| *byte == b'\n') {
                         match line.split(|byte| *byte == b' ').next().unwrap_or_default() {
                             [] | b"#" | b"ref:" | [b'^', ..] => {}
@@ -251,23 +291,48 @@ impl Scratch {
             return Ok(());
         }
         if let Some(shallow) = changes.get(Path::new("shallow")) {
-            std::fs::write(
-                git.view.join("shallow"),
-                shallow.as_deref().unwrap_or_default(),
-            )?;
+            let ids: &[u8] = match shallow {
+                Change::Write(ids) => ids,
+                _ => &[],
+            };
+            std::fs::write(git.view.join("shallow"), ids)?;
         }
         let walk = git.command(["rev-list", "--quiet", "--stdin", "--not", "--all"]);
         (walk.input(ids)?.text().map(drop))
             .map_err(|_| failed("a ref leads to a commit that is missing."))
     }
 
-    fn read(&self, name: &Path) -> io::Result<Vec<u8>> {
-        let file = self.folder.join(name);
-        let (mut file, mut bytes) = (fs::open_file(&file)?, Vec::new());
+    fn open(&self, name: &Path) -> io::Result<File> {
+        let file = fs::open_file(&self.folder.join(name))?;
         if !(file.metadata()).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE_BYTES) {
             return Err(io::ErrorKind::InvalidData.into());
         }
-        file.read_to_end(&mut bytes).map(|_| bytes)
+        Ok(file)
+    }
+
+    fn read(&self, name: &Path) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.open(name)?.read_to_end(&mut bytes).map(|_| bytes)
+    }
+
+    /// Removes the lock that a killed take-over left on a file, which holds the start of the new
+    /// contents. Says whether that file had been replaced by then.
+    fn clear_up(&self, name: &Path, change: &Change, real: &Path) -> io::Result<bool> {
+        let wanted = match change {
+            Change::Write(contents) => Some(contents.clone()),
+            Change::Copy => Some(self.read(name)?),
+            Change::Remove => None,
+        };
+        let lock = real.with_added_extension("lock");
+        if std::fs::read(&lock)
+            .is_ok_and(|start| wanted.as_deref().unwrap_or_default().starts_with(&start))
+        {
+            std::fs::remove_file(lock)?;
+        }
+        Ok(match wanted {
+            Some(wanted) => std::fs::read(real).is_ok_and(|now| now == wanted),
+            None => !real.exists(),
+        })
     }
 
     /// All or nothing, under git's own locks.
@@ -278,12 +343,15 @@ impl Scratch {
         expected: &BTreeMap<&Path, &Digest>,
     ) -> Result<(), ExecError> {
         let mut locks = Vec::new();
-        for (name, contents) in changes {
+        for (name, change) in changes {
             let real = common_dir.join(name);
             let in_use = || {
                 let name = escaped(name.as_os_str());
                 failed(format!("another git changed or holds `{name}` meanwhile."))
             };
+            if self.is_recovered && self.clear_up(name, change, &real)? {
+                continue;
+            }
             let (lock, mut file) = lock(&real).map_err(|error| match error.kind() {
                 io::ErrorKind::AlreadyExists => in_use(),
                 _ => error.into(),
@@ -291,8 +359,12 @@ impl Scratch {
             if scratch::digest(&real)?.as_ref() != expected.get(&**name).copied() {
                 return Err(in_use());
             }
-            if let Some(contents) = contents {
-                file.write_all(contents)?;
+            let is_removed = *change == Change::Remove;
+            if !is_removed {
+                match change {
+                    Change::Write(contents) => file.write_all(contents)?,
+                    _ => drop(io::copy(&mut self.open(name)?, &mut file)?),
+                }
                 file.set_modified(self.folder.join(name).metadata()?.modified()?)?;
                 if let Ok(old) = real.metadata().map(|old| old.permissions())
                     && real.is_file()
@@ -301,13 +373,13 @@ impl Scratch {
                 }
                 file.sync_all()?;
             }
-            locks.push((contents.is_none(), real, lock));
+            locks.push((is_removed, real, lock));
         }
         // A ref that was packed is in `packed-refs` before its own file goes.
         locks.sort_by_key(|(is_removed, ..)| *is_removed);
         for (is_removed, real, lock) in locks {
             if is_removed {
-                std::fs::remove_file(&real)?;
+                std::fs::remove_dir(&real).or_else(|_| std::fs::remove_file(&real))?;
                 drop(lock);
                 let is_spare =
                     |folder: &&Path| *folder != common_dir && *folder != common_dir.join("refs");

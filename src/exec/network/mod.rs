@@ -19,7 +19,7 @@ use std::{
 use edgeward_common::secret::{Secret, random_letters};
 use parking_lot::Mutex;
 pub use ports::Ports;
-pub use remotes::{Writer, run_as_shim};
+pub use remotes::run_as_shim;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -215,13 +215,4 @@ async fn accept<F: Future<Output = ()> + Send + 'static>(
         }
     };
     closed.clone().run_until_cancelled_owned(accepting).await;
-}
-
-/// Copies both ways, until both have ended.
-async fn relay(
-    mut one: impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Unpin,
-    mut other: TcpStream,
-) {
-    const BUFFER: usize = 64 << 10;
-    let _ = tokio::io::copy_bidirectional_with_sizes(&mut one, &mut other, BUFFER, BUFFER).await;
 }

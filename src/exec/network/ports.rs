@@ -19,11 +19,12 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Network, RECHECK_EVERY, accept, relay};
+use super::{Network, RECHECK_EVERY, accept};
 use crate::{
     access::permit::Principal,
     audit::{Entry, Kind},
     config::network::HostRule,
+    platform::relay::relay,
     platform::sandbox::{self, Loopback},
 };
 

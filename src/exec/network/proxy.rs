@@ -7,10 +7,14 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use hyper::{body::Incoming, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpStream, sync::OwnedSemaphorePermit};
+use tokio::{io::AsyncWriteExt, net::TcpStream, sync::OwnedSemaphorePermit};
 
-use super::{Gateway, RECHECK_EVERY, consent::Refusal, dial::Route, relay};
-use crate::{audit::Outcome, config::network::Destination, platform::sandbox::Loopback};
+use super::{Gateway, RECHECK_EVERY, consent::Refusal, dial::Route};
+use crate::{
+    audit::Outcome,
+    config::network::Destination,
+    platform::{relay::relay, sandbox::Loopback},
+};
 
 const ACTION: &str = "network.connect";
 
@@ -69,7 +73,7 @@ fn has_password(gateway: &Gateway, headers: &HeaderMap) -> bool {
     given().and_then(|pair| password(&pair)) == Some(true)
 }
 
-fn destination(request: &Request<Incoming>) -> Option<Destination> {
+fn destination<B>(request: &Request<B>) -> Option<Destination> {
     let uri = request.uri();
     let port = match uri.scheme_str() {
         _ if request.method() == Method::CONNECT => uri.port_u16()?,
@@ -98,7 +102,7 @@ async fn pass_on(
         .await??;
     let is_tunnel = request.method() == Method::CONNECT;
     let route = gateway.network().route(to, is_tunnel).await?;
-    let stream = route.connect(is_tunnel).await?;
+    let mut stream = route.connect(is_tunnel).await?;
     gateway.record(ACTION, &format!("{}:{}", to.host, to.port), Outcome::Ok, "");
     let peer = match route {
         Route::Direct(_) => Some(stream.peer_addr()?),
@@ -108,8 +112,11 @@ async fn pass_on(
     if is_tunnel {
         spawn_until(gateway, withdrawn, async move {
             let _slot = slot;
-            if let Ok(upgraded) = hyper::upgrade::on(request).await {
-                relay(TokioIo::new(upgraded), stream).await;
+            if let Ok(upgraded) = hyper::upgrade::on(request).await
+                && let Ok(client) = upgraded.downcast::<TokioIo<TcpStream>>()
+                && stream.write_all(&client.read_buf).await.is_ok()
+            {
+                relay(client.io.into_inner(), stream).await;
             }
         });
         return Ok(Response::default());
@@ -191,5 +198,36 @@ fn spawn_until(
 fn drop_hop_headers(headers: &mut HeaderMap) {
     for name in "connection keep-alive proxy-authorization proxy-connection te upgrade".split(' ') {
         headers.remove(name);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::network::HostRule;
+
+    #[test]
+    fn fuzz_proxy_request() {
+        let seeds = [
+            "CONNECT Example.com.:443",
+            "CONNECT [::ffff:10.0.0.1]:22",
+            "GET http://me:x@0x7f.1:8080/a?b#c",
+        ];
+        edgeward_fuzz::text(seeds, |line| {
+            let (method, target) = line.split_once(' ').unwrap_or_default();
+            let request = Request::builder().method(method).uri(target).body(());
+            let Some(to) = request.ok().as_ref().and_then(destination) else {
+                return;
+            };
+            // What is judged, what the owner is offered and what is dialled are one host.
+            let dialled = format!("{}:{}", to.host, to.port);
+            assert_eq!(dialled.parse().ok(), to.address());
+            assert_eq!(
+                Destination::new(&to.host.to_string(), to.port).as_ref(),
+                Some(&to)
+            );
+            let saved: HostRule = to.rule().to_string().parse().unwrap();
+            assert!(saved.covers(&to));
+        });
     }
 }

@@ -26,3 +26,29 @@ pub fn message(message: &mut ServerJsonRpcMessage) {
         response.result = ServerResult::CallToolResult(result);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_provider_answer() {
+        let seeds = [
+            r##"{"tools":[{"name":"a","inputSchema":{"properties":{"b":{"type":["string"],"x-mcp-header":"B"},"c":true},"required":"b"},"outputSchema":{"type":"object","properties":{"d":{"$ref":"#/$defs/e"}}},"annotations":{"title":1}},{"name":"b","inputSchema":"{}"},3]}"##,
+            r#"{"content":[{"type":"image","data":"data:image/png;base64,aGk","mimeType":"a"},{"type":"text","text":1,"annotations":{"priority":2}},"b"],"isError":"false","structuredContent":[1]}"#,
+        ];
+        edgeward_fuzz::bytes(seeds, |bytes| {
+            let Ok(mut raw) = serde_json::from_slice::<serde_json::Value>(bytes) else {
+                return;
+            };
+            let list = definition::readable_list(&mut raw).unwrap_or_default();
+            for (tool, _) in list.tools.iter().flat_map(definition) {
+                assert_eq!(tool.input_schema["type"], "object");
+            }
+            if let Some(mut answer) = result::readable(&mut raw) {
+                result(&mut answer, None);
+                assert!(answer.structured_content.is_none_or(|it| it.is_object()));
+            }
+        });
+    }
+}

@@ -78,6 +78,17 @@ impl Inventory {
         git_dirs.filter_map(|found| found.path.parent())
     }
 
+    /// What commands can't read there.
+    pub fn hidden_below(&self, top: &Path) -> Vec<&Path> {
+        let secrets = (self.protected.iter()).filter(|found| found.group.level >= Level::Secret);
+        let hidden = secrets.map(|found| &found.path).chain(&self.unreadable);
+        Vec::from_iter(
+            hidden
+                .map(PathBuf::as_path)
+                .filter(|path| path.starts_with(top)),
+        )
+    }
+
     #[must_use]
     pub fn join(mut self, other: Self) -> Self {
         self.protected.extend(other.protected);

@@ -69,7 +69,9 @@ impl Journal {
     }
 
     fn staged(&self, index: &Node) -> Option<super::Digest> {
-        Some(git_index::staged(&self.blobs.get(index.contents()?).ok()?))
+        let contents = index.contents()?;
+        let open = || (self.blobs.open(contents)).map_err(|_| std::io::ErrorKind::NotFound.into());
+        git_index::staged(open).ok()
     }
 }
 

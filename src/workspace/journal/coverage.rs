@@ -23,7 +23,7 @@ const OFTEN_BUILT: &str =
 const MARKS: [&str; 2] = ["CACHEDIR.TAG", "pyvenv.cfg"];
 /// Each is a mount in the sandbox.
 const MAX_UNSAVED: usize = 200;
-const MAX_READ_BYTES: u64 = 256 << 20;
+const MAX_READ_BYTES: u64 = 4 << 20;
 
 /// Whether a build or a package manager makes the folder again. One with a tracked file is not.
 pub fn is_build_output(folder: &Path, known: &mut KnownFolder) -> bool {
@@ -67,9 +67,12 @@ fn is_tracked(top: &Path, folder: &Path) -> bool {
     let below: Vec<u8> = below
         .flat_map(|name| [name.as_encoded_bytes(), b"/"].concat())
         .collect();
-    let git_dir = dunce::canonicalize(git::git_dir(top));
-    let index = git_dir.ok().and_then(|dir| read(&dir.join("index")));
-    index.is_some_and(|index| git_index::tracks_below(&index, &below))
+    let open = || {
+        let index = dunce::canonicalize(git::git_dir(top))?.join("index");
+        let opened = Target::new(index).open_file();
+        (opened.map(|(file, _)| file)).map_err(|_| std::io::ErrorKind::NotFound.into())
+    };
+    git_index::tracks_below(open, &below).unwrap_or(false)
 }
 
 /// The sizes of the files that a snapshot would save.

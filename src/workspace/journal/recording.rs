@@ -51,6 +51,8 @@ pub struct Command<'a> {
     pub folders: &'a [PathBuf],
     /// What it can't change in them.
     pub guarded: Vec<&'a Path>,
+    /// Each `.git` that it can change. They were found harmless, so a client may bring them back.
+    pub removable: &'a [PathBuf],
 }
 
 /// What the journal has no room for, or can't read.
@@ -71,6 +73,7 @@ pub(super) struct Record {
     /// Each folder, and the snapshot that its next change starts from.
     pub bases: Vec<(OsString, Node)>,
     skipped: Vec<OsString>,
+    removable: Vec<OsString>,
     /// Files of a `.git` that are about to be replaced, as they were.
     pub of_git: Vec<(OsString, Option<Node>)>,
     /// The newest change at the time of those snapshots.
@@ -169,6 +172,7 @@ impl Journal {
             line: command.line.chars().take(MAX_LINE_CHARS).collect(),
             bases,
             skipped: skipped.into_iter().map(Into::into).collect(),
+            removable: command.removable.iter().map(Into::into).collect(),
             of_git: Vec::new(),
             newest: self.newest()?,
             is_lossy: is_allowed,
@@ -342,7 +346,11 @@ impl Writer<'_> {
         let record = &mut running.record;
         let others = journal.paths_changed_after(record.newest)?;
         steps.retain(|step| !others.cover(step.path()));
-        let of_git: BTreeMap<_, _> = (record.of_git.iter())
+        for step in &mut steps {
+            step.is_taken_over = (record.removable.iter()).any(|it| step.path().starts_with(it));
+        }
+        // After a crash a file is saved again, and the first copy is the one from before.
+        let of_git: BTreeMap<_, _> = (record.of_git.iter().rev())
             .map(|(path, before)| (Path::new(path), before.as_ref()))
             .collect();
         for (path, before) in of_git.into_iter().filter(|(path, _)| !others.cover(path)) {
@@ -399,6 +407,7 @@ impl Writer<'_> {
     ) -> Result<(Vec<(OsString, Node)>, Difference), Fault> {
         let (journal, record) = (self.journal, &running.record);
         let tops: Vec<PathBuf> = record.tops().map(Path::to_owned).collect();
+        let mut skipped: BTreeSet<PathBuf> = record.skipped.iter().map(PathBuf::from).collect();
         let (mut unwalked, mut walked) = (Known::default(), None);
         let known = match &running.workspace {
             None => &mut unwalked,
@@ -412,11 +421,20 @@ impl Writer<'_> {
                 } else {
                     Depth::Changes
                 };
-                inventory::take(&layout, known, &tops, depth);
+                let found = inventory::take(&layout, known, &tops, depth).protected;
+                // What the owner's tools would run is recorded only once it has been swept.
+                // Otherwise the undo of the command's last change would bring it back.
+                let unswept = found.into_iter().filter(|found| {
+                    !has_ended && found.is_obeyed() && !rules::is_among_dependencies(&found.path)
+                });
+                for found in unswept {
+                    if !found.path.ancestors().any(|above| skipped.contains(above)) {
+                        skipped.insert(found.path);
+                    }
+                }
                 known
             }
         };
-        let skipped = record.skipped.iter().map(PathBuf::from).collect();
         let mut snapshot = Snapshot::new(&journal.blobs, &skipped, journal.free(record.budget)?);
         let (mut bases, mut difference) = (Vec::new(), Difference::default());
         for (top, before) in &record.bases {

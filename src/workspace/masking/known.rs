@@ -177,3 +177,24 @@ fn forms_of(value: &str) -> Vec<String> {
     }
     forms
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_secret_values() {
+        let seeds = [
+            "export TOKEN='a1b2c3d4e5f6' # x\r\nURL=postgres://me:p%40ssw0rd123@host/db",
+            r#"{"auths":{"a":{"auth":"bWU6aHVudGVyMi1zZWNyZXQ=","password":"\u00e9x81Kq0Zp\n"}}}"#,
+        ];
+        edgeward_fuzz::bytes(seeds, |text| {
+            for value in [true, false]
+                .into_iter()
+                .flat_map(|is_env| values_in(text, is_env))
+            {
+                assert!(forms_of(&value).iter().all(|form| !form.is_empty()));
+            }
+        });
+    }
+}

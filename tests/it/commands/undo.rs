@@ -1,7 +1,9 @@
 //! What a command changes is one change, and can be undone.
 
 mod git;
+mod planting;
 mod random;
+mod removing;
 mod room;
 
 use std::{collections::BTreeMap, os::unix::fs::MetadataExt};
@@ -398,16 +400,12 @@ async fn a_client_brings_back_nothing_that_runs_unasked() {
         .await;
     project.world.write("go", "");
     assert_has(&project.wait_for(&task).await.text, "change-3");
-    assert_has(
-        &project.mcp.err("undo_change", json!({"id": 3})).await,
-        "/approve/",
-    );
+    // The change holds only what was left after the sweep, and even that is not brought back.
     let refusal = project.mcp.err("undo_change", json!({"id": 3})).await;
     approve(&project.world, &refusal).await;
-    assert_has(
-        &project.mcp.err("undo_change", json!({"id": 3})).await,
-        "is protected",
-    );
+    project.mcp.ok("undo_change", json!({"id": 3})).await;
+    let refusal = project.mcp.err("undo_change", json!({"id": 4})).await;
+    assert_has(&refusal, "is protected");
     project
         .by_hand("test ! -e .envrc; test ! -e inner/.git/hooks/pre-commit")
         .await;

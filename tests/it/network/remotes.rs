@@ -469,6 +469,8 @@ async fn the_owners_remote_stays_theirs_under_another_name() {
     )
     .await;
     works(&mcp, &format!("git remote add again {HTTPS}")).await;
+    let unset = works(&mcp, "git config --unset remote.upstream.url").await;
+    assert_has(&unset, "Not kept");
     assert_has(&fails(&mcp, "git push again main:new").await, "/approve/");
 }
 
@@ -485,4 +487,28 @@ async fn no_spelling_makes_a_commands_url_the_owners() {
     works(&mcp, in_new_repository).await;
     assert_has(&fails(&mcp, "cd new && git fetch").await, "/approve/");
     assert_lacks(&lab.internet.stdout(), "private");
+}
+
+#[tokio::test]
+async fn once_a_command_has_added_a_remote_only_those_from_before_are_the_owners() {
+    let lab = over_https().await;
+    lab.make_remote("private").await;
+    let (_instance, mcp) = lab.serve().await;
+    works(&mcp, "git remote add a https://other.test/a.git").await;
+    works(&mcp, "git fetch origin").await;
+    // However it got there.
+    by_hand(
+        &lab.world,
+        "git -C app remote add b https://git.test/private.git",
+    )
+    .await;
+    for line in [
+        "git config --remove-section edgeward",
+        "git config --add edgeward.ownerUrl https://git.test/private.git",
+    ] {
+        assert_has(&works(&mcp, line).await, "Not kept");
+    }
+    assert_has(&fails(&mcp, "git fetch b").await, "/approve/");
+    by_hand(&lab.world, "git -C app config --remove-section edgeward").await;
+    works(&mcp, "git fetch b").await;
 }

@@ -12,4 +12,5 @@ mod proxies;
 mod repairs;
 pub mod resolver;
 mod several;
+mod soak;
 mod tunnels;

@@ -20,15 +20,15 @@ use crate::{
     },
 };
 
-const PROXIED: &str = "own.example.com";
+pub const PROXIED: &str = "own.example.com";
 
-struct TwoEdges {
-    tunnel: Tunnel,
-    _instance: Process,
+pub struct TwoEdges {
+    pub tunnel: Tunnel,
+    pub instance: Process,
 }
 
 impl TwoEdges {
-    async fn start() -> Self {
+    pub async fn start() -> Self {
         let mut tunnel = Tunnel::cloudflare().await;
         let lab = &mut tunnel.lab;
         lab.certificate = lab.authority.certify("*.example.com");
@@ -40,8 +40,8 @@ impl TwoEdges {
             lab.world.gate()
         );
         lab.proxy(&format!("{CLOUDFLARE} {own_proxy}")).await;
-        let _instance = lab.start(&["--origin", PROXIED]).await;
-        let both = Self { tunnel, _instance };
+        let instance = lab.start(&["--origin", PROXIED]).await;
+        let both = Self { tunnel, instance };
         assert_has(&both.add_tunnel().await, URL);
         both.states_become(["ready", "ready"]).await;
         both
@@ -59,7 +59,7 @@ impl TwoEdges {
         world.status_when("the edges' states", fits).await
     }
 
-    async fn client_of(&self, name: &str, callback: &str) -> Client {
+    pub async fn client_of(&self, name: &str, callback: &str) -> Client {
         let lab = &self.tunnel.lab;
         let root = std::fs::read(&lab.authority.file).unwrap();
         let http = http_builder()

@@ -21,7 +21,6 @@ use remote::Remote;
 use shim::{Answer, Hello, Service};
 pub use shim::{install as install_shims, run as run_as_shim};
 use tokio::net::TcpStream;
-pub use trust::Writer;
 use wire::Wire;
 
 use super::{Gateway, consent::Refusal};

@@ -20,7 +20,7 @@ use crate::{
     },
     exec::{
         Context,
-        git::{CLIENT_URL, Repository},
+        git::{MARK, OWNERS_URL, Repository},
         is_client_writable,
         network::Gateway,
         programs::real,
@@ -107,6 +107,10 @@ fn spelling(context: &Context, top: &Path, text: &str) -> Option<RemoteUrl> {
     RemoteUrl::folder(folder.filter(|folder| !is_open(folder))?.to_str()?).ok()
 }
 
+fn is_same(url: &str, other: &str) -> bool {
+    url == other || (url.parse::<RemoteUrl>()).is_ok_and(|url| other.parse() == Ok(url))
+}
+
 fn login_in(url: &str) -> Option<(String, Option<String>)> {
     let url = url::Url::parse(url).ok()?;
     let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
@@ -179,25 +183,28 @@ impl Settings {
         };
         let plain = |url: &str| (self.rewrite(url, "insteadof")).unwrap_or_else(|| url.to_owned());
         let mut remotes = Vec::new();
-        for (name, url) in [self.all("remote", "url"), self.all("submodule", "url")].concat() {
+        // Commands can write no other kind of URL.
+        let mut urls = self.all("remote", "url");
+        // Where the owner has said to push elsewhere, that holds under any name.
+        let mut unpushed = urls.clone();
+        unpushed.retain(|(name, _)| for_pushes.iter().any(|(other, _)| other == name));
+        urls.retain(|(_, url)| {
+            self.is_owners(url) && !unpushed.iter().any(|(_, other)| is_same(url, other))
+        });
+        for (name, url) in [urls, self.all("submodule", "url")].concat() {
             if !for_pushes.iter().any(|(other, _)| *other == name) {
                 let rewritten = self.rewrite(url, "pushinsteadof").filter(|_| is_push);
                 remotes.push((name, url, rewritten.unwrap_or_else(|| plain(url))));
             }
         }
         remotes.extend((for_pushes.into_iter()).map(|(name, url)| (name, url, plain(url))));
-        let is_clients = |url: &str| {
-            let is_same = |other: &str| {
-                other == url
-                    || other
-                        .parse()
-                        .ok()
-                        .is_some_and(|other: RemoteUrl| url.parse() == Ok(other))
-            };
-            (self.all.iter()).any(|(key, value)| key == CLIENT_URL && is_same(value))
-        };
-        remotes.retain(|(_, url, _)| !is_clients(url));
         remotes
+    }
+
+    /// All are, in a repository into which no command has written a URL.
+    fn is_owners(&self, url: &str) -> bool {
+        !self.all.iter().any(|(key, _)| key.starts_with(MARK))
+            || (self.all.iter()).any(|(key, listed)| key == OWNERS_URL && is_same(url, listed))
     }
 
     fn rewrite(&self, url: &str, rule: &str) -> Option<String> {

@@ -314,3 +314,20 @@ fn say(bytes: &[u8]) -> io::Result<()> {
     io::stdout().write_all(bytes)?;
     io::stdout().flush()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_shim_hello() {
+        let seed = r#"{"password":"a","service":"Push","url":"ssh://me@example.com:22/a%20b","cwd":"/a","may_go_direct":true}"#;
+        edgeward_fuzz::bytes([seed], |bytes| {
+            if let Ok(hello) = serde_json::from_slice::<Hello>(bytes) {
+                let again = serde_json::from_slice::<Hello>(&serde_json::to_vec(&hello).unwrap());
+                assert_eq!(again.unwrap().url, hello.url);
+                assert!(!hello.url.as_str().starts_with('-'));
+            }
+        });
+    }
+}

@@ -120,3 +120,29 @@ impl Wire {
         Ok(Vec::new())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn fuzz_git_packets() {
+        let seeds = [
+            section(["command=fetch", "want 1"]),
+            b"00010002000aabc".to_vec(),
+        ];
+        edgeward_fuzz::bytes(seeds, |bytes| {
+            let (mut rest, mut read) = (bytes, Vec::new());
+            while let Some(Ok(Some(packet))) = read_packet(&mut rest).now_or_never() {
+                assert!((4..=0xffff).contains(&packet.len()));
+                read.extend(packet);
+            }
+            assert!(bytes.starts_with(&read));
+            let framed = packet(bytes);
+            let again = read_packet(&mut &*framed).now_or_never().unwrap();
+            assert_eq!(again.unwrap().unwrap()[4..], *bytes);
+        });
+    }
+}

@@ -23,11 +23,11 @@ async fn it_works_with_the_owners_includes_and_hooks_and_is_undone() {
         assert_has(&text, "updated .git");
         assert_lacks(&text, "Not kept");
     }
-    let seen = "git log -1 --format='%an: %B'; git ls-files; git status --short; git config edgeward.clientUrl; git remote get-url origin";
+    let seen = "git log -1 --format='%an: %B'; git ls-files; git status --short; git config edgeward.ownerUrl; git remote get-url origin";
     assert_eq!(
         project.by_hand(seen).await,
         format!(
-            "Included: Merge, hooked\n\nc\nsrc/a.txt\nsrc/b.txt\n M src/b.txt\n?? .env\nhttps://example.com/mine.git\nhttps://me:{SECRET}@example.com/app.git\n"
+            "Included: Merge, hooked\n\nc\nsrc/a.txt\nsrc/b.txt\n M src/b.txt\n?? .env\nhttps://example.com/app.git\nhttps://me:{SECRET}@example.com/app.git\n"
         )
     );
     let config = project.works("tr a-z A-Z <.git/config").await;
@@ -48,6 +48,10 @@ async fn no_line_loses_history() {
         ("rm -rf .git/refs", "with all its history"),
         ("rm -rf .git/objects; git gc --prune=now", ""),
         ("git rev-parse HEAD >.git/shallow", ""),
+        (
+            "git config core.repositoryFormatVersion 1; echo '[extensions] refStorage=reftable' >>.git/config",
+            "Not kept",
+        ),
         ("echo nonsense >.git/refs/heads/main", "is damaged"),
         ("printf '%040d\\n' 1 >.git/refs/heads/main", "is missing"),
     ] {
@@ -93,10 +97,8 @@ async fn a_repository_that_a_line_made_goes_whole_or_not_at_all() {
         .works_in("app/made", "echo b >a && git commit -qam B")
         .await;
     assert_eq!(
-        project
-            .by_hand("git -C made config edgeward.clientUrl")
-            .await,
-        "https://example.com/x\n"
+        project.by_hand("git -C made config edgeward.made").await,
+        "true\n"
     );
     project.by_hand("git -C made tag mine").await;
     let refusal = project
@@ -208,27 +210,39 @@ async fn a_file_that_git_obeys_is_set_aside_though_it_counts_as_a_secret() {
 #[tokio::test]
 async fn no_config_shows_its_token() {
     let set_up = format!(
-        "git remote add origin https://me:{SECRET}@example.com/a; cp .git/config .git/config.bak
-        cp -r . ../other"
+        "git clone -q . ../../lib; git worktree add -q ../side; git config extensions.worktreeConfig true
+        for name in open deep/closed; do
+          git -c protocol.file.allow=always submodule -q add $PWD/../../lib $name
+          git -C $name remote set-url origin https://me:{SECRET}@example.com/lib
+        done
+        git commit -qm Sub; git submodule -q deinit deep/closed
+        git -C ../side config --worktree http.extraHeader 'Authorization: Bearer {SECRET}'
+        git remote add origin https://me:{SECRET}@example.com/a; cp .git/config .git/config.bak
+        cp -r . ../other; cp -r .git ../bare.git"
     );
     let project = Project::new(&set_up).await;
-    let line = "cat ../*/.git/config* | tr a-z A-Z";
-    let said = project.run_in("app", line).await.text;
-    assert_has(&said, "EXAMPLE.COM");
-    assert_lacks(&said, &SECRET.to_uppercase());
-    assert_eq!(
-        stdout_of(&project.works("git -C ../other log --format=%s").await),
-        "First\n"
-    );
-}
-
-#[tokio::test]
-async fn removing_a_made_repository_names_the_way_that_works() {
-    let project = Project::new("").await;
-    let id = project.change("git init -q made").await;
-    let said = project.run_in("app", "rm -rf made").await.text;
-    assert_has(&said, "`app/made/.git` belongs to a repository");
-    assert_lacks(&said, "only the owner can change it");
-    project.mcp.ok("undo_change", json!({"since": id})).await;
-    project.by_hand("test ! -e made").await;
+    let line = "find .. -name 'config*' | xargs cat | tr a-z A-Z";
+    for cwd in ["app", "side"] {
+        let said = project.run_in(cwd, line).await.text;
+        assert_has(&said, "EXAMPLE.COM/A");
+        assert_lacks(&said, &SECRET.to_uppercase());
+    }
+    for path in [
+        "modules/open/config",
+        "modules/deep/closed/config",
+        "worktrees/side/config.worktree",
+    ] {
+        let read = json!({"path": format!("app/.git/{path}")});
+        let shown = project.mcp.ok("read_text_file", read).await;
+        assert!(!shown.contains(SECRET), "{shown}");
+    }
+    for (line, printed) in [
+        ("git -C ../other log -1 --format=%s", "Sub\n"),
+        (
+            "git -C open remote get-url origin",
+            "https://example.com/lib\n",
+        ),
+    ] {
+        assert_eq!(stdout_of(&project.works(line).await), printed);
+    }
 }
