@@ -30,6 +30,8 @@ const HOUR: Duration = Duration::from_secs(60 * 60);
 const MAX_WAITING_PER_GRANT: u32 = 10;
 /// These stay when they have expired, and hold again if the clock was wrong.
 const NEWEST_KEPT: i64 = 100;
+/// What a client is told of a denied request.
+pub const DENIED: &str = "The owner has denied it. Don't ask again; find another way.";
 
 /// Exactly what would run, and where. For a file tool, `argv` is a verb and its paths.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, TS)]
@@ -160,9 +162,7 @@ impl Verdict {
             Self::Waiting { id } => format!(
                 "The owner can approve it at {origin}/approve/{id} with a passkey or their passphrase. Show them that link, and never ask for the passphrase. Then call `wait_for_approval` with id {id}, and {retry} once they have approved."
             ),
-            Self::Denied => {
-                "The owner has denied it. Don't ask again; find another way.".to_owned()
-            }
+            Self::Denied => DENIED.to_owned(),
         })
     }
 }

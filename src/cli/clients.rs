@@ -6,8 +6,9 @@ use super::{Exit, Session, client_documents as documents, output};
 use crate::{
     access::permit::Profile,
     owner::{
-        clients::{Change, ChangeClient, Changed, Client, CreateToken, ListClients},
+        clients::{Change, ChangeClient, Changed, Client, ListClients},
         settings::widening::Preview,
+        tokens::CreateToken,
     },
 };
 

@@ -6,12 +6,11 @@ use super::{Exit, Session, output};
 use crate::{
     config::commands::{Prefix, Rights},
     owner::{
-        commands::{
-            AddCommand, CancelTask, EnableOperations, ListCommands, ListOperations, ListTasks,
-            RemoveCommand, ShowTask, Which,
-        },
+        commands::{AddCommand, ListCommands, RemoveCommand, Which},
+        operations::{EnableOperations, ListOperations},
         settings::widening::Preview,
         sudoers::{self, ShowSudoers},
+        tasks::{CancelTask, ListTasks, ShowTask},
         usage,
     },
 };
@@ -220,7 +219,7 @@ async fn operations(command: Operations, session: &Session) -> Exit {
     session.show(&session.perform(switch).await?, print_operations)
 }
 
-fn print_operations(list: &crate::owner::commands::Operations) {
+fn print_operations(list: &crate::owner::operations::Operations) {
     let rows = list.operations.iter().map(|operation| {
         let state = match (operation.enabled, operation.destructive) {
             (false, _) => "off",

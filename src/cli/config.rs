@@ -11,7 +11,10 @@ use super::{
 };
 use crate::{
     config::{StartFlags, variables::Source},
-    owner::settings::{EditCallbacks, Saved, SetConfig, ShowConfig, Shown},
+    owner::{
+        callbacks::EditCallbacks,
+        settings::{Saved, SetConfig, ShowConfig, Shown},
+    },
 };
 
 /// Show, set and check settings

@@ -27,7 +27,7 @@ pub const EDGE_SECRETS: [&str; 3] = [
     "edge-secret-cloudflare",
     "edge-secret-openai",
 ];
-/// The edges' secrets that were given in the panel.
+/// The edges' secrets that were given in the panel. They stay, so that the owner can switch back.
 pub const UPLOADS: &str = "uploads";
 /// There while the store, and the copy of its decisions, hold no trace of a secret that is now sealed.
 pub const SCRUBBED: &str = "keychain-scrubbed";

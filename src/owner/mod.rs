@@ -3,6 +3,7 @@
 pub mod activity;
 mod api;
 pub mod approvals;
+pub mod callbacks;
 pub mod changes;
 pub mod client_documents;
 pub mod clients;
@@ -19,6 +20,7 @@ mod level;
 mod metrics;
 pub mod network;
 pub mod notify;
+pub mod operations;
 pub mod panel;
 pub mod providers;
 mod qr;
@@ -27,6 +29,8 @@ pub mod runs;
 pub mod settings;
 pub mod status;
 pub mod sudoers;
+pub mod tasks;
+pub mod tokens;
 
 use std::sync::Arc;
 
@@ -52,32 +56,26 @@ fn actions() -> Vec<Registered> {
         Registered::of::<activity::ReadAudit>(),
         Registered::of::<approvals::ListApprovals>(),
         Registered::of::<approvals::AnswerApproval>(),
+        Registered::of::<callbacks::EditCallbacks>(),
         Registered::of::<changes::ListChanges>(),
         Registered::of::<changes::ShowChange>(),
         Registered::of::<changes::UndoChange>(),
         Registered::of::<client_documents::EditDocuments>(),
         Registered::of::<clients::ListClients>(),
         Registered::of::<clients::ChangeClient>(),
-        Registered::of::<clients::CreateToken>(),
-        Registered::of::<clients::OpenBridge>(),
         Registered::of::<commands::ListCommands>(),
         Registered::of::<commands::AddCommand>(),
         Registered::of::<commands::RemoveCommand>(),
-        Registered::of::<commands::ListOperations>(),
-        Registered::of::<commands::EnableOperations>(),
-        Registered::of::<commands::ListTasks>(),
-        Registered::of::<commands::ShowTask>(),
-        Registered::of::<commands::CancelTask>(),
         Registered::of::<compare::CompareChanges>(),
         Registered::of::<connect::GetCredentials>(),
         Registered::of::<connect::GetGuide>(),
+        Registered::of::<desktop::GiveDesktop>(),
+        Registered::of::<desktop::ShowDesktop>(),
+        Registered::of::<desktop::TakeDesktop>(),
         Registered::of::<devices::ListDevices>(),
         Registered::of::<devices::RemoveDevice>(),
         Registered::of::<devices::Invite>(),
         Registered::of::<devices::SetDoor>(),
-        Registered::of::<desktop::GiveDesktop>(),
-        Registered::of::<desktop::ShowDesktop>(),
-        Registered::of::<desktop::TakeDesktop>(),
         Registered::of::<edge::SaveEdge>(),
         Registered::of::<edge::AddEdge>(),
         Registered::of::<edge::RemoveEdge>(),
@@ -100,6 +98,8 @@ fn actions() -> Vec<Registered> {
         Registered::of::<notify::ShowLink>(),
         Registered::of::<notify::RemoveTarget>(),
         Registered::of::<notify::SendTest>(),
+        Registered::of::<operations::ListOperations>(),
+        Registered::of::<operations::EnableOperations>(),
         Registered::of::<panel::MakeLink>(),
         Registered::of::<panel::edge_form::PickEdge>(),
         Registered::of::<panel::edge_form::KeptUploads>(),
@@ -118,11 +118,15 @@ fn actions() -> Vec<Registered> {
         Registered::of::<runs::ShowRun>(),
         Registered::of::<settings::ShowConfig>(),
         Registered::of::<settings::SetConfig>(),
-        Registered::of::<settings::EditCallbacks>(),
         Registered::of::<settings::widening::Preview>(),
         Registered::of::<status::GetStatus>(),
         Registered::of::<status::SetPaused>(),
         Registered::of::<sudoers::ShowSudoers>(),
+        Registered::of::<tasks::ListTasks>(),
+        Registered::of::<tasks::ShowTask>(),
+        Registered::of::<tasks::CancelTask>(),
+        Registered::of::<tokens::CreateToken>(),
+        Registered::of::<tokens::OpenBridge>(),
     ]
 }
 

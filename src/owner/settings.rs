@@ -1,4 +1,4 @@
-//! Showing and setting single values of `config.toml`, and the list of allowed callbacks.
+//! Showing and setting single values of `config.toml`.
 
 pub mod widening;
 
@@ -10,13 +10,12 @@ use edgeward_ingress::EdgeReport;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 use toml_edit::{Array, DocumentMut, Item, Value};
-use ts_rs::TS;
 
 use self::widening::remove_from_config;
 use super::{Action, Level, Owner, usage};
 use crate::{
     config::{
-        AddedCallback, Config, file, saved_form,
+        Config, file, saved_form,
         variables::{Source, Variable},
     },
     install::sealing,
@@ -224,71 +223,5 @@ fn typed(key: &str, text: &str) -> Value {
         ),
         Ok(value) => value,
         _ => text.trim().into(),
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EditCallbacks {
-    List,
-    Add(String),
-    Remove(String),
-}
-
-#[derive(Serialize, Deserialize, TS)]
-pub struct Callbacks {
-    #[ts(type = "string[]")]
-    pub callbacks: Vec<AddedCallback>,
-}
-
-impl Action for EditCallbacks {
-    const NAME: &'static str = "callbacks";
-    type Output = Callbacks;
-
-    fn level(&self, _: &Owner) -> Level {
-        match self {
-            Self::List | Self::Remove(_) => Level::SignedIn,
-            Self::Add(_) => Level::Machine,
-        }
-    }
-
-    fn change(&self) -> Option<String> {
-        match self {
-            Self::List => None,
-            Self::Add(url) => Some(format!("add {url}")),
-            Self::Remove(url) => Some(format!("remove {url}")),
-        }
-    }
-
-    async fn run(self, owner: &Owner) -> anyhow::Result<Callbacks> {
-        let policy = &owner.app.policy;
-        if let Self::Add(url) | Self::Remove(url) = &self {
-            let callback = AddedCallback::try_from(url.clone()).map_err(usage)?;
-            policy.edit(|document| {
-                let saved = document
-                    .get("gate")
-                    .and_then(|gate| gate.get("callbacks")?.as_array());
-                let mut list: Array = saved.cloned().unwrap_or_default();
-                let known = list.iter().position(|item| {
-                    item.as_str().is_some_and(|item| {
-                        AddedCallback::try_from(item.to_owned()).as_ref() == Ok(&callback)
-                    })
-                });
-                match (&self, known) {
-                    (Self::Add(_), Some(_)) => {}
-                    (Self::Add(_), None) => file::push(&mut list, callback.url().as_str()),
-                    _ => file::remove(
-                        &mut list,
-                        known.context(
-                            "that callback is not on the list; `edgeward callbacks list` shows it",
-                        )?,
-                    ),
-                }
-                file::set(document, "gate.callbacks", Some(list.into()))
-            })?;
-        }
-        Ok(Callbacks {
-            callbacks: policy.current().config.gate.callbacks.clone(),
-        })
     }
 }

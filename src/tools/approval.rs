@@ -8,7 +8,10 @@ use serde::Deserialize;
 use tokio::time::{Instant, sleep};
 
 use super::{Call, Effect, Reply, Tool, ToolError};
-use crate::access::{approvals::State, permit::Profile};
+use crate::access::{
+    approvals::{DENIED, State},
+    permit::Profile,
+};
 
 /// A request also ends by expiring or being withdrawn, so the store is the one place that knows.
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -48,9 +51,7 @@ impl Tool for WaitForApproval {
                     "No answer yet. The link is {}/approve/{id}. Call this again to wait on, or after a few tries ask the owner to say when they have answered.",
                     call.origin
                 ))),
-                Some(State::Denied) => Err(ToolError::Refused(
-                    "The owner has denied it. Don't ask again; find another way.".to_owned(),
-                )),
+                Some(State::Denied) => Err(ToolError::Refused(DENIED.to_owned())),
                 Some(_) => Ok(Reply::text("The owner has approved it. Continue.")),
                 None => Err(ToolError::Failed(format!(
                     "You have no request `{}`: it has expired, or was approved and used. Make the call that needed it again.",

@@ -19,7 +19,7 @@ use crate::{
     },
     instance::lock::Contact,
     mcp::{VERSION_HEADER, revision_headers},
-    owner::{NOT_RUNNING, clients::OpenBridge},
+    owner::{NOT_RUNNING, tokens::OpenBridge},
 };
 
 /// How long a message waits for an instance that was there before to come back.

@@ -15,6 +15,7 @@ use ts_rs::TS;
 
 use crate::{
     config::Faults,
+    install::layout::UPLOADS,
     owner::{
         Action, Level, Owner,
         edge::{AddEdge, EdgeChange, SaveEdge},
@@ -22,8 +23,6 @@ use crate::{
     },
 };
 
-/// Holds each uploaded secret until the owner deletes it, so that they can switch back.
-const UPLOADS: &str = "uploads";
 /// What the faults of flags say, and what that is in the form.
 const IN_FORMS_WORDS: [(&str, &str); 5] = [
     ("--origin: ", "Public URL: "),

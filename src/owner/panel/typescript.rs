@@ -7,8 +7,9 @@ use ts_rs::{Config, TS, TypeVisitor};
 
 use super::{edge_form, forms};
 use crate::owner::{
-    Action, activity, approvals, changes, clients, commands, compare, connect, devices, edge,
-    folders, health, network, notify, providers, runs, settings, status,
+    Action, activity, approvals, callbacks, changes, clients, commands, compare, connect, devices,
+    edge, folders, health, network, notify, operations, providers, runs, settings, status, tasks,
+    tokens,
 };
 
 const FILE: &str = concat!(
@@ -76,16 +77,16 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<changes::UndoChange>()
         .add::<crate::owner::client_documents::EditDocuments>()
         .add::<clients::ChangeClient>()
-        .add::<clients::CreateToken>()
+        .add::<tokens::CreateToken>()
         .add::<clients::ListClients>()
         .add::<commands::AddCommand>()
-        .add::<commands::EnableOperations>()
+        .add::<operations::EnableOperations>()
         .add::<commands::ListCommands>()
-        .add::<commands::ListOperations>()
+        .add::<operations::ListOperations>()
         .add::<commands::RemoveCommand>()
-        .add::<commands::CancelTask>()
-        .add::<commands::ListTasks>()
-        .add::<commands::ShowTask>()
+        .add::<tasks::CancelTask>()
+        .add::<tasks::ListTasks>()
+        .add::<tasks::ShowTask>()
         .add::<connect::GetCredentials>()
         .add::<connect::GetGuide>()
         .add::<devices::Invite>()
@@ -124,7 +125,7 @@ fn the_panels_types_are_those_of_its_actions() {
         .add::<crate::owner::desktop::TakeDesktop>()
         .add::<providers::ProviderTools>()
         .add::<providers::RemoveProvider>()
-        .add::<settings::EditCallbacks>()
+        .add::<callbacks::EditCallbacks>()
         .add::<settings::widening::Preview>()
         .add::<status::GetStatus>()
         .add::<status::SetPaused>();

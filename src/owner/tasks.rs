@@ -4,10 +4,8 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use ts_rs::TS;
 
-use crate::{
-    owner::{Action, Level, Owner},
-    tasks::{Outcome, Record},
-};
+use super::{Action, Level, Owner};
+use crate::tasks::{Outcome, Record};
 
 #[derive(Serialize, Deserialize, TS)]
 pub struct Tasks {
