@@ -1,5 +1,7 @@
 //! `changes` and `undo`.
 
+use edgeward_common::text::printable;
+
 use super::{
     Exit, Session,
     output::{self, BAD, BOLD, DIM, GOOD, clean},
@@ -84,7 +86,10 @@ fn print_list(Changes { changes, has_older }: &Changes) {
             change.id.to_string(),
             output::time(change.at),
             change.author.clone(),
-            change.summary.clone(),
+            match &change.command {
+                Some(line) => format!("{} (`{}`)", change.summary, printable(line, 60)),
+                None => change.summary.clone(),
+            },
         ]
     });
     output::table(["ID", "TIME", "BY", "CHANGE"], rows);

@@ -168,6 +168,8 @@ async fn a_line_is_one_change_that_names_its_files_and_has_a_diff() {
         &project.works(line).await,
         "change-1: deleted app/empty/, app/old/; changed app/link, app/src/a.txt, app/src/b.txt, app/twin; created app/new/, app/pipe.",
     );
+    let listed = project.world.run(&["changes"]).await.ok();
+    assert_has(&listed, "sed -i s/one/uno/ src/a.txt;");
     let shown = project.world.run(&["changes", "1"]).await.ok();
     assert_has(&shown, "src/a.txt @@\n@@ -1 +1 @@\n-one\n+uno\n");
     assert_has(&shown, "sed -i s/one/uno/");
