@@ -112,7 +112,7 @@ fn open_up_below(top: &Path) {
 
 /// Lets the owner read and write a file or folder, and nobody else. Gives the mode that it had, if
 /// that was another. A link is left alone.
-pub fn mend_mode(path: &Path) -> io::Result<Option<u32>> {
+pub fn repair_mode(path: &Path) -> io::Result<Option<u32>> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::PermissionsExt;

@@ -158,7 +158,7 @@ impl LivePolicy {
     }
 
     /// Why the file on disk is not the one in force. A faulty one is read again, since it can be
-    /// mended with no edit, as by `chmod`.
+    /// repaired with no edit, as by `chmod`.
     pub fn fault(&self) -> Option<String> {
         let was_faulty = self.0.seen.lock().fault.is_some();
         self.refresh(was_faulty);

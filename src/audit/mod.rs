@@ -16,7 +16,7 @@ use edgeward_common::text::printable;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 pub use query::{Filter, Row};
-pub use repair::{MENDED, mend_file};
+pub use repair::{REPAIRED, repair_file};
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, IntoStaticStr};
@@ -175,7 +175,7 @@ struct Shared {
     queued: Notify,
     /// Of the last write.
     fault: Mutex<Option<Fault>>,
-    was_mended: AtomicBool,
+    was_repaired: AtomicBool,
     metrics: metrics::Metrics,
 }
 
@@ -187,7 +187,7 @@ impl Audit {
             writing: Mutex::default(),
             queued: Notify::new(),
             fault: Mutex::default(),
-            was_mended: AtomicBool::default(),
+            was_repaired: AtomicBool::default(),
             metrics: metrics::Metrics::default(),
         }))
     }
@@ -298,7 +298,7 @@ impl Audit {
     ) -> rusqlite::Result<T> {
         let _writing = self.0.writing.lock();
         let mut batch = std::mem::take(&mut *self.0.queue.lock());
-        let result = self.mending(|| {
+        let result = self.repairing(|| {
             self.0.store.write_lazily(|db| {
                 for (entry, begun) in &batch {
                     match begun {

@@ -121,7 +121,7 @@ impl Audit {
             filter.before,
             filter.limit.unwrap_or(50).min(Filter::PAGE),
         ];
-        let mut rows: Vec<Row> = self.mending(|| {
+        let mut rows: Vec<Row> = self.repairing(|| {
             self.0.store.read(|db| {
                 db.prepare_cached(&filter.sql())?
                     .query_map(values, row_from)?

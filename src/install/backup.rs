@@ -60,8 +60,8 @@ pub fn write(
     let scratch = layout::scratch_in(state_dir)?;
     let snapshot = scratch.path().join(store::FILE_NAME);
     // If that fails, the snapshot says why.
-    if store_file::mend_audit(state_dir).unwrap_or_default() {
-        notes.push(audit::MENDED.to_owned());
+    if store_file::repair_audit(state_dir).unwrap_or_default() {
+        notes.push(audit::REPAIRED.to_owned());
     }
     snapshot_between_changes(state_dir, &snapshot, stop)?;
     let unsealed = "no backup was written, because it needs the secrets as they are";

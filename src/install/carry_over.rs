@@ -172,7 +172,7 @@ fn last_change_by_owner(store: &Connection) -> rusqlite::Result<Option<i64>> {
 /// As [`last_change_by_owner`], allowing for rows that were dropped for their age or lost to damage.
 fn no_change_after(store: &Connection) -> rusqlite::Result<Option<i64>> {
     let gaps = "SELECT max(at) FROM audit
-        WHERE action = 'audit.mend' OR id = (SELECT min(id) FROM audit)";
+        WHERE action = 'audit.repair' OR id = (SELECT min(id) FROM audit)";
     let last_gap = store.query_row(gaps, [], |row| row.get(0))?;
     Ok(last_change_by_owner(store)?.max(last_gap))
 }

@@ -1,4 +1,4 @@
-//! Running as a service, updating, moving, mending and removing an installation.
+//! Running as a service, updating, moving, repairing and removing an installation.
 
 mod archive;
 pub mod backup;

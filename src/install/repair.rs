@@ -1,4 +1,4 @@
-//! `repair`: mends what can't lose anything, and names what it leaves.
+//! `repair`: fixes what can't lose anything, and names what it leaves.
 
 use std::{path::Path, time::Duration};
 
@@ -25,9 +25,10 @@ const STALE_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Default, Serialize)]
 pub struct Repairs {
-    /// Each as a sentence.
-    pub mended: Vec<String>,
-    /// What only the owner can mend.
+    /// Each as a sentence. Scripts know it by its name in JSON.
+    #[serde(rename = "mended")]
+    pub repaired: Vec<String>,
+    /// What only the owner can repair.
     pub findings: Vec<Finding>,
 }
 
@@ -45,9 +46,9 @@ pub fn run(places: &Places) -> anyhow::Result<Repairs> {
         "{} is not a state folder of edgeward's, so nothing was changed; check EDGEWARD_HOME",
         state_dir.display()
     );
-    repairs.mend_mode(&through_link(state_dir));
+    repairs.repair_mode(&through_link(state_dir));
     for entry in layout::own_entries(state_dir)? {
-        repairs.mend_tree(&entry);
+        repairs.repair_tree(&entry);
     }
     let contact = state_dir.join(lock::CONTACT_FILE);
     if let Presence::Absent(_no_instance_starts) = lock::find(state_dir)?
@@ -55,21 +56,21 @@ pub fn run(places: &Places) -> anyhow::Result<Repairs> {
     {
         repairs.remove(&contact, "left by an instance that was killed");
     }
-    repairs.mend_service(places);
+    repairs.repair_service(places);
     if let Err(fault) = saved_config(places) {
         let finding = Finding::config_invalid(&format!("{fault:#}"));
         repairs.findings.push(finding);
     }
     // If that fails, the check below says why.
-    if store_file::mend_audit(state_dir).unwrap_or_default() {
-        repairs.mended.push(crate::audit::MENDED.to_owned());
+    if store_file::repair_audit(state_dir).unwrap_or_default() {
+        repairs.repaired.push(crate::audit::REPAIRED.to_owned());
     }
     repairs.findings.extend(store_fault(state_dir));
     Ok(repairs)
 }
 
 impl Repairs {
-    fn mend_tree(&mut self, path: &Path) {
+    fn repair_tree(&mut self, path: &Path) {
         let Ok(found) = path.symlink_metadata() else {
             return;
         };
@@ -80,17 +81,17 @@ impl Repairs {
             }
             return;
         }
-        self.mend_mode(path);
+        self.repair_mode(path);
         if found.is_dir() && !path.ends_with(REPLACED) && !path.ends_with(PROVIDERS) {
             for child in layout::children(path).unwrap_or_default() {
-                self.mend_tree(&child);
+                self.repair_tree(&child);
             }
         }
     }
 
-    fn mend_mode(&mut self, path: &Path) {
-        match private::mend_mode(path) {
-            Ok(Some(had)) => self.mended.push(format!(
+    fn repair_mode(&mut self, path: &Path) {
+        match private::repair_mode(path) {
+            Ok(Some(had)) => self.repaired.push(format!(
                 "Made {} yours alone; its mode was {had:03o}.",
                 path.display()
             )),
@@ -105,17 +106,17 @@ impl Repairs {
     fn remove(&mut self, path: &Path, what: &str) {
         match private::remove(path) {
             Ok(()) => self
-                .mended
+                .repaired
                 .push(format!("Removed {}, {what}.", path.display())),
             Err(error) => self.failed(format!("{error:#}."), "Remove it by hand."),
         }
     }
 
-    fn mend_service(&mut self, places: &Places) {
+    fn repair_service(&mut self, places: &Places) {
         let service = Service::of_user(places);
         match service.put_back() {
             Ok(false) => {}
-            Ok(true) => self.mended.push(format!(
+            Ok(true) => self.repaired.push(format!(
                 "Put back the {}. If it is not running, start it with `edgeward service restart`.",
                 service.manager.title()
             )),

@@ -35,10 +35,10 @@ pub fn check(file: &Path) -> anyhow::Result<()> {
 }
 
 /// Whether the audit was damaged. A store that is too new, or has lost its clients, is left as it is.
-pub fn mend_audit(state_dir: &Path) -> anyhow::Result<bool> {
+pub fn repair_audit(state_dir: &Path) -> anyhow::Result<bool> {
     let file = state_dir.join(store::FILE_NAME);
     Decisions::read(&open(&file, OpenFlags::SQLITE_OPEN_READ_ONLY)?)?;
-    Ok(format(&file)? <= store::FORMAT && crate::audit::mend_file(&file)?)
+    Ok(format(&file)? <= store::FORMAT && crate::audit::repair_file(&file)?)
 }
 
 /// Copies the store as it is at one moment, while an instance may be writing to it.
@@ -65,7 +65,7 @@ fn before_upgrade(state_dir: &Path, format: u32) -> PathBuf {
 pub fn save_before_upgrade(state_dir: &Path) -> anyhow::Result<()> {
     let scratch = layout::scratch_in(state_dir)?;
     // If that fails, the copy below says why.
-    let _ = mend_audit(state_dir);
+    let _ = repair_audit(state_dir);
     let copy = scratch.path().join(store::FILE_NAME);
     snapshot(state_dir, &copy)?;
     private::create_dir(&state_dir.join(layout::VERSIONS))?;

@@ -72,7 +72,7 @@ impl Endpoint {
             // Boxed, or every request would carry the room that a batch needs.
             return Box::pin(self.serve_batch(parts, body)).await;
         }
-        mend_version_header(&mut parts, &body);
+        repair_version_header(&mut parts, &body);
         self.serve_one(parts, body).await
     }
 
@@ -139,7 +139,7 @@ fn invalid_request(id: &Value, message: &str) -> Value {
 
 /// Claude has sent a 2025-11-25 header over a 2026-07-28 body. The specification says to refuse
 /// that; this one pairing is served instead, with the headers that the body's revision calls for.
-fn mend_version_header(parts: &mut Parts, body: &[u8]) {
+fn repair_version_header(parts: &mut Parts, body: &[u8]) {
     let headers = &mut parts.headers;
     if headers
         .get(VERSION_HEADER)

@@ -121,9 +121,9 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
         };
         Finding::new(Code::AuditUnwritable, message, remedy)
     });
-    let mended = audit.was_mended().then(|| {
+    let repaired = audit.was_repaired().then(|| {
         let remedy = "Check the disk that holds the state folder, and take a backup.";
-        Finding::new(Code::AuditDamaged, crate::audit::MENDED, remedy)
+        Finding::new(Code::AuditDamaged, crate::audit::REPAIRED, remedy)
     });
     let unshared = folders.is_empty().then(|| {
         let message = "No folder is shared: you removed the last one, or ~/edgeward holds files that you have not chosen to share.";
@@ -138,7 +138,7 @@ fn own_findings(owner: &Owner, folders: &[Shared]) -> Vec<Finding> {
             "Unset GATEKEEPER_HOST, unless your proxy runs on another machine.",
         )
     });
-    [unwritable, mended, unshared, exposed]
+    [unwritable, repaired, unshared, exposed]
         .into_iter()
         .flatten()
         .collect()

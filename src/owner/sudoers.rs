@@ -50,9 +50,9 @@ impl Action for ShowSudoers {
         );
         let mut text = "# Written by `edgeward operations sudoers`.\n".to_owned();
         for (id, recipe) in recipes {
-            let commands = sudoers_commands(&recipe);
-            let commands =
-                commands.map_err(|why| anyhow!("`{id}` can't run as root, because {why}"))?;
+            let commands = sudoers_commands(&recipe).map_err(|why| {
+                anyhow!("`{id}` can't run as root, because {why}. Fix that, or run `edgeward operations disable {id}`")
+            })?;
             write!(
                 text,
                 "\n# The operation {}\n",

@@ -208,10 +208,10 @@ fn as_served(mut tool: Tool, name: String, read_only: bool, suspicion: Option<Su
     tool
 }
 
-/// Names that fit `[a-z0-9_-]{1,64}`, each different. One that needed no mending is never altered,
+/// Names that fit `[a-z0-9_-]{1,64}`, each different. One that needed no repair is never altered,
 /// and the first `pinned` are named as if the others were not there.
 fn public_names(provider: &ProviderName, tools: &[&str], pinned: usize) -> Vec<String> {
-    let mended = |tool: &str| {
+    let repaired = |tool: &str| {
         let valid = |c: char| c.is_ascii_alphanumeric() || c == '-';
         let tool = tool.replace(|c| !valid(c), "_").to_ascii_lowercase();
         format!("{provider}{SEPARATOR}{tool}")
@@ -221,11 +221,11 @@ fn public_names(provider: &ProviderName, tools: &[&str], pinned: usize) -> Vec<S
     by_right.sort_by_key(|&index| {
         (
             index >= pinned,
-            !mended(tools[index]).ends_with(tools[index]),
+            !repaired(tools[index]).ends_with(tools[index]),
         )
     });
     for index in by_right {
-        let plain = mended(tools[index]);
+        let plain = repaired(tools[index]);
         let hashed = (0..).map(|attempt| {
             let hash = hex::encode(&digest_of(&format!("{attempt}{}", tools[index]))[..3]);
             let room = MAX_NAME_CHARS - hash.len() - 1;

@@ -1,4 +1,4 @@
-//! Posts a call or a request for the list over HTTP, and mends the answer's text before it is parsed.
+//! Posts a call or a request for the list over HTTP, and repairs the answer's text before it is parsed.
 //!
 //! rmcp's own client drops a whole answer for half an emoji, and keeps its bytes to itself.
 
@@ -94,7 +94,7 @@ fn events(response: reqwest::Response, most: usize) -> BoxedSseResponse {
     });
     let events = SseStream::from_bytes_stream(text).map_ok(move |mut event| {
         since_event.store(0, Ordering::Relaxed);
-        event.data = event.data.map(|data| stdio::mended(data.as_bytes()));
+        event.data = event.data.map(|data| stdio::repaired(data.as_bytes()));
         event
     });
     events.boxed()

@@ -2,7 +2,7 @@
 //!
 //! A tool's result is parsed at once. rmcp would try it as each of twenty other messages, and copy
 //! it several times on the way. And rmcp drops a line that it can't parse without a word, which
-//! leaves its call waiting. So broken text is mended, and an answer that is past mending fails its call.
+//! leaves its call waiting. So broken text is repaired, and an answer that is past repair fails its call.
 
 use std::{io, pin::Pin, sync::LazyLock};
 
@@ -131,7 +131,7 @@ fn too_many_values(id: RequestId) -> ServerJsonRpcMessage {
 
 /// None if it is no message, and answers no request either.
 pub fn parsed(line: &[u8]) -> Option<ServerJsonRpcMessage> {
-    as_result(line).or_else(|| as_message(&mended(line)))
+    as_result(line).or_else(|| as_message(&repaired(line)))
 }
 
 fn as_result(line: &[u8]) -> Option<ServerJsonRpcMessage> {
@@ -183,14 +183,14 @@ fn answered_id(line: &str) -> Option<RequestId> {
 
 /// Puts U+FFFD for bytes that are not UTF-8, and for the half of an emoji that JavaScript writes
 /// when it has cut a string.
-pub fn mended(line: &[u8]) -> String {
+pub fn repaired(line: &[u8]) -> String {
     static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?i-u)\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)";
         Regex::new(pattern).expect("the pattern is valid")
     });
-    let mend = |escape: &Captures| escape.get(1).map_or(&escape[0], |_| "\u{fffd}").to_owned();
+    let repair = |escape: &Captures| escape.get(1).map_or(&escape[0], |_| "\u{fffd}").to_owned();
     ESCAPE
-        .replace_all(&String::from_utf8_lossy(line), mend)
+        .replace_all(&String::from_utf8_lossy(line), repair)
         .into_owned()
 }
 
@@ -225,11 +225,11 @@ mod tests {
     }
 
     #[test]
-    fn only_broken_text_is_mended() {
+    fn only_broken_text_is_repaired() {
         let whole = r#""é \ud83d\uDE00 \\ud83d \ud7ff""#;
-        assert_eq!(mended(whole.as_bytes()), whole);
+        assert_eq!(repaired(whole.as_bytes()), whole);
         assert_eq!(
-            mended(b"\\ud83d \\uDE00 \\\\\\ud83d\\ud83d\\ude00 \xe9"),
+            repaired(b"\\ud83d \\uDE00 \\\\\\ud83d\\ud83d\\ude00 \xe9"),
             "\u{fffd} \u{fffd} \\\\\u{fffd}\\ud83d\\ude00 \u{fffd}"
         );
     }

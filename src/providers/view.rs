@@ -22,7 +22,7 @@ pub enum State {
     Ready,
     /// It failed, and is being tried again.
     Down,
-    /// It is not started until the owner mends something.
+    /// It is not started until the owner repairs something.
     Blocked,
 }
 

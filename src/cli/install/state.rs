@@ -129,9 +129,9 @@ pub async fn restore(file: &Path, wait: WaitFlag, session: &Session) -> Exit {
 pub fn repair(session: &Session) -> Exit {
     let repairs = repair::run(&session.places)?;
     session.show(&repairs, |repairs| {
-        print_sentences(&repairs.mended);
+        print_sentences(&repairs.repaired);
         output::findings(&repairs.findings);
-        if repairs.mended.is_empty() && repairs.findings.is_empty() {
+        if repairs.repaired.is_empty() && repairs.findings.is_empty() {
             output::line("Nothing needs fixing. For the edge, see `edgeward doctor`.");
         }
     })?;

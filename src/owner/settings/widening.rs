@@ -75,7 +75,7 @@ pub(in crate::owner) fn remove_from_config(
     owner.app.policy.edit(|document| {
         let before = settings.config_file.parse(&document.to_string());
         remove(document)?;
-        // Removing a faulty key is how a file is mended.
+        // Removing a faulty key is how a file is repaired.
         if let (Ok(before), Ok(after)) = (before, settings.config_file.parse(&document.to_string()))
             && let Some(gain) = opened_folder(owner, &before, &after)
                 .or_else(|| wider_rule(&settings.places, &before, &after))

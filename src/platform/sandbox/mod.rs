@@ -139,7 +139,7 @@ impl Kernel {
     }
 }
 
-/// Why the sandbox can't hold a command that runs a client's code, and the step that mends it.
+/// Why the sandbox can't hold a command that runs a client's code, and the step that repairs it.
 pub struct Shortfall {
     pub why: &'static str,
     pub remedy: String,

@@ -72,7 +72,7 @@ pub fn definition(written: &Tool) -> Result<(Tool, Option<OutputSchema>), String
     if written.name.is_empty() {
         return Err("it has no name".to_owned());
     }
-    let mut input = schema::mended(&written.input_schema)
+    let mut input = schema::repaired(&written.input_schema)
         .map_err(|fault| format!("its input schema {fault}"))?;
     if !has_valid_headers(&input) {
         schema::walk(&mut input, &mut |schema| drop(schema.shift_remove(HEADER)));

@@ -28,7 +28,7 @@ pub struct OutputSchema {
 impl OutputSchema {
     /// None if it can't be served. The tool works without.
     pub fn new(written: &JsonObject) -> Option<Self> {
-        let (mut served, mut is_portable) = (schema::mended(written).ok()?, true);
+        let (mut served, mut is_portable) = (schema::repaired(written).ok()?, true);
         schema::walk(&mut served, &mut |schema| {
             is_portable &= make_portable(schema)
         });

@@ -94,7 +94,7 @@ fn held_back(kind: &str, why: &str) -> ContentBlock {
 /// Makes a result that rmcp could read one that the official clients take too.
 pub fn result(result: &mut CallToolResult, promised: Option<&OutputSchema>) {
     for block in &mut result.content {
-        if let Err(replacement) = mend(block) {
+        if let Err(replacement) = repair(block) {
             *block = *replacement;
         }
     }
@@ -123,9 +123,9 @@ pub(super) fn move_structure_to_text(result: &mut CallToolResult) {
     }
 }
 
-fn mend(block: &mut ContentBlock) -> Result<(), Box<ContentBlock>> {
+fn repair(block: &mut ContentBlock) -> Result<(), Box<ContentBlock>> {
     let base64 = |kind, data| {
-        mend_base64(data).ok_or_else(|| Box::new(held_back(kind, "its data is not base64")))
+        repair_base64(data).ok_or_else(|| Box::new(held_back(kind, "its data is not base64")))
     };
     let annotations = match block {
         ContentBlock::Text(text) => &mut text.annotations,
@@ -147,34 +147,34 @@ fn mend(block: &mut ContentBlock) -> Result<(), Box<ContentBlock>> {
             match &mut embedded.resource {
                 ResourceContents::BlobResourceContents { uri, blob, .. } => {
                     base64("resource", blob)?;
-                    mend_uri(uri);
+                    repair_uri(uri);
                 }
-                ResourceContents::TextResourceContents { uri, .. } => mend_uri(uri),
+                ResourceContents::TextResourceContents { uri, .. } => repair_uri(uri),
                 _ => {}
             }
             &mut embedded.annotations
         }
         ContentBlock::ResourceLink(link) => {
-            mend_uri(&mut link.uri);
+            repair_uri(&mut link.uri);
             // The most that JavaScript takes for an integer.
             link.size.take_if(|size| *size >= 1 << 53);
             &mut link.annotations
         }
         _ => return Ok(()),
     };
-    annotations.iter_mut().for_each(mend_annotations);
+    annotations.iter_mut().for_each(repair_annotations);
     Ok(())
 }
 
 /// Version 1 of the Python client rejects a result in which one has no scheme.
-fn mend_uri(uri: &mut String) {
+fn repair_uri(uri: &mut String) {
     if url::Url::parse(uri).is_err() {
         let is_path = uri.starts_with('/');
         uri.insert_str(0, if is_path { "file://" } else { "urn:" });
     }
 }
 
-fn mend_annotations(annotations: &mut Annotations) {
+fn repair_annotations(annotations: &mut Annotations) {
     (annotations.priority).take_if(|priority| !(0.0..=1.0).contains(priority));
     let time = annotations.last_modified.take();
     let time = time.and_then(|time| time.parse::<jiff::Timestamp>().ok());
@@ -184,7 +184,7 @@ fn mend_annotations(annotations: &mut Annotations) {
 }
 
 /// Takes a `data:` URL, line breaks, the URL alphabet and missing padding. None if it is no base64.
-fn mend_base64(data: &mut String) -> Option<()> {
+fn repair_base64(data: &mut String) -> Option<()> {
     if BASE64_STANDARD.decode(&*data).is_ok() {
         return Some(());
     }

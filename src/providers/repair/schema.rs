@@ -1,4 +1,4 @@
-//! Walking a JSON Schema, and mending the slips that its generators make.
+//! Walking a JSON Schema, and repairing the slips that its generators make.
 
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
@@ -31,9 +31,9 @@ pub fn walk(schema: &mut JsonObject, visit: &mut impl FnMut(&mut JsonObject)) {
 }
 
 /// Gives the schema of an object in the form that every client takes, or says why it is none.
-pub fn mended(schema: &JsonObject) -> Result<JsonObject, &'static str> {
+pub fn repaired(schema: &JsonObject) -> Result<JsonObject, &'static str> {
     let mut schema = schema.clone();
-    walk(&mut schema, &mut mend);
+    walk(&mut schema, &mut repair);
     let is_object = |kind: &Value| {
         kind.as_str()
             .is_some_and(|kind| kind.eq_ignore_ascii_case("object"))
@@ -64,7 +64,7 @@ pub fn mended(schema: &JsonObject) -> Result<JsonObject, &'static str> {
     Ok(schema)
 }
 
-fn mend(schema: &mut JsonObject) {
+fn repair(schema: &mut JsonObject) {
     schema.retain(|keyword, value| match keyword.as_str() {
         "const" | "default" => true,
         "$schema" => value.is_string(),

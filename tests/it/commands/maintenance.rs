@@ -252,7 +252,9 @@ async fn with_real_sudo() {
         edgeward(&set).await.ok();
         let shown = edgeward(&["operations", "sudoers"]).await;
         if is_open {
-            assert_has(&shown.failed(1), "others than root can change");
+            let said = shown.failed(1);
+            assert_has(&said, "others than root can change");
+            assert_has(&said, "operations disable whoami");
         } else {
             shown.ok();
         }

@@ -135,7 +135,7 @@ async fn what_the_user_serves_is_neither_replaced_nor_published() {
 }
 
 #[tokio::test]
-async fn it_goes_on_when_the_port_is_freed_and_mends_a_reset() {
+async fn it_goes_on_when_the_port_is_freed_and_repairs_a_reset() {
     let (world, standins) = machine_with::<Tailscale>();
     set(
         &standins,

@@ -206,7 +206,7 @@ async fn the_comments_of_a_file_with_no_settings_stay_on_top() {
 }
 
 #[tokio::test]
-async fn a_bad_value_can_be_mended_with_config_set() {
+async fn a_bad_value_can_be_repaired_with_config_set() {
     let world = World::new();
     world.write_config("[gate]\nport = \"many\"\n");
     assert_has(

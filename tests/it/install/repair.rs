@@ -29,14 +29,17 @@ async fn it_removes_what_is_stale_and_keeps_secrets_and_policy() {
     assert_has(&said, "instance.json, left by an instance that was killed");
     assert_has(&said, ".tmpAb12Cd, a temporary file");
     assert!(!stale.exists() && fresh.exists());
-    assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs fixing");
+    assert_eq!(
+        world.json(&["repair"]).await["mended"],
+        serde_json::json!([])
+    );
     assert_eq!(world.passphrase().await, passphrase);
     assert_eq!(std::fs::read(state.join("config.toml")).unwrap(), config);
 }
 
 #[cfg(unix)]
 #[tokio::test]
-async fn it_mends_modes_and_follows_no_link() {
+async fn it_repairs_modes_and_follows_no_link() {
     use std::os::unix::fs::{PermissionsExt, symlink};
     let world = World::new();
     world.passphrase().await;

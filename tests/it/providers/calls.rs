@@ -58,7 +58,7 @@ async fn a_faulty_answer_ends_its_call_and_says_what_was_wrong() {
 }
 
 #[tokio::test]
-async fn on_every_transport_broken_text_is_mended_and_broken_json_ends_its_call() {
+async fn on_every_transport_broken_text_is_repaired_and_broken_json_ends_its_call() {
     let world = World::new();
     let (_instance, client) = world.serve().await;
     Scripted::added(&world, "stdio").await;
@@ -106,7 +106,7 @@ async fn long_text_is_cut_and_a_huge_answer_fails_only_its_own_call() {
 }
 
 #[tokio::test]
-async fn odd_names_are_mended_and_still_reach_their_own_tools() {
+async fn odd_names_are_repaired_and_still_reach_their_own_tools() {
     let world = World::new();
     let (_instance, client) = world.serve().await;
     let (long_a, long_b) = ("x".repeat(80) + "a", "x".repeat(80) + "b");

@@ -120,7 +120,7 @@ fn damage_audit(world: &World, row: u32) {
 async fn a_damaged_audit_page_costs_only_its_rows(user: User) {
     let world = World::of(user);
     let mcp = world.client("tester", "operate").await;
-    let assert_mended = async || {
+    let assert_repaired = async || {
         assert_has(&world.run(&["repair"]).await.ok(), "Nothing needs fixing");
         let count = "SELECT count(*) FROM audit WHERE action = 'filler'";
         let kept: u32 = world
@@ -135,7 +135,7 @@ async fn a_damaged_audit_page_costs_only_its_rows(user: User) {
         &world.run(&["backup", "b.tar"]).await.ok(),
         "audit was damaged",
     );
-    assert_mended().await;
+    assert_repaired().await;
 
     damage_audit(&world, 2000);
     let mut instance = world.start_local().await;
@@ -143,9 +143,9 @@ async fn a_damaged_audit_page_costs_only_its_rows(user: User) {
     let status = world.run(&["status"]).await.ok();
     assert_has(&status, "audit was damaged");
     assert_lacks(&status, "some space");
-    assert_has(&world.run(&["audit"]).await.ok(), "audit.mend");
+    assert_has(&world.run(&["audit"]).await.ok(), "audit.repair");
     instance.stop().await;
-    assert_mended().await;
+    assert_repaired().await;
 }
 
 async fn an_interrupted_backup_leaves_nothing(user: User) {
