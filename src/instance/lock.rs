@@ -18,11 +18,14 @@ use edgeward_ingress::Origin;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::store::Unwritable;
+use crate::{platform::process, store::Unwritable};
 
 pub const LOCK_FILE: &str = "instance.lock";
 pub const CONTACT_FILE: &str = "instance.json";
 const PATIENCE: Duration = Duration::from_secs(30);
+/// A child that was just starting keeps a killed instance's lock and ports for a moment. A lock
+/// that is held for longer belongs to an instance in a container, whose id means nothing here.
+const AFTER_A_KILL: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(10);
 const CARD_CHECK: Duration = Duration::from_secs(1);
 
@@ -64,7 +67,10 @@ pub fn find(state_dir: &Path) -> anyhow::Result<Presence> {
             return Ok(Presence::Absent(Some(lock)));
         }
         let contact = std::fs::read(state_dir.join(CONTACT_FILE)).ok();
-        if let Some(contact) = contact.and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+        let contact = contact.and_then(|bytes| serde_json::from_slice::<Contact>(&bytes).ok());
+        if let Some(contact) = contact
+            && (process::may_exist(contact.pid) || started.elapsed() > AFTER_A_KILL)
+        {
             return Ok(Presence::Running(contact));
         }
         wait_a_moment(started, state_dir)?;

@@ -61,6 +61,19 @@ pub fn run_as_helper() -> Option<ExitCode> {
     }
 }
 
+/// False only if this process can see that no other has the id.
+pub fn may_exist(pid: u32) -> bool {
+    #[cfg(unix)]
+    return (pid.try_into().ok())
+        .and_then(rustix::process::Pid::from_raw)
+        .is_none_or(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH));
+    #[cfg(not(unix))]
+    {
+        let _ = pid;
+        true
+    }
+}
+
 /// The signal that ended a process, if one did.
 pub fn signal_of(status: ExitStatus) -> Option<i32> {
     #[cfg(unix)]

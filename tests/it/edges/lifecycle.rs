@@ -183,6 +183,22 @@ async fn ctrl_c_answers_a_call_under_way_and_then_kills_a_deaf_child() {
 }
 
 #[tokio::test]
+async fn a_start_waits_for_the_lock_that_a_killed_instances_child_still_holds() {
+    let world = World::new();
+    world.start_local().await.kill().await;
+    let inherited = std::fs::File::open(world.state_dir().join("instance.lock")).unwrap();
+    inherited.lock().unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        inherited.unlock().unwrap();
+    });
+
+    let (_instance, mcp) = world.serve().await;
+
+    assert_eq!(mcp.status().await, 200);
+}
+
+#[tokio::test]
 async fn a_second_launch_starts_nothing_and_points_to_the_first() {
     let (mut world, standins) = machine_with::<Cloudflared>();
     let first = world.start(&["--quick"]).await;

@@ -19,9 +19,13 @@ macro_rules! caused_by_nginx {
 const SERVER_METADATA: &str = "location /.well-known/oauth-authorization-server";
 
 /// Has nginx edit the gate's documents on their way out.
-fn rewriting(location: &str, from: &str, to: &str) -> String {
+fn rewriting(location: &str, from: &[&str], to: &str) -> String {
+    let filters = String::from_iter(
+        from.iter()
+            .map(|from| format!("sub_filter '{from}' '{to}'; ")),
+    );
     format!(
-        "{location} {{ proxy_pass UPSTREAM; sub_filter_types *; sub_filter_once off; sub_filter '{from}' '{to}'; }}"
+        "{location} {{ proxy_pass UPSTREAM; sub_filter_types *; sub_filter_once off; {filters}}}"
     )
 }
 
@@ -47,10 +51,11 @@ caused_by_nginx! {
     server_metadata_is_a_web_page: "oauth_metadata_missing",
         "location ~ authorization-server|openid { return 200 '<html>'; }", "no JSON object";
     inner_origin_in_metadata: "oauth_origin_mismatch",
-        &rewriting("location /.well-known", "https://mcp.example.com", "http://127.0.0.1:9999"), "http://127.0.0.1:9999";
-    inner_port_in_an_endpoint: "oauth_origin_mismatch", &rewriting(SERVER_METADATA, "/token", ":9999/token"), "token_endpoint";
-    no_pkce: "oauth_no_pkce", &rewriting(SERVER_METADATA, "S256", "plain"), "S256";
-    no_registration: "oauth_no_registration", &rewriting(SERVER_METADATA, "registration_endpoint", "other"), "register";
+        &rewriting("location /.well-known", &["https://mcp.example.com"], "http://127.0.0.1:9999"), "http://127.0.0.1:9999";
+    inner_port_in_an_endpoint: "oauth_origin_mismatch", &rewriting(SERVER_METADATA, &["/token"], ":9999/token"), "token_endpoint";
+    no_pkce: "oauth_no_pkce", &rewriting(SERVER_METADATA, &["S256"], "plain"), "S256";
+    no_registration: "oauth_no_registration",
+        &rewriting(SERVER_METADATA, &["registration_endpoint", "client_id_metadata"], "other"), "register";
 }
 
 #[tokio::test]
@@ -277,7 +282,7 @@ async fn metadata_cannot_steer_the_probe_into_a_private_network() {
     let from = "[\"https://mcp.example.com\"]";
     let (lab, _instance) = Lab::own_edge(&rewriting(
         "location /.well-known",
-        from,
+        &[from],
         "[\"https://inner.example.com\"]",
     ))
     .await;
