@@ -211,16 +211,20 @@ impl Layout {
     pub fn hides(&self, folder: &Path, name: &OsStr, kind: Kind) -> bool {
         let protection = self.rules(Access::Read);
         let path = || folder.join(name);
-        if protection.naming(folder, name).is_some() && !self.can_read(&path()) {
-            return true;
-        }
-        match kind {
-            Kind::Folder => protection.marking(&path()).is_some(),
-            _ => {
-                protection.suspecting(folder, name).is_some()
-                    && self.leads_to_no_secret(&path(), &path()).is_err()
+        self.hides_by_name(folder, name)
+            || match kind {
+                Kind::Folder => protection.marking(&path()).is_some(),
+                _ => {
+                    protection.suspecting(folder, name).is_some()
+                        && self.leads_to_no_secret(&path(), &path()).is_err()
+                }
             }
-        }
+    }
+
+    /// Enough for a folder that a walk goes on to list, if it looks for the marker there.
+    pub fn hides_by_name(&self, folder: &Path, name: &OsStr) -> bool {
+        self.rules(Access::Read).naming(folder, name).is_some()
+            && !self.can_read(&folder.join(name))
     }
 
     /// Judges the file at `real` by its content, if `named` is an ambiguous name for it.

@@ -1,6 +1,6 @@
 //! Matches the end of a path against the rules' patterns.
 
-use std::{collections::HashMap, path::Path};
+use std::{collections::HashMap, iter::zip, path::Path};
 
 use super::{
     rules::{self, Group, Level},
@@ -38,9 +38,13 @@ impl Name {
     fn fits(&self, folded: &str) -> bool {
         match self {
             Self::Exactly(name) => name == folded,
-            Self::Around(start, end) => folded
-                .strip_prefix(start)
-                .is_some_and(|rest| rest.ends_with(end)),
+            // By bytes: most differ at once, and `memcmp` of an empty string is slow with AVX-512.
+            Self::Around(start, end) => {
+                let is_same = |(a, b): (u8, u8)| a == b;
+                folded.len() >= start.len() + end.len()
+                    && zip(start.bytes(), folded.bytes()).all(is_same)
+                    && zip(end.bytes().rev(), folded.bytes().rev()).all(is_same)
+            }
         }
     }
 }

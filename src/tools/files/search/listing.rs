@@ -76,8 +76,8 @@ impl Listing {
     pub fn lower_into(&self, out: &mut Vec<u8>) {
         out.clear();
         if self.is_plain {
-            out.extend(self.names.iter().map(u8::to_ascii_lowercase));
-            return;
+            out.extend_from_slice(&self.names);
+            return out.make_ascii_lowercase();
         }
         for index in 0..self.count() {
             out.extend(lowered(self.name(index)).bytes().chain([b'/']));

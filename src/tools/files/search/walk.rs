@@ -21,6 +21,7 @@ use super::{
     listing::Listing,
 };
 use crate::{
+    config::MARKER,
     platform::fs::{self, Kind, Stamp},
     tools::{Call, ToolError, files::must_stop},
     workspace::{Access, Fault, Layout},
@@ -194,11 +195,31 @@ impl<'a> Walk<'a> {
         if self.layout.hides(&folder.path, name, kind) {
             return Some(Omission::Protected);
         }
-        let is_ignored = !self.include_ignored
-            && folder
-                .ignores
-                .skips(&folder.path, name, kind == Kind::Folder);
-        is_ignored.then_some(Omission::Ignored)
+        self.ignores(folder, index).then_some(Omission::Ignored)
+    }
+
+    fn ignores(&self, folder: &Folder, index: usize) -> bool {
+        let (name, kind) = (folder.listing.name(index), folder.listing.kind(index));
+        !self.include_ignored && (folder.ignores).skips(&folder.path, name, kind == Kind::Folder)
+    }
+
+    /// Opens a folder that may be searched. Its listing tells of a marker, which saves a lookup.
+    fn enter(&self, parent: &Folder, index: usize) -> Option<Folder> {
+        let is_doubted = self.ignores(parent, index)
+            || (self.layout).hides_by_name(&parent.path, parent.listing.name(index));
+        if is_doubted && !self.admits(parent, index) {
+            return None;
+        }
+        let omission = match self.open_child(parent, index) {
+            Ok(folder) if folder.listing.dotted().all(|name| name != MARKER) => {
+                return Some(folder);
+            }
+            Ok(_) => Omission::Protected,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+            Err(_) => Omission::Unreadable,
+        };
+        self.leave_out(omission, parent, index);
+        None
     }
 
     /// Whether an entry may be searched. If not, it is counted among what was left out.
@@ -319,21 +340,18 @@ impl<'a> Walk<'a> {
                 }
                 Some(Job::Open(parent, index)) => {
                     // All below a folder comes after all its files.
-                    if !visitor.wants(parent.start, &parent.path, usize::MAX)
-                        || !self.admits(&parent, index)
-                    {
+                    if !visitor.wants(parent.start, &parent.path, usize::MAX) {
                         continue;
                     }
-                    match self.open_child(&parent, index) {
-                        Ok(folder) if self.is_a_start(&folder) => {}
-                        Ok(folder) if !visitor.wants(folder.start, &folder.path, 0) => {}
-                        Ok(folder) if folder.listing.count() <= V::BATCH => {
+                    match self.enter(&parent, index) {
+                        None => {}
+                        Some(folder) if self.is_a_start(&folder) => {}
+                        Some(folder) if !visitor.wants(folder.start, &folder.path, 0) => {}
+                        Some(folder) if folder.listing.count() <= V::BATCH => {
                             visitor.visit(worker, &folder, 0..folder.listing.count());
                             Self::plan_children(&Arc::new(folder), &mut shift.found);
                         }
-                        Ok(folder) => Self::plan::<V>(Arc::new(folder), &mut shift.found),
-                        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                        Err(_) => self.leave_out(Omission::Unreadable, &parent, index),
+                        Some(folder) => Self::plan::<V>(Arc::new(folder), &mut shift.found),
                     }
                 }
             }
