@@ -203,7 +203,7 @@ impl Visitor for Ranking<'_> {
         folder.listing.lower_into(names);
         path.clear();
         path.push(b'/');
-        path.extend(search::lowered_folder(self.walk.relative(folder)).bytes());
+        path.extend_from_slice(search::lowered_folder(self.walk.relative(folder)).as_bytes());
         if let Query::Text(text) = &query
             && !text.needle().contains(&b'/')
             && text.find(names).or_else(|| text.find(path)).is_none()

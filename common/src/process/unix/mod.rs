@@ -136,11 +136,10 @@ pub(super) async fn spawn<S: Sandbox>(command: &Command<S>, handles: Handles) ->
     let (reports, mut lifeline) = socket.into_split();
     lifeline.write_all(&line).await?;
     let mut reports = BufReader::new(reports).lines();
-    let first = next_report(&mut reports).await;
     if wants_spare {
         tokio::task::spawn_blocking(Guard::start_spare);
     }
-    let id = match first {
+    let id = match next_report(&mut reports).await {
         Some(Report::Started(id)) => Some(id),
         Some(Report::NotStarted(why)) => return Err(io::Error::other(why)),
         // The guard was killed, which `wait` deals with.

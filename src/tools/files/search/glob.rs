@@ -27,8 +27,11 @@ pub fn lowered_folder(relative: &OsStr) -> String {
     if cfg!(windows) {
         path = path.replace('\\', "/");
     }
-    path.extend((!path.is_empty()).then_some('/'));
-    path
+    if path.is_empty() {
+        path
+    } else {
+        [&path, "/"].concat()
+    }
 }
 
 #[derive(Clone)]

@@ -252,7 +252,10 @@ impl<'a> Walk<'a> {
     }
 
     pub fn open_child(&self, parent: &Folder, index: usize) -> io::Result<Folder> {
-        let path = parent.path.join(parent.listing.name(index));
+        // `join` would allocate twice, and the walk's threads would queue for the heap.
+        let name = parent.listing.name(index);
+        let mut path = PathBuf::with_capacity(parent.path.as_os_str().len() + name.len() + 1);
+        path.extend([parent.path.as_os_str(), name]);
         let (outer, known) = (parent.ignores.clone(), parent.listing.dependable_on);
         self.open(path, parent.start, parent.depth + 1, outer, known)
     }
