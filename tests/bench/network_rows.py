@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 from client import milliseconds
@@ -16,12 +17,15 @@ MEGABYTE = os.urandom(1 << 20)
 
 
 def serve(listener, tls, megabytes):
-    """Answers every request with that many megabytes."""
+    """Answers every request with that many megabytes, at 1 Gbit/s if its path is `/paced`."""
     while True:
         with tls.wrap_socket(listener.accept()[0], server_side=True) as client:
-            client.recv(65536)
+            is_paced, started = b"/paced" in client.recv(65536), time.perf_counter()
             client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % (megabytes << 20))
-            for _ in range(megabytes):
+            for sent in range(megabytes):
+                if is_paced:
+                    due = started + sent * len(MEGABYTE) * 8 / 1e9
+                    time.sleep(max(0, due - time.perf_counter()))
                 client.sendall(MEGABYTE)
 
 
@@ -45,7 +49,7 @@ def measure(binary, scale):
         make_project(project, 2_500, 4096)
         git(project, "clone", "-q", "--bare", ".", remote)
         git(project, "remote", "add", "origin", remote)
-        megabytes = round(1024 * scale)
+        megabytes = round(256 * scale)
         site = start_site(project, megabytes)
 
         with Edgeward(binary, [project]) as server:
@@ -88,8 +92,9 @@ def measure(binary, scale):
 
             # Without `--noproxy`, curl would go to a loopback address by itself.
             curl = "curl -sS --noproxy '' --cacert site.pem -o /dev/null -w %{size_download}"
-            download = both(f"{curl} https://{site}/", str(megabytes << 20))
-            yield f"{megabytes:,} MiB over HTTPS, through the proxy", *download
+            for path, rate in [("paced", "at 1 Gbit/s"), ("", "as fast as loopback goes")]:
+                download = both(f"{curl} https://{site}/{path}", str(megabytes << 20))
+                yield f"{megabytes:,} MiB over HTTPS, {rate}", *download
             push = both("git push origin HEAD 2>&1", "HEAD -> ", commit)
             yield "`git push` of 1 MiB, to a folder that is not shared", *push
             pull = both("git pull --ff-only origin HEAD 2>&1", "Fast-forward", fall_behind)

@@ -11,10 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import threading
-from functools import partial
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -54,7 +51,6 @@ def measure(binary, data, source, scale):
             if source:
                 yield from searching(client, source.resolve())
             yield from tasks(server, client)
-            yield from downloading(server, client)
             yield from providers(server, client)
             yield from signing_in(server)
             yield from owning(server)
@@ -161,35 +157,6 @@ def tasks(server, client):
         "`task_output`, one page of that",
         median(lambda: client.expect("1234", "task_output", **page), 20),
     )
-
-
-class Gigabyte(BaseHTTPRequestHandler):
-    def do_GET(self):
-        part = bytes(1 << 20)
-        self.send_response(200)
-        self.send_header("Content-Length", 1 << 30)
-        self.end_headers()
-        for _ in range(1 << 10):
-            self.wfile.write(part)
-
-    def log_message(self, *_):
-        pass
-
-
-def downloading(server, client):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Gigabyte) as source:
-        threading.Thread(target=source.serve_forever, daemon=True).start()
-        address, size = f"127.0.0.1:{source.server_port}", str(1 << 30)
-        server.run("network", "allow", address)
-        get = f"curl -fsS -o /dev/null -w '%{{size_download}}' http://{address}/"
-        for label, rights, flags in [
-            ("with `--network`", ["--network"], "--noproxy '*'"),
-            ("through the proxy", [], "--noproxy '' --proxytunnel"),
-        ]:
-            server.run("commands", "add", "--yes", "curl", *rights)
-            download = partial(client.expect, size, "run_cmd", command=f"{get} {flags}")
-            yield f"`curl` of 1 GiB, {label}", median(download, 3)
-        source.shutdown()
 
 
 def providers(server, client):

@@ -1,15 +1,19 @@
 #!/usr/bin/env python3
-"""For each PDF below the given folders: how many of the words that pdftotext finds edgeward finds too.
+"""For each PDF in some folders: the share of pdftotext's words that edgeward finds, and both times.
 
 docs/performance.md has the method.
 """
 
 import argparse
 import re
+import statistics
 import subprocess
 import unicodedata
 from collections import Counter
+from functools import partial
 from pathlib import Path
+
+from client import median
 
 
 def words(text):
@@ -24,13 +28,18 @@ def output(command, **options):
 
 
 def compare(folders, extract):
-    shares = []
+    shares, ratios = [], []
     for path in sorted(path for folder in folders for path in folder.rglob("*.pdf")):
-        if wanted := words(output(["pdftotext", path, "-"])):
+        poppler = partial(output, ["pdftotext", path, "-"])
+        if wanted := words(poppler()):
             shares.append((wanted & words(extract(path))).total() / wanted.total())
-            print(f"{shares[-1]:6.1%} of {wanted.total():6} {path}")
+            ratios.append(median(poppler, 5) / median(partial(extract, path), 5))
+            print(f"{shares[-1]:6.1%} of {wanted.total():6} words, {ratios[-1]:.2f}x {path}")
     good = sum(share >= 0.9 for share in shares)
     print(f"{good} of {len(shares)} files at 90% or more; mean {sum(shares) / len(shares):.1%}")
+    print(
+        f"Speed from {min(ratios):.2f}x to {max(ratios):.2f}x; median {statistics.median(ratios):.2f}x"
+    )
 
 
 def by_edgeward(binary, path):
