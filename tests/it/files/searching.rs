@@ -213,6 +213,21 @@ async fn search_content_reads_files_as_they_are_saved() {
 }
 
 #[tokio::test]
+async fn an_accent_is_found_whether_or_not_it_is_part_of_its_letter() {
+    let world = World::new();
+    world.write("a.md", "caf\u{e9}\nCafe\u{301}\ncafe\n");
+    let (_instance, mcp) = world.serve().await;
+    let search = async |query| lines(&mcp, "search_content", json!({"query": query})).await;
+    for query in ["caf\u{e9}", "^cafe\u{301}|tea"] {
+        assert_eq!(
+            search(query).await,
+            ["a.md:1:caf\u{e9}", "a.md:2:Cafe\u{301}"]
+        );
+    }
+    assert_eq!(search("caf[\u{e9}]").await, ["a.md:1:caf\u{e9}"]);
+}
+
+#[tokio::test]
 async fn a_limit_holds_over_all_files_and_gives_the_same_ones_each_time() {
     let world = World::new();
     for n in 0..5000 {

@@ -10,6 +10,7 @@ use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Omission;
 use crate::{
@@ -65,6 +66,13 @@ impl Pattern {
                 "`query` must be 1 to 10,000 bytes.".to_owned(),
             ));
         }
+        // Text from a Mac may keep accents apart from their letters. In a class or before a
+        // quantifier, taking a letter apart would change what the pattern means.
+        let mut spellings = vec![query.to_owned()];
+        if literal || !query.contains(['[', '?', '*', '+', '{']) {
+            let forms: [String; 2] = [query.nfc().collect(), query.nfd().collect()];
+            spellings.extend(forms.into_iter().filter(|form| form != query));
+        }
         let matcher = RegexMatcherBuilder::new()
             .fixed_strings(literal)
             .case_insensitive(!case_sensitive)
@@ -73,7 +81,7 @@ impl Pattern {
             .line_terminator(Some(b'\n'))
             .size_limit(10 << 20)
             .dfa_size_limit(4 << 20)
-            .build(query);
+            .build_many(&spellings);
         let matcher = matcher.map_err(|error| {
             let error = error.to_string();
             let fault = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
