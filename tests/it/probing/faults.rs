@@ -156,8 +156,17 @@ async fn tls_that_hangs() {
 
 #[tokio::test]
 async fn a_connection_that_is_dropped_now_and_then() {
-    let (lab, _instance) = Lab::own_edge("").await;
-    lab.state_becomes("ready").await;
+    let mut lab = Lab::new(NAME).await;
+    lab.proxy("").await;
+    // With no resolver it makes no probes, whose connections would be counted too.
+    let mut start = lab.world.command(&["--origin", NAME]);
+    start.env("PROBE_RESOLVERS", "127.0.0.1:1");
+    let _instance = lab.world.start_with(&mut start).await;
+    (lab.world)
+        .status_when("the edge to be up", |status| {
+            status["edge"]["phase"] == "up"
+        })
+        .await;
     for position in [0, 2] {
         let mut count = 0..;
         lab.fate(move || {
