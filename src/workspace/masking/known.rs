@@ -187,13 +187,13 @@ mod tests {
         let seeds = [
             "export TOKEN='a1b2c3d4e5f6' # x\r\nURL=postgres://me:p%40ssw0rd123@host/db",
             r#"{"auths":{"a":{"auth":"bWU6aHVudGVyMi1zZWNyZXQ=","password":"\u00e9x81Kq0Zp\n"}}}"#,
+            "TOKEN=b",
         ];
         edgeward_fuzz::bytes(seeds, |text| {
-            for value in [true, false]
-                .into_iter()
-                .flat_map(|is_env| values_in(text, is_env))
-            {
-                assert!(forms_of(&value).iter().all(|form| !form.is_empty()));
+            for is_env in [true, false] {
+                // An empty form would be found everywhere.
+                let known = Known::new(&values_in(text, is_env), []);
+                assert!(known.forms.iter().all(|form| !form.is_empty()));
             }
         });
     }

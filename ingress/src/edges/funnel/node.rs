@@ -77,7 +77,7 @@ impl Status {
                 .as_deref()
                 .filter(|url| url.starts_with("https://"))
             {
-                Some(url) => format!("Log in at {url}"),
+                Some(url) => format!("Log in at {}", printable(url, 500)),
                 None => "Run `tailscale up`. For a first login on Linux, run `sudo tailscale up --operator=$USER`.".to_owned(),
             };
             Finding::new(Code::TailscaleLoggedOut, message, remedy)
@@ -251,7 +251,9 @@ mod tests {
 
     #[test]
     fn fuzz_tailscale_status() {
+        let long_link = json!({"BackendState": "NeedsLogin", "AuthURL": "https://a/".repeat(90)});
         let seeds = [
+            &long_link.to_string(),
             r#"{"BackendState":"NeedsLogin","AuthURL":"https://a/\u001b","Self":{"Expired":false}}"#,
             r#"{"BackendState":"Stopped\n","Health":null}"#,
             r#"{"Version":"1.102.1-t0","BackendState":"Running","Health":["Fetching TLS certificate"],
