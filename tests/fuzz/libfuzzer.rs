@@ -67,6 +67,8 @@ fn dictionary(seeds: &[impl AsRef<[u8]>]) -> String {
         .iter()
         .flat_map(|seed| seed.as_ref().split(|byte| *byte == b' '))
         .filter(|word| word.len() < 62)
+        // With an empty dictionary, libFuzzer quits at once.
+        .chain([b"0".as_slice()])
         .collect();
     let line = |word: &[u8]| {
         let escaped: String = word.iter().map(|byte| format!("\\x{byte:02x}")).collect();
