@@ -77,7 +77,7 @@ impl Status {
                 .as_deref()
                 .filter(|url| url.starts_with("https://"))
             {
-                Some(url) => format!("Log in at {}", printable(url, 500)),
+                Some(url) => format!("Log in at {}", printable(url, 300)),
                 None => "Run `tailscale up`. For a first login on Linux, run `sudo tailscale up --operator=$USER`.".to_owned(),
             };
             Finding::new(Code::TailscaleLoggedOut, message, remedy)
