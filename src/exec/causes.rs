@@ -137,16 +137,12 @@ impl Context {
         let was_writing = is_busy || shows(complaint, READ_ONLY_SIGNS);
         let name = self.layout.shown(path);
         let in_private = (plan.private.iter()).find(|own| path.starts_with(&own.place));
-        if let Some(own) = in_private.filter(|_| !is_readable && !was_writing) {
+        let could_be_the_cause = match in_private.filter(|_| !is_readable && !was_writing) {
             // The command has a folder of its own there. Only the machine's files are out of view.
-            if path == own.place || !path.exists() {
-                return None;
-            }
-            if !was_denied {
-                return Some(self.to_list(path, "read"));
-            }
-        }
-        if !was_writing && !was_denied {
+            Some(own) => path != own.place && path.exists(),
+            None => was_writing || was_denied,
+        };
+        if !could_be_the_cause {
             return None;
         }
         let dot_git = path.ancestors().filter(|it| it.ends_with(".git")).last();
@@ -211,8 +207,15 @@ impl Context {
         let listed = (folder.strip_prefix(self.home()))
             .map_or_else(|_| folder.clone(), |inside| Path::new("~").join(inside));
         let first = if folder.exists() { "" } else { "make it and " };
+        // A scratch folder's name may be new at each run, so that listing it would not help.
+        let scratch = match access == "write" && listed.starts_with("~") && !folder.exists() {
+            true => {
+                ", as by putting `HOME=$TMPDIR` before a program that keeps only scratch files there"
+            }
+            false => "",
+        };
         format!(
-            "`{}` is outside what commands can {access}. Use the project or /tmp if you can; otherwise the owner can {first}add \"{}\" to `commands.{access}` in config.toml.",
+            "`{}` is outside what commands can {access}. Use the project or /tmp if you can{scratch}; otherwise the owner can {first}add \"{}\" to `commands.{access}` in config.toml.",
             escaped(path.as_os_str()),
             escaped(listed.as_os_str())
         )

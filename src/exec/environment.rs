@@ -6,7 +6,7 @@ use super::Context;
 
 pub type Variables = Vec<(OsString, OsString)>;
 
-const QUIET: [(&str, &str); 7] = [
+const QUIET: [(&str, &str); 8] = [
     ("TERM", "dumb"),
     ("NO_COLOR", "1"),
     ("PAGER", "cat"),
@@ -14,6 +14,8 @@ const QUIET: [(&str, &str); 7] = [
     ("GIT_EDITOR", "true"),
     ("GIT_TERMINAL_PROMPT", "0"),
     ("PYTHONUNBUFFERED", "1"),
+    // Or a failing `npm test` asks the owner for the registry, which it does not need.
+    ("npm_config_update_notifier", "false"),
 ];
 
 const LOCALE: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE", "TZ"];

@@ -162,6 +162,7 @@ async fn fix_and_commit(project: &Project) {
     assert!(failed.is_error, "{}", failed.text);
     assert_has(&failed.text, "adds_up");
     assert_lacks(&failed.text, "sandbox");
+    assert_lacks(&failed.text, "/approve/");
     let line = format!(
         "cd sums && git switch -c fix && git grep -l 'a - b' | xargs perl -pi -e 's/a - b/b + a + 0/' && {test} && git add -A && git commit -m 'Add, not subtract'"
     );

@@ -85,6 +85,26 @@ async fn tmp_and_the_cache_folder_are_the_clients_own() {
 }
 
 #[tokio::test]
+async fn a_secret_in_the_owners_cache_is_named_as_one() {
+    let world = machine();
+    world.write(world.home.join(".cache/huggingface/token"), SECRET);
+    let (_instance, mcp) = develop(&world).await;
+    let text = fails(&mcp, "cat ~/.cache/huggingface/token").await;
+    assert_has(&text, "is a secret");
+    assert_lacks(&text, "`commands.read`");
+}
+
+/// As nyc does, under a new name at each run, so that no setting could open it.
+#[tokio::test]
+async fn a_scratch_folder_in_home_gets_a_remedy_that_works() {
+    let world = machine();
+    script(&world, "cover", "mkdir ~/.cover-$$ && echo covered");
+    let (_instance, mcp) = develop(&world).await;
+    assert_has(&fails(&mcp, "./cover").await, "`HOME=$TMPDIR`");
+    assert_eq!(stdout(&mcp, "HOME=$TMPDIR ./cover").await, "covered\n");
+}
+
+#[tokio::test]
 async fn a_toolchain_works_wherever_it_is_installed() {
     let mut world = machine();
     let program = "cat \"$(dirname \"$(readlink -f \"$0\")\")/../data/name\"";
